@@ -1,0 +1,31 @@
+"""nnc compiles a trained neural network, ahead of time, into a standalone C++ library."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nnc.errors import Error
+from nnc.version import __version__
+
+if TYPE_CHECKING:
+    from nnc.api import compile, load, verify
+    from nnc.artifact import Artifact
+    from nnc.interpreter import Interpreter
+    from nnc.ir import Graph
+
+__all__ = ["Artifact", "Error", "Graph", "Interpreter", "__version__", "compile", "load", "verify"]
+
+# Imported on first use, so that `nnc --help` does not wait for numpy.
+_HOMES = {
+    "Artifact": "nnc.artifact",
+    "Graph": "nnc.ir",
+    "Interpreter": "nnc.interpreter",
+    "compile": "nnc.api",
+    "load": "nnc.api",
+    "verify": "nnc.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nnc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

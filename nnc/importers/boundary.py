@@ -1,0 +1,64 @@
+"""The edge of an imported graph: which tensors go in and out, and with which shapes."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+
+from nnc.errors import Error
+from nnc.importers.source import Declaration
+from nnc.ir import Shape, Value, constant
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The user's wishes, as `nnc.load` takes them."""
+
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    constants: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
+
+
+def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -> Shape:
+    """A given shape overrides the file's extents, as it must to run a convolutional net at another size."""
+    if given is not None:
+        if not all(isinstance(extent, int | np.integer) and extent >= 0 for extent in given):
+            raise Error(f"the shape {given!r} of input {name!r} is not a list of sizes")
+        if declared.shape is not None and len(given) != len(declared.shape):
+            raise Error(f"input {name!r} has the shape {_format(declared.shape)}, which cannot become {_format(given)}")
+        return tuple(map(int, given))
+    if declared.shape is None or None in declared.shape[1:]:
+        pattern = "D0xD1x..." if declared.shape is None else _format(declared.shape)
+        raise Error(f"the shape of input {name!r} is not fixed", f"give it with --input-shape {name}={pattern}")
+    shape = tuple(1 if extent is None else extent for extent in declared.shape)
+    if shape != declared.shape:
+        log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
+    return shape
+
+
+def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value:
+    """The constant that stands for an input, in the input's own type and shape."""
+    array = np.asarray(given)
+    if array.dtype.kind not in "bfiu":
+        raise Error(f"the value {given!r} for {name!r} is not numeric")
+    dtype = declared.dtype or (np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype)
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(converted, array):
+        raise Error(f"the value {given!r} does not fit {name!r}, which is {dtype}")
+    if declared.shape is not None:
+        if array.ndim == 0:
+            converted = np.full([1 if extent is None else extent for extent in declared.shape], converted)
+        extents = zip(declared.shape, converted.shape, strict=False)
+        if converted.ndim != len(declared.shape) or any(want not in (None, got) for want, got in extents):
+            raise Error(f"{name!r} has the shape {_format(declared.shape)}, but its value has {_format(array.shape)}")
+    return constant(converted, name=name)
+
+
+def _format(shape: Sequence[int | None]) -> str:
+    return "x".join("?" if extent is None else str(extent) for extent in shape) or "()"

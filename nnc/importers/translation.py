@@ -1,0 +1,176 @@
+"""Translating a source model into a graph: the part of import that every format shares."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
+from nnc.importers.boundary import Boundary, fixed_input, input_shape
+from nnc.importers.problems import Problems
+from nnc.importers.source import Converter, Layer, SourceModel
+from nnc.ir import FLOAT16, FLOAT32, Graph, Node, Source, Value, placeholder, topological_order
+from nnc.ops import Cast
+
+
+def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
+    _check_names(model, boundary)
+    outputs = list(model.outputs if boundary.outputs is None else boundary.outputs)
+    if not outputs:
+        raise InvalidModel(f"{path.name} has no outputs", "name some with --outputs")
+    layers = _layers_behind(model, outputs, cut={*(boundary.inputs or ()), *boundary.constants})
+
+    fixed = {name: fixed_input(name, model.declaration(name), value) for name, value in boundary.constants.items()}
+    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, outputs)]
+    translation = _Translation(model, [*inputs, *fixed.values()])
+    for layer in layers:
+        translation.add(layer)
+    if translation.problems:
+        raise translation.problems.error(path.name, translation.last_good_tensors(layers, outputs))
+
+    source = Source(path, format, weights, {name: v.data for name, v in fixed.items() if v.data is not None})
+    return Graph(inputs, [(name, translation.output(name)) for name in outputs], source)
+
+
+def _check_names(model: SourceModel, boundary: Boundary) -> None:
+    tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
+    for name in (*(boundary.inputs or ()), *(boundary.outputs or ()), *boundary.constants):
+        if name not in tensors and model.constant(name) is None:
+            raise unknown_name("tensor", name, tensors)
+    inputs = model.inputs if boundary.inputs is None else boundary.inputs
+    if len(set(inputs)) != len(inputs):
+        raise Error(f"the inputs {', '.join(inputs)} name a tensor twice")
+    for name in boundary.input_shapes:
+        if name not in inputs and name not in boundary.constants:
+            raise unknown_name("input", name, inputs)
+
+
+def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) -> list[Layer]:
+    """The layers between `cut` and `outputs`, producers first."""
+    producers = {name: layer for layer in model.layers for name in layer.outputs if name and name not in cut}
+    needs: dict[Layer, list[Layer]] = {}
+    pending = [producers[name] for name in outputs if name in producers]
+    while pending:
+        if (layer := pending.pop()) not in needs:
+            needs[layer] = [producers[name] for name in layer.inputs if name in producers]
+            pending.extend(needs[layer])
+    try:
+        return list(TopologicalSorter({layer: needs[layer] for layer in model.layers if layer in needs}).static_order())
+    except CycleError as cycle:
+        raise InvalidModel(f"the graph has a cycle through the layer {cycle.args[1][0].name!r}") from None
+
+
+def _input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
+    """An input that nothing reads stays in the interface, unless the user's cut is what made it useless."""
+    read = {*outputs, *(name for layer in layers for name in layer.inputs)}
+    free = [name for name in model.inputs if name not in boundary.constants]
+    if boundary.inputs is None:
+        return [name for name in free if name in read or boundary.outputs is None]
+    if missing := [name for name in free if name in read and name not in boundary.inputs]:
+        raise Error(
+            f"the outputs also depend on {', '.join(map(repr, missing))}",
+            "add it to --inputs, or fix it with --constant",
+        )
+    return [name for name in boundary.inputs if name not in boundary.constants]
+
+
+def _input(model: SourceModel, name: str, boundary: Boundary) -> Value:
+    declared = model.declaration(name)
+    return placeholder(name, input_shape(name, declared, boundary.input_shapes.get(name)), declared.dtype or FLOAT32)
+
+
+class _Translation:
+    """Converts layers in order, and carries on past a failure to find the others.
+
+    Float16 exists only at the graph's edge: every tensor that a converter sees has been widened to float32.
+    """
+
+    def __init__(self, model: SourceModel, given: Sequence[Value]) -> None:
+        self.problems = Problems()
+        self._model = model
+        self._values: dict[str, Value] = {}
+        self._lost: set[str] = set()  # Tensors at or behind a failure.
+        self._named: set[Node] = set()
+        for value in given:
+            self._define(value.name, value, layer_name=value.name)
+
+    def add(self, layer: Layer) -> None:
+        if self._lost.intersection(layer.inputs):
+            self._lost.update(filter(None, layer.outputs))
+        try:
+            self._convert(layer)
+        except Error as error:
+            self.problems.add(layer, error)
+            self._lost.update(filter(None, layer.outputs))
+            for name in layer.outputs:
+                self._stand_in(name)
+
+    def output(self, name: str) -> Value:
+        value = self._value(name)
+        return Cast(FLOAT16)(value, name=name) if self._model.declaration(name).dtype == FLOAT16 else value
+
+    def last_good_tensors(self, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
+        read = [name for layer in layers if self._lost.intersection(layer.outputs) for name in layer.inputs]
+        good = (name for name in dict.fromkeys([*read, *outputs]) if name not in self._lost)
+        return [name for name in good if name in self._values and self._values[name].producer]
+
+    def _convert(self, layer: Layer) -> None:
+        converter = self._model.converter(layer)
+        keywords = _keywords(converter, layer)
+        if any(name in self._lost and name not in self._values for name in layer.inputs):
+            return
+        built = converter(*(self._value(name) if name else None for name in _given(layer.inputs)), **keywords)
+        results = [built] if isinstance(built, Value) else list(built)
+        if len(results) < len(_given(layer.outputs)):
+            raise Unsupported(f"nnc computes only {len(results)} of its {len(layer.outputs)} outputs")
+        for name, value in zip(layer.outputs, results, strict=False):
+            if name and name not in self._values:  # A cut may feed one of a layer's several outputs.
+                self._define(name, value, layer.name)
+
+    def _value(self, name: str) -> Value:
+        if name not in self._values:
+            if (stored := self._model.constant(name)) is None:
+                raise InvalidModel(f"nothing defines the tensor {name!r}")
+            self._define(name, stored, layer_name=name)
+        return self._values[name]
+
+    def _define(self, name: str, value: Value, layer_name: str) -> None:
+        if value.dtype == FLOAT16:
+            value = Cast(FLOAT32)(value)
+        for node in topological_order([value], known=self._named.__contains__):
+            node.name = node.name or layer_name
+            self._named.add(node)
+        value.name = value.name or name
+        self._values[name] = value
+
+    def _stand_in(self, name: str) -> None:
+        """Where the file gives a failed layer's result type, the layers after it can still be checked."""
+        try:
+            declared = self._model.declaration(name)
+            if name and declared.dtype and declared.shape is not None and None not in declared.shape:
+                self._define(name, placeholder(name, input_shape(name, declared, None), declared.dtype), name)
+        except Error:
+            pass  # The layer's own failure is already on record.
+
+
+def _given(names: Sequence[str]) -> Sequence[str]:
+    """`names` without the omitted ones at the end."""
+    return names[: max((k + 1 for k, name in enumerate(names) if name), default=0)]
+
+
+_signature = cache(inspect.signature)
+
+
+def _keywords(converter: Converter, layer: Layer) -> dict[str, object]:
+    """The layer's attributes, checked against the converter's signature."""
+    signature = _signature(converter)
+    known = {p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
+    if unknown := [name for name in layer.attributes if name not in known - {"layer"}]:
+        raise Unsupported(f"unsupported attribute{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}")
+    keywords = {**layer.attributes, **({"layer": layer} if "layer" in known else {})}
+    try:
+        signature.bind(*_given(layer.inputs), **keywords)
+    except TypeError as mismatch:
+        raise InvalidModel(f"its inputs or attributes do not fit the operator: {mismatch}") from None
+    return keywords

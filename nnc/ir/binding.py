@@ -1,0 +1,66 @@
+"""Matching a caller's arrays to a model's inputs, in the same way for every engine."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from nnc.errors import Error
+from nnc.ir.types import Array, DType, Shape
+
+Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike]
+
+
+class Port(Protocol):
+    """An input or an output of a model."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+
+
+def bind_inputs(ports: Sequence[Port], arrays: Arrays) -> list[Array]:
+    """Contiguous arrays of exactly the inputs' types, in their order, or one error that lists every problem."""
+    names = [port.name for port in ports]
+    expected = "the model takes " + (", ".join(f"{p.name!r} {p.dtype}{list(p.shape)}" for p in ports) or "no inputs")
+    if isinstance(arrays, Mapping):
+        given = dict(arrays)
+    elif not isinstance(arrays, Sequence) or isinstance(arrays, str):
+        raise Error(f"pass the inputs as a list or as a dict by name, not as {type(arrays).__name__}", expected)
+    elif len(arrays) != len(ports):
+        raise Error(f"expected {len(ports)} input(s), got {len(arrays)}", expected)
+    else:
+        given = dict(zip(names, arrays, strict=True))
+
+    problems = [f"there is no input {name!r}" for name in given if name not in names]
+    problems += [f"input {name!r} is missing" for name in names if name not in given]
+    bound = []
+    for port in (port for port in ports if port.name in given):
+        try:
+            bound.append(_convert(given[port.name], port))
+        except ValueError as problem:
+            problems.append(f"input {port.name!r}: {problem}")
+    if problems:
+        raise Error("; ".join(problems), expected)
+    return bound
+
+
+def _convert(given: npt.ArrayLike, port: Port) -> Array:
+    """Floats may change their precision, and integers their width if no value changes. Nothing else converts."""
+    array, problems = np.asarray(given), []
+    if array.shape != port.shape:
+        missing_batch = (1, *array.shape) == port.shape
+        advice = " (add the batch axis with array[None])" if missing_batch else ""
+        problems.append(f"the shape is {list(array.shape)}, not {list(port.shape)}{advice}")
+    if array.dtype.kind in "iu" and port.dtype.kind in "iu":
+        if array.dtype != port.dtype and not np.array_equal(array.astype(port.dtype), array):
+            problems.append(f"its {array.dtype} values do not fit in {port.dtype}")
+    elif array.dtype.kind != port.dtype.kind:
+        problems.append(f"the type is {array.dtype}, not {port.dtype}")
+    if problems:
+        raise ValueError(", and ".join(problems))
+    return np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])

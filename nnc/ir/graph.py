@@ -1,0 +1,100 @@
+"""A graph: the nodes that its outputs depend on, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nnc.ir.builder import Output
+from nnc.ir.node import Node, Value, topological_order
+from nnc.ir.types import Array
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file that a graph came from, so that `verify` can ask its own framework. The compiler never looks."""
+
+    path: Path
+    format: str
+    weights: Path | None = None
+    constants: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Graph:
+    """Owns a private copy of the nodes between `inputs` and the named `outputs`.
+
+    There is no node list to edit: a node belongs to the graph for as long as something uses it, so dead code
+    disappears the moment that it dies.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        outputs: Mapping[str, Value] | Iterable[tuple[str, Value]],
+        source: Source | None = None,
+    ) -> None:
+        named = list(outputs.items() if isinstance(outputs, Mapping) else outputs)
+        copies = {value: Value(value.type, value.name) for value in inputs}
+
+        def copy_of(value: Value) -> Value:
+            if value not in copies:
+                copies[value] = Value(value.type, value.name, value.data)
+            return copies[value]
+
+        for node in topological_order(value for _, value in named):
+            Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name)
+
+        self.source = source
+        self.inputs = [copies[value] for value in inputs]
+        self.outputs = [Node(Output(), (copy_of(v),), (Value(v.type, name),), name).output for name, v in named]
+        self._members: set[Node] = set()
+        self._order: list[Node] | None = None
+        self._adopt(self.outputs)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Every node, producers before their users."""
+        if self._order is None:
+            self._order = topological_order(self.outputs)
+        return self._order
+
+    @property
+    def results(self) -> list[tuple[str, Value]]:
+        """Each output's name, with the value that its `Output` node hands over."""
+        return [(output.name, output.producer.inputs[0]) for output in self.outputs if output.producer]
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._members
+
+    def copy(self) -> Graph:
+        return Graph(self.inputs, self.results, self.source)
+
+    def replace(self, old: Value, new: Value) -> list[Node]:
+        """Make the users of `old` read `new`. Returns the nodes that this brought into the graph."""
+        users, old.users = old.users, []
+        added = self._adopt([new])
+        for user in users:
+            user.inputs = tuple(new if value is old else value for value in user.inputs)
+        new.users.extend(users)
+        self._release(old)
+        self._order = None
+        return added
+
+    def _adopt(self, values: Sequence[Value]) -> list[Node]:
+        added = topological_order(values, known=self.__contains__)
+        self._members.update(added)
+        for node in added:
+            for value in node.inputs:
+                value.users.append(node)
+        return added
+
+    def _release(self, value: Value) -> None:
+        candidates = [value]
+        while candidates:
+            node = candidates.pop().producer
+            if node in self._members and not any(output.users for output in node.outputs):
+                self._members.remove(node)
+                for operand in node.inputs:
+                    operand.users.remove(node)
+                candidates.extend(node.inputs)

@@ -1,0 +1,73 @@
+"""Tensor types: a static shape, an element type and, for quantized tensors, their real meaning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from nnc.errors import InvalidModel, Unsupported
+
+Array = npt.NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+
+ELEMENT_TYPES = frozenset(
+    np.dtype(name)
+    for name in ("bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
+)
+
+# Kernels index with 32-bit integers.
+MAX_ELEMENTS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real == (stored - zero_point) * scale, with one pair for the tensor or one for each index along `axis`."""
+
+    scale: tuple[float, ...]
+    zero_point: tuple[int, ...]
+    axis: int | None = None
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: Shape
+    dtype: DType
+    quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(map(int, self.shape)))
+        object.__setattr__(self, "dtype", np.dtype(self.dtype))
+        if self.dtype not in ELEMENT_TYPES:
+            raise Unsupported(f"tensors of {self.dtype} are not supported")
+        if any(extent < 0 for extent in self.shape):
+            raise InvalidModel(f"the shape {list(self.shape)} has a negative extent")
+        if self.size > MAX_ELEMENTS:
+            raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def with_shape(self, shape: Iterable[int]) -> "TensorType":
+        return TensorType(tuple(shape), self.dtype, self.quantization)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{'x'.join(map(str, self.shape))}]"

@@ -1,0 +1,43 @@
+"""Activations, spelled in elementwise operators. Fusion turns each into one loop or an epilogue."""
+
+import math
+
+from nnc.ir import Operand, Value
+from nnc.ops.elementwise import Abs, Add, Erf, Exp, Expm1, Less, Log1p, Max, Min, Mul, Neg, Sigmoid, Tanh, Where
+
+
+def relu(x: Value) -> Value:
+    return Max(x, 0)
+
+
+def clip(x: Value, low: Operand, high: Operand) -> Value:
+    return Min(Max(x, low), high)
+
+
+def hard_sigmoid(x: Value, slope: float = 1 / 6, offset: float = 0.5) -> Value:
+    return clip(Add(Mul(x, slope), offset), 0, 1)
+
+
+def hard_swish(x: Value) -> Value:
+    return Mul(x, hard_sigmoid(x))
+
+
+def swish(x: Value) -> Value:
+    return Mul(x, Sigmoid(x))
+
+
+def elu(x: Value, alpha: float = 1.0) -> Value:
+    return Where(Less(x, 0), Mul(Expm1(x), alpha), x)
+
+
+def softplus(x: Value) -> Value:
+    """log(1 + exp(x)), in a form that cannot overflow."""
+    return Add(relu(x), Log1p(Exp(Neg(Abs(x)))))
+
+
+def gelu(x: Value, approximate: bool = False) -> Value:
+    if approximate:
+        gate = Tanh(Mul(Mul(x, math.sqrt(2 / math.pi)), Add(Mul(Mul(x, x), 0.044715), 1)))
+    else:
+        gate = Erf(Mul(x, math.sqrt(0.5)))
+    return Mul(Mul(x, 0.5), Add(gate, 1))

@@ -1,0 +1,115 @@
+"""Operators that only fusion makes: a formula of elementwise steps, alone or as another operator's epilogue."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from nnc.ir import Array, DType, Op, TensorType
+from nnc.ops.checks import require
+from nnc.ops.elementwise import Pointwise
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A scalar constant, kept as bytes so that NaN equals itself and 0.0 differs from -0.0."""
+
+    dtype: DType
+    bits: bytes
+
+    @staticmethod
+    def of(scalar: Array) -> "Literal":
+        return Literal(scalar.dtype, scalar.tobytes())
+
+    @property
+    def array(self) -> Array:
+        return np.frombuffer(self.bits, self.dtype).reshape(())
+
+
+@dataclass(frozen=True)
+class Step:
+    """An integer argument is a register: the formula's operands come first, then the result of each step."""
+
+    op: Pointwise
+    arguments: tuple[int | Literal, ...]
+
+
+@dataclass(frozen=True)
+class Formula(Pointwise):
+    """Elementwise steps that run as one loop. The last step gives the result."""
+
+    arity: int
+    steps: tuple[Step, ...]
+
+    def trace(
+        self, operands: Sequence[T], literal: Callable[[Literal], T], step: Callable[[Pointwise, list[T]], T]
+    ) -> T:
+        """Run the steps over any domain: types, arrays or source text."""
+        require(len(operands) == self.arity, f"the formula takes {self.arity} operands, not {len(operands)}")
+        registers = list(operands)
+        for each in self.steps:
+            registers.append(
+                step(each.op, [registers[a] if isinstance(a, int) else literal(a) for a in each.arguments])
+            )
+        return registers[-1]
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        return self.trace(inputs, lambda c: TensorType((), c.dtype), lambda op, types: op.result_types(types)[0])
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.trace(inputs, lambda c: c.array, lambda op, arrays: op.run(arrays)[0])
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return len(self.steps) * result.size
+
+    def __str__(self) -> str:
+        def text(argument: int | Literal) -> str:
+            return f"r{argument}" if isinstance(argument, int) else str(argument.array)
+
+        calls = (f"{step.op}({', '.join(map(text, step.arguments))})" for step in self.steps)
+        return "{" + "; ".join(f"r{self.arity + k} = {call}" for k, call in enumerate(calls)) + "}"
+
+
+@dataclass(frozen=True)
+class Fused(Op):
+    """epilogue(core(*inputs[:n]), *inputs[n:]), so that the core's result never reaches memory.
+
+    Each further operand of the epilogue has the result's shape, or is a vector along its last axis.
+    """
+
+    core: Op
+    epilogue: Formula
+
+    def split(self, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+        """The core's inputs, and the epilogue's further operands."""
+        count = len(inputs) - (self.epilogue.arity - 1)
+        return inputs[:count], inputs[count:]
+
+    @property
+    def kind(self) -> str:
+        return self.core.kind
+
+    @staticmethod
+    def accepts_operand(operand: TensorType, result: TensorType) -> bool:
+        per_channel = operand.shape[-1:] == result.shape[-1:] == (operand.size,) and operand.rank <= result.rank
+        return operand.dtype == result.dtype and (operand.shape == result.shape or per_channel)
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        core_inputs, operands = self.split(inputs)
+        (result,) = self.core.result_types(core_inputs)
+        require(all(self.accepts_operand(x, result) for x in operands), "an epilogue operand does not fit the result")
+        require(self.epilogue.infer(result, *operands) == result, "an epilogue must keep the result's type")
+        return result
+
+    def evaluate(self, *inputs: Array) -> Array:
+        core_inputs, operands = self.split(inputs)
+        return self.epilogue.evaluate(*self.core.run(core_inputs), *operands)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return self.core.flops(self.split(inputs)[0], result)
+
+    def __str__(self) -> str:
+        return f"{self.core} then {self.epilogue}"

@@ -1,0 +1,119 @@
+"""Operators that move elements without computing on them."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from nnc.errors import Error
+from nnc.ir import Array, Op, Shape, TensorType
+from nnc.ops.checks import broadcast_shape, common_dtype, replaced, require, require_axes
+from nnc.ops.window import Pads
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(prod(self.shape) == x.size, f"cannot reshape {x} to {list(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Transpose(Op):
+    """Axis k of the result is axis `permutation[k]` of the input."""
+
+    permutation: tuple[int, ...]
+
+    @property
+    def inverse(self) -> "Transpose":
+        return Transpose(tuple(self.permutation.index(axis) for axis in range(len(self.permutation))))
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(sorted(self.permutation) == list(range(x.rank)), f"{list(self.permutation)} does not permute {x}")
+        return x.with_shape(x.shape[axis] for axis in self.permutation)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.permutation)
+
+
+@dataclass(frozen=True)
+class Broadcast(Op):
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(broadcast_shape(x.shape, self.shape) == self.shape, f"cannot broadcast {x} to {list(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.broadcast_to(x, self.shape)
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """Keeps the indices `ranges[k]` of axis k. They are plain indices: nothing wraps and nothing is clamped."""
+
+    ranges: tuple[range, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(len(self.ranges) == x.rank, f"{len(self.ranges)} ranges cannot slice {x}")
+        for indices, extent in zip(self.ranges, x.shape, strict=True):
+            require(not indices or (0 <= indices[0] < extent and 0 <= indices[-1] < extent), f"{indices} leaves {x}")
+        return x.with_shape(map(len, self.ranges))
+
+    def evaluate(self, x: Array) -> Array:
+        return x[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges)]
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        common_dtype(*parts)
+        for part in parts:
+            require_axes([self.axis], part)
+        others = {replaced(part.shape, self.axis) for part in parts}
+        require(len(others) == 1, f"cannot join {', '.join(map(str, parts))} along axis {self.axis}")
+        return parts[0].with_shape(replaced(parts[0].shape, self.axis, sum(part.shape[self.axis] for part in parts)))
+
+    def evaluate(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    """Surrounds x with a scalar. `pad` also builds the modes that repeat x's own elements."""
+
+    pads: Pads
+
+    def infer(self, x: TensorType, fill: TensorType) -> TensorType:
+        common_dtype(x, fill)
+        require(fill.rank == 0, f"the padding value {fill} is not a scalar")
+        require(len(self.pads) == x.rank and all(min(pad) >= 0 for pad in self.pads), f"{self.pads} cannot pad {x}")
+        return x.with_shape(extent + sum(pad) for extent, pad in zip(x.shape, self.pads, strict=True))
+
+    def evaluate(self, x: Array, fill: Array) -> Array:
+        return np.pad(x, self.pads, constant_values=fill) if x.ndim else x
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """numpy's `take`. A negative index counts from the end, and one out of range is an error."""
+
+    axis: int
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        require_axes([self.axis], x)
+        require(indices.dtype.kind in "iu", f"the indices {indices} are not integers")
+        return x.with_shape(replaced(x.shape, self.axis, *indices.shape))
+
+    def evaluate(self, x: Array, indices: Array) -> Array:
+        extent = x.shape[self.axis]
+        if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
+            raise Error(f"the index {outside[0]} is out of range for an axis of {extent}")
+        return np.take(x, indices.astype(np.intp), self.axis)

@@ -1,0 +1,123 @@
+"""Operators that combine the elements along some axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Literal
+
+import numpy as np
+
+from nnc.ir import INT64, Array, DType, Op, TensorType
+from nnc.ops.checks import replaced, require, require_axes, require_float
+
+Reduction = Literal["sum", "mean", "product", "max", "min"]
+
+
+def lowest(dtype: DType) -> float:
+    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def highest(dtype: DType) -> float:
+    return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """The reduced axes stay, with extent 1. On bool, max is "any" and min is "all"."""
+
+    reduction: Reduction
+    axes: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "axes", tuple(sorted(map(int, self.axes))))
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axes(self.axes, x)
+        accepted = {"mean": "f", "sum": "fiu", "product": "fiu"}.get(self.reduction, "bfiu")
+        require(x.dtype.kind in accepted, f"the {self.reduction} of {x.dtype} is not defined")
+        return x.with_shape(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
+
+    def evaluate(self, x: Array) -> Array:
+        if self.reduction == "max":
+            return np.asarray(x.max(self.axes, keepdims=True, initial=lowest(x.dtype)))
+        if self.reduction == "min":
+            return np.asarray(x.min(self.axes, keepdims=True, initial=highest(x.dtype)))
+        if self.reduction == "product":
+            return np.asarray(x.prod(self.axes, x.dtype, keepdims=True))
+        total = x.sum(self.axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
+        return np.asarray(total / prod(x.shape[a] for a in self.axes) if self.reduction == "mean" else total, x.dtype)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return inputs[0].size
+
+
+@dataclass(frozen=True)
+class AlongAxis(Op):
+    """An operator that treats each line of its first input along `axis` alone, and keeps the rank."""
+
+    axis: int
+
+    def infer(self, x: TensorType) -> TensorType | tuple[TensorType, ...]:
+        require_axes([self.axis], x)
+        return x
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return inputs[0].size
+
+
+@dataclass(frozen=True)
+class ArgReduce(AlongAxis):
+    """The index of the first, or the last, extreme element. A NaN is the most extreme."""
+
+    reduction: Literal["max", "min"]
+    last: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_axes([self.axis], x)
+        require(x.shape[self.axis] > 0, f"axis {self.axis} of {x} is empty")
+        return TensorType(replaced(x.shape, self.axis, 1), INT64)
+
+    def evaluate(self, x: Array) -> Array:
+        find = np.argmax if self.reduction == "max" else np.argmin
+        if self.last:
+            return np.asarray(x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis, keepdims=True), INT64)
+        return np.asarray(find(x, self.axis, keepdims=True), INT64)
+
+
+@dataclass(frozen=True)
+class Softmax(AlongAxis):
+    log: bool = False
+
+    def infer(self, x: TensorType) -> TensorType | tuple[TensorType, ...]:
+        require_float(x)
+        return super().infer(x)
+
+    def evaluate(self, x: Array) -> Array:
+        shifted = x - x.max(self.axis, keepdims=True, initial=-np.inf)
+        powers = np.exp(shifted)
+        total = powers.sum(self.axis, np.float64, keepdims=True).astype(x.dtype)
+        return np.asarray(shifted - np.log(total) if self.log else powers / total)
+
+
+@dataclass(frozen=True)
+class Normalize(Op):
+    """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm before their scale and bias."""
+
+    axes: tuple[int, ...]
+    epsilon: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "axes", tuple(sorted(map(int, self.axes))))
+
+    def infer(self, x: TensorType) -> TensorType:
+        require_float(x)
+        require_axes(self.axes, x)
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        mean = Reduce("mean", self.axes).evaluate
+        centred = x - mean(x)
+        return np.asarray(centred / np.sqrt(mean(centred * centred) + self.epsilon), x.dtype)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return 5 * result.size

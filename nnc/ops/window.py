@@ -1,0 +1,97 @@
+"""The sliding window of convolution and pooling. Tensors are channels-last: [batch, *spatial, channels]."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from nnc.ir import Array, Shape
+from nnc.ops.checks import require
+
+# For each axis, how many elements go before it and after it.
+Pads = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each field has one entry for each spatial axis."""
+
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    pads: Pads
+
+    @staticmethod
+    def of(
+        kernel: Sequence[int],
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        pads: Sequence[Sequence[int]] | None = None,
+    ) -> "Window":
+        ones = (1,) * len(kernel)
+        return Window(
+            tuple(map(int, kernel)),
+            ones if strides is None else tuple(map(int, strides)),
+            ones if dilations is None else tuple(map(int, dilations)),
+            ((0, 0),) * len(kernel) if pads is None else tuple((int(before), int(after)) for before, after in pads),
+        )
+
+    def __post_init__(self) -> None:
+        require(len(self.strides) == len(self.dilations) == len(self.pads) == self.rank, f"mixed ranks in {self!r}")
+        positive = all(n > 0 for n in (*self.kernel, *self.strides, *self.dilations))
+        require(positive, "kernel sizes, strides and dilations must be positive")
+        require(all(n >= 0 for pair in self.pads for n in pair), "padding must not be negative")
+
+    @property
+    def rank(self) -> int:
+        return len(self.kernel)
+
+    @property
+    def spans(self) -> Shape:
+        """How many input positions the dilated kernel reaches across."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True))
+
+    @property
+    def is_padded(self) -> bool:
+        return any(map(any, self.pads))
+
+    @property
+    def is_pointwise(self) -> bool:
+        return not self.is_padded and all(n == 1 for n in (*self.kernel, *self.strides))
+
+    def same_padded(self, extents: Sequence[int], extra_before: bool = False) -> "Window":
+        """This window, padded to give ceil(extent / stride) positions. An odd element goes after, by default."""
+        pads = []
+        for extent, span, stride in zip(extents, self.spans, self.strides, strict=True):
+            total = max((-(-extent // stride) - 1) * stride + span - extent, 0)
+            before = (total + extra_before) // 2
+            pads.append((before, total - before))
+        return Window(self.kernel, self.strides, self.dilations, tuple(pads))
+
+    def positions(self, extents: Sequence[int]) -> Shape:
+        """How often the window fits along each axis."""
+        require(len(extents) == self.rank, f"a {self.rank}-D window does not fit {len(extents)} spatial axes")
+        slack = [n + sum(pad) - span for n, pad, span in zip(extents, self.pads, self.spans, strict=True)]
+        require(all(n >= 0 for n in slack), f"the window {list(self.spans)} is larger than its input {list(extents)}")
+        return tuple(n // stride + 1 for n, stride in zip(slack, self.strides, strict=True))
+
+    def taps(self, positions: Sequence[int]) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+        """Each kernel element, with the index of the part of a padded tensor that it meets."""
+        for tap in product(*map(range, self.kernel)):
+            axes = zip(tap, self.dilations, self.strides, positions, strict=True)
+            yield tap, (slice(None), *(slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, s, n in axes))
+
+    def slide(self, x: Array, fill: float = 0) -> Iterator[tuple[Shape, Array]]:
+        """Each kernel element, with the input that it meets at every window position."""
+        padded = np.pad(x, ((0, 0), *self.pads, (0, 0)), constant_values=x.dtype.type(fill)) if self.is_padded else x
+        return ((tap, padded[index]) for tap, index in self.taps(self.positions(x.shape[1:-1])))
+
+    def __str__(self) -> str:
+        parts = ["x".join(map(str, self.kernel)) or "1"]
+        for label, values in ("stride", self.strides), ("dilation", self.dilations):
+            if any(n != 1 for n in values):
+                parts.append(f"{label} {'x'.join(map(str, values))}")
+        if self.is_padded:
+            parts.append("pad " + ",".join(f"{before}+{after}" for before, after in self.pads))
+        return " ".join(parts)

@@ -1,0 +1,61 @@
+"""The one driver behind every pass: apply small rules until none of them fires."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nnc.ir import Graph, Node, Op, Value
+
+# An operator class matches all of its instances; an instance, such as `Mul`, matches only itself.
+Pattern = type[Op] | Op
+Replacement = Value | Sequence[Value] | None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`build` returns what replaces the node's results, or None to decline. It changes nothing itself.
+
+    The replacement must not read the results that it replaces.
+    """
+
+    patterns: tuple[Pattern, ...]
+    build: Callable[[Node], Replacement]
+
+    def matches(self, op: Op) -> bool:
+        return any(isinstance(op, pattern) if isinstance(pattern, type) else op == pattern for pattern in self.patterns)
+
+
+def rewrite(*patterns: Pattern) -> Callable[[Callable[[Node], Replacement]], Rule]:
+    return lambda build: Rule(patterns, build)
+
+
+def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    """A rewritten copy of `graph`. Earlier rules take precedence at a node."""
+    graph = graph.copy()
+    changed = True
+    while changed:
+        changed = False
+        pending = graph.nodes[::-1]
+        while pending:
+            node = pending.pop()
+            if node in graph and (added := _rewrite_node(graph, node, rules)) is not None:
+                pending.extend(reversed(added))
+                changed = True
+    return graph
+
+
+def _rewrite_node(graph: Graph, node: Node, rules: Sequence[Rule]) -> list[Node] | None:
+    """The nodes that the first willing rule added. What it left unnamed takes the names of what it replaces."""
+    for rule in rules:
+        if rule.matches(node.op) and (replacement := rule.build(node)) is not None:
+            added = []
+            for old, new in zip(
+                node.outputs, [replacement] if isinstance(replacement, Value) else replacement, strict=True
+            ):
+                assert new.type == old.type, f"{rule.build.__name__} turned {old.type} into {new.type} at {node}"
+                new.name = new.name or old.name
+                if old.users:
+                    added += graph.replace(old, new)
+            for new_node in added:
+                new_node.name = new_node.name or node.name
+            return added
+    return None
