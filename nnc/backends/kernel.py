@@ -1,0 +1,34 @@
+"""What a backend offers the sequencer: tasks, which become kernels once their tensors have places."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nnc.backends.cpp import Instance
+from nnc.ir import Array, Node, Value
+
+# A tensor is rows of its last axis. Its pitch is the distance, in elements, from one row to the next.
+Pitches = Callable[[Value], int]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """An instantiation of a template in cpp_runtime/kernels/, whose kernel.h has the contract."""
+
+    type: Instance
+    method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".
+    parameters: Array | None = None  # Packed as the kernel reads them.
+    scratch_bytes: int = 0  # For each thread.
+    claims: int = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
+    failure: str | None = None  # Set for a check, which computes nothing: what to report when it does not hold.
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One kernel call's worth of a graph."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    kernel: Callable[[Pitches], Kernel]
+    accepts_pitch: bool = False  # Otherwise all its tensors are dense.
+    overwritable: tuple[Value, ...] = ()  # Inputs whose memory the output may share, element for element.

@@ -1,0 +1,42 @@
+"""Instruction sets: how to compile for each, and the figures that the cost model needs."""
+
+from dataclasses import dataclass
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str  # cpp_runtime/simd/ has a header of this name.
+    lanes: int  # Floats in a vector.
+    tiles: tuple[int, ...]  # tiles[n - 1]: the most rows that a register tile n vectors wide can have.
+    flags: tuple[str, ...] = ()  # For the kernels only: the code that checks the processor must run anywhere.
+    features: tuple[str, ...] = ()  # What the processor must have, as /proc/cpuinfo spells it.
+    # The rest describes a typical core, per cycle.
+    multiply_adds: float = 2  # Vector instructions, as are the loads.
+    loads: float = 2
+    latency: int = 4  # Of a multiply-add.
+    cache_bytes: int = 512 * KIB  # The largest cache that is fast.
+    cache_bandwidth: float = 24  # Bytes from that cache, and from beyond it.
+    memory_bandwidth: float = 4
+
+    @property
+    def vector_bytes(self) -> int:
+        return 4 * self.lanes
+
+
+SCALAR = InstructionSet("scalar", lanes=1, tiles=(8, 4, 3, 2), multiply_adds=1)
+SSE2 = InstructionSet("sse2", lanes=4, tiles=(8, 5, 3, 2), flags=("-msse2",), multiply_adds=1, cache_bytes=256 * KIB)
+AVX2 = InstructionSet(
+    "avx2", lanes=8, tiles=(12, 6, 4, 2), flags=("-mavx2", "-mfma"), features=("avx2", "fma"), latency=5
+)
+AVX512 = InstructionSet(
+    "avx512",
+    lanes=16,
+    tiles=(14, 14, 9, 6),
+    flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+    features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
+    cache_bytes=1024 * KIB,
+    cache_bandwidth=32,
+)
+NEON64 = InstructionSet("neon", lanes=4, tiles=(12, 10, 7, 6))
