@@ -1,0 +1,105 @@
+"""A TFLite file as named tensors and layers."""
+
+import inspect
+import logging
+from typing import Any
+
+from nnc.errors import InvalidModel
+from nnc.importers.source import Converter, Declaration, Layer, SourceModel
+from nnc.importers.tflite.file import OMITTED, ModelFile, items, text
+from nnc.importers.tflite.operators import converter_for
+from nnc.importers.tflite.options import attributes
+from nnc.importers.tflite.schema import circle, name_of
+from nnc.importers.tflite.tensors import declared_shape, plain_dtype, stored_values
+from nnc.ir import Value, constant
+
+log = logging.getLogger(__name__)
+
+_BUILTINS = circle.BuiltinOperator.BuiltinOperator
+
+
+class TfliteModel(SourceModel):
+    def __init__(self, file: ModelFile) -> None:
+        self._file = file
+        self._names = _unique_names(file)
+        self._tensors = {name: file.tensors[index] for index, name in self._names.items()}
+        self._custom_layers: set[Layer] = set()
+        self.inputs = self._named(file.inputs)
+        self.outputs = self._named(file.outputs)
+        self.layers = [self._layer(operator) for operator in file.operators]
+        if file.other_signatures:
+            others = ", ".join(map(repr, file.other_signatures))
+            log.warning("%s has several signatures; using the first, and not %s", file.name, others)
+
+    def declaration(self, tensor: str) -> Declaration:
+        if (table := self._tensors.get(tensor)) is None:
+            return Declaration()
+        shape = declared_shape(table)
+        # Older converters write no shape for a computed tensor, which looks just like a scalar's.
+        is_known = bool(shape) or table.hasRank or tensor in self.inputs
+        return Declaration(shape if is_known else None, plain_dtype(table))
+
+    def constant(self, tensor: str) -> Value | None:
+        if (table := self._tensors.get(tensor)) is None:
+            return None
+        values = stored_values(table, self._file.data(table))
+        return None if values is None else constant(values, name=tensor)
+
+    def converter(self, layer: Layer) -> Converter:
+        converter = converter_for(layer.kind, is_custom=layer in self._custom_layers)
+        for name in filter(None, (*layer.inputs, *layer.outputs)):
+            plain_dtype(self._tensors[name])
+        _check_omitted_inputs(converter, layer)
+        return converter
+
+    def _named(self, indices: Any) -> tuple[str, ...]:
+        return tuple("" if index == OMITTED else self._names[index] for index in items(indices))
+
+    def _layer(self, operator: Any) -> Layer:
+        code = self._file.operator_codes[operator.opcodeIndex]
+        builtin = _builtin_code(code)
+        inputs, outputs = self._named(operator.inputs), self._named(operator.outputs)
+        name = next(filter(None, outputs), "")
+        if builtin == _BUILTINS.CUSTOM:
+            options = {"custom_options": self._file.custom_options(operator)}
+            layer = Layer(text(code.customCode), name, inputs, outputs, options)
+            self._custom_layers.add(layer)
+            return layer
+        kind = name_of(_BUILTINS, builtin)
+        given = attributes(kind, operator.builtinOptions) | attributes(kind, operator.builtinOptions2)
+        if builtin == _BUILTINS.CAST and name:  # Its options are optional; the result's type is what counts.
+            given["out_data_type"] = self._tensors[name].type
+        if builtin == _BUILTINS.BITCAST and name:
+            given["result_type"] = self._tensors[name].type
+        return Layer(kind, name, inputs, outputs, given)
+
+
+def _builtin_code(code: Any) -> int:
+    """Old files have only the one-byte field. In new ones it stops at 127, and Circle's own codes are negative."""
+    narrow, wide = int(code.deprecatedBuiltinCode), int(code.builtinCode)
+    return min(narrow, wide) if min(narrow, wide) < 0 else max(narrow, wide)
+
+
+def _unique_names(file: ModelFile) -> dict[int, str]:
+    """By index. Names may be empty or repeat; the model's inputs and outputs have the first claim on theirs."""
+    originals = [text(tensor.name) for tensor in file.tensors]
+    reserved = set(originals)
+    indices: dict[str, int] = {}
+    for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(originals))]):
+        name = originals[index]
+        if not name or name in indices:
+            while not name or name in reserved:
+                name = f"{name or 'tensor'}_{index}"
+            reserved.add(name)
+        indices[name] = index
+    return {index: name for name, index in indices.items()}
+
+
+def _check_omitted_inputs(converter: Converter, layer: Layer) -> None:
+    if all(layer.inputs):
+        return
+    operands = [p for p in inspect.signature(converter).parameters.values() if p.kind is not p.KEYWORD_ONLY]
+    optional = {position for position, operand in enumerate(operands) if operand.default is None}
+    for position, name in enumerate(layer.inputs):
+        if not name and position not in optional:
+            raise InvalidModel(f"its input {position} is missing")

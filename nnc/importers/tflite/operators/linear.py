@@ -1,0 +1,188 @@
+"""Convolutions and matrix products."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.source import Converter
+from nnc.importers.tflite.operators.common import SAME, activate, integers, padded, require_rank
+from nnc.ir import Operand, Value
+
+# The C struct that is MediaPipe's custom options: padding, stride_width, stride_height.
+_MEDIAPIPE_OPTIONS = struct.Struct("<3i")
+_MEDIAPIPE_SAME, _MEDIAPIPE_VALID = 1, 2
+
+
+def _bias(bias: Value | None, weights: Value) -> Operand:
+    return np.zeros(weights.shape[0], weights.dtype) if bias is None else ops.reshape(bias, [bias.size])
+
+
+def _window(x: Value, weights: Value, strides: Sequence[int], dilations: Sequence[int] | None = None) -> ops.Window:
+    require_rank(x, len(strides) + 2)
+    require_rank(weights, x.rank, "weights")
+    return ops.Window.of(weights.shape[1:-1], strides, dilations)
+
+
+def _convolve(x: Value, weights: Value, bias: Value | None, window: ops.Window, padding: int) -> Value:
+    """Weights with fewer channels than the input are the only sign of a grouped convolution."""
+    groups = max(x.shape[-1] // max(weights.shape[-1], 1), 1)
+    return ops.Conv(padded(window, padding, x.shape[1:-1]), groups)(x, weights, _bias(bias, weights))
+
+
+def _convolve_backwards(
+    output_shape: Value, weights: Value, x: Value, bias: Value | None, window: ops.Window, padding: int
+) -> Value:
+    """The result starts where a forward convolution's padding would end, and is cut or lengthened to its shape."""
+    _, *extents, _ = integers(output_shape, "output shape", x.rank)
+    before = [skipped for skipped, _ in padded(window, padding, tuple(extents)).pads]
+    whole = ops.ConvTranspose(window).extents(x.shape[1:-1])
+    surplus = [n - skipped - kept for n, skipped, kept in zip(whole, before, extents, strict=True)]
+    pads = tuple((skipped, max(n, 0)) for skipped, n in zip(before, surplus, strict=True))
+    lengthened = tuple(max(-n, 0) for n in surplus) if min(surplus) < 0 else ()
+    return ops.ConvTranspose(replace(window, pads=pads), output_padding=lengthened)(x, weights, _bias(bias, weights))
+
+
+def _conv_2d(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    padding: int = SAME,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: int = 0,
+) -> Value:
+    window = _window(x, weights, (stride_h, stride_w), (dilation_h_factor, dilation_w_factor))
+    return activate(_convolve(x, weights, bias, window, padding), fused_activation_function)
+
+
+def _depthwise_conv_2d(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    depth_multiplier: int = 0,  # The schema calls it redundant: the shapes decide.
+    padding: int = SAME,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: int = 0,
+) -> Value:
+    window = _window(x, weights, (stride_h, stride_w), (dilation_h_factor, dilation_w_factor))
+    ops.require(weights.shape[0] == 1, f"its weights {weights.type} must have the shape [1, height, width, outputs]")
+    result = _convolve(x, ops.transpose(weights, (3, 1, 2, 0)), bias, window, padding)
+    return activate(result, fused_activation_function)
+
+
+def _transpose_conv(
+    output_shape: Value,
+    weights: Value,
+    x: Value,
+    bias: Value | None = None,
+    *,
+    padding: int = SAME,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    fused_activation_function: int = 0,
+) -> Value:
+    window = _window(x, weights, (stride_h, stride_w))
+    return activate(_convolve_backwards(output_shape, weights, x, bias, window, padding), fused_activation_function)
+
+
+def _conv_3d(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    padding: int = SAME,
+    stride_d: int = 0,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: int = 0,
+) -> Value:
+    weights = ops.transpose(weights, (4, 0, 1, 2, 3))
+    window = _window(
+        x, weights, (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    )
+    return activate(_convolve(x, weights, bias, window, padding), fused_activation_function)
+
+
+def _conv_3d_transpose(
+    output_shape: Value,
+    weights: Value,
+    x: Value,
+    bias: Value | None = None,
+    *,
+    padding: int = SAME,
+    stride_d: int = 0,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: int = 0,
+) -> Value:
+    weights = ops.transpose(weights, (3, 0, 1, 2, 4))
+    window = _window(
+        x, weights, (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    )
+    return activate(_convolve_backwards(output_shape, weights, x, bias, window, padding), fused_activation_function)
+
+
+def mediapipe_transpose_conv(x: Value, weights: Value, bias: Value, *, custom_options: bytes) -> Value:
+    ops.require(len(custom_options) >= _MEDIAPIPE_OPTIONS.size, "its options are cut short")
+    padding, stride_w, stride_h = _MEDIAPIPE_OPTIONS.unpack_from(custom_options)
+    ops.require(padding in (_MEDIAPIPE_SAME, _MEDIAPIPE_VALID), f"there is no padding mode {padding}")
+    window = _window(x, weights, (stride_h, stride_w))
+    # Unlike the builtin operator, it crops by as much as a forward convolution would pad its *input*.
+    pads = (window.same_padded(x.shape[1:-1]) if padding == _MEDIAPIPE_SAME else window).pads
+    return ops.ConvTranspose(replace(window, pads=pads))(x, weights, _bias(bias, weights))
+
+
+def _fully_connected(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    keep_num_dims: bool = False,
+    fused_activation_function: int = 0,
+) -> Value:
+    require_rank(weights, 2, "weights")
+    outputs, depth = weights.shape
+    ops.require(not keep_num_dims or x.shape[-1:] == (depth,), f"its weights {weights.type} do not fit {x.type}")
+    rows = x if keep_num_dims and x.rank >= 2 else ops.reshape(x, (-1, depth))
+    if weights.data is None:
+        product = ops.MatMul()(rows, ops.transpose(weights, (1, 0)))
+        result = product if bias is None else ops.Add(product, _bias(bias, weights))
+    else:
+        window = ops.Window.of((1,) * (rows.rank - 2))
+        result = ops.Conv(window)(rows, ops.reshape(weights, (outputs, *window.kernel, depth)), _bias(bias, weights))
+    result = activate(result, fused_activation_function)
+    return ops.reshape(result, (*x.shape[:-1], outputs)) if keep_num_dims else result
+
+
+def _batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False) -> Value:
+    def transposed(x: Value) -> Value:
+        return ops.transpose(x, (*range(x.rank - 2), -1, -2))
+
+    return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BATCH_MATMUL": _batch_matmul,
+    "CONV_2D": _conv_2d,
+    "CONV_3D": _conv_3d,
+    "CONV_3D_TRANSPOSE": _conv_3d_transpose,
+    "DEPTHWISE_CONV_2D": _depthwise_conv_2d,
+    "FULLY_CONNECTED": _fully_connected,
+    "TRANSPOSE_CONV": _transpose_conv,
+}

@@ -1,0 +1,48 @@
+"""Why an operator has no converter."""
+
+from nnc.errors import Unsupported
+
+_REASONS = {
+    "recurrent layers are not supported": (
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        "GRU",
+        "LSTM",
+        "RNN",
+        "SVDF",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "UNIDIRECTIONAL_SEQUENCE_RNN",
+    ),
+    "control flow and calls of subgraphs are not supported": ("CALL", "CALL_ONCE", "IF", "WHILE"),
+    "variables, which keep state between runs, are not supported": ("ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"),
+    "nnc has no kernel that sorts": (
+        "NON_MAX_SUPPRESSION_V4",
+        "NON_MAX_SUPPRESSION_V5",
+        "TFLite_Detection_PostProcess",
+        "TOPK_V2",
+    ),
+    "its output shape depends on the data": ("UNIQUE",),
+    "its result is random": ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"),
+    "complex numbers are not supported": ("COMPLEX_ABS", "IMAG", "REAL", "RFFT2D"),
+    "hash tables are not supported": (
+        "HASHTABLE",
+        "HASHTABLE_FIND",
+        "HASHTABLE_IMPORT",
+        "HASHTABLE_LOOKUP",
+        "HASHTABLE_SIZE",
+    ),
+    "strings are not supported": ("SKIP_GRAM",),
+}
+
+
+def refusal(kind: str, is_custom: bool) -> Unsupported:
+    for reason, kinds in _REASONS.items():
+        if kind in kinds:
+            return Unsupported(reason)
+    if kind == "edgetpu-custom-op":
+        return Unsupported("it is code for an Edge TPU", "use the model as it was before the Edge TPU compiler")
+    if is_custom and kind.startswith("Flex"):
+        return Unsupported("it is a TensorFlow operator", "convert the model with TFLITE_BUILTINS only")
+    if is_custom:
+        return Unsupported("no kernel is registered for this custom operator")
+    return Unsupported("nnc has no converter for it")

@@ -1,0 +1,10 @@
+"""The flatbuffer bindings. Circle's schema extends TFLite's, so they read both."""
+
+from circle_schema.v0_10 import circle
+
+__all__ = ["circle", "name_of"]
+
+
+def name_of(enumeration: type, code: int) -> str:
+    """The schema's name for a code, or the number itself if it is newer than the bindings."""
+    return next((name for name, value in vars(enumeration).items() if value == code), f"#{code}")
