@@ -1,0 +1,1 @@
+"""Races nnc against other inference engines; run `python -m benchmarks --help`."""

@@ -1,0 +1,84 @@
+"""Builds the standard image nets with seeded weights, each as a TFLite and an ONNX file.
+
+`python -m benchmarks.nets [NET ...]` builds them ahead of a race.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
+
+# The name of each net's constructor in keras.applications, and its options.
+NETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "mobilenet_v1": ("MobileNet", {"input_shape": (224, 224, 3)}),
+    "mobilenet_v2": ("MobileNetV2", {"input_shape": (224, 224, 3)}),
+    "inception_v3": ("InceptionV3", {"input_shape": (299, 299, 3)}),
+    "resnet50": ("ResNet50", {"input_shape": (224, 224, 3)}),
+    # Its built-in preprocessing expects pixels up to 255, and would flatten inputs in [-1, 1].
+    "mobilenet_v3_small": ("MobileNetV3Small", {"input_shape": (224, 224, 3), "include_preprocessing": False}),
+}
+
+_CALIBRATION_BATCH = 4
+_ONNX_OPSET = 17
+
+
+def net_files(name: str, folder: Path) -> dict[str, Path]:
+    """Where the net's files belong, by format."""
+    return {source: folder / f"{name}.{source}" for source in ("tflite", "onnx")}
+
+
+def _keras_model(name: str) -> Any:
+    import keras
+
+    keras.utils.set_random_seed(0)
+    constructor, options = NETS[name]
+    model = getattr(keras.applications, constructor)(weights=None, classifier_activation=None, **options)
+    # With their initial statistics, activations vanish and the logits no longer depend on the input.
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    batch = np.random.default_rng(0).uniform(-1, 1, (_CALIBRATION_BATCH, *options["input_shape"]))
+    model(batch.astype(np.float32), training=True)
+    return model
+
+
+def build(name: str, folder: Path) -> None:
+    import tensorflow as tf
+    import tf2onnx
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    model = _keras_model(name)
+    image = tf.TensorSpec((1, *model.input_shape[1:]), tf.float32, name="image")
+    function = tf.function(lambda image: model(image, training=False))
+    frozen = convert_variables_to_constants_v2(function.get_concrete_function(image))
+    onnx_model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        input_names=[tensor.name for tensor in frozen.inputs],
+        output_names=[tensor.name for tensor in frozen.outputs],
+        opset=_ONNX_OPSET,
+    )
+    contents = {
+        "tflite": tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert(),
+        "onnx": onnx_model.SerializeToString(),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for source, path in net_files(name, folder).items():
+        partial = path.with_suffix(".partial")  # An interrupted build must not look finished.
+        partial.write_bytes(contents[source])
+        partial.replace(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.nets", description="Builds the standard nets.")
+    parser.add_argument("nets", nargs="+", choices=NETS, metavar="NET", help=", ".join(NETS))
+    parser.add_argument("--cache", type=Path, default=DEFAULT_FOLDER, metavar="DIR", help="where the files go")
+    arguments = parser.parse_args()
+    for name in arguments.nets:
+        build(name, arguments.cache)
+
+
+if __name__ == "__main__":
+    main()
