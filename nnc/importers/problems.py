@@ -11,26 +11,24 @@ _MOST_SUGGESTED_OUTPUTS = 8
 
 class Problems:
     def __init__(self) -> None:
-        self._layers: dict[tuple[str, str], list[Layer]] = defaultdict(list)
-        self._hints: dict[str, None] = {}
-        self._all_unsupported = True
+        self._found: list[tuple[Layer, Error]] = []
 
     def __bool__(self) -> bool:
-        return bool(self._layers)
+        return bool(self._found)
 
     def add(self, layer: Layer, error: Error) -> None:
-        self._layers[layer.kind, error.message].append(layer)
-        self._all_unsupported &= isinstance(error, Unsupported)
-        if error.hint:
-            self._hints[error.hint] = None
+        self._found += error.problems._found if isinstance(error, ProblemsInBody) else [(layer, error)]
 
     def error(self, file_name: str, last_good_tensors: Sequence[str]) -> Error:
-        count = len({kind for kind, _ in self._layers})
+        alike: dict[tuple[str, str], list[Layer]] = defaultdict(list)
+        for layer, error in self._found:
+            alike[layer.kind, error.message].append(layer)
+        count = len({kind for kind, _ in alike})
         lines = [f"{file_name} uses {count} operator{'s' * (count > 1)} that nnc cannot compile"]
-        for (kind, reason), layers in self._layers.items():
+        for (kind, reason), layers in alike.items():
             where = "node" if len(layers) == 1 else f"{len(layers)} nodes, first"
             lines.append(f"  {kind}, {where} {layers[0].name!r}: {reason}")
-        hints = list(self._hints)
+        hints = list(dict.fromkeys(error.hint for _, error in self._found if error.hint))
         if 0 < len(last_good_tensors) <= _MOST_SUGGESTED_OUTPUTS:
             hints.append(
                 f"cut the graph before {'them' if count > 1 else 'it'} with --outputs {','.join(last_good_tensors)}"
@@ -39,4 +37,13 @@ class Problems:
             hints.append(
                 "compile the part of the graph that nnc can, by naming its tensors with --inputs and --outputs"
             )
-        return (Unsupported if self._all_unsupported else InvalidModel)("\n".join(lines), "; or ".join(hints))
+        is_valid = all(isinstance(error, Unsupported) for _, error in self._found)
+        return (Unsupported if is_valid else InvalidModel)("\n".join(lines), "; or ".join(hints))
+
+
+class ProblemsInBody(Error):
+    """Carries the problems of a function or a branch out to the report of the graph around it."""
+
+    def __init__(self, problems: Problems) -> None:
+        super().__init__("its body cannot be compiled")
+        self.problems = problems

@@ -8,8 +8,8 @@ from typing import Any
 from nnc.ir import DType, Value
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
-# is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error.
-# A keyword-only parameter called `layer` receives the Layer itself.
+# is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error,
+# unless it takes **attributes and checks them itself. A keyword-only parameter called `layer` receives the Layer.
 Converter = Callable[..., Value | Sequence[Value]]
 
 

@@ -1,14 +1,14 @@
 """Translating a source model into a graph: the part of import that every format shares."""
 
 import inspect
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
 from nnc.importers.boundary import Boundary, fixed_input, input_shape
-from nnc.importers.problems import Problems
+from nnc.importers.problems import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.ir import FLOAT16, FLOAT32, Graph, Node, Source, Value, placeholder, topological_order
 from nnc.ops import Cast
@@ -23,7 +23,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     fixed = {name: fixed_input(name, model.declaration(name), value) for name, value in boundary.constants.items()}
     inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, outputs)]
-    translation = _Translation(model, [*inputs, *fixed.values()])
+    translation = _Translation(model, {value.name: value for value in inputs} | fixed)
     for layer in layers:
         translation.add(layer)
     if translation.problems:
@@ -31,6 +31,16 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     source = Source(path, format, weights, {name: v.data for name, v in fixed.items() if v.data is not None})
     return Graph(inputs, [(name, translation.output(name)) for name in outputs], source)
+
+
+def translate_body(body: SourceModel, given: Mapping[str, Value]) -> list[Value]:
+    """The outputs of a function or a branch, inlined on the `given` tensors. For use inside a converter."""
+    translation = _Translation(body, given, is_body=True)
+    for layer in _layers_behind(body, body.outputs, cut=set(given)):
+        translation.add(layer)
+    if translation.problems:
+        raise ProblemsInBody(translation.problems)
+    return [translation.value(name) for name in body.outputs]
 
 
 def _check_names(model: SourceModel, boundary: Boundary) -> None:
@@ -86,14 +96,15 @@ class _Translation:
     Float16 exists only at the graph's edge: every tensor that a converter sees has been widened to float32.
     """
 
-    def __init__(self, model: SourceModel, given: Sequence[Value]) -> None:
+    def __init__(self, model: SourceModel, given: Mapping[str, Value], is_body: bool = False) -> None:
         self.problems = Problems()
         self._model = model
         self._values: dict[str, Value] = {}
         self._lost: set[str] = set()  # Tensors at or behind a failure.
-        self._named: set[Node] = set()
-        for value in given:
-            self._define(value.name, value, layer_name=value.name)
+        self._named: set[Node] = {value.producer for value in given.values() if value.producer}
+        self._keeps_tensor_names = not is_body  # A body's names mean something else, or nothing, outside it.
+        for name, value in given.items():
+            self._define(name, value, layer_name=name)
 
     def add(self, layer: Layer) -> None:
         if self._lost.intersection(layer.inputs):
@@ -107,7 +118,7 @@ class _Translation:
                 self._stand_in(name)
 
     def output(self, name: str) -> Value:
-        value = self._value(name)
+        value = self.value(name)
         return Cast(FLOAT16)(value, name=name) if self._model.declaration(name).dtype == FLOAT16 else value
 
     def last_good_tensors(self, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
@@ -120,7 +131,12 @@ class _Translation:
         keywords = _keywords(converter, layer)
         if any(name in self._lost and name not in self._values for name in layer.inputs):
             return
-        built = converter(*(self._value(name) if name else None for name in _given(layer.inputs)), **keywords)
+        operands = [self.value(name) if name else None for name in _given(layer.inputs)]
+        try:
+            built = converter(*operands, **keywords)
+        except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as fault:
+            # Converters name the mistakes that exporters make; a damaged file can hold any other.
+            raise InvalidModel(f"its operands or attributes are malformed ({type(fault).__name__}: {fault})") from fault
         results = [built] if isinstance(built, Value) else list(built)
         if len(results) < len(_given(layer.outputs)):
             raise Unsupported(f"nnc computes only {len(results)} of its {len(layer.outputs)} outputs")
@@ -128,7 +144,7 @@ class _Translation:
             if name and name not in self._values:  # A cut may feed one of a layer's several outputs.
                 self._define(name, value, layer.name)
 
-    def _value(self, name: str) -> Value:
+    def value(self, name: str) -> Value:
         if name not in self._values:
             if (stored := self._model.constant(name)) is None:
                 raise InvalidModel(f"nothing defines the tensor {name!r}")
@@ -141,7 +157,8 @@ class _Translation:
         for node in topological_order([value], known=self._named.__contains__):
             node.name = node.name or layer_name
             self._named.add(node)
-        value.name = value.name or name
+        if self._keeps_tensor_names:
+            value.name = value.name or name
         self._values[name] = value
 
     def _stand_in(self, name: str) -> None:
@@ -159,14 +176,15 @@ def _given(names: Sequence[str]) -> Sequence[str]:
     return names[: max((k + 1 for k, name in enumerate(names) if name), default=0)]
 
 
-_signature = cache(inspect.signature)
+_signature = lru_cache(maxsize=512)(inspect.signature)
 
 
 def _keywords(converter: Converter, layer: Layer) -> dict[str, object]:
     """The layer's attributes, checked against the converter's signature."""
     signature = _signature(converter)
     known = {p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
-    if unknown := [name for name in layer.attributes if name not in known - {"layer"}]:
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    if not takes_any and (unknown := [name for name in layer.attributes if name not in known - {"layer"}]):
         raise Unsupported(f"unsupported attribute{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}")
     keywords = {**layer.attributes, **({"layer": layer} if "layer" in known else {})}
     try:

@@ -1,0 +1,145 @@
+"""An ONNX graph as a source model: the file's main graph, a branch, or the body of a function."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import cast
+
+import onnx
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
+
+from nnc.importers.onnx import functions, support
+from nnc.importers.onnx.layers import (
+    NodeLayer,
+    attribute_value,
+    captured_names,
+    check_node,
+    checked_names,
+    domain_of,
+    stated_attributes,
+)
+from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
+from nnc.importers.source import Converter, Declaration, Layer, SourceModel
+from nnc.importers.translation import translate_body
+from nnc.ir import Array, Value, constant
+from nnc.ops import require
+
+_DEEPEST_CALL = 48
+_LARGEST_SHAPE_OPERAND = 64
+
+
+@dataclass(frozen=True)
+class _Context:
+    path: Path
+    opsets: Mapping[str, int]
+    functions: Mapping[tuple[str, str, str], FunctionProto]  # By domain, name and overload.
+    callers: tuple[Layer, ...] = ()
+
+
+class OnnxGraph(SourceModel):
+    def __init__(self, graph: GraphProto, context: _Context) -> None:
+        self._context = context
+        stored: list[tuple[str, TensorProto | SparseTensorProto]] = [(t.name, t) for t in graph.initializer]
+        stored += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
+        self._stored = dict(stored)
+        self._declared = _by_name((*graph.value_info, *graph.output, *graph.input))
+        # Older files list their weights as inputs too.
+        self.inputs = checked_names(info.name for info in graph.input if info.name not in self._stored)
+        self.outputs = checked_names(info.name for info in graph.output)
+        self.layers = [self._layer(node) for node in graph.node]
+
+        defined = Counter([*self.inputs, *self._stored, *(name for layer in self.layers for name in layer.outputs)])
+        for name, count in defined.items():
+            require(count == 1 or not name, f"{context.path.name} defines the tensor {name!r} {count} times")
+
+    def declaration(self, tensor: str) -> Declaration:
+        if isinstance(stored := self._stored.get(tensor), TensorProto):
+            return Declaration(stored_type(stored).shape, stored_type(stored).dtype)
+        return declared_type(self._declared[tensor]) if tensor in self._declared else Declaration()
+
+    def constant(self, tensor: str) -> Value | None:
+        return constant(self.read(self._stored[tensor]), name=tensor) if tensor in self._stored else None
+
+    def converter(self, layer: Layer) -> Converter:
+        node = cast(NodeLayer, layer).node
+        if local := self._context.functions.get((domain_of(node), node.op_type, node.overload)):
+            return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
+        schema = support.schema_of(node, self._context.opsets)
+        opset = self._context.opsets[schema.domain]
+        direct = support.direct_converter(schema, opset)
+        check_node(node, schema)
+        return direct or functions.converter(
+            node,
+            lambda operands: functions.definition(schema, opset, node, operands),
+            self._inline_function,
+            *functions.formals(schema),
+        )
+
+    def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
+        return read_tensor(tensor, self._context.path)
+
+    def inline_branch(self, branch: GraphProto, captured: Mapping[str, Value]) -> list[Value]:
+        body = OnnxGraph(branch, self._context)
+        own = {*body._stored, *(name for layer in body.layers for name in layer.outputs)}
+        return translate_body(body, {name: value for name, value in captured.items() if name not in own})
+
+    def _inline_function(
+        self, body: GraphProto, opsets: Mapping[str, int], caller: Layer, given: Mapping[str, Value]
+    ) -> list[Value]:
+        callers = (*self._context.callers, caller)
+        require(len(callers) <= _DEEPEST_CALL, "the function calls itself")
+        context = replace(self._context, opsets={**self._context.opsets, **opsets}, callers=callers)
+        return translate_body(OnnxGraph(body, context), given)
+
+    def _layer(self, node: NodeProto) -> NodeLayer:
+        name, operator, domain = checked_names((node.name, node.op_type, domain_of(node)))
+        inputs, outputs = checked_names((*node.input, *captured_names(node))), checked_names(node.output)
+        name = name or next(filter(None, outputs), operator)
+        origin = f"domain {domain}" if domain else f"opset {self._context.opsets.get('')}"
+        if self._context.callers:
+            caller = cast(NodeLayer, self._context.callers[-1])
+            name, origin = f"{caller.name}/{name}", f"{origin}, inside {caller.node.op_type}"
+        attributes = {attribute.name: attribute_value(attribute) for attribute in stated_attributes(node)}
+        return NodeLayer(f"{operator} ({origin})", name, inputs, outputs, attributes, node=node, scope=self)
+
+
+class MainGraph(OnnxGraph):
+    """Where the file is silent about a tensor, as it mostly is about those at a cut, ONNX's own inference is asked."""
+
+    def __init__(self, model: ModelProto, path: Path) -> None:
+        self._model = model
+        opsets = {"": 1} if model.ir_version < 3 else {}  # Opsets were first named in IR version 3.
+        opsets |= {domain_of(opset): opset.version for opset in model.opset_import}
+        local = {(domain_of(function), function.name, function.overload): function for function in model.functions}
+        super().__init__(model.graph, _Context(path, opsets, local))
+
+    def declaration(self, tensor: str) -> Declaration:
+        stated = super().declaration(tensor)
+        is_complete = stated.dtype is not None and stated.shape is not None
+        if is_complete or tensor in self.inputs or tensor not in self._inferred:
+            return stated
+        return declared_type(self._inferred[tensor])
+
+    @cached_property
+    def _inferred(self) -> Mapping[str, ValueInfoProto]:
+        graph = self._model.graph
+        light = GraphProto(node=graph.node, input=graph.input, output=graph.output, value_info=graph.value_info)
+        listed = {info.name for info in graph.input}
+        for tensor in graph.initializer:  # Only the small ones can decide a shape; the rest need not be copied.
+            if prod(tensor.dims) <= _LARGEST_SHAPE_OPERAND and tensor.data_location != TensorProto.EXTERNAL:
+                light.initializer.append(tensor)
+            elif tensor.name not in listed:
+                light.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        opsets = [onnx.helper.make_opsetid(*opset) for opset in self._context.opsets.items()]
+        model = onnx.helper.make_model(light, opset_imports=opsets, functions=self._model.functions)
+        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
+            light = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+        return _by_name((*light.value_info, *light.output))
+
+
+def _by_name(infos: Iterable[ValueInfoProto]) -> dict[str, ValueInfoProto]:
+    return {info.name: info for info in infos}

@@ -1,0 +1,118 @@
+"""ONNX nodes as layers, and the check of a node against its operator's schema."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    OperatorSetIdProto,
+    SparseTensorProto,
+    TensorProto,
+)
+from onnx.defs import OpSchema
+
+from nnc.errors import InvalidModel
+from nnc.importers.source import Declaration, Layer
+from nnc.ir import Array, Value
+from nnc.ops import require
+
+# The field that holds each type of attribute. The first files did not state the type.
+_FIELDS: dict[int, str] = {
+    AttributeProto.FLOAT: "f",
+    AttributeProto.INT: "i",
+    AttributeProto.STRING: "s",
+    AttributeProto.TENSOR: "t",
+    AttributeProto.SPARSE_TENSOR: "sparse_tensor",
+    AttributeProto.GRAPH: "g",
+    AttributeProto.FLOATS: "floats",
+    AttributeProto.INTS: "ints",
+    AttributeProto.STRINGS: "strings",
+}
+
+
+class Scope(Protocol):
+    """What a converter may ask of the graph that its layer is in."""
+
+    def declaration(self, tensor: str) -> Declaration: ...
+    def read(self, tensor: TensorProto | SparseTensorProto) -> Array: ...
+    def inline_branch(self, branch: GraphProto, captured: Mapping[str, Value]) -> list[Value]: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NodeLayer(Layer):
+    """Its inputs are the node's own, and then the outer tensors that its subgraphs read."""
+
+    node: NodeProto
+    scope: Scope
+
+
+def domain_of(proto: NodeProto | FunctionProto | OperatorSetIdProto) -> str:
+    return "" if proto.domain == "ai.onnx" else proto.domain
+
+
+def checked_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    checked = tuple(names)
+    if not all(isinstance(name, str) for name in checked):
+        raise InvalidModel("the file is damaged: it holds a name that is not text", "download or export it again")
+    return checked
+
+
+def stated_attributes(node: NodeProto) -> list[AttributeProto]:
+    """Without an early hint on memory reuse and tools' private notes, which have no bearing on the result."""
+    checked_names(attribute.name for attribute in node.attribute)
+    return [a for a in node.attribute if a.name != "consumed_inputs" and not a.name.startswith("__")]
+
+
+def attribute_value(attribute: AttributeProto) -> Any:
+    """None for the types that no operator of nnc takes."""
+    field = _field(attribute)
+    if field == "s":
+        return attribute.s.decode(errors="replace")
+    if field in ("floats", "ints", "strings"):
+        return tuple(getattr(attribute, field))
+    return getattr(attribute, field, None)
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def captured_names(node: NodeProto) -> list[str]:
+    captured: dict[str, None] = {}
+    for graph in subgraphs(node):
+        own = {"", *(tensor.name for tensor in (*graph.input, *graph.initializer))}
+        own.update(sparse.values.name for sparse in graph.sparse_initializer)
+        own.update(name for inner in graph.node for name in inner.output)
+        read = [name for inner in graph.node for name in (*inner.input, *captured_names(inner))]
+        captured |= {name: None for name in (*read, *(output.name for output in graph.output)) if name not in own}
+    return list(captured)
+
+
+def check_node(node: NodeProto, schema: OpSchema) -> None:
+    stated = {attribute.name: attribute for attribute in node.attribute}
+    require(len(stated) == len(node.attribute), "it states an attribute twice")
+    for name, formal in schema.attributes.items():
+        if name in stated:
+            fits = _field(stated[name]) == _FIELDS.get(int(formal.type), "")
+            require(fits, f"its attribute {name!r} must be of type {formal.type.name.lower()}")
+        else:
+            require(not formal.required or name == "consumed_inputs", f"its attribute {name!r} is missing")
+    require(len(node.input) <= schema.max_input, f"it takes at most {schema.max_input} inputs, not {len(node.input)}")
+    for position in range(max(len(node.input), schema.min_input)):
+        operand = schema.inputs[min(position, len(schema.inputs) - 1)]
+        # Exporters omit these in opset 11 too, where they should be empty tensors.
+        optional = operand.option == OpSchema.FormalParameterOption.Optional or (
+            schema.name == "Resize" and position > 0
+        )
+        require(optional or any(node.input[position : position + 1]), f"its input {operand.name!r} is missing")
+
+
+def _field(attribute: AttributeProto) -> str:
+    if attribute.type != AttributeProto.UNDEFINED:
+        return _FIELDS.get(attribute.type, "")
+    return next((field.name for field, _ in attribute.ListFields() if field.name in _FIELDS.values()), "")

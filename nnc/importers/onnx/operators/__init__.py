@@ -1,0 +1,18 @@
+"""The converters of ONNX's operators, a module for each family. Their keyword parameters are ONNX's attributes."""
+
+from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family enters it in the table.
+    control,
+    creation,
+    einsum,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    pooling,
+    reduction,
+    resize,
+    shaping,
+)
+from nnc.importers.onnx.operators.table import CONVERTERS
+
+__all__ = ["CONVERTERS"]

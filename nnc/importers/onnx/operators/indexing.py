@@ -1,0 +1,150 @@
+"""Operators that pick or place elements by index."""
+
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers.onnx.operators.common import along, cast, choose, known_int, scalar
+from nnc.importers.onnx.operators.table import converts
+from nnc.importers.operands import known
+from nnc.ir import INT32, INT64, Array, Value, constant
+
+_SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.Max, "min": ops.Min}
+
+
+@converts("Gather")
+def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    axis = ops.normalize_axis(axis, x.rank)
+    if indices.data is not None:
+        _offsets(indices, x.shape[axis], 1)  # A constant index that is out of range need not wait for a run.
+    return ops.Gather(axis)(x, indices)
+
+
+def _offsets(indices: Value, extent: int, stride: int) -> Value:
+    """indices * stride. Looking it up wraps negative indices, and refuses those that would land in another row."""
+    return ops.Gather(0)(np.arange(extent, dtype=INT32) * stride, indices)
+
+
+def _element_places(x: Value, indices: Value, axis: int) -> Value:
+    """The flat positions in x of the elements that `indices` names along `axis`."""
+    axis = ops.normalize_axis(axis, x.rank)
+    others = [k for k in range(x.rank) if k != axis]
+    fits = indices.rank == x.rank and all(indices.shape[k] <= x.shape[k] for k in others)
+    ops.require(fits, f"the indices {indices.type} do not fit {x.type}")
+    grid = np.indices(indices.shape, INT32, sparse=True)
+    lines = sum((grid[k] * prod(x.shape[k + 1 :]) for k in others), np.zeros((), INT32))
+    return ops.Add(_offsets(indices, x.shape[axis], prod(x.shape[axis + 1 :])), lines)
+
+
+def _row_places(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Value]:
+    """x with its indexed axes as one, and the rows of that which the tuples in `indices` name."""
+    fits = 0 <= batch_rank < indices.rank and 0 < indices.shape[-1] <= x.rank - batch_rank
+    batch = x.shape[:batch_rank]
+    ops.require(fits and indices.shape[:batch_rank] == batch, f"the indices {indices.type} do not fit {x.type}")
+    end = batch_rank + indices.shape[-1]
+    offsets = [
+        _offsets(ops.squeeze(column, [-1]), x.shape[axis], prod(x.shape[axis + 1 : end]))
+        for axis, column in enumerate(ops.split(indices, -1, [1] * indices.shape[-1]), batch_rank)
+    ]
+    if batch:
+        starts = np.arange(prod(batch), dtype=INT32) * prod(x.shape[batch_rank:end])
+        offsets.append(constant(starts.reshape(*batch, *[1] * (indices.rank - 1 - batch_rank))))
+    return ops.reshape(x, (prod(x.shape[:end]), *x.shape[end:])), reduce(ops.Add, offsets)
+
+
+@converts("GatherElements")
+def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return ops.Gather(0)(ops.reshape(x, [x.size]), _element_places(x, indices, axis))
+
+
+@converts("GatherND")
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return ops.Gather(0)(*_row_places(x, indices, batch_dims))
+
+
+@converts("Scatter")
+@converts("ScatterElements")
+def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
+    places = _element_places(x, indices, axis)
+    return ops.reshape(_scatter(ops.reshape(x, [x.size]), places, updates, reduction), x.shape)
+
+
+@converts("ScatterND")
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    return ops.reshape(_scatter(*_row_places(x, indices, 0), updates, reduction), x.shape)
+
+
+def _scatter(rows: Value, places: Value, updates: Value, reduction: str) -> Value:
+    """With known places, each row of the result is a known row of the input or of the updates: a gather."""
+    combine = choose("reduction", reduction, _SCATTER_REDUCTIONS)
+    fits = updates.shape == (*places.shape, *rows.shape[1:])
+    ops.require(fits, f"the updates {updates.type} do not fit the indices")
+    targets = known(places, "indices").reshape(-1)
+    updates = ops.reshape(updates, (len(targets), *rows.shape[1:]))
+    for turn in _turns(targets):
+        new = ops.Gather(0)(updates, turn) if len(turn) < len(targets) else updates
+        if combine:
+            new = combine(ops.Gather(0)(rows, targets[turn]), new)
+        sources = np.arange(rows.shape[0], dtype=INT32)
+        sources[targets[turn]] = rows.shape[0] + np.arange(len(turn))
+        rows = ops.Gather(0)(ops.concat([rows, new], 0), sources)
+    return rows
+
+
+_MOST_UPDATES_OF_ONE_PLACE = 16
+
+
+def _turns(targets: Array) -> list[Array]:
+    """The updates in groups, none of which meets a place twice, that keep the order of each place's updates."""
+    turns: list[Array] = []
+    pending = np.arange(len(targets), dtype=INT32)
+    while len(pending):
+        if len(turns) == _MOST_UPDATES_OF_ONE_PLACE:
+            raise Unsupported(f"it updates one place more than {_MOST_UPDATES_OF_ONE_PLACE} times")
+        first = np.sort(np.unique(targets[pending], return_index=True)[1])
+        turns.append(pending[first])
+        pending = np.delete(pending, first)
+    return turns
+
+
+@converts("Compress")
+def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    if condition.data is None:
+        raise Unsupported("its output shape depends on the data")
+    kept = constant(np.flatnonzero(condition.data), INT32)
+    return gather(ops.reshape(x, [x.size]), kept) if axis is None else gather(x, kept, axis=axis)
+
+
+@converts("OneHot")
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    count, axis = known_int(depth, "depth"), ops.normalize_axis(axis, indices.rank + 1)
+    ops.require(count > 0 and values.shape == (2,), "it needs a positive depth and two values")
+    wanted = ops.unsqueeze(cast(indices, INT64), [axis])
+    wanted = ops.Where(ops.Less(wanted, 0), ops.Add(wanted, count), wanted)
+    off, on = ops.split(values, 0, [1, 1])
+    return ops.Where(ops.Equal(wanted, np.arange(count, dtype=INT64).reshape(along(axis, wanted.rank))), on, off)
+
+
+@converts("Trilu")
+def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
+    ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
+    rows, columns = np.indices(x.shape[-2:], INT64, sparse=True)
+    diagonals, limit = constant(columns - rows), scalar(k, "k") if k else constant(0, INT64)
+    return ops.Where(ops.LessEqual(limit, diagonals) if upper else ops.LessEqual(diagonals, limit), x, 0)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    fits = {batch_axis, time_axis} == {0, 1} and x.rank >= 2 and lengths.shape == (x.shape[batch_axis],)
+    ops.require(fits, f"its axes and the lengths {lengths.type} do not fit {x.type}")
+    grid = np.indices(x.shape[:2], INT64, sparse=True)
+    time, lengths = grid[time_axis], ops.unsqueeze(lengths, [time_axis])
+    # A negative length must fail as an excessive one does, by an index that is out of range.
+    lengths = ops.Where(ops.Less(lengths, 0), x.shape[time_axis] + 1, lengths)
+    source = ops.Where(ops.Less(time, lengths), ops.Sub(lengths, time + 1), time)
+    batch = constant(np.broadcast_to(grid[batch_axis], x.shape[:2]))
+    pair = (batch, source) if time_axis else (source, batch)
+    return gather_nd(x, ops.concat([ops.unsqueeze(index, [2]) for index in pair], 2))

@@ -1,0 +1,114 @@
+"""Convolutions and matrix products."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.onnx.operators.common import Ints, cast, floating, spatial_axes
+from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
+from nnc.ir import Value, constant
+
+
+@converts("Conv")
+def conv(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = stated_window(_kernel(x, weights, kernel_shape), strides, dilations, pads)
+    return _filter(ops.Conv(auto_padded(window, x.shape[2:], auto_pad), group), x, weights, bias)
+
+
+@converts("ConvTranspose")
+def conv_transpose(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = stated_window(_kernel(x, weights, kernel_shape), strides, dilations, pads)
+    op = ops.ConvTranspose(window, group, tuple(output_padding) or (0,) * window.rank)
+    if not output_shape and extra_goes_before(auto_pad) is not None:
+        output_shape = [extent * stride for extent, stride in zip(x.shape[2:], window.strides, strict=True)]
+    if output_shape:
+        ops.require(len(output_shape) in (window.rank, x.rank), f"its output_shape does not fit {x.type}")
+        op = _fitted(op, x.shape[2:], output_shape[-window.rank :], extra_before=auto_pad != "SAME_UPPER")
+
+    channels, group_outputs, *kernel = weights.shape
+    ops.require(group > 0 and channels % group == 0, f"{group} groups do not divide the weights {weights.type}")
+    grouped = ops.reshape(weights, (group, channels // group, group_outputs, *kernel))
+    swapped = ops.transpose(grouped, (0, 2, 1, *range(3, grouped.rank)))
+    return _filter(op, x, ops.reshape(swapped, (group * group_outputs, channels // group, *kernel)), bias)
+
+
+def _fitted(op: ops.ConvTranspose, extents: Ints, wanted: Ints, extra_before: bool) -> ops.ConvTranspose:
+    """Crop a result that is too long at both ends, and lengthen one that is too short at its end."""
+    uncropped = replace(op, window=replace(op.window, pads=((0, 0),) * op.window.rank))
+    excess = [have - want for have, want in zip(uncropped.extents(tuple(extents)), wanted, strict=True)]
+    crops = [max(n, 0) for n in excess]
+    pads = tuple(((n + extra_before) // 2, (n + 1 - extra_before) // 2) for n in crops)
+    longer = tuple(more + max(-n, 0) for more, n in zip(op.output_padding, excess, strict=True))
+    return replace(op, window=replace(op.window, pads=pads), output_padding=longer)
+
+
+def _kernel(x: Value, weights: Value, kernel_shape: Ints) -> Ints:
+    kernel = weights.shape[2:]
+    ops.require(len(spatial_axes(x)) == len(kernel), f"{x.type} and the weights {weights.type} differ in rank")
+    ops.require(tuple(kernel_shape) in ((), kernel), f"its kernel_shape does not match the weights {weights.type}")
+    return kernel
+
+
+def _filter(op: ops.Conv | ops.ConvTranspose, x: Value, weights: Value, bias: Value | None) -> Value:
+    bias = bias or constant(np.zeros(weights.shape[0], x.dtype))
+    return ops.channels_first(op(ops.channels_last(x), ops.channels_last(weights), bias))
+
+
+@converts("MatMul")
+def matmul(a: Value, b: Value) -> Value:
+    """A vector counts as a matrix of one row on the left, and of one column on the right."""
+    product = ops.MatMul()(ops.unsqueeze(a, [0] * (a.rank == 1)), ops.unsqueeze(b, [1] * (b.rank == 1)))
+    return ops.squeeze(product, [-2] * (a.rank == 1) + [-1] * (b.rank == 1))
+
+
+@converts("Gemm")
+def gemm(
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    broadcast: int = 0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    ops.require(a.rank == b.rank == 2, f"expected matrices, not {a.type} and {b.type}")
+    product = ops.MatMul()(ops.transpose(a, (1, 0)) if transA else a, ops.transpose(b, (1, 0)) if transB else b)
+    if a.dtype.kind != "f" and not (alpha.is_integer() and beta.is_integer()):
+        product, c = floating(product), c and floating(c)
+    result = _scaled(product, alpha)
+    if c is not None and beta != 0:
+        result = ops.Add(result, _scaled(c, beta))
+        ops.require(result.shape == product.shape, f"cannot add {c.type} to the product {product.type}")
+    return cast(result, a.dtype)
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    return x if factor == 1 else ops.Mul(x, factor)

@@ -1,0 +1,101 @@
+"""Pooling."""
+
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.onnx.layers import NodeLayer
+from nnc.importers.onnx.operators.common import Ints, spatial_axes
+from nnc.importers.onnx.operators.reduction import p_norm
+from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.windows import auto_padded, rounded_up, stated_window
+from nnc.ir import INT64, Value, constant
+
+
+@converts("MaxPool")
+def max_pool(
+    x: Value,
+    *,
+    layer: NodeLayer,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    storage_order: int = 0,
+    strides: Ints = (),
+) -> list[Value]:
+    window = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
+    window = rounded_up(window, x.shape[2:]) if ceil_mode else window
+    maxima = _pool(ops.MaxPool(window), x)
+    return [maxima, _places(x, maxima, window, bool(storage_order))] if any(layer.outputs[1:]) else [maxima]
+
+
+def _places(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
+    """The flat index in x of each window's first maximum."""
+    extents = x.shape[2:]
+    in_plane = np.arange(prod(extents)).reshape(extents, order="F" if column_major else "C")
+    planes = np.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * in_plane.size
+    padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
+    padded_places = np.pad(in_plane, window.pads, constant_values=-1)
+    found = constant(0, INT64)
+    for _, (_, *part) in reversed(list(window.taps(maxima.shape[2:]))):
+        candidates, places = ops.slice_axes(padded, dict(enumerate(part, 2))), padded_places[*part].astype(INT64)
+        found = ops.Where(ops.And(ops.Equal(candidates, maxima), places >= 0), places, found)
+    return ops.Add(found, planes.astype(INT64))
+
+
+@converts("AveragePool")
+def average_pool(
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    stated = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
+    window = rounded_up(stated, x.shape[2:]) if ceil_mode else stated
+    counted = tuple(map(min, stated.pads, window.pads))  # What ceil mode adds never counts.
+    return _pool(ops.AveragePool(window, counted if count_include_pad and stated.is_padded else ()), x)
+
+
+@converts("LpPool")
+def lp_pool(
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    p: float = 2,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
+    window = rounded_up(window, x.shape[2:]) if ceil_mode else window
+    mean = ops.AveragePool(window, window.pads)
+    return p_norm(x, p, lambda powers: ops.Mul(_pool(mean, powers), prod(window.kernel)))
+
+
+def _pool(op: ops.Pool, x: Value) -> Value:
+    return ops.channels_first(op(ops.channels_last(x)))
+
+
+@converts("GlobalAveragePool")
+def global_average_pool(x: Value) -> Value:
+    return ops.Reduce("mean", spatial_axes(x))(x)
+
+
+@converts("GlobalMaxPool")
+def global_max_pool(x: Value) -> Value:
+    return ops.Reduce("max", spatial_axes(x))(x)
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(x: Value, *, p: float = 2) -> Value:
+    return p_norm(x, p, ops.Reduce("sum", spatial_axes(x)))

@@ -1,0 +1,102 @@
+"""Reductions and scans."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Literal
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.onnx.operators.common import Ints, cast, floating, known_int, listed_ints
+from nnc.importers.onnx.operators.table import converts
+from nnc.ir import Value
+
+Axes = tuple[int, ...]
+
+
+def p_norm(x: Value, p: float, total: Callable[[Value], Value]) -> Value:
+    ops.require(p > 0, f"its p must be positive, not {p}")
+    if p == 1:
+        return total(ops.Abs(x))
+    if p == 2:
+        return ops.Sqrt(total(ops.Mul(x, x)))
+    return ops.Pow(total(ops.Pow(ops.Abs(x), p)), 1 / p)
+
+
+def _reduce(reduction: ops.Reduction, x: Value, axes: Axes) -> Value:
+    return ops.Reduce(reduction, axes)(x) if axes else x
+
+
+def _mean(x: Value, axes: Axes) -> Value:
+    if x.dtype.kind == "f":
+        return _reduce("mean", x, axes)
+    return ops.Div(_reduce("sum", floating(x), axes), prod(x.shape[axis] for axis in axes))
+
+
+def _log_sum_exp(x: Value, axes: Axes) -> Value:
+    """Shifted by the maximum, where that is finite, so that nothing overflows."""
+    x = floating(x)
+    peak = _reduce("max", x, axes)
+    shift = ops.Where(ops.Less(ops.Abs(peak), np.inf), peak, 0)
+    return ops.Add(ops.Log(_reduce("sum", ops.Exp(ops.Sub(x, shift)), axes)), shift)
+
+
+_REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
+    "ReduceSum": lambda x, axes: _reduce("sum", x, axes),
+    "ReduceProd": lambda x, axes: _reduce("product", x, axes),
+    "ReduceMax": lambda x, axes: _reduce("max", x, axes),
+    "ReduceMin": lambda x, axes: _reduce("min", x, axes),
+    "ReduceMean": _mean,
+    "ReduceSumSquare": lambda x, axes: _reduce("sum", ops.Mul(x, x), axes),
+    "ReduceL1": lambda x, axes: p_norm(x, 1, lambda powers: _reduce("sum", powers, axes)),
+    "ReduceL2": lambda x, axes: p_norm(floating(x), 2, lambda powers: _reduce("sum", powers, axes)),
+    "ReduceLogSum": lambda x, axes: ops.Log(_reduce("sum", floating(x), axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+}
+
+
+def _enter_reduction(name: str, function: Callable[[Value, Axes], Value]) -> None:
+    @converts(name)
+    def reduction(
+        x: Value,
+        operand: Value | None = None,
+        *,
+        axes: Ints | None = None,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Value:
+        listed = listed_ints(operand, axes, "axes") or range(0 if noop_with_empty_axes else x.rank)
+        reduced = tuple(sorted({ops.normalize_axis(axis, x.rank) for axis in listed}))
+        result = cast(function(x, reduced), x.dtype)
+        return result if keepdims else ops.squeeze(result, reduced)
+
+
+def _enter_search(name: str, extreme: Literal["max", "min"]) -> None:
+    @converts(name)
+    def search(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+        found = ops.ArgReduce(ops.normalize_axis(axis, x.rank), extreme, bool(select_last_index))(x)
+        return found if keepdims else ops.squeeze(found, [axis])
+
+
+def _enter_scan(name: str, combine: ops.Function, neutral: int) -> None:
+    @converts(name)
+    def scan(x: Value, axis_operand: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+        """Each step doubles the number of elements that every position has taken in."""
+        axis = ops.normalize_axis(known_int(axis_operand, "axis"), x.rank)
+
+        def shifted(value: Value, distance: int) -> Value:
+            ends = (-distance, distance) if reverse else (distance, -distance)
+            return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
+
+        result = shifted(x, 1) if exclusive and x.size else x
+        for step in range(max(x.shape[axis] - 1, 0).bit_length()):
+            result = combine(result, shifted(result, 2**step))
+        return result
+
+
+for _name, _function in _REDUCTIONS.items():
+    _enter_reduction(_name, _function)
+_enter_search("ArgMax", "max")
+_enter_search("ArgMin", "min")
+_enter_scan("CumSum", ops.Add, 0)
+_enter_scan("CumProd", ops.Mul, 1)

@@ -1,0 +1,143 @@
+"""Operators that rearrange elements in a way that is known at compile time."""
+
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.onnx.layers import NodeLayer
+from nnc.importers.onnx.operators.common import Ints, before_and_after, choose, distinct_axes, listed_ints, scalar
+from nnc.importers.onnx.operators.table import converts
+from nnc.importers.operands import known_ints
+from nnc.ir import INT64, Operand, Value, constant
+from nnc.ops.checks import broadcast_shape
+
+_PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
+_CHANNEL_COMES_FIRST = {"DCR": False, "CRD": True}
+
+
+@converts("Reshape")
+def reshape(x: Value, operand: Value | None = None, *, shape: Ints | None = None, allowzero: int = 0) -> Value:
+    extents = listed_ints(operand, shape, "shape") or []
+    ops.require(
+        bool(allowzero) or 0 not in extents[x.rank :], f"the shape {extents} copies an axis that {x.type} lacks"
+    )
+    return ops.reshape(x, (x.shape[k] if n == 0 and not allowzero else n for k, n in enumerate(extents)))
+
+
+@converts("Flatten")
+def flatten(x: Value, *, axis: int = 1) -> Value:
+    ops.require(-x.rank <= axis <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return ops.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
+
+
+@converts("Squeeze")
+def squeeze(x: Value, operand: Value | None = None, *, axes: Ints | None = None) -> Value:
+    return ops.squeeze(x, listed_ints(operand, axes, "axes") or [k for k, n in enumerate(x.shape) if n == 1])
+
+
+@converts("Unsqueeze")
+def unsqueeze(x: Value, operand: Value | None = None, *, axes: Ints | None = None) -> Value:
+    return ops.unsqueeze(x, listed_ints(operand, axes, "axes") or [])
+
+
+@converts("Transpose")
+def transpose(x: Value, *, perm: Ints = ()) -> Value:
+    return ops.transpose(x, perm or reversed(range(x.rank)))
+
+
+@converts("Expand")
+def expand(x: Value, shape: Value) -> Value:
+    return ops.broadcast_to(x, broadcast_shape(x.shape, tuple(known_ints(shape, "shape"))))
+
+
+@converts("Tile", since=6)
+def tile(x: Value, repeats: Value) -> Value:
+    return ops.tile(x, known_ints(repeats, "repeats"))
+
+
+@converts("Concat")
+def concat(*parts: Value, axis: int = 1) -> Value:
+    return ops.concat(parts, axis)
+
+
+@converts("Split")
+def split(
+    x: Value,
+    operand: Value | None = None,
+    *,
+    layer: NodeLayer,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    split: Ints | None = None,
+) -> list[Value]:
+    count, extent = len(layer.outputs), x.shape[ops.normalize_axis(axis, x.rank)]
+    longest = -(-extent // count)
+    sizes = listed_ints(operand, split, "sizes") or [min(longest, max(extent - k * longest, 0)) for k in range(count)]
+    ops.require(len(sizes) == count and num_outputs in (None, count), f"it does not split into its {count} outputs")
+    return ops.split(x, axis, sizes)
+
+
+@converts("Slice")
+def slice_by_attributes(x: Value, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Value:
+    return _slice(x, starts, ends, axes, None)
+
+
+@converts("Slice", since=10)
+def slice_by_operands(
+    x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
+) -> Value:
+    bounds = known_ints(starts, "start"), known_ints(ends, "end")
+    return _slice(x, *bounds, listed_ints(axes, None, "axes"), listed_ints(steps, None, "step"))
+
+
+def _slice(x: Value, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> Value:
+    axes, steps = distinct_axes(axes or range(len(starts)), x.rank), steps or [1] * len(starts)
+    ops.require(
+        len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length"
+    )
+    # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even when going backwards.
+    bounds = zip(axes, starts, ends, steps, strict=True)
+    return ops.slice_axes(x, {axis: slice(max(start, -x.shape[axis]), end, step) for axis, start, end, step in bounds})
+
+
+@converts("Pad", since=2)
+def pad_by_attributes(x: Value, *, pads: Ints, mode: str = "constant", value: float = 0.0) -> Value:
+    return pad(x, constant(pads, INT64), constant(value, x.dtype), mode=mode)
+
+
+@converts("Pad", since=11)
+def pad(
+    x: Value, pads: Value, value: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
+) -> Value:
+    padded = distinct_axes(known_ints(axes, "axes") if axes else range(x.rank), x.rank)
+    widths = dict(zip(padded, before_and_after(known_ints(pads, "padding"), len(padded)), strict=True))
+    for axis, ends in widths.items():
+        ops.require(x.shape[axis] + sum(min(end, 0) for end in ends) >= 0, f"it crops more than there is of {x.type}")
+    fill: Operand = scalar(value, "padding value") if value and value.size else np.zeros((), x.dtype)
+    return ops.pad(x, [widths.get(axis, (0, 0)) for axis in range(x.rank)], choose("mode", mode, _PAD_MODES), fill)
+
+
+@converts("DepthToSpace")
+def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    pixels = _pixels(x, blocksize)
+    if choose("mode", mode, _CHANNEL_COMES_FIRST):
+        pixels = _transpose_channels(pixels, (-1, blocksize**2))
+    return ops.channels_first(ops.depth_to_space(pixels, (blocksize, blocksize)))
+
+
+@converts("SpaceToDepth")
+def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    pixels = ops.space_to_depth(_pixels(x, blocksize), (blocksize, blocksize))
+    if choose("mode", mode, _CHANNEL_COMES_FIRST):
+        pixels = _transpose_channels(pixels, (blocksize**2, -1))
+    return ops.channels_first(pixels)
+
+
+def _pixels(x: Value, blocksize: int) -> Value:
+    ops.require(x.rank == 4 and blocksize > 0, f"blocks of {blocksize}x{blocksize} do not fit {x.type}")
+    return ops.channels_last(x)
+
+
+def _transpose_channels(pixels: Value, matrix: tuple[int, int]) -> Value:
+    return ops.reshape(ops.transpose(ops.reshape(pixels, (*pixels.shape[:3], *matrix)), (0, 1, 2, 4, 3)), pixels.shape)

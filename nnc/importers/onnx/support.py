@@ -1,0 +1,67 @@
+"""Which ONNX operators nnc compiles, by which means, and why it refuses the rest."""
+
+from collections.abc import Mapping
+
+from onnx import NodeProto, defs
+from onnx.defs import OpSchema
+
+from nnc.errors import InvalidModel, Unsupported
+from nnc.importers.onnx.functions import function_versions
+from nnc.importers.onnx.layers import domain_of
+from nnc.importers.onnx.operators import CONVERTERS
+from nnc.importers.source import Converter
+
+# A later opset may give an operator a meaning that its converter does not know.
+NEWEST_OPSET = 29
+
+_OPERATORS_BY_REASON = {
+    "its output shape depends on the data": "NonMaxSuppression Unique",
+    "nnc has no sorting kernel": "TopK",
+    "nnc has no recurrent kernels": "GRU LSTM RNN LinearAttention",
+    "nnc does not compile loops": "Loop Scan",
+    "nnc does not compile quantized ONNX models": (
+        "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
+        "QuantizeLinear"
+    ),
+    "it writes at positions that depend on the data": "MaxUnpool TensorScatter",
+    "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+    "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
+    "it works on sequences or optional values, not on tensors": (
+        "ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct SequenceEmpty "
+        "SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence"
+    ),
+}
+_REFUSALS = {name: reason for reason, names in _OPERATORS_BY_REASON.items() for name in names.split()}
+
+
+def supported_operators() -> list[str]:
+    """The operators of the default domain that have a converter, or that ONNX spells out in those that do."""
+    spelled_out = {schema.name for schema in defs.get_all_schemas() if not schema.domain and function_versions(schema)}
+    return sorted({*CONVERTERS, *spelled_out} - set(_REFUSALS))
+
+
+def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
+    if domain_of(node):
+        raise Unsupported("nnc compiles only ONNX's default domain and the model's own functions")
+    if (opset := opsets.get("", 0)) < 1:
+        raise InvalidModel("the model does not say which ONNX opset it uses")
+    if opset > defs.onnx_opset_version():
+        hint = f"upgrade the onnx package, or export the model with opset {defs.onnx_opset_version()}"
+        raise Unsupported("the installed onnx package does not know this opset", hint)
+    try:
+        schema = defs.get_schema(node.op_type, opset)
+    except defs.SchemaError:
+        raise Unsupported("this opset has no such operator") from None
+    if schema.since_version > NEWEST_OPSET:
+        raise Unsupported("this version of it is newer than nnc", f"export the model with opset {NEWEST_OPSET}")
+    return schema
+
+
+def direct_converter(schema: OpSchema, opset: int) -> Converter | None:
+    """None if the operator is to be expanded as a function."""
+    versions = CONVERTERS.get(schema.name, {})
+    if since := max((version for version in versions if version <= opset), default=None):
+        return versions[since]
+    if schema.name in _REFUSALS or not function_versions(schema):
+        raise Unsupported(_REFUSALS.get(schema.name, "nnc has no implementation of it"))
+    return None
