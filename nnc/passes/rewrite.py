@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from nnc.ir import Graph, Node, Op, Value
 
@@ -20,8 +21,9 @@ class Rule:
     patterns: tuple[Pattern, ...]
     build: Callable[[Node], Replacement]
 
-    def matches(self, op: Op) -> bool:
-        return any(isinstance(op, pattern) if isinstance(pattern, type) else op == pattern for pattern in self.patterns)
+
+def matches(op: Op, patterns: Sequence[Pattern]) -> bool:
+    return any(isinstance(op, pattern) if isinstance(pattern, type) else op == pattern for pattern in patterns)
 
 
 def rewrite(*patterns: Pattern) -> Callable[[Callable[[Node], Replacement]], Rule]:
@@ -30,6 +32,11 @@ def rewrite(*patterns: Pattern) -> Callable[[Callable[[Node], Replacement]], Rul
 
 def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
     """A rewritten copy of `graph`. Earlier rules take precedence at a node."""
+
+    @cache
+    def rules_for(op: Op) -> list[Rule]:
+        return [rule for rule in rules if matches(op, rule.patterns)]
+
     graph = graph.copy()
     changed = True
     while changed:
@@ -37,25 +44,22 @@ def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
         pending = graph.nodes[::-1]
         while pending:
             node = pending.pop()
-            if node in graph and (added := _rewrite_node(graph, node, rules)) is not None:
-                pending.extend(reversed(added))
-                changed = True
+            for rule in rules_for(node.op) if node in graph else ():
+                if (replacement := rule.build(node)) is not None:
+                    pending.extend(reversed(replace_node(graph, node, replacement)))
+                    changed = True
+                    break
     return graph
 
 
-def _rewrite_node(graph: Graph, node: Node, rules: Sequence[Rule]) -> list[Node] | None:
-    """The nodes that the first willing rule added. What it left unnamed takes the names of what it replaces."""
-    for rule in rules:
-        if rule.matches(node.op) and (replacement := rule.build(node)) is not None:
-            added = []
-            for old, new in zip(
-                node.outputs, [replacement] if isinstance(replacement, Value) else replacement, strict=True
-            ):
-                assert new.type == old.type, f"{rule.build.__name__} turned {old.type} into {new.type} at {node}"
-                new.name = new.name or old.name
-                if old.users:
-                    added += graph.replace(old, new)
-            for new_node in added:
-                new_node.name = new_node.name or node.name
-            return added
-    return None
+def replace_node(graph: Graph, node: Node, replacement: Value | Sequence[Value]) -> list[Node]:
+    """Returns the nodes that this added. What is unnamed takes the names of what it replaces."""
+    added = []
+    for old, new in zip(node.outputs, [replacement] if isinstance(replacement, Value) else replacement, strict=True):
+        assert new.type == old.type, f"a rewrite turned {old.type} into {new.type} at {node}"
+        new.name = new.name or old.name
+        if old.users:
+            added += graph.replace(old, new)
+    for new_node in added:
+        new_node.name = new_node.name or node.name
+    return added

@@ -1,0 +1,42 @@
+"""Average pooling and resizing mix pixels, and a pointwise convolution mixes channels: run the cheaper order."""
+
+import numpy as np
+
+from nnc.ir import Graph, Node, Value
+from nnc.ops import Add, AveragePool, Conv, Resize
+from nnc.passes.matching import is_dense, sole_producer
+from nnc.passes.rewrite import apply_rules, rewrite
+
+
+def commute_resampling(graph: Graph) -> Graph:
+    return apply_rules(graph, [convolve_first, pool_first])
+
+
+@rewrite(Conv)
+def convolve_first(conv: Node) -> Value | None:
+    """conv(resample(x), w, b) == resample(conv(x, w, 0)) + b"""
+    resampler = sole_producer(conv.inputs[0], AveragePool, Resize)
+    if resampler is None or not is_dense(conv):
+        return None
+    (x, *tables), (_, weights, bias) = resampler.inputs, conv.inputs
+    if isinstance(resampler.op, Resize) and x.rank - 1 in resampler.op.axes:
+        return None
+    mixed = conv.rebuilt(x, weights, np.zeros(bias.shape, bias.dtype))
+    result = resampler.rebuilt(mixed, *tables)
+    return Add(result, bias) if _flops(mixed, result) < resampler.flops + conv.flops else None
+
+
+@rewrite(AveragePool)
+def pool_first(pool: Node) -> Value | None:
+    """pool(conv(x, w, b)) == conv(pool(x), w, b), if no padding dilutes the bias."""
+    assert isinstance(pool.op, AveragePool)
+    conv = sole_producer(pool.inputs[0], Conv)
+    if conv is None or not is_dense(conv) or pool.op.window.is_padded:
+        return None
+    pooled = pool.rebuilt(conv.inputs[0])
+    result = conv.rebuilt(pooled, *conv.inputs[1:])
+    return result if _flops(pooled, result) < conv.flops + pool.flops else None
+
+
+def _flops(*values: Value) -> int:
+    return sum(value.producer.flops for value in values if value.producer)

@@ -1,0 +1,85 @@
+"""Fold per-channel scales and shifts, such as batch norm, into the convolution before or after them."""
+
+import numpy as np
+
+from nnc.ir import Array, Graph, Node, Value
+from nnc.ops import Add, Conv, ConvTranspose, Div, Mul, Sub
+from nnc.passes.matching import per_channel_constant, sole_producer
+from nnc.passes.rewrite import apply_rules, rewrite
+
+# A folded input shift cancels after the products were rounded rather than before, so a large one would cost precision.
+_LARGEST_FOLDED_SHIFT = 64
+
+
+def fold_affine(graph: Graph) -> Graph:
+    with np.errstate(all="ignore"):  # What is not finite is declined.
+        return apply_rules(graph, [fold_into_producer, fold_into_user])
+
+
+@rewrite(Add, Sub, Mul, Div)
+def fold_into_producer(node: Node) -> Value | None:
+    """conv(x, w, b) * s + t == conv(x, w * s, b * s + t)"""
+    if (affine := _as_affine(node)) is None:
+        return None
+    result, scale, shift = affine
+    conv = sole_producer(result, Conv, ConvTranspose)
+    if conv is None or (parameters := _parameters(conv)) is None:
+        return None
+    weights, bias = parameters
+    return _refitted(conv, conv.inputs[0], scale.reshape(-1, *[1] * (weights.ndim - 1)), bias * scale + shift)
+
+
+@rewrite(Conv, ConvTranspose)
+def fold_into_user(conv: Node) -> Value | None:
+    """conv(x * s + t, w, b) == conv(x, w * s, b + sum(w * t)), if t == 0 or every tap always meets an element of x."""
+    assert isinstance(conv.op, Conv | ConvTranspose)
+    node = sole_producer(conv.inputs[0], Add, Sub, Mul, Div)
+    if node is None or (affine := _as_affine(node)) is None or (parameters := _parameters(conv)) is None:
+        return None
+    (x, scale, shift), (weights, bias), groups = affine, parameters, conv.op.groups
+
+    def for_each_filter(vector: Array) -> Array:
+        rows = np.repeat(vector.reshape(groups, -1), len(weights) // groups, axis=0)
+        return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
+
+    if shift.any():
+        if isinstance(conv.op, ConvTranspose) or conv.op.window.is_padded:
+            return None
+        terms = (weights * for_each_filter(shift)).reshape(len(weights), -1)
+        if np.abs(terms).sum(axis=1).max() > _LARGEST_FOLDED_SHIFT:
+            return None
+        bias = bias + terms.sum(axis=1, dtype=np.float64).astype(bias.dtype)
+    return _refitted(conv, x, for_each_filter(scale), bias)
+
+
+def _as_affine(node: Node) -> tuple[Value, Array, Array] | None:
+    """x, s and t such that the node computes x * s + t, for vectors s and t along the last axis."""
+    constant_first = node.inputs[0].data is not None
+    x, other = node.inputs[::-1] if constant_first else node.inputs
+    if x.rank == 0 or x.shape != node.output.shape or (vector := per_channel_constant(other, x.shape)) is None:
+        return None
+    ones, zeros = np.ones_like(vector), np.zeros_like(vector)
+    if node.op == Add:
+        return x, ones, vector
+    if node.op == Sub:
+        return (x, -ones, vector) if constant_first else (x, ones, -vector)
+    if node.op == Mul:
+        return x, vector, zeros
+    return None if constant_first else (x, 1 / vector, zeros)
+
+
+def _parameters(conv: Node) -> tuple[Array, Array] | None:
+    _, weights, bias = conv.inputs
+    return None if weights.data is None or bias.data is None else (weights.data, bias.data)
+
+
+def _refitted(conv: Node, x: Value, factors: Array, bias: Array) -> Value | None:
+    weights = conv.inputs[1]
+    if not np.isfinite(bias).all():
+        return None
+    if (factors == 1).all():
+        return conv.rebuilt(x, weights, bias)
+    if weights.data is None or not weights.sole_user:  # Shared weights would be stored once more.
+        return None
+    scaled = weights.data * factors
+    return conv.rebuilt(x, scaled, bias) if np.isfinite(scaled).all() else None

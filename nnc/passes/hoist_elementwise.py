@@ -1,0 +1,83 @@
+"""Move elementwise work up through data movement, where that brings it to a kernel that can take it as an epilogue."""
+
+import numpy as np
+
+from nnc.ir import Array, Graph, Node, Operand, Value
+from nnc.ops import Concat, Pointwise, Reshape, Slice, Transpose, reshape
+from nnc.passes.formulas import is_vectorizable
+from nnc.passes.fuse_epilogues import CORES
+from nnc.passes.matching import compact, producer, sole_producer
+from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.simplify.movement import merge_reshapes
+
+_MOVES = (Reshape, Transpose, Concat, Slice)
+
+
+def hoist_elementwise(graph: Graph) -> Graph:
+    return apply_rules(graph, [hoist_above_move, merge_reshapes])
+
+
+@rewrite(Pointwise)
+def hoist_above_move(node: Node) -> Value | None:
+    """f(move(x), c) == move(f(x, the c that moves to c))"""
+    for value in node.inputs:
+        move = sole_producer(value, *_MOVES)
+        if move and value.type == node.output.type and _follows_kernels(move) and is_vectorizable([node]):
+            parts = [_operands_above(node, move, number) for number in range(len(move.inputs))]
+            if all(parts):
+                return move.rebuilt(*(node.rebuilt(*operands) for operands in parts))
+    return None
+
+
+def _follows_kernels(move: Node) -> bool:
+    """Whether all that `move` moves comes from loops that could do more work, and goes nowhere else."""
+    pending = [move]
+    while pending:
+        node = pending.pop()
+        if 2 * node.output.size <= node.inputs[0].size:  # A slice that drops so much is not a mere crop.
+            return False
+        for value in node.inputs:
+            source = producer(value, *_MOVES, *CORES, Pointwise)
+            if source is None or len(value.users) > 1:
+                return False
+            if isinstance(source.op, _MOVES):
+                pending.append(source)
+            elif isinstance(source.op, Pointwise) and not is_vectorizable([source]):
+                return False
+    return True
+
+
+def _operands_above(node: Node, move: Node, number: int) -> list[Operand]:
+    """The node's operands for input `number` of `move`, or none if one of them cannot follow."""
+    source = move.inputs[number]
+    operands: list[Operand] = []
+    for value in node.inputs:
+        if value is move.output:
+            operands.append(source)
+        elif value.data is not None and (moved := _constant_above(value.data, move, number)) is not None:
+            operands.append(moved)
+        elif isinstance(move.op, Reshape) and value.shape == move.output.shape:
+            operands.append(reshape(value, source.shape))
+        else:
+            return []
+    return operands
+
+
+def _constant_above(data: Array, move: Node, number: int) -> Array | None:
+    op, shape = move.op, move.inputs[number].shape
+    if data.size == 1:
+        return data.reshape(())
+    spread = np.broadcast_to(data, move.output.shape)
+    if isinstance(op, Reshape):
+        moved = compact(spread.reshape(shape))
+    elif isinstance(op, Transpose):
+        moved = compact(op.inverse.evaluate(spread))
+    elif isinstance(op, Concat):
+        ends = np.cumsum([part.shape[op.axis] for part in move.inputs])
+        moved = compact(np.split(spread, ends, op.axis)[number])
+    else:
+        assert isinstance(op, Slice)
+        moved = compact(spread)
+        if any(n > 1 and kept != range(whole) for n, kept, whole in zip(moved.shape, op.ranges, shape, strict=True)):
+            return None
+    return moved if moved.size <= data.size or moved.size == moved.shape[-1] else None

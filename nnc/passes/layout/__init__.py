@@ -1,0 +1,52 @@
+"""Layout: importers transpose around every spatial operator; leave as few of those transposes as possible."""
+
+from math import prod
+
+from nnc.ir import Graph, Node, Value
+from nnc.ops import Gather, Normalize, Reshape, Transpose, reshape
+from nnc.passes.layout.dense import fold_transpose_into_dense
+from nnc.passes.layout.permutations import common_refinement, moves_elements
+from nnc.passes.layout.regions import reorder_regions
+from nnc.passes.matching import producer
+from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.simplify.movement import merge_reshapes, merge_transposes
+from nnc.passes.simplify.sharing import share_common_subexpressions
+
+
+def assign_layouts(graph: Graph) -> Graph:
+    merges = [merge_transposes, merge_reshapes]
+    graph = apply_rules(graph, [*merges, normalize_unmerged_axes, gather_by_vector])
+    graph = reorder_regions(share_common_subexpressions(graph))
+    return apply_rules(graph, [*merges, fold_transpose_into_dense, reshape_if_nothing_moves])
+
+
+@rewrite(Normalize)
+def normalize_unmerged_axes(node: Node) -> Value | None:
+    """Group norm merges channels with pixels only to normalise them. Kept apart, they can be in any order."""
+    assert isinstance(node.op, Normalize)
+    merge, shape = producer(node.inputs[0], Reshape), node.output.shape
+    if merge is None or node.op.axes != (len(shape) - 1,):
+        return None
+    (x,) = merge.inputs
+    refined = common_refinement(x.shape, shape)
+    if refined is None:
+        return None
+    axes = tuple(axis for axis in range(len(refined)) if prod(refined[axis:]) <= shape[-1])
+    return reshape(Normalize(axes, node.op.epsilon)(reshape(x, refined)), shape) if len(axes) > 1 else None
+
+
+@rewrite(Gather)
+def gather_by_vector(node: Node) -> Value | None:
+    """x[indices] == reshape(x[flatten(indices)]), whose gather keeps the rank and so can be in any order."""
+    x, indices = node.inputs
+    if indices.rank == 1 or x.data is not None:
+        return None
+    return reshape(node.rebuilt(x, reshape(indices, [-1])), node.output.shape)
+
+
+@rewrite(Transpose)
+def reshape_if_nothing_moves(node: Node) -> Value | None:
+    """Moving only axes of extent 1 is a reshape. This comes last: as a transpose, it tells its region's order."""
+    assert isinstance(node.op, Transpose)
+    (x,) = node.inputs
+    return None if moves_elements(node.op.permutation, x.shape) else reshape(x, node.output.shape)

@@ -1,0 +1,67 @@
+"""What the transposes around a region would cost, were its nodes to work in other orders of axes."""
+
+from collections.abc import Iterator, Mapping
+
+from nnc.ir import Node, Output, Value
+from nnc.ops import Conv, ConvTranspose, Pool, Transpose
+from nnc.passes.layout.dense import absorbs_transpose
+from nnc.passes.layout.permutations import Permutation, identity, inverse, moves_elements, then
+from nnc.passes.layout.reordering import Reordering, data_operands
+
+Region = Mapping[Node, Reordering]
+
+# Compared in order. Of the transposes that move elements: how many there are, how many touch a window (and so stand
+# in the way of folding), how many are not at the graph's edge, and their size. Then the first three for all of them.
+Cost = tuple[int, ...]
+FREE: Cost = (0,) * 7
+
+_WINDOWS = (Conv, ConvTranspose, Pool)
+
+
+def untransposed(value: Value) -> tuple[Value, Permutation]:
+    """x and p such that value == transpose(x, p), for an x that no transpose computes."""
+    permutation = identity(value.rank)
+    while value.producer and isinstance(op := value.producer.op, Transpose):
+        value, permutation = value.producer.inputs[0], then(op.permutation, permutation)
+    return value, permutation
+
+
+def added_cost(region: Region) -> Cost:
+    touched = {untransposed(value)[0] for node in region for value in (*data_operands(node), node.output)}
+    terms = [FREE]
+    for value in touched:
+        if value.data is None:
+            terms += _costs(value, region)
+            terms += (tuple(-n for n in cost) for cost in _costs(value, {}))
+    return tuple(map(sum, zip(*terms, strict=True)))
+
+
+def _costs(value: Value, region: Region) -> Iterator[Cost]:
+    """One cost for each order, other than the stored one, in which something reads `value`."""
+    stored = region[value.producer].result if value.producer in region else identity(value.rank)
+    shape = then(value.shape, stored)
+    readers: dict[Permutation, list[Node]] = {}
+    for user, view, order in _reads(value):
+        wanted = then(inverse(stored), order)
+        if user in region and view in data_operands(user):
+            if view.rank == len(region[user].operands):
+                wanted = then(wanted, region[user].operands)
+            elif moves_elements(region[user].operands, (1,) * (user.output.rank - view.rank) + view.shape):
+                yield 1, 1, 1, view.size, 1, 1, 1  # It is broadcast from a lower rank, and needs a copy of its own.
+        if user in region or not absorbs_transpose(user, shape, wanted):
+            readers.setdefault(wanted, []).append(user)
+    readers.pop(identity(value.rank), None)
+    for wanted, users in readers.items():
+        touches_window = any(node and isinstance(node.op, _WINDOWS) for node in (value.producer, *users))
+        is_inside = value.producer is not None and not all(isinstance(user.op, Output) for user in users)
+        counts = (1, int(touches_window), int(is_inside))
+        yield (*counts, value.size, *counts) if moves_elements(wanted, shape) else (0, 0, 0, 0, *counts)
+
+
+def _reads(value: Value) -> Iterator[tuple[Node, Value, Permutation]]:
+    """Each node that reads `value` or a transpose of it, with what it reads and in which order."""
+    for user in value.users:
+        if isinstance(user.op, Transpose):
+            yield from ((reader, user.output, user.op.permutation) for reader in user.output.users)
+        else:
+            yield user, value, identity(value.rank)

@@ -1,0 +1,39 @@
+"""A dense layer reads its features in any order, if its weights are in the same one."""
+
+from itertools import accumulate
+from operator import mul
+
+from nnc.ir import Node, Shape, Value
+from nnc.ops import Conv, Reshape, Transpose, reshape, transpose
+from nnc.passes.layout.permutations import Permutation, identity, inverse, moves_elements, then
+from nnc.passes.matching import is_dense, producer
+from nnc.passes.rewrite import rewrite
+
+
+def absorbs_transpose(flatten: Node, shape: Shape, permutation: Permutation) -> bool:
+    """Whether `flatten` only feeds dense layers, and transposing a tensor of `shape` only shuffles their features."""
+    if not isinstance(flatten.op, Reshape) or not all(map(is_dense, flatten.output.users)):
+        return False
+    rows = flatten.output.size // flatten.output.shape[-1]
+    ends = list(accumulate(then(shape, permutation), mul, initial=1))
+    return rows in ends and permutation[: ends.index(rows)] == identity(ends.index(rows))
+
+
+@rewrite(Conv)
+def fold_transpose_into_dense(dense: Node) -> Value | None:
+    """flatten(transpose(x, p)) @ w == flatten(x) @ transpose(w, inverse(p))"""
+    flatten = producer(dense.inputs[0], Reshape)
+    if flatten is None or (shuffle := producer(flatten.inputs[0], Transpose)) is None:
+        return None
+    assert isinstance(shuffle.op, Transpose)
+    (x,), (_, weights, bias), permutation = shuffle.inputs, dense.inputs, shuffle.op.permutation
+    if not absorbs_transpose(flatten, x.shape, permutation):
+        return None
+    if moves_elements(permutation, x.shape):
+        suffixes = accumulate(reversed(shuffle.output.shape), mul)
+        features = [
+            n if size <= weights.shape[-1] else 1 for n, size in zip(shuffle.output.shape[::-1], suffixes, strict=True)
+        ]
+        filters = reshape(weights, (bias.size, *features[::-1]))
+        weights = reshape(transpose(filters, (0, *(axis + 1 for axis in inverse(permutation)))), weights.shape)
+    return dense.rebuilt(reshape(x, flatten.output.shape), weights, bias)

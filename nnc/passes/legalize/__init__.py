@@ -1,0 +1,14 @@
+"""Legalisation: rewrite what no kernel computes in terms of what kernels do compute."""
+
+from nnc.ir import Graph
+from nnc.passes.legalize import conv_transpose, empty, reductions, resampling, windows
+from nnc.passes.rewrite import apply_rules
+
+
+def remove_empty_tensors(graph: Graph) -> Graph:
+    """Runs first, so that no other rule has to think of empty tensors."""
+    return apply_rules(graph, empty.RULES)
+
+
+def legalize(graph: Graph) -> Graph:
+    return apply_rules(graph, [*conv_transpose.RULES, *windows.RULES, *reductions.RULES, *resampling.RULES])

@@ -1,0 +1,58 @@
+"""Reduction kernels see a tensor as [outer, reduced, inner]; those that normalise take only float32."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from nnc.ir import FLOAT32, Node, Shape, Value
+from nnc.ops import Add, Div, Exp, Log, Mul, Normalize, Reduce, Softmax, Sqrt, Sub
+from nnc.passes.rewrite import rewrite
+
+
+def consecutive_runs(axes: Sequence[int], shape: Shape) -> list[tuple[int, ...]]:
+    """`axes`, in groups that are each one block of memory. An axis of extent 1 neither counts nor separates."""
+    long_axes = (axis for axis, extent in enumerate(shape) if extent != 1)
+    return [tuple(run) for reduced, run in groupby(long_axes, lambda axis: axis in axes) if reduced]
+
+
+def has_normalize_kernel(x: Value, axes: Sequence[int]) -> bool:
+    return x.dtype == FLOAT32 and len(consecutive_runs(axes, x.shape)) <= 1
+
+
+@rewrite(Reduce)
+def reduce_in_runs(node: Node) -> Value | None:
+    """reduce(x, a + b) == reduce(reduce(x, a), b)"""
+    assert isinstance(node.op, Reduce)
+    (x,) = node.inputs
+    runs = consecutive_runs(node.op.axes, x.shape)
+    if len(runs) <= 1:
+        return None
+    for run in runs:
+        x = Reduce(node.op.reduction, run)(x)
+    return x
+
+
+@rewrite(Normalize)
+def spell_out_normalize(node: Node) -> Value | None:
+    """normalize(x) == c / sqrt(mean(c * c) + epsilon), where c == x - mean(x)."""
+    assert isinstance(node.op, Normalize)
+    (x,), mean = node.inputs, Reduce("mean", node.op.axes)
+    if has_normalize_kernel(x, node.op.axes):
+        return None
+    centred = Sub(x, mean(x))
+    return Div(centred, Sqrt(Add(mean(Mul(centred, centred)), node.op.epsilon)))
+
+
+@rewrite(Softmax)
+def spell_out_softmax(node: Node) -> Value | None:
+    """softmax(x) == exp(s) / sum(exp(s)), where s == x - max(x)."""
+    assert isinstance(node.op, Softmax)
+    (x,), axes = node.inputs, (node.op.axis,)
+    if x.dtype == FLOAT32:
+        return None
+    shifted = Sub(x, Reduce("max", axes)(x))
+    powers = Exp(shifted)
+    total = Reduce("sum", axes)(powers)
+    return Sub(shifted, Log(total)) if node.op.log else Div(powers, total)
+
+
+RULES = [reduce_in_runs, spell_out_normalize, spell_out_softmax]

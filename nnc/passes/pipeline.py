@@ -1,0 +1,59 @@
+"""The passes, in the order in which they run."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+
+from nnc.ir import Graph, verify_graph
+from nnc.passes.commute_resampling import commute_resampling
+from nnc.passes.fold_affine import fold_affine
+from nnc.passes.fold_padding import fold_padding
+from nnc.passes.fuse_elementwise import fuse_elementwise
+from nnc.passes.fuse_epilogues import fuse_epilogues
+from nnc.passes.hoist_elementwise import hoist_elementwise
+from nnc.passes.hoist_strides import hoist_strides
+from nnc.passes.layout import assign_layouts
+from nnc.passes.legalize import legalize, remove_empty_tensors
+from nnc.passes.simplify import simplify
+
+_log = logging.getLogger(__name__)
+
+OPTIMISATIONS: Mapping[str, str] = {
+    "simplify": "fold constants, drop identities, merge moves and share common subexpressions",
+    "layout": "choose the order of axes that leaves the fewest transposes",
+    "fold-affine": "fold batch norm, scales and shifts into convolutions",
+    "fold-padding": "fold padding into convolutions and pooling",
+    "hoist-strides": "skip the pixels that only strided 1x1 convolutions would discard",
+    "commute-resampling": "swap average pooling or resizing with a 1x1 convolution where that is less work",
+    "fuse-elementwise": "run chains of elementwise operators as one loop",
+    "fuse-epilogues": "apply activations and residual sums inside the kernel that computes their operand",
+}
+
+# A pass whose name is not an optimisation's always runs.
+_PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
+    ("remove-empty", remove_empty_tensors),
+    ("simplify", simplify),
+    ("layout", assign_layouts),
+    ("simplify", simplify),
+    ("fold-padding", fold_padding),
+    ("fold-affine", fold_affine),
+    ("hoist-strides", hoist_strides),
+    ("commute-resampling", commute_resampling),
+    ("legalize", legalize),
+    ("simplify", simplify),
+    ("fuse-elementwise", fuse_elementwise),  # First, so that an activation of several steps moves as one.
+    ("fuse-epilogues", hoist_elementwise),
+    ("fuse-elementwise", fuse_elementwise),
+    ("fuse-epilogues", fuse_epilogues),
+]
+
+
+def run_passes(graph: Graph, disabled: Collection[str] = ()) -> Graph:
+    """An equivalent graph that the kernels can compute. `disabled` may also hold other stages' optimisations."""
+    for name, run in _PIPELINE:
+        if name not in OPTIMISATIONS or name not in disabled:
+            before, start = len(graph.nodes), time.perf_counter()
+            graph = run(graph)
+            verify_graph(graph)
+            _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
+    return graph

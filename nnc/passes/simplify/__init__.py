@@ -1,0 +1,14 @@
+"""Simplification: algebra that never makes a graph slower, and keeps a legal graph legal."""
+
+from nnc.ir import Graph
+from nnc.passes.rewrite import apply_rules
+from nnc.passes.simplify import arithmetic, layers, movement, normalization
+from nnc.passes.simplify.division import multiply_by_reciprocals
+from nnc.passes.simplify.sharing import share_common_subexpressions
+
+_RULES = [*arithmetic.RULES, *movement.RULES, *layers.RULES, *normalization.RULES]
+
+
+def simplify(graph: Graph) -> Graph:
+    graph = multiply_by_reciprocals(share_common_subexpressions(graph))
+    return share_common_subexpressions(apply_rules(graph, _RULES))

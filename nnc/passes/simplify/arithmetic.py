@@ -1,0 +1,104 @@
+"""Constants and identities. None of them turns an infinity or a NaN into anything else, so x * 0 stays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnc.ir import Node, Op, Value, constant
+from nnc.ops import (
+    Add,
+    Broadcast,
+    Cast,
+    Div,
+    Max,
+    Min,
+    Mul,
+    Pointwise,
+    Pow,
+    Select,
+    Sqrt,
+    Sub,
+    broadcast_to,
+    highest,
+    lowest,
+)
+from nnc.passes.matching import compact, either_order, producer, scalar
+from nnc.passes.rewrite import rewrite
+
+
+@rewrite(Op)
+def fold_constants(node: Node) -> Sequence[Value] | None:
+    """Applying an operator to constants computes it."""
+    known = node.op.foldable and all(value.data is not None for value in node.inputs)
+    return node.op.apply(*node.inputs) if known else None
+
+
+@rewrite(Pointwise)
+def broadcast_implicitly(node: Node) -> Value | None:
+    """f(broadcast(x), y) == broadcast(f(x, y)). A constant that repeats itself is a broadcast too."""
+    operands = [_before_broadcast(value) for value in node.inputs]
+    return broadcast_to(node.rebuilt(*operands), node.output.shape) if operands != list(node.inputs) else None
+
+
+def _before_broadcast(value: Value) -> Value:
+    if value.data is not None and value.size > 1 and (smallest := compact(value.data)).size < value.size:
+        return constant(smallest)
+    return broadcast.inputs[0] if (broadcast := producer(value, Broadcast)) else value
+
+
+@rewrite(Add, Sub, Mul, Div, Max, Min)
+def drop_neutral_operand(node: Node) -> Value | None:
+    """x + 0 == x - 0 == x * 1 == x / 1 == max(x, lowest) == min(x, highest) == x"""
+    dtype = node.output.dtype
+    neutral: dict[Op, float] = {Add: 0, Sub: 0, Mul: 1, Div: 1, Max: lowest(dtype), Min: highest(dtype)}
+    for x, other in either_order(node)[: 1 if node.op in (Sub, Div) else 2]:
+        if scalar(other) == neutral[node.op]:
+            return broadcast_to(x, node.output.shape)
+    return None
+
+
+@rewrite(Pow)
+def expand_small_power(node: Node) -> Value | None:
+    """x ** 1 == x, x ** 2 == x * x, x ** 3 == x * x * x, x ** 0.5 == sqrt(x) and x ** -1 == 1 / x."""
+    x, exponent = node.inputs[0], scalar(node.inputs[1])
+    if exponent == 1:
+        power = x
+    elif exponent == 2:
+        power = Mul(x, x)
+    elif exponent == 3:
+        power = Mul(Mul(x, x), x)
+    elif exponent == 0.5:
+        power = Sqrt(x)
+    elif exponent == -1 and x.dtype.kind == "f":
+        power = Div(1, x)
+    else:
+        return None
+    return broadcast_to(power, node.output.shape)
+
+
+@rewrite(Select)
+def select_statically(node: Node) -> Value | None:
+    """where(true, a, b) == a, and where(false, a, b) == b."""
+    condition = scalar(node.inputs[0])
+    return None if condition is None else broadcast_to(node.inputs[1 if condition else 2], node.output.shape)
+
+
+@rewrite(Cast)
+def drop_lossless_cast(node: Node) -> Value | None:
+    """cast(x) == x for x's own type, also by way of a wider type of the same kind."""
+    (x,), dtype = node.inputs, node.output.dtype
+    if x.dtype == dtype:
+        return x
+    if (widening := producer(x, Cast)) and (source := widening.inputs[0]).dtype == dtype:
+        return source if dtype.kind in ("b", x.dtype.kind) and np.can_cast(dtype, x.dtype) else None
+    return None
+
+
+RULES = [
+    fold_constants,
+    broadcast_implicitly,
+    drop_neutral_operand,
+    expand_small_power,
+    select_statically,
+    drop_lossless_cast,
+]

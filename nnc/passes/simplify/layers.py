@@ -1,0 +1,94 @@
+"""Layers that are a cheaper layer in disguise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnc.ir import FLOAT32, Node, Value
+from nnc.ops import AveragePool, Conv, MatMul, Pool, Reduce, Reshape, Transpose, Window, reshape, slice_axes, transpose
+from nnc.passes.matching import producer
+from nnc.passes.rewrite import rewrite
+
+
+@rewrite(Pool)
+def pool_without_window(node: Node) -> Value | None:
+    """A window over the whole map is a reduction, and a window of one pixel is a slice."""
+    assert isinstance(node.op, Pool)
+    (x,), window = node.inputs, node.op.window
+    if not window.is_padded and all(n == 1 for n in window.kernel):
+        return slice_axes(x, {axis: slice(None, None, stride) for axis, stride in enumerate(window.strides, 1)})
+    if _covers_exactly(window, x):
+        return Reduce("mean" if isinstance(node.op, AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
+    return None
+
+
+@rewrite(Reduce)
+def drop_idle_reduction(node: Node) -> Value | None:
+    """Reducing one element gives that element."""
+    return node.inputs[0] if node.inputs[0].shape == node.output.shape else None
+
+
+@rewrite(Conv)
+def whole_map_conv_to_dense(node: Node) -> Value | None:
+    """A window over the whole map is a dense layer on the flattened map."""
+    assert isinstance(node.op, Conv)
+    (x, weights, bias), window = node.inputs, node.op.window
+    if window.is_pointwise or node.op.groups > 1 or not _covers_exactly(window, x):
+        return None
+    ones = (1,) * window.rank
+    return Conv(Window.of(ones))(reshape(x, (x.shape[0], *ones, -1)), reshape(weights, (bias.size, *ones, -1)), bias)
+
+
+def _covers_exactly(window: Window, x: Value) -> bool:
+    return not window.is_padded and window.kernel == x.shape[1:-1]
+
+
+@rewrite(MatMul)
+def constant_matmul_to_dense(node: Node) -> Value | None:
+    """x @ w == conv(x, transpose(w), 0) with a pointwise window, whose weights are packed ahead of time."""
+    x, matrix = node.inputs
+    rows, columns = matrix.shape[-2:]
+    if matrix.data is None or matrix.dtype != FLOAT32 or matrix.size != rows * columns or matrix.rank > x.rank:
+        return None
+    ones = (1,) * (x.rank - 2)
+    weights = reshape(transpose(reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
+    return Conv(Window.of(ones))(x, weights, np.zeros(columns, FLOAT32))
+
+
+@rewrite(Reshape)
+def dilate_batched_conv(node: Node) -> Value | None:
+    """batch_to_space(conv(space_to_batch(x, block))) == conv(x), dilated by block."""
+    rank = node.output.rank - 2
+    outer, inner = range(1, 2 * rank, 2), range(2, 2 * rank + 1, 2)
+    to_batch = Transpose((*inner, 0, *outer, 2 * rank + 1))
+    if (weave := producer(node.inputs[0], to_batch.inverse)) is None or rank < 1:
+        return None
+    conv = weave
+    for pattern in Reshape, Conv:
+        if (source := producer(conv.inputs[0], pattern)) is None:
+            return None
+        conv = source
+    merge = producer(conv.inputs[0], Reshape)
+    if merge is None or (unweave := producer(merge.inputs[0], to_batch)) is None:
+        return None
+    assert isinstance(conv.op, Conv)
+    window, woven = conv.op.window, unweave.inputs[0]
+    block, parts = unweave.output.shape[:rank], unweave.output.shape[rank + 1 :]
+    if (
+        window != Window.of(window.kernel)
+        or merge.output.shape[1:] != parts
+        or weave.inputs[0].shape != (*block, woven.shape[0], *conv.output.shape[1:])
+    ):
+        return None
+    x = reshape(woven, (woven.shape[0], *(n * b for n, b in zip(parts[:-1], block, strict=True)), parts[-1]))
+    dilated = replace(conv.op, window=replace(window, dilations=block))
+    return reshape(conv.rebuilt(x, *conv.inputs[1:], op=dilated), node.output.shape)
+
+
+RULES = [
+    pool_without_window,
+    drop_idle_reduction,
+    whole_map_conv_to_dense,
+    constant_matmul_to_dense,
+    dilate_batched_conv,
+]

@@ -1,0 +1,147 @@
+"""Shorter ways to move the same elements."""
+
+import numpy as np
+
+from nnc.ir import Node, Value
+from nnc.ops import Broadcast, Concat, Gather, Pad, Pads, Reshape, Slice, Transpose, reshape, slice_axes, transpose
+from nnc.passes.matching import producer, scalar, sole_producer
+from nnc.passes.rewrite import rewrite
+
+
+@rewrite(Reshape, Broadcast, Pad, Concat, Slice)
+def drop_idle_move(node: Node) -> Value | None:
+    """A move that keeps the shape, and reverses nothing, keeps everything."""
+    reverses = isinstance(node.op, Slice) and any(kept[0] > kept[-1] for kept in node.op.ranges)
+    return node.inputs[0] if node.inputs[0].shape == node.output.shape and not reverses else None
+
+
+@rewrite(Reshape, Broadcast)
+def merge_reshapes(node: Node) -> Value | None:
+    """reshape(reshape(x)) == reshape(x). A broadcast that repeats nothing is a reshape."""
+    (x,) = node.inputs
+    if x.size != node.output.size:
+        return None
+    if inner := producer(x, Reshape):
+        return reshape(inner.inputs[0], node.output.shape)
+    return reshape(x, node.output.shape) if isinstance(node.op, Broadcast) else None
+
+
+@rewrite(Transpose)
+def merge_transposes(node: Node) -> Value | None:
+    """transpose(transpose(x, p), q) == transpose(x, p[q]), and the identity permutation does nothing."""
+    assert isinstance(node.op, Transpose)
+    (x,), permutation = node.inputs, node.op.permutation
+    if x.producer and isinstance(inner := x.producer.op, Transpose):
+        return transpose(x.producer.inputs[0], (inner.permutation[axis] for axis in permutation))
+    return x if permutation == tuple(range(x.rank)) else None
+
+
+@rewrite(Slice)
+def merge_slices(node: Node) -> Value | None:
+    """x[a][b] == x[a[b]]"""
+    if (inner := producer(node.inputs[0], Slice)) is None:
+        return None
+    assert isinstance(node.op, Slice) and isinstance(inner.op, Slice)
+    ranges = (a[_as_slice(b)] for a, b in zip(inner.op.ranges, node.op.ranges, strict=True))
+    return slice_axes(inner.inputs[0], dict(enumerate(map(_as_slice, ranges))))
+
+
+@rewrite(Slice)
+def slice_one_part(node: Node) -> Value | None:
+    """A slice of a concatenation that stays within one part is a slice of that part. So it is for a padded tensor."""
+    assert isinstance(node.op, Slice)
+    if (whole := producer(node.inputs[0], Concat, Pad)) is None:
+        return None
+    if isinstance(whole.op, Pad):
+        return _slice_within(whole.inputs[0], [before for before, _ in whole.op.pads], node.op)
+    assert isinstance(whole.op, Concat)
+    corner = [0] * node.output.rank
+    for part in whole.inputs:
+        if sliced := _slice_within(part, corner, node.op):
+            return sliced
+        corner[whole.op.axis] += part.shape[whole.op.axis]
+    return None
+
+
+def _slice_within(part: Value, corner: list[int], op: Slice) -> Value | None:
+    ranges = [range(r.start - offset, r.stop - offset, r.step) for r, offset in zip(op.ranges, corner, strict=True)]
+    inside = all(0 <= r[0] < n and 0 <= r[-1] < n for r, n in zip(ranges, part.shape, strict=True))
+    return slice_axes(part, dict(enumerate(map(_as_slice, ranges)))) if inside else None
+
+
+@rewrite(Pad)
+def merge_pads(node: Node) -> Value | None:
+    """pad(pad(x, a), b) == pad(x, a + b), for one fill."""
+    inner, fill = sole_producer(node.inputs[0], Pad), scalar(node.inputs[1])
+    if inner is None or fill is None or scalar(inner.inputs[1]) != fill:
+        return None
+    assert isinstance(node.op, Pad) and isinstance(inner.op, Pad)
+    return Pad(add_pads(inner.op.pads, node.op.pads))(*inner.inputs)
+
+
+def add_pads(first: Pads, second: Pads) -> Pads:
+    return tuple((a + c, b + d) for (a, b), (c, d) in zip(first, second, strict=True))
+
+
+@rewrite(Concat)
+def merge_concats(node: Node) -> Value | None:
+    """concat(concat(a, b), c) == concat(a, b, c), for a whole tree at once."""
+    users = node.output.users
+    if len(users) == 1 and users[0].op == node.op:
+        return None
+    parts, pending = [], list(reversed(node.inputs))
+    while pending:
+        part = pending.pop()
+        if len(part.users) == 1 and (inner := producer(part, node.op)):
+            pending.extend(reversed(inner.inputs))
+        else:
+            parts.append(part)
+    return node.rebuilt(*parts) if parts != list(node.inputs) else None
+
+
+@rewrite(Concat)
+def undo_split(node: Node) -> Value | None:
+    """concat(x[:n], x[n:]) == x"""
+    assert isinstance(node.op, Concat)
+    if (first := producer(node.inputs[0], Slice)) is None or (x := first.inputs[0]).shape != node.output.shape:
+        return None
+    ranges, end = [range(extent) for extent in x.shape], 0
+    for part in node.inputs:
+        start, end = end, end + part.shape[node.op.axis]
+        ranges[node.op.axis] = range(start, end)
+        if (piece := producer(part, Slice(tuple(ranges)))) is None or piece.inputs[0] is not x:
+            return None
+    return x
+
+
+@rewrite(Gather)
+def slice_evenly_spaced(node: Node) -> Value | None:
+    """x[[a, a + s, a + 2 * s, ...]] == x[a::s]"""
+    assert isinstance(node.op, Gather)
+    (x, indices), axis = node.inputs, node.op.axis
+    extent = x.shape[axis]
+    if indices.data is None or int(indices.data.min()) < -extent or int(indices.data.max()) >= extent:
+        return None
+    wanted = indices.data.astype(np.int64).reshape(-1) % extent
+    step = int(wanted[1] - wanted[0]) if len(wanted) > 1 else 1
+    if step == 0 or (np.diff(wanted) != step).any():
+        return None
+    kept = range(int(wanted[0]), int(wanted[-1]) + step, step)
+    return reshape(slice_axes(x, {axis: _as_slice(kept)}), node.output.shape)
+
+
+def _as_slice(indices: range) -> slice:
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
+
+
+RULES = [
+    drop_idle_move,
+    merge_reshapes,
+    merge_transposes,
+    merge_slices,
+    slice_one_part,
+    merge_pads,
+    merge_concats,
+    undo_split,
+    slice_evenly_spaced,
+]
