@@ -38,7 +38,7 @@ def added_cost(region: Region) -> Cost:
 
 def _costs(value: Value, region: Region) -> Iterator[Cost]:
     """One cost for each order, other than the stored one, in which something reads `value`."""
-    stored = region[value.producer].result if value.producer in region else identity(value.rank)
+    stored = region[value.producer].result if value.producer and value.producer in region else identity(value.rank)
     shape = then(value.shape, stored)
     readers: dict[Permutation, list[Node]] = {}
     for user, view, order in _reads(value):
