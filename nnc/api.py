@@ -17,7 +17,7 @@ from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
 from nnc.ir import Graph
 from nnc.progress import step
-from nnc.targets import Target, find_target
+from nnc.targets import Target, find_target, runs_on_host
 
 StrPath = str | os.PathLike[str]
 
@@ -92,6 +92,11 @@ class Pipeline:
         for name in disabled:
             _check_choice("optimisation", name, OPTIMISATIONS)
         return Pipeline(find_target(target), optimize, frozenset(OPTIMISATIONS if optimize == "none" else disabled))
+
+    def require_host(self) -> None:
+        """For tools that go on to run the code, so that they fail before the build and not after it."""
+        if not runs_on_host(self.target):
+            raise Error(f"this machine cannot run code for {self.target.name}", "`nnc targets` shows what it runs")
 
     def run_passes(self, graph: Graph) -> Graph:
         return passes.run_passes(require_graph(graph), self.disabled.intersection(passes.OPTIMISATIONS))
