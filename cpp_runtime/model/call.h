@@ -1,0 +1,137 @@
+// The words in which a generated network is written:
+//
+//   call<Kernel, claims>(frame, reads<places...>, writes<places...>, parameters, scratch);
+//
+// `claims` is the number of ranges into which each thread's share is cut; without it the caller does all the work.
+// Every argument is a constant and the work is out of line, so a call costs the C++ compiler a few instructions.
+#pragma once
+
+#ifdef NNC_PROFILING
+#include <time.h>
+#endif
+
+#include "kernels/args.h"
+#include "model/frame.h"
+
+namespace nnc {
+namespace {
+namespace calls {
+
+// A region of the frame in the high bits, and a byte offset into it in the low ones.
+using Place = uint64_t;
+constexpr int kOffsetBits = 40;
+constexpr Place nowhere = 0;
+
+constexpr Place place(uint64_t region, uint64_t offset) { return region << kOffsetBits | offset; }
+[[maybe_unused]] constexpr Place arena(uint64_t offset) { return place(RunFrame::kArena, offset); }
+[[maybe_unused]] constexpr Place weights(uint64_t offset) { return place(RunFrame::kWeights, offset); }
+[[maybe_unused]] constexpr Place input(size_t k, uint64_t offset = 0) { return place(RunFrame::input(k), offset); }
+[[maybe_unused]] constexpr Place output(size_t k, uint64_t offset = 0) { return place(RunFrame::output(k), offset); }
+
+// Lists of places, each after its length.
+template <Place... places>
+constexpr Place reads[] = {sizeof...(places), places...};
+template <Place... places>
+constexpr Place writes[] = {sizeof...(places), places...};
+
+template <class Kernel>
+constexpr bool scratch_fits(size_t reserved) {
+  return Kernel{}.scratch_bytes() <= reserved;
+}
+
+// A kernel with its type erased. `run` returns false if it is a check that fails.
+struct Routine {
+  bool (*run)(const Args& args, int begin, int end);
+  int items;
+  int claims;
+};
+
+template <class Kernel>
+bool run_kernel(const Args& args, int begin, int end) {
+  Kernel{}.run(args, begin, end);
+  return true;
+}
+
+template <class Check>
+bool run_check(const Args& args, int, int) {
+  return Check{}.holds(args);
+}
+
+#ifdef NNC_PROFILING
+class Stopwatch {
+ public:
+  explicit Stopwatch(RunFrame& frame) : record_(frame.times) {
+    frame.times += 2;
+    record_[0] = now();
+  }
+  ~Stopwatch() { record_[1] = now() - record_[0]; }
+
+ private:
+  static int64_t now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return int64_t(time.tv_sec) * 1000000000 + time.tv_nsec;
+  }
+
+  int64_t* record_;
+};
+#endif
+
+struct SharedCall {
+  const RunFrame& frame;
+  const Routine& routine;
+  Args args;
+
+  static void run(const void* context, int thread, int begin, int end) {
+    const SharedCall& call = *static_cast<const SharedCall*>(context);
+    Args args = call.args;
+    if (thread) args.scratch = call.frame.worker_scratch + size_t(thread - 1) * call.frame.worker_scratch_size;
+    call.routine.run(args, begin, end);
+  }
+};
+
+inline void* address(const RunFrame& frame, Place where) {
+  return frame.regions[where >> kOffsetBits] + (where & (place(1, 0) - 1));
+}
+
+inline void** addresses(const RunFrame& frame, const Place* list, void** pointers) {
+  for (size_t k = 0; k < list[0]; ++k) pointers[k] = address(frame, list[k + 1]);
+  return pointers;
+}
+
+// GCC would otherwise clone it for constant arguments.
+#if __has_attribute(noclone)
+__attribute__((noclone))
+#endif
+__attribute__((noinline, unused)) bool dispatch(void* opaque_frame, const Routine& routine, const Place* inputs,
+                                                const Place* outputs, Place parameters, Place scratch) {
+  RunFrame& frame = *static_cast<RunFrame*>(opaque_frame);
+#ifdef NNC_PROFILING
+  const Stopwatch stopwatch(frame);
+#endif
+  void** pointers = static_cast<void**>(__builtin_alloca(size_t(inputs[0] + outputs[0]) * sizeof(void*)));
+  const Args args = {addresses(frame, inputs, pointers), addresses(frame, outputs, pointers + inputs[0]),
+                     address(frame, parameters), address(frame, scratch)};
+  if (routine.items == 0) return true;
+  if (!frame.share || routine.claims == 0 || routine.items == 1) return routine.run(args, 0, routine.items);
+  const SharedCall shared = {frame, routine, args};
+  frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.claims});
+  return true;
+}
+
+template <class Kernel, int claims = 0>
+__attribute__((noinline)) void call(void* frame, const Place* inputs, const Place* outputs, Place parameters = nowhere,
+                                    Place scratch = nowhere) {
+  constexpr Routine routine = {run_kernel<Kernel>, Kernel{}.items(), claims};
+  dispatch(frame, routine, inputs, outputs, parameters, scratch);
+}
+
+template <class Check>
+__attribute__((noinline)) bool holds(void* frame, const Place* inputs, const Place* outputs, Place parameters = nowhere,
+                                     Place scratch = nowhere) {
+  return dispatch(frame, {run_check<Check>, 1, 0}, inputs, outputs, parameters, scratch);
+}
+
+}  // namespace calls
+}  // namespace
+}  // namespace nnc

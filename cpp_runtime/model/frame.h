@@ -1,0 +1,27 @@
+// What the API hands to the network for one run. The two are compiled apart, for different instruction sets.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "threads/job.h"
+
+namespace nnc {
+namespace {
+
+struct RunFrame {
+  // Indices into `regions`. The region before the arena is null.
+  static constexpr size_t kArena = 1, kWeights = 2;
+  static constexpr size_t input(size_t index) { return 3 + 2 * index; }
+  static constexpr size_t output(size_t index) { return 4 + 2 * index; }
+
+  char* const* regions;
+  char* worker_scratch;  // Of thread 1. Those of the further threads follow.
+  size_t worker_scratch_size;
+  void (*share)(void* pool, const Job& job);  // Null with one thread.
+  void* pool;
+  int64_t* times;  // Where a profiling build records the next call.
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,138 @@
+// An instance of a compiled model: what is behind the C API. `Api` is the generated description of one model.
+#pragma once
+
+#include <stdlib.h>
+
+#include "model/frame.h"
+#include "model/mapping.h"
+#include "model/options.h"
+#include "model/ports.h"
+#include "model/report.h"
+#include "model/weights.h"
+#include "threads/affinity.h"
+#include "threads/thread_pool.h"
+
+namespace nnc {
+namespace {
+
+// For failures that have no instance to hold them.
+thread_local char thread_error[1024];
+
+template <class Api>
+class Model {
+  using Options = typename Api::Options;
+  using Tensor = typename Api::Tensor;
+
+ public:
+  static Status create(const Options* given, Model** result) {
+    Report report(thread_error, sizeof thread_error);
+    Api::check_processor(report);
+    if (report.failed()) return Status::kUnsupportedProcessor;
+
+    if (!result) report.add("the pointer that is to receive the model is null");
+    const Options options = read_options<Api>(given, report);
+    const ScopedAffinity affinity(options.affinity);
+    if (options.affinity && !affinity.bound()) report.add("options.affinity names no processor that may be used");
+    if (!result || report.failed()) return Status::kInvalidArgument;
+
+    void* memory;
+    if (posix_memalign(&memory, alignof(Model), sizeof(Model))) {
+      report.add("cannot allocate the model");
+      return Status::kOutOfResources;
+    }
+    Model* model = new (memory) Model;
+    const Status status = model->acquire(options, report);
+    if (status == Status::kOk) {
+      *result = model;
+    } else {
+      destroy(model);
+    }
+    return status;
+  }
+
+  static void destroy(Model* model) {
+    if (model) model->~Model();
+    free(model);
+  }
+
+  static Status run(Model* model, const Tensor* inputs, size_t input_count, Tensor* outputs, size_t output_count) {
+    Report report = model ? Report(model->error_, sizeof model->error_) : Report(thread_error, sizeof thread_error);
+    if (model) {
+      model->error_[0] = 0;
+    } else {
+      report.add("the model is null");
+    }
+    TensorChecker<Api> checker(report, model ? model->regions_[RunFrame::kArena] : nullptr,
+                               model ? Api::arena_size(model->threads_) : 0);
+    checker.check(inputs, input_count, outputs, output_count);
+    if (!model || report.failed()) return Status::kInvalidArgument;
+
+    const char* failure = model->infer(inputs, outputs);
+    if (failure) report.add("%s", failure);
+    return failure ? Status::kInvalidData : Status::kOk;
+  }
+
+  static const char* last_error(const Model* model) { return model ? model->error_ : thread_error; }
+
+  const int64_t* call_times() const { return times_; }
+
+ private:
+  static constexpr size_t kPorts = Api::input_count + Api::output_count;
+
+  // The standard placement form would need a C++ header.
+  static void* operator new(size_t, void* memory) { return memory; }
+
+  Status acquire(const Options& options, Report& report) {
+    threads_ = options.threads;
+    affinity_ = options.affinity;
+    error_[0] = 0;
+
+    const char* weights = load_weights(Api::weights, options.weights_file, weights_, report);
+    if (!weights) return Status::kInvalidWeights;
+    regions_[RunFrame::kWeights] = const_cast<char*>(weights);
+
+    const size_t size = Api::arena_size(threads_);
+    regions_[RunFrame::kArena] = options.arena ? static_cast<char*>(options.arena) : arena_.allocate(size);
+    if (!regions_[RunFrame::kArena]) {
+      report.add("cannot allocate an arena of %zu bytes: %s", size, strerror(errno));
+      return Status::kOutOfResources;
+    }
+
+    if (const int error = pool_.start(threads_, options.parallel_for, options.parallel_for_context)) {
+      report.add("cannot start %d threads: %s", threads_, strerror(error));
+      return Status::kOutOfResources;
+    }
+    return Status::kOk;
+  }
+
+  // Returns the message of the check that failed, or null.
+  const char* infer(const Tensor* inputs, Tensor* outputs) {
+    for (size_t k = 0; k != Api::input_count; ++k) regions_[RunFrame::input(k)] = static_cast<char*>(inputs[k].data);
+    for (size_t k = 0; k != Api::output_count; ++k) regions_[RunFrame::output(k)] = static_cast<char*>(outputs[k].data);
+    RunFrame frame = {regions_,
+                      regions_[RunFrame::kArena] + Api::arena_size(1),
+                      Api::arena_size(2) - Api::arena_size(1),
+                      threads_ > 1 ? share : nullptr,
+                      &pool_,
+                      times_};
+    const ScopedAffinity affinity(affinity_);
+    pool_.wake();
+    const char* failure = Api::run(&frame);
+    pool_.rest();
+    return failure;
+  }
+
+  static void share(void* pool, const Job& job) { static_cast<ThreadPool*>(pool)->run(job); }
+
+  ThreadPool pool_;
+  Mapping weights_;
+  Mapping arena_;
+  int threads_ = 1;
+  uint64_t affinity_ = 0;
+  char* regions_[RunFrame::output(kPorts)] = {};
+  int64_t times_[2 * Api::timed_calls + 1] = {};
+  char error_[2048 * (kPorts + 1)];  // Room for every problem of every tensor.
+};
+
+}  // namespace
+}  // namespace nnc

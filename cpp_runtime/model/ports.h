@@ -1,0 +1,149 @@
+// A model's inputs and outputs, and checking the caller's tensors against them.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/report.h"
+
+namespace nnc {
+namespace {
+
+template <class Tensor>
+struct Port {
+  const char* name;
+  size_t element_size;
+  Tensor tensor;  // Without data.
+};
+
+template <class Api>
+const Port<typename Api::Tensor>* input_port(size_t index) {
+  return index < Api::input_count ? &Api::ports[index] : nullptr;
+}
+
+template <class Api>
+const Port<typename Api::Tensor>* output_port(size_t index) {
+  return index < Api::output_count ? &Api::ports[Api::input_count + index] : nullptr;
+}
+
+template <class Tensor>
+const char* name_of(const Port<Tensor>* port) {
+  return port ? port->name : nullptr;
+}
+
+template <class Tensor>
+Tensor tensor_of(const Port<Tensor>* port, const void* data) {
+  if (!port) return {};
+  Tensor tensor = port->tensor;
+  tensor.data = const_cast<void*>(data);
+  return tensor;
+}
+
+// Reports everything that is wrong with the arguments of N_run.
+template <class Api>
+class TensorChecker {
+  using Tensor = typename Api::Tensor;
+
+ public:
+  // The tensors that the caller passed for one role.
+  struct Group {
+    const char* role;
+    const Port<Tensor>* ports;
+    size_t port_count;
+    const Tensor* tensors;
+    size_t count;
+
+    size_t usable() const { return !tensors ? 0 : count < port_count ? count : port_count; }
+  };
+
+  TensorChecker(Report& report, const void* arena, size_t arena_size)
+      : report_(report), arena_(arena), arena_size_(arena_size) {}
+
+  void check(const Tensor* inputs, size_t input_count, const Tensor* outputs, size_t output_count) {
+    const Group in = {"input", Api::ports, Api::input_count, inputs, input_count};
+    const Group out = {"output", Api::ports + Api::input_count, Api::output_count, outputs, output_count};
+    check_group(in);
+    check_group(out);
+    for (size_t index = 0; index < out.usable(); ++index) {
+      check_apart(out, index, in, in.usable());
+      check_apart(out, index, out, index);
+    }
+  }
+
+ private:
+  static constexpr int kMaxRank = sizeof(Tensor::shape) / sizeof(int32_t);
+
+  static bool overlap(const void* a, size_t a_size, const void* b, size_t b_size) {
+    const uintptr_t x = reinterpret_cast<uintptr_t>(a), y = reinterpret_cast<uintptr_t>(b);
+    return a && b && a_size && b_size && (x < y ? y - x < a_size : x - y < b_size);
+  }
+
+  static bool same_shape(const Tensor& given, const Tensor& expected) {
+    bool same = given.rank == expected.rank;
+    for (int axis = 0; same && axis < expected.rank; ++axis) same = given.shape[axis] == expected.shape[axis];
+    return same;
+  }
+
+  static const char* type_name(int32_t type) {
+    return type > 0 && size_t(type) < sizeof Api::type_names / sizeof(char*) ? Api::type_names[type] : "unknown";
+  }
+
+  void check_group(const Group& group) {
+    if (group.count != group.port_count) {
+      report_.add("the %s count is %zu, not %zu", group.role, group.count, group.port_count);
+    }
+    if (!group.tensors && group.port_count) report_.add("the array of %ss is null", group.role);
+    for (size_t index = 0; index < group.usable(); ++index) check_tensor(group, index);
+  }
+
+  void check_tensor(const Group& group, size_t index) {
+    const Port<Tensor>& port = group.ports[index];
+    const Tensor &given = group.tensors[index], &expected = port.tensor;
+    if (!given.data && expected.size) problem(group, index).append("the data is null");
+    if (reinterpret_cast<uintptr_t>(given.data) & (port.element_size - 1)) {
+      problem(group, index).append("the data is not aligned to %zu bytes", port.element_size);
+    }
+    if (overlap(given.data, expected.size, arena_, arena_size_)) problem(group, index).append("it overlaps the arena");
+    if (given.size != expected.size) {
+      problem(group, index).append("the size is %zu bytes, not %zu", given.size, expected.size);
+    }
+    if (given.type != expected.type) {
+      problem(group, index).append("the type is %s, not %s", type_name(given.type), type_name(expected.type));
+    }
+    if (!same_shape(given, expected)) {
+      problem(group, index).append("the shape is ");
+      append_shape(given);
+      report_.append(", not ");
+      append_shape(expected);
+    }
+  }
+
+  // Against the first `count` of `others`.
+  void check_apart(const Group& outputs, size_t index, const Group& others, size_t count) {
+    for (size_t other = 0; other < count; ++other) {
+      if (overlap(outputs.tensors[index].data, outputs.ports[index].tensor.size, others.tensors[other].data,
+                  others.ports[other].tensor.size)) {
+        problem(outputs, index).append("it overlaps %s %zu", others.role, other);
+      }
+    }
+  }
+
+  Report& problem(const Group& group, size_t index) {
+    report_.add("%s %zu '%.200s': ", group.role, index, group.ports[index].name);
+    return report_;
+  }
+
+  void append_shape(const Tensor& tensor) {
+    if (tensor.rank < 0 || tensor.rank > kMaxRank) return report_.append("of rank %d", int(tensor.rank));
+    report_.append("[");
+    for (int axis = 0; axis < tensor.rank; ++axis) report_.append(axis ? "x%d" : "%d", int(tensor.shape[axis]));
+    report_.append("]");
+  }
+
+  Report& report_;
+  const void* arena_;
+  size_t arena_size_;
+};
+
+}  // namespace
+}  // namespace nnc

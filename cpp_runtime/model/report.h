@@ -1,0 +1,57 @@
+// How the library tells its caller what went wrong.
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdio.h>
+
+namespace nnc {
+namespace {
+
+// The values of N_status.
+enum class Status { kOk, kInvalidArgument, kOutOfResources, kUnsupportedProcessor, kInvalidWeights, kInvalidData };
+
+// Collects problems, one to a line, in a buffer that it does not own. What does not fit is cut off.
+class Report {
+ public:
+  Report(char* buffer, size_t capacity) : buffer_(buffer), capacity_(capacity) {}
+
+  bool failed() const { return length_ != 0; }
+
+  // Starts a problem.
+  __attribute__((format(printf, 2, 3))) void add(const char* format, ...) {
+    if (length_) append("\n");
+    va_list arguments;
+    va_start(arguments, format);
+    write(format, arguments);
+    va_end(arguments);
+  }
+
+  // Continues the last one.
+  __attribute__((format(printf, 2, 3))) void append(const char* format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write(format, arguments);
+    va_end(arguments);
+  }
+
+ private:
+  __attribute__((format(printf, 2, 0))) void write(const char* format, va_list arguments) {
+    const int written = vsnprintf(buffer_ + length_, capacity_ - length_, format, arguments);
+    if (written > 0) length_ = length_ + size_t(written) < capacity_ ? length_ + size_t(written) : capacity_ - 1;
+  }
+
+  char* buffer_;
+  size_t capacity_;
+  size_t length_ = 0;
+};
+
+[[maybe_unused]] void require_feature(Report& report, bool present, const char* feature, const char* target) {
+  if (present) return;
+  if (report.failed()) return report.append(", %s", feature);
+  report.add("this library was compiled for %s; compile for a lower --target, as this processor or its system lacks %s",
+             target, feature);
+}
+
+}  // namespace
+}  // namespace nnc

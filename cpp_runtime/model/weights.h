@@ -1,0 +1,115 @@
+// Finding and checking the weights. Their file, embedded or mapped, is a 64-byte header and then the weights, in whole
+// lines of 64 bytes. Everything is little-endian.
+#pragma once
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "model/mapping.h"
+#include "model/report.h"
+
+namespace nnc {
+namespace {
+
+struct WeightsHeader {
+  char magic[8];
+  uint64_t version;
+  uint64_t size;  // Of what follows the header, as is the checksum.
+  uint64_t checksum;
+  uint64_t zeros[4];
+};
+
+// The weights that a library was compiled with.
+struct WeightsSource {
+  const char* embedded;  // The file's content, or null if it is to be mapped.
+  const char* file_name;
+  uint64_t size;
+  uint64_t checksum;
+};
+
+// Fletcher's two running sums for each 32-bit column, mixed into one word: as fast as memory, and it sees order.
+inline uint64_t weights_checksum(const char* data, size_t size) {
+  constexpr int kLanes = 16;
+  uint64_t sums[2 * kLanes] = {};
+  for (size_t offset = 0; offset < size; offset += 4 * kLanes) {
+    uint32_t line[kLanes];
+    memcpy(line, data + offset, sizeof line);
+    for (int lane = 0; lane < kLanes; ++lane) sums[kLanes + lane] += sums[lane] += line[lane];
+  }
+  uint64_t checksum = 0;
+  for (const uint64_t sum : sums) {
+    checksum = (checksum ^ sum) * 0x9E3779B97F4A7C15;
+    checksum ^= checksum >> 32;
+  }
+  return checksum;
+}
+
+// What is wrong with a file that starts with this header, or null.
+inline const char* header_problem(const char* file, const WeightsSource& expected) {
+  WeightsHeader header;
+  memcpy(&header, file, sizeof header);
+  if (memcmp(header.magic, "NNCWGHTS", sizeof header.magic)) return "it is not an nnc weights file";
+  if (header.version != 1) return "it has another format version";
+  if (header.size != expected.size || header.checksum != expected.checksum) {
+    return "it belongs to another model, or to another compilation of this one";
+  }
+  for (const uint64_t zero : header.zeros) {
+    if (zero) return "it is damaged: its header is wrong";
+  }
+  return nullptr;
+}
+
+// Sets `path` to the file `name` beside the library or program that holds this code, if there is such a file.
+inline bool find_beside_code(const char* name, char (&path)[PATH_MAX]) {
+  FILE* maps = fopen("/proc/self/maps", "re");
+  if (!maps) return false;
+  const unsigned long long code = reinterpret_cast<uintptr_t>(&weights_checksum);
+  char* slash = nullptr;
+  for (char line[PATH_MAX]; !slash && fgets(line, sizeof line, maps);) {
+    unsigned long long begin, end;
+    if (sscanf(line, "%llx-%llx", &begin, &end) != 2 || code < begin || code >= end) continue;
+    if (const char* file = strchr(line, '/')) slash = strrchr(strcpy(path, file), '/');
+  }
+  fclose(maps);
+  if (!slash || size_t(slash + 1 - path) + strlen(name) >= sizeof path) return false;
+  strcpy(slash + 1, name);
+  return access(path, F_OK) == 0;
+}
+
+// Sets `file` to the mapped content, and returns what is wrong with it, or null.
+inline const char* map_weights(const char* path, const WeightsSource& expected, Mapping& mapping, const char*& file) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return strerror(errno);
+  struct stat status;
+  const bool plausible =
+      !fstat(descriptor, &status) && S_ISREG(status.st_mode) && uint64_t(status.st_size) >= sizeof(WeightsHeader);
+  file = plausible ? mapping.map_file(descriptor, size_t(status.st_size)) : nullptr;
+  const int error = errno;
+  close(descriptor);
+  if (!file) return plausible ? strerror(error) : "it is not an nnc weights file";
+  if (const char* problem = header_problem(file, expected)) return problem;
+  if (uint64_t(status.st_size) != sizeof(WeightsHeader) + expected.size) return "it is damaged: its size is wrong";
+  const bool intact = weights_checksum(file + sizeof(WeightsHeader), size_t(expected.size)) == expected.checksum;
+  return intact ? nullptr : "it is damaged: its checksum is wrong";
+}
+
+// Returns the weights, or reports why not and returns null. `path` may be null. Embedded weights are as sound as the
+// code around them, so only their header is read.
+inline const char* load_weights(const WeightsSource& source, const char* path, Mapping& mapping, Report& report) {
+  char beside[PATH_MAX];
+  if (!path) path = !source.embedded && find_beside_code(source.file_name, beside) ? beside : source.file_name;
+  const char* file = source.embedded;
+  const char* problem = file ? header_problem(file, source) : map_weights(path, source, mapping, file);
+  if (!problem) return file + sizeof(WeightsHeader);
+  report.add("cannot use the weights file '%.700s': %s", path, problem);
+  return nullptr;
+}
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,16 @@
+// Work that several threads can share.
+#pragma once
+
+namespace nnc {
+namespace {
+
+struct Job {
+  // Computes the items [begin, end). No two ranges run at once under the same `thread`.
+  void (*run)(const void* context, int thread, int begin, int end);
+  const void* context;
+  int items;
+  int claims;  // Into how many ranges to cut each thread's share.
+};
+
+}  // namespace
+}  // namespace nnc

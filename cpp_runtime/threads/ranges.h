@@ -1,0 +1,96 @@
+// Dealing a job's items to threads, without locks.
+//
+// Each thread owns a contiguous run of ranges, so the same core sees the same part of an image layer after layer. It
+// takes them from the front, and then steals from the back of the others' runs. A thread looks at the job only while
+// it holds a range, and the job stands until every range is done. So one that is late harms nothing, and nobody
+// waits for it.
+#pragma once
+
+#include <stdint.h>
+
+#include "threads/float_mode.h"
+#include "threads/job.h"
+
+namespace nnc {
+namespace {
+
+class Ranges {
+ public:
+  // A thread's unclaimed ranges: the first in the low half, and one past the last in the high half.
+  struct alignas(128) Run {  // Cache lines are prefetched in pairs.
+    uint32_t bounds;
+  };
+
+  // `runs` is zeroed, and has one element for each thread.
+  void attach(Run* runs, int threads) {
+    runs_ = runs;
+    threads_ = threads;
+  }
+
+  // Only once the previous job is done.
+  void deal(const Job& job) {
+    const int64_t wanted = int64_t(threads_) * job.claims;
+    const int most = wanted < kLowHalf ? int(wanted) : int(kLowHalf);
+    job_ = job;
+    count_ = job.items < most ? job.items : most;
+    float_mode_ = float_mode();
+    dealt_ += uint32_t(count_);
+    for (int thread = threads_ - 1; thread >= 0; --thread) {
+      __atomic_store_n(&runs_[thread].bounds, first_of(thread) | first_of(thread + 1) << 16, __ATOMIC_RELEASE);
+    }
+  }
+
+  bool has_work(int thread) const { return !is_empty(__atomic_load_n(&runs_[thread].bounds, __ATOMIC_RELAXED)); }
+
+  // Computes ranges until none is unclaimed.
+  void work(int thread) {
+    uint32_t computed = 0;
+    for (int step = 0; step < threads_; ++step) {
+      Run& run = runs_[thread + step < threads_ ? thread + step : thread + step - threads_];
+      for (int range; (range = claim(run, step == 0)) >= 0; ++computed) compute(thread, range);
+    }
+    if (computed) __atomic_fetch_add(&finished_, computed, __ATOMIC_RELEASE);
+  }
+
+  // For the thread that deals.
+  bool done() const { return __atomic_load_n(&finished_, __ATOMIC_ACQUIRE) == dealt_; }
+
+ private:
+  static constexpr uint32_t kLowHalf = 0xffff;
+
+  static bool is_empty(uint32_t bounds) { return (bounds & kLowHalf) == bounds >> 16; }
+
+  // Rounded up, so that the dealer, who is surely awake, is never the one without work.
+  uint32_t first_of(int thread) const { return uint32_t((thread * count_ + threads_ - 1) / threads_); }
+
+  static int claim(Run& run, bool own) {
+    uint32_t bounds = __atomic_load_n(&run.bounds, __ATOMIC_RELAXED);
+    while (!is_empty(bounds)) {
+      const uint32_t rest = own ? bounds + 1 : bounds - (1u << 16);
+      if (__atomic_compare_exchange_n(&run.bounds, &bounds, rest, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+        return int(own ? bounds & kLowHalf : rest >> 16);
+      }
+    }
+    return -1;
+  }
+
+  void compute(int thread, int range) const {
+    const uintptr_t own_mode = float_mode();
+    const int64_t items = job_.items;
+    if (own_mode != float_mode_) set_float_mode(float_mode_);
+    job_.run(job_.context, thread, int(items * range / count_), int(items * (range + 1) / count_));
+    if (own_mode != float_mode_) set_float_mode(own_mode);
+  }
+
+  // Grouped by who writes them: nobody, the dealer, everybody.
+  Run* runs_ = nullptr;
+  int threads_ = 0;
+  alignas(128) Job job_ = {};
+  int count_ = 0;
+  uintptr_t float_mode_ = 0;
+  uint32_t dealt_ = 0;  // Ranges of all jobs so far, as is `finished_`. Both wrap around.
+  alignas(128) uint32_t finished_ = 0;
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,7 @@
+"""Artifacts: building the folder that a compilation produces, and running the library in it."""
+
+from nnc.artifact.artifact import Artifact, build_artifact
+from nnc.artifact.manifest import Manifest, TensorInfo
+from nnc.artifact.session import CallTime, Session
+
+__all__ = ["Artifact", "CallTime", "Manifest", "Session", "TensorInfo", "build_artifact"]

@@ -1,0 +1,90 @@
+"""Replacing the artifact in a folder: all of it or nothing, and never a file that nnc did not write."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from nnc.artifact.manifest import MANIFEST, read_manifest
+from nnc.errors import Error
+
+# Inside the artifact's folder, so that moving a file into place is a rename.
+WORKSPACE = ".nnc-staging"
+
+
+class Staging:
+    """`path` is an empty folder in which to make the new artifact."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / WORKSPACE / "new"
+        self.path.mkdir(parents=True)
+        self._folder = folder
+        self._old = read_manifest(folder)["files"] if os.path.lexists(folder / MANIFEST) else []
+        self._new: list[str] = []
+
+    def claim(self, files: list[str]) -> None:
+        """Name the new artifact's files. Do so before building them, to learn early of any that are in the way."""
+        self._new = files
+        if foreign := [file for file in files if self._is_foreign(self._folder / file, file)]:
+            raise Error(
+                f"{self._folder} holds files that nnc did not write and would overwrite: {', '.join(foreign)}",
+                "move them away, or compile into another folder",
+            )
+
+    def commit(self) -> None:
+        self.claim(self._new)
+        retired = self._folder / WORKSPACE / "old"
+        old = [file for file in self._old if (self._folder / file).is_file()]
+        # The manifest leaves first and arrives last, so a folder that has one is whole.
+        moves = [(self._folder / file, retired / file) for file in sorted(old, key=lambda file: file != MANIFEST)]
+        moves += [(self.path / file, self._folder / file) for file in sorted(self._new, key=lambda f: f == MANIFEST)]
+        with ExitStack() as undo:
+            undo.callback(self._remove_empty_folders, self._new)
+            for source, destination in moves:
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(_move_back, source, destination)
+                source.replace(destination)
+            undo.pop_all()
+        self._remove_empty_folders(old)
+
+    def _is_foreign(self, path: Path, file: str) -> bool:
+        return os.path.lexists(path) and not (file in self._old and path.is_file())
+
+    def _remove_empty_folders(self, files: list[str]) -> None:
+        for parent in sorted({parent for file in files for parent in Path(file).parents[:-1]}, reverse=True):
+            with suppress(OSError):
+                (self._folder / parent).rmdir()
+
+
+@contextmanager
+def replacing_artifact(folder: Path) -> Iterator[Staging]:
+    """What the block stages replaces the artifact in `folder` if the block succeeds."""
+    try:
+        created = [path for path in (folder, *folder.parents) if not path.exists()]
+        with ExitStack() as cleanup:
+            cleanup.callback(_remove_if_empty, created)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = os.open(folder, os.O_RDONLY)
+            cleanup.callback(os.close, lock)
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            shutil.rmtree(folder / WORKSPACE, ignore_errors=True)  # Left by a compilation that was killed.
+            cleanup.callback(shutil.rmtree, folder / WORKSPACE, ignore_errors=True)
+            staging = Staging(folder)
+            yield staging
+            staging.commit()
+    except OSError as problem:
+        raise Error(f"cannot write to {folder}: {problem}", "choose a folder that is writable and has room") from None
+
+
+def _move_back(source: Path, destination: Path) -> None:
+    if not os.path.lexists(source):  # An interrupt can come just before the move.
+        destination.replace(source)
+
+
+def _remove_if_empty(folders: list[Path]) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()

@@ -1,0 +1,123 @@
+"""The generated C API, called in this process through ctypes."""
+
+import ctypes
+import os
+import tempfile
+import uuid
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from math import prod
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from nnc.artifact.session import CallTime
+from nnc.emit import MAX_THREADS, TYPE_CODES, max_rank
+from nnc.errors import Error
+from nnc.ir import Array, Port
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("threads", c_int),
+        ("affinity", c_uint64),
+        ("arena", c_void_p),
+        ("arena_size", c_size_t),
+        ("weights_file", c_char_p),
+        ("parallel_for", c_void_p),
+        ("parallel_for_context", c_void_p),
+    )
+
+
+class Library:
+    """A shared library and one `N_model` of it."""
+
+    def __init__(
+        self, path: Path, name: str, inputs: Sequence[Port], outputs: Sequence[Port], threads: int, weights: Path | None
+    ) -> None:
+        if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
+            raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+        self._name = name
+        self._library = _load(path)
+        self._model = c_void_p()
+        try:
+            self._run = self._function("run", c_int)
+            self._last_error = self._function("last_error", c_char_p)
+            options = _Options(ctypes.sizeof(_Options), int(threads), weights_file=weights and os.fsencode(weights))
+            if self._function("create", c_int)(byref(options), byref(self._model)):
+                raise self._failure()
+        except Error:
+            _unload(self._library)
+            raise
+        rank = max_rank(port.shape for port in (*inputs, *outputs))
+        described = _describe(inputs, rank), _describe(outputs, rank)
+        self._tensors = [*described[0], *described[1]]
+        self._arguments = self._model, described[0], c_size_t(len(inputs)), described[1], c_size_t(len(outputs))
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        for tensor, array in zip(self._tensors, (*inputs, *outputs), strict=True):
+            try:
+                tensor.data = ctypes.addressof(c_char.from_buffer(array))
+            except (TypeError, ValueError):  # Read-only or empty. This way is several times slower.
+                tensor.data = array.ctypes.data
+        if self._run(*self._arguments):
+            raise self._failure()
+
+    def call_times(self, count: int) -> list[CallTime]:
+        if not hasattr(self._library, f"{self._name}_profile"):
+            raise Error(f"{self._name} was compiled without profiling", "use `nnc profile` on the model")
+        nanoseconds = self._function("profile", POINTER(c_int64))(self._model)[: 2 * count]
+        pairs = zip(nanoseconds[::2], nanoseconds[1::2], strict=True)
+        return [CallTime((start - nanoseconds[0]) / 1e9, duration / 1e9) for start, duration in pairs]
+
+    def reset(self) -> None:
+        self._function("reset", None)(self._model)
+
+    def close(self) -> None:
+        self._function("destroy", None)(self._model)
+        _unload(self._library)
+
+    def _function(self, suffix: str, result: Any) -> Any:
+        """Without `argtypes`, which cost time on every call: pass only ctypes objects."""
+        try:
+            function = self._library[f"{self._name}_{suffix}"]
+        except AttributeError:
+            raise Error(f"the library has no {self._name}_{suffix}", "compile the model again") from None
+        function.restype = result
+        return function
+
+    def _failure(self) -> Error:
+        return Error(self._last_error(self._model).decode(errors="replace"))
+
+
+def _describe(ports: Sequence[Port], rank: int) -> Any:
+    """An array of `N_tensor` that lacks only the data."""
+
+    class Tensor(ctypes.Structure):
+        _fields_ = (
+            ("data", c_void_p),
+            ("size", c_size_t),
+            ("type", c_int32),
+            ("rank", c_int32),
+            ("shape", c_int32 * rank),
+        )
+
+    tensors = [(None, prod(p.shape) * p.dtype.itemsize, TYPE_CODES[p.dtype.name], len(p.shape), p.shape) for p in ports]
+    return (Tensor * len(ports))(*tensors)
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    """Under a name never used before: for a name that it knows, dlopen returns the old library, whatever the file."""
+    with tempfile.TemporaryDirectory(prefix="nnc-") as folder:
+        alias = Path(folder, f"{uuid.uuid4().hex}.so")
+        alias.symlink_to(path)
+        try:
+            return ctypes.CDLL(str(alias))
+        except OSError as problem:
+            reason = str(problem).removeprefix(f"{alias}: ")
+            raise Error(f"cannot load {path}: {reason}", "compile the model again") from None
+
+
+def _unload(library: ctypes.CDLL) -> None:
+    ctypes.CDLL(None).dlclose(c_void_p(library._handle))

@@ -1,0 +1,154 @@
+"""manifest.json: what an artifact is, and which files belong to it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from nnc.emit import Project
+from nnc.errors import Error
+from nnc.ir import DType, Quantization, Shape
+from nnc.sequence import CallFunction, Sequence, Tensor
+from nnc.version import __version__
+
+MANIFEST = "manifest.json"
+FORMAT = "nnc-artifact"
+FORMAT_VERSION = 1
+
+
+class CallInfo(TypedDict):
+    layers: list[str]
+    kernel: str
+    method: str
+    flops: int
+    inputs: list[list[int]]
+    outputs: list[list[int]]
+
+
+class Manifest(TypedDict):
+    format: str
+    format_version: int
+    nnc_version: str
+    name: str
+    target: str
+    architecture: str | None
+    emit: str
+    weights_mode: str
+    details: dict[str, Any]  # How the model was compiled.
+    inputs: list[dict[str, Any]]
+    outputs: list[dict[str, Any]]
+    arena_bytes: int
+    arena_bytes_per_extra_thread: int
+    weights_bytes: int
+    calls: list[CallInfo] | None  # Only in a profiling build.
+    sources_sha256: str
+    library: str | None
+    example_program: str | None
+    weights_file: str
+    files: list[str]  # All that nnc wrote, and so all that it may replace.
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output of a compiled model."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+    quantization: Quantization | None
+
+    @classmethod
+    def from_json(cls, port: Mapping[str, Any]) -> TensorInfo:
+        if quantization := port["quantization"]:
+            scale, zero_point = tuple(quantization["scale"]), tuple(quantization["zero_point"])
+            quantization = Quantization(scale, zero_point, quantization["axis"])
+        return cls(port["name"], tuple(port["shape"]), np.dtype(port["dtype"]), quantization)
+
+
+def describe(
+    sequence: Sequence, project: Project, folder: Path, sources: list[str], details: Mapping[str, Any]
+) -> Manifest:
+    digest = hashlib.sha256()
+    for source in sources:
+        if source != project.weights:  # The sources hold their checksum.
+            digest.update((folder / source).read_bytes())
+    built = [project.library, project.example] if project.library else []
+    return Manifest(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        nnc_version=__version__,
+        name=project.name,
+        target=project.target.name,
+        architecture=project.target.architecture,
+        emit=project.emit,
+        weights_mode=project.weights_mode,
+        details=dict(details),
+        inputs=[_describe_port(tensor) for tensor in sequence.inputs],
+        outputs=[_describe_port(tensor) for tensor in sequence.outputs],
+        arena_bytes=sequence.arena.size,
+        arena_bytes_per_extra_thread=sequence.arena.worker_scratch,
+        weights_bytes=sequence.weights.size,
+        calls=[_describe_call(call) for call in sequence.calls] if project.profiling else None,
+        sources_sha256=digest.hexdigest(),
+        library=project.library,
+        example_program=project.example if built else None,
+        weights_file=project.weights,
+        files=sorted([*sources, *built, MANIFEST]),
+    )
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="ascii")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except OSError as problem:
+        message = f"{folder} is not a compiled model: cannot read {MANIFEST} ({problem.strerror})"
+        raise Error(message, "name the folder that `nnc compile -o` wrote") from None
+    except ValueError:
+        manifest = None
+    way_out = "move it away, or use another folder"
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise Error(f"{path} is damaged, or was not written by nnc", way_out)
+    if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        raise Error(f"{path} has format version {version}, and this nnc reads {FORMAT_VERSION}", "upgrade nnc")
+    if missing := sorted(Manifest.__required_keys__ - manifest.keys()):
+        raise Error(f"{path} is damaged: it lacks {', '.join(missing)}", way_out)
+    if not isinstance(manifest["files"], list) or not all(map(_stays_inside, manifest["files"])):
+        raise Error(f"{path} is damaged: its files must lie inside the folder", way_out)
+    return cast(Manifest, manifest)
+
+
+def _stays_inside(file: object) -> bool:
+    parts = PurePosixPath(file).parts if isinstance(file, str) else ()
+    return bool(parts) and not parts[0].startswith("/") and ".." not in parts
+
+
+def _describe_port(tensor: Tensor) -> dict[str, Any]:
+    quantization = tensor.type.quantization
+    return {
+        "name": tensor.name,
+        "shape": list(tensor.type.shape),
+        "dtype": tensor.type.dtype.name,
+        "quantization": asdict(quantization) if quantization else None,
+    }
+
+
+def _describe_call(call: CallFunction) -> CallInfo:
+    return CallInfo(
+        layers=list(call.layers),
+        kernel=call.kernel.type.template,
+        method=call.kernel.method,
+        flops=int(call.flops),
+        inputs=[list(tensor.type.shape) for tensor in call.inputs],
+        outputs=[list(tensor.type.shape) for tensor in call.outputs],
+    )

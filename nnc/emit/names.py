@@ -1,0 +1,29 @@
+"""The library's name, which becomes a C prefix, file names and a CMake target."""
+
+import re
+
+from nnc.errors import Error
+
+_LONGEST = 100
+
+_TAKEN = {
+    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dirent dlfcn elf endian "
+    "errno fcntl features fenv float immintrin inttypes libintl limits locale malloc math memory poll sched semaphore "
+    "setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings syscall time uchar unistd "
+    "wchar wctype",
+    "its library would hide a system library": "c dl gcc gcc_s m rt",
+    "its functions or macros would collide with the system's": "F R W X clnt cnd epoll memfd mtx pthread pthread_attr "
+    "pthread_cond pthread_key pthread_mutex sem svc thrd timer timerfd tss",
+    "CMake reserves it": "all clean debug edit_cache general help install optimized preinstall rebuild_cache",
+}
+
+
+def check_library_name(name: str) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name) or len(name) > _LONGEST:
+        raise Error(
+            f"{name!r} cannot name a library, because the name becomes the prefix of its C functions",
+            f"use up to {_LONGEST} letters, digits and single underscores between them, starting with a letter",
+        )
+    for reason, names in _TAKEN.items():
+        if name in names.split():
+            raise Error(f"{name!r} cannot name a library: {reason}", f"choose another, such as {name}_net")

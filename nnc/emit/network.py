@@ -1,0 +1,123 @@
+"""A sequence's calls and the C++ types behind them, named and spelled out for the template to print."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
+from nnc.backends.kernel import Kernel
+from nnc.sequence import CallFunction, Sequence, Storage, Tensor
+
+
+@dataclass(frozen=True)
+class StructView:
+    role: str
+    members: tuple[str, ...]
+    methods: tuple[Method, ...]
+
+
+@dataclass
+class KernelView:
+    name: str
+    type: str
+    scratch_bytes: int | None  # None for a check.
+
+
+@dataclass(frozen=True)
+class CallView:
+    layers: str
+    shapes: str
+    method: str
+    template_arguments: str
+    arguments: str
+    failure: str | None
+
+
+class Network:
+    """Types are told apart by their text: to Python, 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
+
+    def __init__(self, sequence: Sequence) -> None:
+        self.headers: set[str] = set()
+        self.structs: dict[StructView, str] = {}
+        self.kernels: dict[str, KernelView] = {}
+        self._sequence = sequence
+        self._counts: Counter[str] = Counter()
+        self._ports = {tensor: ("input", index) for index, tensor in enumerate(sequence.inputs)}
+        self._ports |= {tensor: ("output", index) for index, tensor in enumerate(sequence.outputs)}
+        self.calls = [self._view_call(call) for call in sequence.calls]
+
+    def _view_call(self, call: CallFunction) -> CallView:
+        kernel = call.kernel
+        arguments = [
+            f"{verb}<{', '.join(map(self._place, tensors))}>"
+            for verb, tensors in (("reads", call.inputs), ("writes", call.outputs))
+        ]
+        if call.parameters is not None or call.scratch:
+            arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
+        if call.scratch:
+            arguments.append(self._place(call.scratch))
+        name = self._name_kernel(kernel)
+        shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
+        return CallView(
+            layers=", ".join(filter(None, call.layers)),
+            shapes=" -> ".join(filter(None, shapes)),
+            method=kernel.method,
+            template_arguments=f"{name}, {kernel.claims}" if kernel.claims and kernel.failure is None else name,
+            arguments=", ".join(arguments),
+            failure=kernel.failure,
+        )
+
+    def _place(self, tensor: Tensor) -> str:
+        owner = tensor.owner
+        if owner.storage is Storage.TEMPORARY:
+            return f"arena({self._sequence.arena.offsets[owner] + tensor.offset})"
+        if owner.storage is Storage.CONSTANT:
+            return f"weights({self._sequence.weights.offsets[owner] + tensor.offset})"
+        role, index = self._ports[owner]
+        return f"{role}({index}, {tensor.offset})" if tensor.offset else f"{role}({index})"
+
+    def _name_kernel(self, kernel: Kernel) -> str:
+        spelled = self._spell(kernel.type)
+        if spelled not in self.kernels:
+            self.kernels[spelled] = KernelView(self._new_name(kernel.type.template), spelled, None)
+        view = self.kernels[spelled]
+        if kernel.failure is None and (view.scratch_bytes is None or kernel.scratch_bytes < view.scratch_bytes):
+            view.scratch_bytes = kernel.scratch_bytes
+        return view.name
+
+    def _spell(self, argument: Instance | Struct | int | str) -> str:
+        if isinstance(argument, Instance):
+            self.headers.add(argument.header)
+            arguments = ", ".join(map(self._spell, argument.arguments))
+            return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
+        if isinstance(argument, Struct):
+            members = tuple(_declare(name, value) for name, value in argument.constants)
+            view = StructView(argument.role, members, argument.methods)
+            if view not in self.structs:
+                self.structs[view] = self._new_name(argument.role)
+            return self.structs[view]
+        return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+    def _new_name(self, stem: str) -> str:
+        stem = stem.rpartition("::")[2]
+        self._counts[stem] += 1
+        return f"{stem}_{self._counts[stem]}"
+
+
+def _declare(name: str, value: Constant) -> str:
+    """`int strides[2] = {1, 1}`"""
+    array = np.asarray(value)
+    element = {"b": "bool", "i": "int", "f": "float"}[array.dtype.kind]
+    extents = "".join(f"[{extent}]" for extent in array.shape)
+    return f"{element} {name}{extents} = {_initializer(array.tolist())}"
+
+
+def _initializer(value: object) -> str:
+    if isinstance(value, list):
+        return "{" + ", ".join(map(_initializer, value)) + "}"
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            return literal(np.float32(value))
+    # In braces, the C++ compiler refuses an integer that does not fit.
+    return str(value).lower() if isinstance(value, int) and -(2**31) <= value < 2**31 else f"int{{{value}}}"

@@ -1,0 +1,106 @@
+"""The generated project: which files it has, and what each template is told."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, view_ports
+from nnc.emit.names import check_library_name
+from nnc.emit.network import Network
+from nnc.emit.runtime import runtime_headers
+from nnc.emit.text import comment, string_literal
+from nnc.emit.weights import write_weights
+from nnc.errors import unknown_name
+from nnc.resources import TEMPLATES
+from nnc.sequence import ALIGNMENT, Sequence
+from nnc.targets import Target
+from nnc.version import __version__
+
+EMIT_KINDS = ("source", "static", "shared")
+WEIGHTS_MODES = ("embedded", "file")
+
+
+@dataclass(frozen=True)
+class Project:
+    """The choices that shape a generated project, and the names of its files."""
+
+    name: str
+    target: Target
+    emit: str = "source"
+    weights_mode: str = "embedded"
+    profiling: bool = False
+
+    def __post_init__(self) -> None:
+        check_library_name(self.name)
+        if self.emit not in EMIT_KINDS:
+            raise unknown_name("kind of output", self.emit, EMIT_KINDS)
+        if self.weights_mode not in WEIGHTS_MODES:
+            raise unknown_name("weights mode", self.weights_mode, WEIGHTS_MODES)
+
+    @property
+    def library(self) -> str | None:
+        return {"static": f"lib{self.name}.a", "shared": f"lib{self.name}.so"}.get(self.emit)
+
+    @property
+    def example(self) -> str:
+        return f"{self.name}_example"
+
+    @property
+    def weights(self) -> str:
+        return f"{self.name}_weights.bin"
+
+
+def write_project(sequence: Sequence, project: Project, folder: Path) -> list[str]:
+    """Write the sources into `folder`, and return their paths within it."""
+    name, network = project.name, Network(sequence)
+    simd_header = f"simd/{project.target.instruction_set.name}.h"
+    facts = {
+        "N": name,
+        "project": project,
+        "embedded": project.weights_mode == "embedded",
+        "version": __version__,
+        "inputs": view_ports("INPUT", sequence.inputs),
+        "outputs": view_ports("OUTPUT", sequence.outputs),
+        "type_codes": TYPE_CODES,
+        "max_rank": max_rank(tensor.type.shape for tensor in (*sequence.inputs, *sequence.outputs)),
+        "max_threads": MAX_THREADS,
+        "alignment": ALIGNMENT,
+        "arena": sequence.arena,
+        "weights_size": sequence.weights.size,
+        "weights_checksum": f"0x{write_weights(sequence.weights, folder / project.weights):016x}",
+        "network": network,
+        "simd_header": simd_header,
+    }
+    templates = {
+        f"{name}.h": "api.h.j2",
+        f"{name}.cpp": "api.cpp.j2",
+        f"{name}_network.cpp": "network.cpp.j2",
+        f"{project.example}.c": "example.c.j2",
+        "CMakeLists.txt": "CMakeLists.txt.j2",
+    }
+    files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}
+
+    headers = runtime_headers(["model/model.h", "model/call.h", *network.headers])
+    if any("NNC_SIMD_HEADER" in text for text in headers.values()):
+        headers |= runtime_headers([simd_header])
+    files |= {f"runtime/{path}": text for path, text in headers.items()}
+
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(text.encode())
+    return sorted([*files, project.weights])
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(comment=comment, string_literal=string_literal)
+    return environment

@@ -1,0 +1,44 @@
+"""The weights file. cpp_runtime/model/weights.h reads it, and describes the format."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from nnc.sequence import ALIGNMENT
+from nnc.sequence.model import Weights
+
+_MAGIC = b"NNCWGHTS"
+_VERSION = 1
+_LANES = ALIGNMENT // 4
+_BLOCK_BYTES = 2**18
+_MIXER = 0x9E3779B97F4A7C15
+
+
+def write_weights(weights: Weights, path: Path) -> int:
+    """Returns their checksum."""
+    with path.open("w+b") as file:
+        file.write(bytes(ALIGNMENT))
+        file.writelines(weights.chunks())
+        assert file.tell() == ALIGNMENT + weights.size, "the weights' parts do not add up to their size"
+        file.seek(ALIGNMENT)
+        checksum = _checksum(file)
+        file.seek(0)
+        file.write(struct.pack("<8sQQQ", _MAGIC, _VERSION, weights.size, checksum))
+    return checksum
+
+
+def _checksum(file: BinaryIO) -> int:
+    sums, sums_of_sums = np.zeros((2, _LANES), np.uint64)
+    while block := file.read(_BLOCK_BYTES):
+        lines = np.frombuffer(block, "<u4").reshape(-1, _LANES).astype(np.uint64)
+        # A line is in every running sum from its own to the block's last.
+        repeats = np.arange(len(lines), 0, -1, dtype=np.uint64)
+        sums_of_sums += sums * repeats[0] + repeats @ lines
+        sums += lines.sum(axis=0)
+    checksum = 0
+    for value in (*sums.tolist(), *sums_of_sums.tolist()):
+        checksum = (checksum ^ value) * _MIXER % 2**64
+        checksum ^= checksum >> 32
+    return checksum
