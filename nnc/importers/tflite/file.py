@@ -1,13 +1,14 @@
 """Unpacking a model file. The bindings trust every offset and index, so this is where they are checked."""
 
 import struct
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.tflite.schema import circle
+from nnc.importers.tflite.schema import BUILTINS, circle
 from nnc.ir import Array
 
 OMITTED = -1  # The tensor index of an optional operand that is left out.
@@ -26,8 +27,17 @@ def text(string: bytes | None) -> str:
     return (string or b"").decode(errors="replace")
 
 
+def builtin_code(code: Any) -> int:
+    """Old files have only the one-byte field. In new ones it stops at 127, and Circle's own codes are negative."""
+    narrow, wide = int(code.deprecatedBuiltinCode), int(code.builtinCode)
+    return min(narrow, wide) if min(narrow, wide) < 0 else max(narrow, wide)
+
+
 class ModelFile:
-    """The tables of a file's main subgraph. Every index in them is valid, and arrays are views of the file's bytes."""
+    """The tables of a file's main subgraph. Every index in them is valid, and arrays are views of the file's bytes.
+
+    A composite operator's decomposition is written out before it, so that it only passes on that one's results.
+    """
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
@@ -35,15 +45,14 @@ class ModelFile:
         model = self._unpack()
         if not model.subgraphs:
             raise self._damaged("it has no graph")
-        main = model.subgraphs[0]
-        self.tensors = items(main.tensors)
-        self.operators = items(main.operators)
-        self.inputs: list[int] = items(main.inputs)
-        self.outputs: list[int] = items(main.outputs)
+        self._subgraphs = model.subgraphs
+        self._buffers = [self._contents(b.data, b.offset, b.size) for b in items(model.buffers)]
         self.operator_codes = items(model.operatorCodes)
         self.other_signatures = [text(s.signatureKey) for s in items(model.signatureDefs) if s.subgraphIndex != 0]
-        self._buffers = [self._contents(b.data, b.offset, b.size) for b in items(model.buffers)]
-        self._check_indices()
+        self.tensors: list[Any] = []
+        self.operators: list[Any] = []
+        self.inputs: list[int] = items(model.subgraphs[0].inputs)
+        self.outputs = self._write_out(0, self.inputs, callers=())
 
     def data(self, tensor: Any) -> Array:
         """The tensor's bytes: none, unless it is a constant. Buffer 0 is the schema's name for no data."""
@@ -73,18 +82,40 @@ class ModelFile:
             raise self._damaged(f"it has {len(self._bytes)} bytes, but its data reaches to byte {offset + size}")
         return np.frombuffer(self._bytes, np.uint8, size, offset)
 
-    def _check_indices(self) -> None:
-        results = [index for op in self.operators for index in items(op.outputs) if index != OMITTED]
-        operands = [index for op in self.operators for index in items(op.inputs) if index != OMITTED]
+    def _write_out(self, index: int, arguments: list[int], callers: tuple[int, ...]) -> list[int]:
+        """Appends a subgraph's tensors and operators, and returns where its outputs now are."""
+        if index in callers or not 0 <= index < len(self._subgraphs):
+            raise self._damaged(f"an operator cannot decompose into subgraph {index}")
+        graph = self._subgraphs[index]
+        self._check_indices(graph)
+        if len(arguments) != len(items(graph.inputs)):
+            raise self._damaged(f"subgraph {index} does not take {len(arguments)} input(s)")
+        places = {OMITTED: OMITTED} | {k: len(self.tensors) + k for k in range(len(items(graph.tensors)))}
+        places.update(zip(items(graph.inputs), arguments, strict=True))
+        self.tensors += items(graph.tensors)
+        for operator in map(copy, items(graph.operators)):
+            operator.inputs = [places[k] for k in items(operator.inputs)]
+            operator.outputs = [places[k] for k in items(operator.outputs)]
+            if builtin_code(self.operator_codes[operator.opcodeIndex]) == BUILTINS.STABLEHLO_COMPOSITE:
+                decomposition = getattr(operator.builtinOptions2, "decompositionSubgraphIndex", index)
+                operator.inputs = self._write_out(decomposition, operator.inputs, (*callers, index))
+                operator.builtinOptions2 = None
+            self.operators.append(operator)
+        return [places[k] for k in items(graph.outputs)]
+
+    def _check_indices(self, graph: Any) -> None:
+        tensors, operators, inputs = items(graph.tensors), items(graph.operators), items(graph.inputs)
+        results = [index for op in operators for index in items(op.outputs) if index != OMITTED]
+        operands = [index for op in operators for index in items(op.inputs) if index != OMITTED]
         for what, indices, table in (
-            ("tensor", [*self.inputs, *self.outputs, *operands, *results], self.tensors),
-            ("buffer", [tensor.buffer for tensor in self.tensors if tensor.buffer], self._buffers),
-            ("operator code", [op.opcodeIndex for op in self.operators], self.operator_codes),
+            ("tensor", [*inputs, *items(graph.outputs), *operands, *results], tensors),
+            ("buffer", [tensor.buffer for tensor in tensors if tensor.buffer], self._buffers),
+            ("operator code", [op.opcodeIndex for op in operators], self.operator_codes),
         ):
             for index in indices:
                 if not 0 <= index < len(table):
                     raise self._damaged(f"it refers to {what} {index}, but has only {len(table)}")
-        if len({*self.inputs, *results}) < len(self.inputs) + len(results):
+        if len({*inputs, *results}) < len(inputs) + len(results):
             raise self._damaged("it defines a tensor twice")
 
     def _damaged(self, problem: str) -> InvalidModel:

@@ -6,16 +6,14 @@ from typing import Any
 
 from nnc.errors import InvalidModel
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
-from nnc.importers.tflite.file import OMITTED, ModelFile, items, text
+from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, text
 from nnc.importers.tflite.operators import converter_for
 from nnc.importers.tflite.options import attributes
-from nnc.importers.tflite.schema import circle, name_of
-from nnc.importers.tflite.tensors import declared_shape, plain_dtype, stored_values
+from nnc.importers.tflite.schema import BUILTINS, name_of
+from nnc.importers.tflite.tensors import declared_shape, plain_dtype, refuse_if_quantized, stored_values
 from nnc.ir import Value, constant
 
 log = logging.getLogger(__name__)
-
-_BUILTINS = circle.BuiltinOperator.BuiltinOperator
 
 
 class TfliteModel(SourceModel):
@@ -46,9 +44,12 @@ class TfliteModel(SourceModel):
         return None if values is None else constant(values, name=tensor)
 
     def converter(self, layer: Layer) -> Converter:
+        tables = [self._tensors[name] for name in (*layer.inputs, *layer.outputs) if name]
+        for table in tables:
+            refuse_if_quantized(table)
         converter = converter_for(layer.kind, is_custom=layer in self._custom_layers)
-        for name in filter(None, (*layer.inputs, *layer.outputs)):
-            plain_dtype(self._tensors[name])
+        for table in tables:  # After the operator, whose own refusal says more than its state's or its type's.
+            plain_dtype(table)
         _check_omitted_inputs(converter, layer)
         return converter
 
@@ -57,27 +58,21 @@ class TfliteModel(SourceModel):
 
     def _layer(self, operator: Any) -> Layer:
         code = self._file.operator_codes[operator.opcodeIndex]
-        builtin = _builtin_code(code)
+        builtin = builtin_code(code)
         inputs, outputs = self._named(operator.inputs), self._named(operator.outputs)
         name = next(filter(None, outputs), "")
-        if builtin == _BUILTINS.CUSTOM:
+        if builtin == BUILTINS.CUSTOM:
             options = {"custom_options": self._file.custom_options(operator)}
             layer = Layer(text(code.customCode), name, inputs, outputs, options)
             self._custom_layers.add(layer)
             return layer
-        kind = name_of(_BUILTINS, builtin)
+        kind = name_of(BUILTINS, builtin)
         given = attributes(kind, operator.builtinOptions) | attributes(kind, operator.builtinOptions2)
-        if builtin == _BUILTINS.CAST and name:  # Its options are optional; the result's type is what counts.
+        if builtin == BUILTINS.CAST and name:  # Its options are optional; the result's type is what counts.
             given["out_data_type"] = self._tensors[name].type
-        if builtin == _BUILTINS.BITCAST and name:
+        if builtin == BUILTINS.BITCAST and name:
             given["result_type"] = self._tensors[name].type
         return Layer(kind, name, inputs, outputs, given)
-
-
-def _builtin_code(code: Any) -> int:
-    """Old files have only the one-byte field. In new ones it stops at 127, and Circle's own codes are negative."""
-    narrow, wide = int(code.deprecatedBuiltinCode), int(code.builtinCode)
-    return min(narrow, wide) if min(narrow, wide) < 0 else max(narrow, wide)
 
 
 def _unique_names(file: ModelFile) -> dict[int, str]:

@@ -1,8 +1,11 @@
 """The flatbuffer bindings. Circle's schema extends TFLite's, so they read both."""
 
-from circle_schema.v0_10 import circle
+from typing import Any
 
-__all__ = ["circle", "name_of"]
+from circle_schema.v0_10 import circle as _bindings
+
+circle: Any = _bindings  # They have no annotations.
+BUILTINS = circle.BuiltinOperator.BuiltinOperator
 
 
 def name_of(enumeration: type, code: int) -> str:

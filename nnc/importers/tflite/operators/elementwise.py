@@ -117,7 +117,7 @@ CONVERTERS: dict[str, Converter] = {
     "SIN": _unary(ops.Sin),
     "SQRT": _unary(ops.Sqrt),
     "SQUARE": _square,
-    **ACTIVATIONS,
+    **{kind: _unary(activation) for kind, activation in ACTIVATIONS.items()},
     "ELU": _unary(ops.elu),
     "GELU": lambda x, *, approximate=False: ops.gelu(x, approximate),
     "HARD_SWISH": ops.hard_swish,
@@ -145,4 +145,5 @@ CONVERTERS: dict[str, Converter] = {
     "DENSIFY": lambda x: x,  # Sparse weights are expanded as they are read.
     "DEQUANTIZE": _dequantize,
     "FAKE_QUANT": _fake_quant,
+    "STABLEHLO_COMPOSITE": lambda *results: results,  # Its decomposition is written out as the file is read.
 }
