@@ -7,10 +7,11 @@ from nnc.errors import Error
 from nnc.version import __version__
 
 if TYPE_CHECKING:
-    from nnc.api import compile, load, verify
+    from nnc.api import compile, load
     from nnc.artifact import Artifact
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
+    from nnc.verification import verify
 
 __all__ = ["Artifact", "Error", "Graph", "Interpreter", "__version__", "compile", "load", "verify"]
 
@@ -21,7 +22,7 @@ _HOMES = {
     "Interpreter": "nnc.interpreter",
     "compile": "nnc.api",
     "load": "nnc.api",
-    "verify": "nnc.api",
+    "verify": "nnc.verification",
 }
 
 

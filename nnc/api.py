@@ -22,8 +22,6 @@ from nnc.targets import Target, find_target, runs_on_host
 StrPath = str | os.PathLike[str]
 
 GOALS = ("none", "speed", "size", "memory")
-EMIT_KINDS = ("source", "static", "shared")
-WEIGHTS_MODES = ("embedded", "file")
 # Everything that `disable` can turn off, in the order in which it happens: name -> description.
 OPTIMISATIONS: Mapping[str, str] = {**passes.OPTIMISATIONS, **cpu.OPTIMISATIONS, **sequence.OPTIMISATIONS}
 
@@ -67,8 +65,6 @@ def compile(
 ) -> Artifact:
     """Write the library `name` into `out_dir`, and build it unless `emit` is "source"."""
     pipeline = Pipeline.of(target=target, backend=backend, optimize=optimize, disable=disable)
-    _check_choice("kind of output", emit, EMIT_KINDS)
-    _check_choice("weights mode", weights_mode, WEIGHTS_MODES)
     return pipeline.build(pipeline.lower(graph), Path(out_dir), name=name, emit=emit, weights_mode=weights_mode)
 
 
@@ -99,7 +95,7 @@ class Pipeline:
             raise Error(f"this machine cannot run code for {self.target.name}", "`nnc targets` shows what it runs")
 
     def run_passes(self, graph: Graph) -> Graph:
-        return passes.run_passes(require_graph(graph), self.disabled.intersection(passes.OPTIMISATIONS))
+        return passes.run_passes(require_graph(graph), self.disabled)
 
     def lower(self, graph: Graph) -> sequence.Sequence:
         with step("Optimising the graph"):

@@ -1,0 +1,85 @@
+"""Finding the layer and the stage behind a mismatch."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+
+from nnc import passes
+from nnc.api import OPTIMISATIONS, Pipeline
+from nnc.interpreter import Interpreter
+from nnc.ir import Array, Graph, Node, Output
+from nnc.verification.frameworks import Framework
+from nnc.verification.measure import difference, first_failure
+from nnc.verification.report import Difference, Fault
+from nnc.verification.trial import Trial
+
+
+def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | None:
+    """The first of the source model's tensors on which the interpreter and the framework disagree."""
+    known = framework.tensors
+    named = [value.name for node in graph.nodes for value in node.outputs if value.name in known]
+    references = framework.run(trial.arrays, list(dict.fromkeys(named)))
+    for value, array in Interpreter(graph).trace(trial.arrays):
+        if value.producer and (reference := references.get(value.name)) is not None:
+            if array.dtype.kind == reference.dtype.kind == "f":  # Inside a graph, float16 is widened.
+                array = array.astype(reference.dtype)
+            if not (found := difference(value.name, array, reference, trial.tolerance)).passed:
+                return Fault("import", value.producer.name, value.producer.op.kind, found)
+    return None
+
+
+def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | None:
+    """Bisects over prefixes of the graph. Exposing every tensor at once would undo the fusions under suspicion."""
+
+    def mismatch(run: Callable[[Graph, Pipeline], list[Array]], part: Graph, options: Pipeline) -> Difference | None:
+        return first_failure(trial.compare(part, run(part, options), Interpreter(part).run(trial.arrays)))
+
+    in_passes = mismatch(trial.after_passes, graph, pipeline) is not None
+    run = trial.after_passes if in_passes else trial.compiled
+
+    computed = [node for node in graph.nodes if not isinstance(node.op, Output)]
+    layers = [list(nodes) for _, nodes in groupby(computed, key=lambda node: node.name)]
+
+    def prefix(last: int) -> Graph:
+        return graph if last == len(layers) - 1 else _prefix(graph, [n for layer in layers[: last + 1] for n in layer])
+
+    mismatch_at = cache(lambda last: mismatch(run, prefix(last), pipeline))
+    first = bisect_left(range(len(layers) - 1), True, key=lambda last: mismatch_at(last) is not None)
+    if not layers or (found := mismatch_at(first)) is None:
+        return None
+
+    part, layer = prefix(first), layers[first]
+    suspects = [name for name in OPTIMISATIONS if (name in passes.OPTIMISATIONS) == in_passes]
+    return Fault(
+        stage="pass" if in_passes else "generated code",
+        layer=layer[0].name,
+        operator=max(layer, key=lambda node: node.flops).op.kind,
+        difference=found,
+        optimisation=_culprit(suspects, pipeline, lambda options: mismatch(run, part, options) is not None),
+        kernel=None if in_passes else _kernel(part, pipeline, layer[0].name),
+    )
+
+
+def _prefix(graph: Graph, nodes: list[Node]) -> Graph:
+    """The graph of `nodes`, whose outputs are all that the remaining nodes read."""
+    inside = set(nodes)
+    outputs = [v for node in nodes for v in node.outputs if not inside.issuperset(v.users)]
+    return Graph(graph.inputs, [(value.name or f"tensor {k}", value) for k, value in enumerate(outputs)])
+
+
+def _culprit(suspects: list[str], pipeline: Pipeline, fails: Callable[[Pipeline], bool]) -> str | None:
+    """The optimisation that brings the fault in when they are turned on in order; None if it needs none of them."""
+    enabled = [name for name in suspects if name not in pipeline.disabled]
+
+    def fails_with_first(count: int) -> bool:
+        return fails(replace(pipeline, disabled=pipeline.disabled.union(enabled[count:])))
+
+    count = bisect_left(range(len(enabled)), True, key=fails_with_first)
+    return enabled[count - 1] if count else None
+
+
+def _kernel(graph: Graph, pipeline: Pipeline, layer: str) -> str | None:
+    calls = [call for call in pipeline.lower(graph).calls if layer in call.layers]
+    return max(calls, key=lambda call: call.flops).kernel.method if calls else None

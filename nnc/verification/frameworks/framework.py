@@ -1,0 +1,54 @@
+"""What every framework offers to the verifier."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from nnc.ir import Array, Port, Source
+
+Layer = TypeVar("Layer")
+Tensor = TypeVar("Tensor")
+
+
+class Unavailable(Exception):
+    """The framework cannot serve as a reference. The message says why."""
+
+
+class Framework(ABC):
+    name: str
+    tensors: Collection[str]  # Those that the model's layers compute.
+    computes_in_float16 = False
+
+    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
+        self._input_names = [port.name for port in inputs]
+        self._constants = source.constants
+
+    def run(self, arrays: Sequence[Array], wanted: Sequence[str]) -> dict[str, Array]:
+        """The tensors named in `wanted`, for the graph's inputs."""
+        feeds = {**self._constants, **dict(zip(self._input_names, arrays, strict=True))}
+        names = [name for name in dict.fromkeys(wanted) if name not in feeds]
+        try:
+            return {**feeds, **dict(zip(names, self._run(feeds, names) if names else [], strict=True))}
+        except Exception as error:  # The runtimes' exceptions have no common base.
+            raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
+
+    @abstractmethod
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+        """Run the part of the model between `feeds`, whose shapes override the file's, and `outputs`."""
+
+
+def layers_between(
+    fed: Collection[Tensor],
+    outputs: Iterable[Tensor],
+    layers: Sequence[Layer],
+    reads: Callable[[Layer], Iterable[Tensor]],
+    writes: Callable[[Layer], Iterable[Tensor]],
+) -> list[Layer]:
+    """Those of `layers` that `outputs` need, in their order."""
+    producers = {tensor: k for k, layer in enumerate(layers) for tensor in writes(layer) if tensor not in fed}
+    pending, needed = list(outputs), set()
+    while pending:
+        if (k := producers.get(pending.pop())) is not None and k not in needed:
+            needed.add(k)
+            pending.extend(reads(layers[k]))
+    return [layers[k] for k in sorted(needed)]

@@ -1,0 +1,65 @@
+"""LiteRT's own kernels, without delegates."""
+
+from collections.abc import Mapping, Sequence
+
+import ai_edge_litert
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from nnc.importers.tflite.file import OMITTED, ModelFile, items
+from nnc.importers.tflite.model import TfliteModel
+from nnc.ir import Array, Port, Source
+from nnc.verification.frameworks.framework import Framework, layers_between
+
+
+class Runtime(Framework):
+    name = f"LiteRT {ai_edge_litert.__version__}"
+
+    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
+        super().__init__(inputs, source)
+        self._path = source.path
+        # Names may be empty or repeated in the file, so they are the importer's.
+        file = ModelFile(source.path)
+        model = TfliteModel(file)
+        self._indices = dict(zip([*model.inputs, *model.outputs], [*file.inputs, *file.outputs], strict=True))
+        for layer, op in zip(model.layers, file.operators, strict=True):
+            self._indices.update(zip(layer.inputs + layer.outputs, items(op.inputs) + items(op.outputs), strict=True))
+        self.tensors = {name for layer in model.layers for name in layer.outputs if name}
+
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+        fed = {self._indices[name]: array for name, array in feeds.items()}
+        wanted = [self._indices[name] for name in outputs]
+        interpreter = Interpreter(
+            model_content=self._cut(fed, wanted),
+            num_threads=1,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+        interpreter.allocate_tensors()
+        for index, array in fed.items():
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in wanted]
+
+    def _cut(self, fed: Mapping[int, Array], outputs: list[int]) -> bytes:
+        """The model with these tensors as its inputs and outputs. LiteRT works out the other shapes again."""
+        content = self._path.read_bytes()
+        model = schema.ModelT.InitFromPackedBuf(content)
+        graph = model.subgraphs[0]
+        graph.operators = layers_between(
+            {OMITTED, *fed}, outputs, items(graph.operators), lambda op: items(op.inputs), lambda op: items(op.outputs)
+        )
+        if any(index in fed for op in graph.operators for index in items(op.outputs)):
+            raise ValueError("the cut feeds only some of one operator's outputs")
+        for index, array in fed.items():
+            tensor = graph.tensors[index]
+            tensor.shape, tensor.shapeSignature, tensor.buffer = list(array.shape), None, 0
+        graph.inputs, graph.outputs, model.signatureDefs = list(fed), outputs, None
+        for buffer in items(model.buffers):
+            if buffer.offset > 1:  # It lies after the flatbuffer, whose size is about to change.
+                buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+                buffer.offset = buffer.size = 0
+        builder = flatbuffers.Builder()
+        builder.Finish(model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
