@@ -1,0 +1,117 @@
+"""Tensors in files: reading a model's inputs, and saving its outputs."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from math import prod
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from nnc.cli.pictures import Preprocessing, is_picture, read_picture
+from nnc.cli.text import counted, type_text
+from nnc.errors import Error, unknown_name
+from nnc.ir import Array, Port, bind_inputs
+
+log = logging.getLogger(__name__)
+
+_NPY, _NPZ = b"\x93NUMPY", b"PK\x03\x04"
+_TEXT_SUFFIXES = (".csv", ".json", ".tsv", ".txt")
+
+
+def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Preprocessing) -> list[Array]:
+    """NAME=FILE feeds that input, an .npz file those that it names, and any other file the next one still free."""
+    by_name = {port.name: port for port in ports}
+    given: list[tuple[str | None, Path | Array]] = []
+    for argument in files:
+        name, path = _named(argument, by_name)
+        given += _archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
+
+    named = [name for name, _ in given if name is not None]
+    if twice := [name for name in named if named.count(name) > 1]:
+        raise Error(f"the input {twice[0]!r} is given twice")
+    if len(given) != len(ports):
+        takes = ", ".join(f"{port.name!r} {type_text(port)}" for port in ports) or "nothing"
+        raise Error(f"expected {counted(len(ports), 'input')}, got {len(given)}", f"with --input, give {takes}")
+
+    free = (port for port in ports if port.name not in named)
+    arrays, pictures = {}, False
+    for name, source in given:
+        port = next(free) if name is None else by_name[name]
+        if isinstance(source, Path) and not _starts_with(source, _NPY) and is_picture(source):
+            arrays[port.name], pictures = read_picture(source, port, preprocessing), True
+        else:
+            array = _read_array(source, port) if isinstance(source, Path) else source
+            arrays[port.name] = array[None] if (1, *array.shape) == port.shape else array
+    if not pictures and preprocessing.changes_values:
+        log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
+    return bind_inputs(ports, arrays)
+
+
+def read_npy(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file)
+    except ValueError as error:
+        raise Error(f"{path} is not a valid .npy file of numbers: {error}") from None
+
+
+def check_output_file(path: Path, count: int) -> None:
+    if path.suffix not in (".npy", ".npz"):
+        raise Error(f"cannot tell in which format to save {path}", "end its name in .npz, or in .npy for one output")
+    if path.suffix == ".npy" and count != 1:
+        raise Error(f"{path} can hold one array, and the model has {count} outputs", "end its name in .npz")
+
+
+def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".npy":
+        np.save(path, *outputs.values())
+        return
+    with ZipFile(path, "w") as archive:  # np.savez would take an output called "file" for its own argument.
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+
+
+def _named(argument: str, ports: Mapping[str, Port]) -> tuple[str | None, Path]:
+    """Both names and paths may hold "=", so the model's own names decide."""
+    for name in sorted(ports, key=len, reverse=True):
+        if argument.startswith(f"{name}="):
+            return name, Path(argument.removeprefix(f"{name}=")).expanduser()
+    if "=" in argument and not os.path.lexists(argument):
+        raise unknown_name("input", argument.rpartition("=")[0], ports)
+    return None, Path(argument)
+
+
+def _starts_with(path: Path, signature: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
+
+
+def _archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, Array]]:
+    try:
+        with np.load(path) as archive:
+            arrays = {key: np.asarray(archive[key]) for key in archive.files}
+    except (ValueError, BadZipFile) as error:
+        raise Error(f"{path} is not a valid .npz file of numbers: {error}") from None
+    if known := [(key, array) for key, array in arrays.items() if key in ports and name in (None, key)]:
+        return list(known)
+    if len(arrays) == 1 or (name is None and list(arrays) == [f"arr_{k}" for k in range(len(arrays))]):
+        return [(name, array) for array in arrays.values()]
+    wanted = ", ".join(map(repr, ports if name is None else [name]))
+    raise Error(f"{path} holds {', '.join(map(repr, arrays)) or 'nothing'}", f"name its arrays {wanted}")
+
+
+def _read_array(path: Path, port: Port) -> Array:
+    if _starts_with(path, _NPY) or path.suffix.lower() == ".npy":
+        return read_npy(path)
+    if path.suffix.lower() in _TEXT_SUFFIXES:
+        raise Error(f"{path} is text, which nnc does not read as a tensor", "save the array with numpy.save")
+    if (size := path.stat().st_size) != (needed := prod(port.shape) * port.dtype.itemsize):
+        raise Error(
+            f"{path} has {size} bytes, but input {port.name!r} is {type_text(port)}, which is {needed} bytes",
+            "a file that is not .npy, .npz or a picture is read as the tensor's raw bytes",
+        )
+    return np.fromfile(path, port.dtype).reshape(port.shape)

@@ -1,0 +1,54 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import nnc
+from nnc.cli.options import CodeOptions, LoadOptions, Model, option
+from nnc.cli.text import bytes_text, say, say_ports, say_table
+
+
+def compile(
+    model: Model,
+    loading: LoadOptions,
+    code: CodeOptions,
+    out_dir: Annotated[
+        Path | None, option("--out-dir", "-o", metavar="DIR", help="Where to write.  [default: artifacts/NAME]")
+    ] = None,
+    name: Annotated[str, option("--name", metavar="NAME", help="Of the library, and its symbols' prefix.")] = "model",
+    emit: Annotated[str, option("--emit", metavar="KIND", help="source, static or shared.")] = "shared",
+    weights_mode: Annotated[
+        str, option("--weights-mode", metavar="MODE", help="embedded in the library, or in a file that it maps.")
+    ] = "embedded",
+) -> None:
+    """Compile a model into a C++ library."""
+    folder = out_dir or Path("artifacts", name)
+    artifact = nnc.compile(
+        loading.load(model), folder, name=name, emit=emit, weights_mode=weights_mode, **code.keywords
+    )
+    _summarise(artifact, folder)
+
+
+def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
+    manifest, name = artifact.manifest, artifact.name
+    embedded = manifest["weights_mode"] == "embedded"
+    files = {
+        f"{name}.h": "the C API",
+        manifest["library"]: f"the {manifest['emit']} library" + ", with the weights" * embedded,
+        manifest["weights_file"]: "the weights" + (", which the build embeds" if embedded else ", to ship with it"),
+        manifest["example_program"]: "an example program",
+        "CMakeLists.txt": "builds the sources without nnc",
+    }
+    say(f"Wrote {folder} for {manifest['target']}")
+    say_table("<><", [(file, bytes_text((folder / file).stat().st_size), role) for file, role in files.items() if file])
+    say("", f"It runs in an arena of {bytes_text(manifest['arena_bytes'])}")
+    say_ports(artifact.inputs, artifact.outputs)
+
+    if manifest["emit"] == "source":
+        build = str(folder / "build")
+        commands = [["cmake", "-S", str(folder), "-B", build], ["cmake", "--build", build]]
+        say("", "Build it with", *(f"  {shlex.join(command)}" for command in commands))
+    else:
+        shared = [f"-L{folder}", f"-l{name}", f"-Wl,-rpath,{artifact.path}"]
+        static = [str(folder / f"lib{name}.a"), "-lm", "-pthread"]
+        command = ["cc", "app.c", f"-I{folder}", *(shared if manifest["emit"] == "shared" else static)]
+        say("", "Link it with", f"  {shlex.join(command)}")

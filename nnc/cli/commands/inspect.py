@@ -1,0 +1,89 @@
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import nnc
+from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, option
+from nnc.cli.text import bytes_text, counted, flops_text, say, say_json, say_ports, say_table
+
+if TYPE_CHECKING:
+    from nnc.ir import Value
+    from nnc.sequence import Sequence
+
+
+def inspect(
+    model: Model,
+    loading: LoadOptions,
+    code: CodeOptions,
+    ir: Annotated[bool, option("--ir", help="Print the graph after the passes; --optimize none skips most.")] = False,
+    sequence: Annotated[bool, option("--sequence", help="Print the kernel calls and the arena's plan.")] = False,
+    json: Json = False,
+) -> None:
+    """Show a model's inputs, outputs, operators, FLOPs and memory."""
+    from nnc.api import Pipeline
+    from nnc.ir import format_graph
+    from nnc.sequence import format_sequence
+
+    pipeline = Pipeline.of(**code.keywords)
+    graph = loading.load(model)
+    lowered = pipeline.lower(graph)
+    listings = {}
+    if ir:
+        listings["ir"] = format_graph(pipeline.run_passes(graph))
+    if sequence:
+        listings["sequence"] = format_sequence(lowered)
+
+    facts = {"target": pipeline.target.name, **_facts(graph, lowered)}
+    if json:
+        say_json(facts | listings)
+    elif listings:
+        say("\n\n".join(listings.values()))
+    else:
+        say(f"{model.name} ({facts['format']})")
+        say_ports(graph.inputs, graph.outputs)
+        _say_facts(facts)
+
+
+def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
+    from nnc.ir import Output
+
+    nodes = [node for node in graph.nodes if not isinstance(node.op, Output)]
+    flops: Counter[str] = Counter()
+    for node in nodes:
+        flops[node.op.kind] += node.flops
+    counts = Counter(node.op.kind for node in nodes)
+    return {
+        "format": graph.source and graph.source.format,
+        "inputs": list(map(_port, graph.inputs)),
+        "outputs": list(map(_port, graph.outputs)),
+        "operators": {kind: {"count": counts[kind], "flops": total} for kind, total in flops.most_common()},
+        "flops": flops.total(),
+        "parameters": sum(value.size for value in {v for node in nodes for v in node.inputs if v.data is not None}),
+        "kernel_calls": len(lowered.calls),
+        "weights_bytes": lowered.weights.size,
+        "arena_bytes": lowered.arena.size,
+        "arena_bytes_per_further_thread": lowered.arena.worker_scratch,
+        "peak_live_bytes": lowered.arena.peak_live_bytes,
+    }
+
+
+def _port(value: "Value") -> dict[str, Any]:
+    quantization = value.quantization and asdict(value.quantization)
+    return {"name": value.name, "shape": value.shape, "dtype": str(value.dtype), "quantization": quantization}
+
+
+def _say_facts(facts: dict[str, Any]) -> None:
+    operators = [(kind, each["count"], flops_text(each["flops"])) for kind, each in facts["operators"].items()]
+    total = ("total", sum(count for _, count, _ in operators), flops_text(facts["flops"]))
+    say("", f"Operators, with {facts['parameters']:,} parameters")
+    say_table("<>>", [*operators, total])
+    say("", f"Memory, compiled for {facts['target']} into {counted(facts['kernel_calls'], 'kernel call')}")
+    say_table(
+        "<>",
+        [
+            ("packed weights", bytes_text(facts["weights_bytes"])),
+            ("arena", bytes_text(facts["arena_bytes"])),
+            ("  live at its peak", bytes_text(facts["peak_live_bytes"])),
+            ("each further thread", bytes_text(facts["arena_bytes_per_further_thread"])),
+        ],
+    )

@@ -1,0 +1,73 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import nnc
+from nnc.cli.input_options import InputOptions
+from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Threads, option
+from nnc.cli.text import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from nnc.verification import Fault, Report
+
+
+def verify(
+    model: Model,
+    given: InputOptions,
+    loading: LoadOptions,
+    code: CodeOptions,
+    seed: Annotated[int, option("--seed", metavar="N", min=0, help="Draws the inputs if there is no --input.")] = 0,
+    tolerance: Annotated[
+        float, option("--tolerance", metavar="X", min=0, help="The error allowed, over an output's largest value.")
+    ] = 1e-3,
+    threads: Threads = 1,
+    json: Json = False,
+) -> None:
+    """Check the code against the interpreter and the framework."""
+    graph = loading.load(model)
+    arrays = given.read(graph.inputs) if given.files else None
+    report = nnc.verify(graph, arrays, seed=seed, tolerance=tolerance, threads=threads, **code.keywords)
+    if json:
+        content = asdict(report)
+        for comparison, fields in zip(report.comparisons, content["comparisons"], strict=True):
+            fields["passed"] = comparison.passed
+        say_json({"passed": report.passed, **content})
+    else:
+        _say_report(report, model.name)
+    if not report.passed:
+        raise _error(report, model.name)
+
+
+def _say_report(report: "Report", model: str) -> None:
+    rows = [
+        (comparison.reference, found.name, f"{found.error:.1e}", f"{found.tolerance:.1e}")
+        + (("ok",) if found.passed else (f"MISMATCH: {found.detail}",))
+        for comparison in report.comparisons
+        for found in comparison.outputs
+    ]
+    say_table("<<>><", [("reference", "output", "error", "allowed", ""), *rows])
+    say(*(f"note: {note}" for note in report.notes))
+    if report.passed:
+        references = " and ".join(comparison.reference for comparison in report.comparisons)
+        say(f"The code for {model} matches the {references}.")
+
+
+def _error(report: "Report", model: str) -> nnc.Error:
+    references = " and from ".join(each.reference for each in report.comparisons if not each.passed)
+    message = f"the code for {model} differs from {references.replace('interpreter', 'the interpreter')}"
+    if (fault := report.fault) is None:
+        return nnc.Error(message, "no one layer explains it; rounding errors may add up on these inputs")
+    lines = (
+        message,
+        f"  first layer that diverges: {fault.layer!r} ({fault.operator})",
+        f"  there, {fault.difference.name!r} is {fault.difference.detail} (error {fault.difference.error:.1e})",
+        f"  at fault: {_stage(fault)}",
+    )
+    return nnc.Error("\n".join(lines), fault.optimisation and f"--disable {fault.optimisation} avoids it")
+
+
+def _stage(fault: "Fault") -> str:
+    if fault.stage == "import":
+        return "import (the interpreter already disagrees with the framework)"
+    if fault.stage == "pass":
+        return f"the pass {fault.optimisation!r}" if fault.optimisation else "a pass that cannot be disabled"
+    return f"generated code ({fault.kernel})" if fault.kernel else "generated code"

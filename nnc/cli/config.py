@@ -1,0 +1,93 @@
+"""The TOML file of `--config`. Its keys are the flags' names, at the top or in a table named after a command."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from nnc.errors import Error, unknown_name
+
+_FORMAT_VERSION = 1
+
+
+def apply_config(context: typer.Context, given: Path | None) -> None:
+    """Make the file's settings the command's defaults."""
+    if not (path := given or context.meta["config"] or os.environ.get("NNC_CONFIG")):
+        return
+    group = context.find_root().command
+    assert isinstance(group, TyperGroup)
+    options = {
+        name: {o.opts[0].removeprefix("--"): o for o in command.params if isinstance(o, TyperOption) and o.envvar}
+        for name, command in group.commands.items()
+    }
+    try:
+        settings = _settings(_read(Path(path)), options, str(context.info_name))
+        context.default_map = {
+            str(option.name): _flag_value(key, option, settings[key], Path(path).parent)
+            for key, option in options[str(context.info_name)].items()
+            if key in settings
+        }
+    except Error as error:
+        raise Error(f"{path}: {error.message}", error.hint) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    from nnc.cli.text import read_text
+
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise Error(f"not valid TOML: {error}", 'write a line such as target = "host" for each option') from None
+
+
+def _settings(
+    file: Mapping[str, Any], options: Mapping[str, Mapping[str, TyperOption]], command: str
+) -> dict[str, Any]:
+    """Every key is checked, also those of the other commands: one file serves them all."""
+    top = _normalised(file)
+    if (version := top.pop("version", _FORMAT_VERSION)) != _FORMAT_VERSION:
+        raise Error(f"its format has version {version!r}, and this nnc reads version {_FORMAT_VERSION}")
+    tables = {name: _normalised(top.pop(name)) for name in options if isinstance(top.get(name), dict)}
+    everywhere = dict.fromkeys(key for known in options.values() for key in known)
+    for key in top.keys() - everywhere:
+        raise unknown_name("key", key, [*everywhere, *options] if isinstance(top[key], dict) else everywhere)
+    for name, table in tables.items():
+        for key in table.keys() - options[name]:
+            raise unknown_name(f"[{name}] key", key, options[name])
+    return top | tables.get(command, {})
+
+
+def _normalised(table: Mapping[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        if (flag := key.lower().replace("_", "-")) in settings:
+            raise Error(f"{flag!r} is set twice")
+        settings[flag] = value
+    return settings
+
+
+def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str | list[str]:
+    """The setting as it would be typed after its flag. Paths start at the file's own folder."""
+    if isinstance(value, dict) and option.metavar in ("NAME=SHAPE", "NAME=VALUE", "[NAME=]FILE"):
+        return [f"{name}={_text(each, option, folder)}" for name, each in value.items()]
+    texts = [_text(each, option, folder) for each in (value if isinstance(value, list) else [value])]
+    if isinstance(value, dict) or not (option.multiple or len(texts) == 1 or "," in str(option.metavar)):
+        raise Error(f"{key!r} takes one value, not {value!r}")
+    return texts if option.multiple else ",".join(texts)
+
+
+def _text(value: Any, option: TyperOption, folder: Path) -> str:
+    if not isinstance(value, str):
+        return json.dumps(value, default=str)
+    if option.metavar in ("FILE", "DIR"):
+        return str(folder / Path(value).expanduser())
+    if option.metavar == "[NAME=]FILE" or value.endswith(".npy"):
+        name, equals, file = value.rpartition("=")
+        return f"{name}{equals}{folder / Path(file).expanduser()}"
+    return value

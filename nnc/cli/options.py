@@ -1,0 +1,113 @@
+"""Options that several commands share, in groups, and the parsing of their values."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+import nnc
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+T = TypeVar("T")
+
+
+def option(flag: str, *short: str, **settings: Any) -> Any:
+    """An option that NNC_<OPTION> and the config file can also set."""
+    variable = "NNC_" + flag.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(flag, *short, envvar=variable, show_envvar=False, **settings)
+
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+Json = Annotated[bool, option("--json", help="Print JSON.")]
+Runs = Annotated[int | None, option("--runs", metavar="N", min=1, help="Timed runs.  [default: 2 seconds' worth]")]
+Threads = Annotated[int, option("--threads", metavar="N", min=1, help="Threads to run on.")]
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    weights: Annotated[Path | None, option("--weights", metavar="FILE", help="The model's second file.")] = None
+    format: Annotated[
+        str | None, option("--format", metavar="FORMAT", help="The model's format, if its content does not tell.")
+    ] = None
+    input_shape: Annotated[
+        list[str] | None, option("--input-shape", metavar="NAME=SHAPE", help="Fix a shape: image=1x3x224x224.")
+    ] = None
+    constant: Annotated[
+        list[str] | None,
+        option("--constant", metavar="NAME=VALUE", help="Fix an input: a number, true, false, [1,2] or FILE.npy."),
+    ] = None
+    inputs: Annotated[str | None, option("--inputs", metavar="A,B", help="Start the graph at these tensors.")] = None
+    outputs: Annotated[str | None, option("--outputs", metavar="C,D", help="End the graph at these tensors.")] = None
+
+    def load(self, model: Path) -> "nnc.Graph":
+        input_shapes = _assignments("--input-shape", self.input_shape, _shape, "image=1x3x224x224")
+        constants = _assignments("--constant", self.constant, _constant, "rate=16000, axes=[0,2] or mask=mask.npy")
+        return nnc.load(
+            model,
+            weights=self.weights,
+            format=self.format,
+            input_shapes=input_shapes,
+            constants=constants,
+            inputs=None if self.inputs is None else _split(self.inputs),
+            outputs=None if self.outputs is None else _split(self.outputs),
+        )
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    target: Annotated[str, option("--target", metavar="TARGET", help="One of `nnc targets`.")] = "host"
+    backend: Annotated[str, option("--backend", metavar="BACKEND", help="Where the kernels run.")] = "cpu"
+    optimize: Annotated[str, option("--optimize", metavar="GOAL", help="none, speed, size or memory.")] = "speed"
+    disable: Annotated[
+        list[str] | None,
+        option("--disable", metavar="NAME", help="Turn off an optimisation; `nnc targets` lists them."),
+    ] = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `nnc.compile` and its relatives take them."""
+        return {**vars(self), "disable": _split(",".join(self.disable or []))}
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _assignments(flag: str, given: Sequence[str] | None, parse: Callable[[str], T], example: str) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for assignment in given or ():
+        name, _, value = assignment.rpartition("=")
+        if name in found:
+            raise typer.BadParameter(f"{name!r} is given twice", param_hint=flag)
+        misuse = typer.BadParameter(f"{assignment!r} is not of the form {example}", param_hint=flag)
+        if not name:
+            raise misuse
+        try:
+            found[name] = parse(value)
+        except ValueError:
+            raise misuse from None
+    return found
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    extents = text.strip("[]() ")
+    return tuple(map(int, re.split("[x,]", extents.lower()))) if extents else ()
+
+
+def _constant(text: str) -> "ArrayLike":
+    import numpy as np
+
+    from nnc.cli.arrays import read_npy
+
+    if text.endswith(".npy"):
+        return read_npy(Path(text))
+    try:
+        return np.asarray(json.loads(text.lower() if text.lower() in ("true", "false") else text))
+    except json.JSONDecodeError:
+        return float(text)  # Spellings that JSON lacks: .5, inf.

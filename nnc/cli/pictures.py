@@ -1,0 +1,97 @@
+"""Pictures as a model's input."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from nnc.cli.text import type_text
+from nnc.errors import Error
+from nnc.ir import Array, Port
+
+log = logging.getLogger(__name__)
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """(pixel - mean) * scale, with one number or one for each of the model's channels."""
+
+    mean: tuple[float, ...] = (0,)
+    scale: tuple[float, ...] = (1,)
+    channel_order: str = "rgb"
+    layout: str = "auto"
+
+    @property
+    def changes_values(self) -> bool:
+        return self != Preprocessing(layout=self.layout)
+
+
+def is_picture(path: Path) -> bool:
+    """By its name, or else by its content. Raw tensors can start with a picture's signature by chance."""
+    if path.suffix.lower() in (*_SUFFIXES, ".bin", ".raw"):
+        return path.suffix.lower() in _SUFFIXES
+    try:
+        with Image.open(path, formats=_FORMATS):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def read_picture(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
+    """The picture, upright and stretched to the input's size."""
+    height, width, channels, channels_first = _geometry(port, preprocessing.layout)
+    try:
+        with Image.open(path, formats=_FORMATS) as opened:
+            picture = _converted(ImageOps.exif_transpose(opened), _MODES[channels])
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise Error(f"cannot read the picture {path}: {error}") from None
+    if picture.size != (width, height):
+        log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
+        picture = picture.resize((width, height), Image.Resampling.BILINEAR)
+
+    pixels = np.asarray(picture, np.float64).reshape(height, width, channels)
+    if preprocessing.channel_order == "bgr" and channels > 1:
+        pixels = pixels[..., [2, 1, 0, 3][:channels]]
+    for flag, numbers in (("--mean", preprocessing.mean), ("--scale", preprocessing.scale)):
+        if len(numbers) not in (1, channels):
+            raise Error(f"{flag} has {len(numbers)} numbers, but input {port.name!r} has {channels} channel(s)")
+    values = (pixels - preprocessing.mean) * preprocessing.scale
+    if port.dtype.kind == "f":
+        if (preprocessing.mean, preprocessing.scale) == ((0,), (1,)):
+            log.warning("%s goes in as values from 0 to 255; --mean and --scale change that", path.name)
+    elif not np.array_equal((values := values.round()).astype(port.dtype), values):
+        raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_text(port)}", "adjust --mean")
+    return (values.transpose(2, 0, 1) if channels_first else values).astype(port.dtype).reshape(port.shape)
+
+
+def _converted(picture: Image.Image, mode: str) -> Image.Image:
+    if picture.mode.startswith("I"):  # Sixteen bits of grey, which Pillow would clip and not scale.
+        picture = Image.fromarray((np.asarray(picture) / 257).round().clip(0, 255).astype(np.uint8))
+    if picture.has_transparency_data and mode != "RGBA":  # What lies under a transparent pixel is arbitrary.
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert(mode)
+
+
+def _geometry(port: Port, layout: str) -> tuple[int, int, int, bool]:
+    """Height, width, channels, and whether the channels come first."""
+    shape = (1,) * (3 - len(port.shape)) + port.shape
+    readings = {}
+    if len(port.shape) >= 2 and all(extent == 1 for extent in shape[:-3]):
+        a, b, c = shape[-3:]
+        readings = {"nhwc": (a, b, c, False), "nchw": (b, c, a, True)}
+    fitting = [found for name, found in readings.items() if layout in ("auto", name) and found[2] in _MODES]
+    if not fitting:
+        raise Error(
+            f"input {port.name!r} is {type_text(port)}, which is not one picture of 1, 3 or 4 channels"
+            + ("" if layout == "auto" else f" in the layout {layout}"),
+            "pass the tensor as an .npy file",
+        )
+    if len(fitting) > 1:
+        raise Error(f"input {port.name!r}, {type_text(port)}, may be NHWC or NCHW", "say which with --layout")
+    return fitting[0]

@@ -1,0 +1,50 @@
+"""Showing a model's outputs: as arrays, or as the classes with the highest scores."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nnc.cli.text import counted, read_text, say, say_table, type_text
+from nnc.errors import Error
+from nnc.ir import Array, Port
+
+_DEFAULT_TOP_K = 5
+_NUMBERED = re.compile(r"(\d+)(?:\s*[:,;]\s*|\s+)(\S.*)")
+
+
+def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
+    """One label to a line, or "INDEX LABEL". The count must be an output's: one too many would shift them all."""
+    labels = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    numbered = {int(match[1]): match[2] for label in labels if (match := _NUMBERED.fullmatch(label))}
+    if sorted(numbered) == list(range(len(labels))):
+        labels = [numbered[index] for index in range(len(labels))]
+    classes = [_classes(port) for port in outputs]
+    if len(labels) not in classes:
+        scores = ", ".join(f"{port.name!r} is {type_text(port)}" for port in outputs)
+        hint = "give one label to a line, for each class"
+        if len(labels) - 1 in classes:
+            hint = f"remove the line that the model has no class for; is it the first, {labels[0]!r}?"
+        elif len(labels) + 1 in classes:
+            hint = "if the model's class 0 is the background, add a first line for it"
+        raise Error(f"{path} has {counted(len(labels), 'label')}, but {scores}", hint)
+    return labels
+
+
+def say_outputs(ports: Sequence[Port], arrays: Sequence[Array], labels: list[str] | None, top_k: int | None) -> None:
+    for port, array in zip(ports, arrays, strict=True):
+        say(f"{port.name}: {type_text(port)}")
+        names = labels if labels and len(labels) == _classes(port) else None
+        if array.size and (names or (top_k and not labels)):
+            for k, scores in enumerate(rows := array.reshape(-1, _classes(port))):
+                say(*[f" row {k}"] * (len(rows) > 1))
+                best = np.argsort(-scores.astype(np.float64), kind="stable")[: top_k or _DEFAULT_TOP_K]
+                say_table(">><", [(index, f"{scores[index]:.6g}", names[index] if names else "") for index in best])
+        else:
+            say("  " + np.array2string(array, max_line_width=118, precision=6, threshold=64, prefix="  "))
+
+
+def _classes(port: Port) -> int:
+    """The last axis, not counting those of one element that a fully convolutional classifier leaves."""
+    return next((extent for extent in reversed(port.shape) if extent != 1), 1)

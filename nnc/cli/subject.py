@@ -1,0 +1,48 @@
+"""What `run` and `bench` work on: a model, which is compiled for the occasion, or a folder that already is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import nnc
+from nnc.cli.options import CodeOptions, LoadOptions
+
+if TYPE_CHECKING:
+    from nnc.artifact import Session
+
+ModelOrArtifact = Annotated[
+    Path, typer.Argument(metavar="MODEL_OR_DIR", help="A model file, or a folder that `nnc compile` wrote.")
+]
+
+
+def is_artifact(path: Path) -> bool:
+    return (path / "manifest.json").is_file()
+
+
+def open_subject(
+    context: typer.Context, path: Path, loading: LoadOptions, code: CodeOptions
+) -> "nnc.Graph | nnc.Artifact":
+    if not is_artifact(path):
+        return loading.load(path)
+    # The environment and the config file also serve other commands, so only a flag is a mistake.
+    for field in (*fields(loading), *fields(code)):
+        if (source := context.get_parameter_source(field.name)) and source.name == "COMMANDLINE":
+            context.fail(f"--{field.name.replace('_', '-')} applies to a model, and {path} is already compiled")
+    return nnc.Artifact.open(path)
+
+
+@contextmanager
+def session_of(subject: "nnc.Graph | nnc.Artifact", code: CodeOptions, threads: int) -> Iterator["Session"]:
+    from nnc.api import Pipeline
+
+    with TemporaryDirectory(prefix="nnc-") as folder:
+        if isinstance(subject, nnc.Graph):
+            Pipeline.of(**code.keywords).require_host()
+            subject = nnc.compile(subject, folder, **code.keywords)
+        with subject.session(threads=threads) as session:
+            yield session

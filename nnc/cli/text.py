@@ -1,0 +1,89 @@
+"""Reading and writing plain text. Names from a model are never markup, and never control the terminal."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from nnc.errors import Error
+
+if TYPE_CHECKING:
+    from nnc.ir import Port
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_JSON_FORMAT_VERSION = 1
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Error(f"{path.name} is not UTF-8 text", "save it as UTF-8") from None
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(*lines: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def say_json(content: dict[str, Any]) -> None:
+    print(json.dumps({"version": _JSON_FORMAT_VERSION, **_strict(content)}, indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity and no NaN: they become null."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def say_table(alignment: str, rows: Iterable[Sequence[object]]) -> None:
+    """Columns aligned by "<" or ">" each. No line is wrapped or cut, so that names can be copied and searched."""
+    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("".join(f"  {cell:{a}{w}}" for cell, a, w in zip(row, alignment, widths, strict=True)).rstrip())
+
+
+def say_ports(inputs: Sequence["Port"], outputs: Sequence["Port"]) -> None:
+    roles = (("input", inputs), ("output", outputs))
+    say_table("<<<", [(role, port.name, type_text(port)) for role, ports in roles for port in ports])
+
+
+def type_text(port: "Port") -> str:
+    return f"{port.dtype}[{'x'.join(map(str, port.shape))}]"
+
+
+def bytes_text(count: float) -> str:
+    return _scaled(count, 1024, ("B", "KiB", "MiB", "GiB"))
+
+
+def flops_text(count: float) -> str:
+    return _scaled(count, 1000, ("FLOP", "kFLOP", "MFLOP", "GFLOP"))
+
+
+def seconds_text(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, ("ns", "us", "ms", "s"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _scaled(amount: float, step: int, units: Sequence[str]) -> str:
+    power = max(k for k in range(len(units)) if k == 0 or amount >= step**k)
+    amount /= step**power
+    return f"{amount:.{0 if power == 0 or amount >= 100 else 1 if amount >= 10 else 2}f} {units[power]}"
