@@ -1,0 +1,58 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterator, Sequence
+
+from benchmarks.results import Results, engines_of, setting
+
+_LEGENDS = {
+    "speed": "Times are medians. The ratio is the fastest peer's time over nnc's, with its quartiles over the rounds.",
+    "footprint": "nnc's figures are its whole process's. The peers' leave out Python, and their time its imports.",
+}
+
+
+def markdown(results: Results) -> str:
+    rows = _speed_rows(results) if results["mode"] == "speed" else _footprint_rows(results)
+    notes = [f"- {entry['model']}: {why}" for entry in results["entries"] for why in entry["left_out"].values()]
+    notes += [f"- {model} FAILED: {' '.join(why.split())}" for model, why in results["failures"].items()]
+    parts = [_table(list(rows)), f"{_LEGENDS[results['mode']]}\n{setting(results)}."] if results["entries"] else []
+    return "\n\n".join(filter(None, [*parts, "\n".join(dict.fromkeys(notes))]))
+
+
+def _speed_rows(results: Results) -> Iterator[list[str]]:
+    names = engines_of(results)
+    yield ["Model", "Source", "Threads", *(f"{name} (ms)" for name in names), "Ratio", "nnc's error"]
+    for entry in results["entries"]:
+        times = [_number(entry["engines"].get(name, {}).get("seconds"), 1e-3) for name in names]
+        ratio = "{:.2f} ({:.2f}-{:.2f})".format(entry["ratio"], *entry["ratio_quartiles"])
+        error = f"{entry['engines']['nnc']['error']:.1e}"
+        yield [entry["model"], entry["source"], str(entry["threads"]), *times, ratio, error]
+
+
+def _footprint_rows(results: Results) -> Iterator[list[str]]:
+    sizes = {"Peak memory": "peak_bytes", "Code": "code_bytes", "Weights": "weights_bytes", "Arena": "arena_bytes"}
+    yield ["Model", "Engine", "Threads", "First result (ms)", *(f"{title} (MB)" for title in sizes), "Error"]
+    for entry in results["entries"]:
+        for name, engine in entry["engines"].items():
+            figures = [_number(engine["first_result_seconds"], 1e-3)]
+            figures += [_number(engine.get(key), 1e6) for key in sizes.values()]
+            yield [entry["model"], name, str(entry["threads"]), *figures, f"{engine['error']:.1e}"]
+
+
+def digits(value: float) -> str:
+    """At least three significant ones, and no exponent for a large value."""
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _number(value: float | None, unit: float) -> str:
+    return "-" if value is None else digits(value / unit)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first two columns hold names, and the others numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * width if k < 2 else "-" * (width - 1) + ":" for k, width in enumerate(widths)]
+    lines = (
+        [cell.ljust(widths[k]) if k < 2 else cell.rjust(widths[k]) for k, cell in enumerate(row)]
+        for row in (rows[0], rule, *rows[1:])
+    )
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,0 +1,89 @@
+"""What is raced: the standard nets, the user's files and the image models of a corpus."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import nnc
+from benchmarks.nets import NETS, net_files
+from benchmarks.peers import FRAMEWORKS, PEERS, Array
+from benchmarks.processes import output_of, python_module
+from nnc.errors import unknown_name
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    files: Mapping[str, Path]  # The same model, by format.
+    source: str  # The format that nnc compiles.
+    input_shapes: Mapping[str, Sequence[int]] | None = None
+    sample: Sequence[Array] | None = None
+
+    def load(self) -> nnc.Graph:
+        return nnc.load(self.files[self.source], input_shapes=self.input_shapes)
+
+    @property
+    def files_by_peer(self) -> dict[str, Path]:
+        """For each peer that reads one of the files, the one that it prefers."""
+        readable = {name: [self.files[f] for f in peer.formats if f in self.files] for name, peer in PEERS.items()}
+        return {name: paths[0].absolute() for name, paths in readable.items() if paths}
+
+    def inputs(self, graph: nnc.Graph) -> Sequence[Array]:
+        """Without a sample, floats are seeded noise. Other types are zero, which is valid even as an index."""
+        noise = np.random.default_rng(1)
+        return self.sample or [
+            (noise.uniform(-1, 1, port.shape) if port.dtype.kind == "f" else np.zeros(port.shape)).astype(port.dtype)
+            for port in graph.inputs
+        ]
+
+
+def named_workload(name: str, source: str, cache: Path) -> Workload:
+    """A standard net, or a model file."""
+    if name in NETS:
+        return Workload(name, net_files(name, cache), source)
+    path = Path(name)
+    if (format := path.suffix.removeprefix(".")) not in FRAMEWORKS:
+        raise unknown_name("net", name, [*NETS, "FILE.onnx", "FILE.tflite"])
+    if not path.is_file():
+        raise nnc.Error(f"{path} does not exist")
+    return Workload(path.name, {format: path}, format)
+
+
+def build_if_missing(workload: Workload, cache: Path) -> None:
+    """In another process, so that TensorFlow's threads and memory stay out of the race."""
+    if all(path.exists() for path in workload.files.values()):
+        return
+    print(f"{workload.name}: building it in {cache}", file=sys.stderr)
+    command = python_module("nets", workload.name, "--cache", cache.absolute())
+    output_of(command, f"build {workload.name}", "it needs TensorFlow and tf2onnx: pip install -e '.[benchmark]'")
+
+
+def corpus_workloads(corpus: Path) -> list[Workload]:
+    """The float ONNX and TFLite cases that take an image and run whole, since the peers cannot cut a graph."""
+    workloads = []
+    for format in FRAMEWORKS:
+        for description in sorted(corpus.glob(f"{format}/*/case.json")):
+            case, folder = json.loads(description.read_text()), description.parent
+            is_cut = case["inputs"] or case["outputs"] or case["constants"]
+            if case["precision"] != "float" or is_cut or case["steps"] > 1:
+                continue
+            with np.load(folder / "io.npz") as arrays:
+                sample = [arrays[f"input_{k}"] for k in range(sum(key.startswith("input_") for key in arrays))]
+            if any(map(_is_image, sample)):
+                files = {format: folder / case["model"]}
+                workloads.append(Workload(f"{format}/{folder.name}", files, format, case["input_shapes"], sample))
+    if not workloads:
+        raise nnc.Error(f"{corpus} has no float image models", "name the folder that holds onnx/ and tflite/")
+    return workloads
+
+
+def _is_image(array: Array) -> bool:
+    """One to four channels, first or last, of some height and width. Recurrent state can have four axes too."""
+    if array.ndim != 4:
+        return False
+    _, first, middle, last = array.shape
+    return middle > 4 and min(first, last) <= 4 < max(first, last)
