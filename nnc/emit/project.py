@@ -12,7 +12,7 @@ from nnc.emit.network import Network
 from nnc.emit.runtime import runtime_headers
 from nnc.emit.text import comment, string_literal
 from nnc.emit.weights import write_weights
-from nnc.errors import unknown_name
+from nnc.errors import Unsupported, unknown_name
 from nnc.resources import TEMPLATES
 from nnc.sequence import ALIGNMENT, Sequence
 from nnc.targets import Target
@@ -20,6 +20,9 @@ from nnc.version import __version__
 
 EMIT_KINDS = ("source", "static", "shared")
 WEIGHTS_MODES = ("embedded", "file")
+
+# Code reaches its data with signed 32-bit offsets.
+_MOST_EMBEDDED_BYTES = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,17 @@ class Project:
 
 def write_project(sequence: Sequence, project: Project, folder: Path) -> list[str]:
     """Write the sources into `folder`, and return their paths within it."""
+    embedded = project.weights_mode == "embedded"
+    if embedded and sequence.weights.size > _MOST_EMBEDDED_BYTES:
+        raise Unsupported(
+            f"{sequence.weights.size:,} bytes of weights are too many to embed", "use --weights-mode file"
+        )
     name, network = project.name, Network(sequence)
     simd_header = f"simd/{project.target.instruction_set.name}.h"
     facts = {
         "N": name,
         "project": project,
-        "embedded": project.weights_mode == "embedded",
+        "embedded": embedded,
         "version": __version__,
         "inputs": view_ports("INPUT", sequence.inputs),
         "outputs": view_ports("OUTPUT", sequence.outputs),
