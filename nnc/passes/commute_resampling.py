@@ -14,28 +14,36 @@ def commute_resampling(graph: Graph) -> Graph:
 
 @rewrite(Conv)
 def convolve_first(conv: Node) -> Value | None:
-    """conv(resample(x), w, b) == resample(conv(x, w, 0)) + b"""
+    """conv(resample(x), w, b) == resample(conv(x, w, 0)) + b, and b may stay inside if it passes unchanged."""
     resampler = sole_producer(conv.inputs[0], AveragePool, Resize)
     if resampler is None or not is_dense(conv):
         return None
     (x, *tables), (_, weights, bias) = resampler.inputs, conv.inputs
     if isinstance(resampler.op, Resize) and x.rank - 1 in resampler.op.axes:
         return None
-    mixed = conv.rebuilt(x, weights, np.zeros(bias.shape, bias.dtype))
+    keeps_bias = _preserves_constants(resampler)
+    mixed = conv.rebuilt(x, weights, bias if keeps_bias else np.zeros(bias.shape, bias.dtype))
     result = resampler.rebuilt(mixed, *tables)
-    return Add(result, bias) if _flops(mixed, result) < resampler.flops + conv.flops else None
+    if _flops(mixed, result) >= resampler.flops + conv.flops:
+        return None
+    return result if keeps_bias else Add(result, bias)
 
 
 @rewrite(AveragePool)
 def pool_first(pool: Node) -> Value | None:
     """pool(conv(x, w, b)) == conv(pool(x), w, b), if no padding dilutes the bias."""
-    assert isinstance(pool.op, AveragePool)
     conv = sole_producer(pool.inputs[0], Conv)
-    if conv is None or not is_dense(conv) or pool.op.window.is_padded:
+    if conv is None or not is_dense(conv) or not _preserves_constants(pool):
         return None
     pooled = pool.rebuilt(conv.inputs[0])
     result = conv.rebuilt(pooled, *conv.inputs[1:])
     return result if _flops(pooled, result) < conv.flops + pool.flops else None
+
+
+def _preserves_constants(resampler: Node) -> bool:
+    x, *tables = resampler.inputs
+    response = resampler.rebuilt(np.ones((*x.shape[:-1], 1), x.dtype), *tables).data
+    return response is not None and np.allclose(response, 1, rtol=0, atol=2 * np.finfo(x.dtype).eps)
 
 
 def _flops(*values: Value) -> int:

@@ -1,6 +1,7 @@
 """A dense layer reads its features in any order, if its weights are in the same one."""
 
 from itertools import accumulate
+from math import prod
 from operator import mul
 
 from nnc.ir import Node, Shape, Value
@@ -30,10 +31,8 @@ def fold_transpose_into_dense(dense: Node) -> Value | None:
     if not absorbs_transpose(flatten, x.shape, permutation):
         return None
     if moves_elements(permutation, x.shape):
-        suffixes = accumulate(reversed(shuffle.output.shape), mul)
-        features = [
-            n if size <= weights.shape[-1] else 1 for n, size in zip(shuffle.output.shape[::-1], suffixes, strict=True)
-        ]
-        filters = reshape(weights, (bias.size, *features[::-1]))
+        shape = shuffle.output.shape
+        features = (n if prod(shape[axis:]) <= weights.shape[-1] else 1 for axis, n in enumerate(shape))
+        filters = reshape(weights, (bias.size, *features))
         weights = reshape(transpose(filters, (0, *(axis + 1 for axis in inverse(permutation)))), weights.shape)
     return dense.rebuilt(reshape(x, flatten.output.shape), weights, bias)

@@ -54,7 +54,8 @@ def data_operands(node: Node) -> tuple[Value, ...]:
 
 def reordered(node: Node, order: Reordering, transposed: Callable[[Value, Permutation], Value]) -> Value:
     """The node's result, transposed by `order.result`."""
-    data = [transposed(value, order.operands) for value in data_operands(node)]
+    moved = {value: transposed(value, order.operands) for value in dict.fromkeys(data_operands(node))}
+    data = [moved[value] for value in data_operands(node)]
     rest, op = list(node.inputs[len(data) :]), node.op
     if isinstance(op, Resize):
         by_axis = sorted((order.result.index(axis), k) for k, axis in enumerate(op.axes))

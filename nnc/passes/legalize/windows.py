@@ -115,12 +115,12 @@ def _along(window: Window, axes: slice) -> Window:
 
 def _patches(x: Value, window: Window, fill: float) -> Value:
     """What the window covers at each position: [batch, *positions, *kernel, channels]."""
-    padded = pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill)
-    pixels = reshape(padded, (x.shape[0], -1, x.shape[-1]))
-    numbers = np.arange(pixels.shape[1], dtype=INT32).reshape(1, *padded.shape[1:-1])
     positions = window.positions(x.shape[1:-1])
     if window.is_pointwise:
         return reshape(x, (x.shape[0], *positions, *window.kernel, x.shape[-1]))
+    padded = pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill)
+    pixels = reshape(padded, (x.shape[0], -1, x.shape[-1]))
+    numbers = np.arange(pixels.shape[1], dtype=INT32).reshape(1, *padded.shape[1:-1])
     covered = np.stack([numbers[index] for _, index in window.taps(positions)], axis=-1)
     return Gather(1)(pixels, covered.reshape(*positions, *window.kernel))
 

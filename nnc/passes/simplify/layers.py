@@ -61,7 +61,7 @@ def dilate_batched_conv(node: Node) -> Value | None:
     rank = node.output.rank - 2
     outer, inner = range(1, 2 * rank, 2), range(2, 2 * rank + 1, 2)
     to_batch = Transpose((*inner, 0, *outer, 2 * rank + 1))
-    if (weave := producer(node.inputs[0], to_batch.inverse)) is None or rank < 1:
+    if rank < 1 or (weave := producer(node.inputs[0], to_batch.inverse)) is None:
         return None
     conv = weave
     for pattern in Reshape, Conv:
