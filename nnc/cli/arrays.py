@@ -67,7 +67,7 @@ def check_output_file(path: Path, count: int) -> None:
 def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".npy":
-        np.save(path, *outputs.values())
+        np.save(path, next(iter(outputs.values())))
         return
     with ZipFile(path, "w") as archive:  # np.savez would take an output called "file" for its own argument.
         for name, array in outputs.items():

@@ -11,7 +11,7 @@ from nnc.api import OPTIMISATIONS, Pipeline
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Node, Output
 from nnc.verification.frameworks import Framework
-from nnc.verification.measure import difference, first_failure
+from nnc.verification.measure import first_failure
 from nnc.verification.report import Difference, Fault
 from nnc.verification.trial import Trial
 
@@ -25,7 +25,7 @@ def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | No
         if value.producer and (reference := references.get(value.name)) is not None:
             if array.dtype.kind == reference.dtype.kind == "f":  # Inside a graph, float16 is widened.
                 array = array.astype(reference.dtype)
-            if not (found := difference(value.name, array, reference, trial.tolerance)).passed:
+            if not (found := trial.measure(value, array, reference)).passed:
                 return Fault("import", value.producer.name, value.producer.op.kind, found)
     return None
 

@@ -9,8 +9,11 @@ from nnc.ir import Array
 from nnc.verification.report import Difference
 
 
-def difference(name: str, got: Array, reference: Array, tolerance: float) -> Difference:
-    """Integers must be equal. NaNs and infinities must be in the same places, and do not set the scale."""
+def difference(name: str, got: Array, reference: Array, tolerance: float, noise: float = 0) -> Difference:
+    """Integers must be equal. NaNs and infinities must be in the same places, and do not set the scale.
+
+    `noise` is the absolute error of the reference itself.
+    """
     floating = reference.dtype.kind == "f"
     # A narrow type can round two nearly equal results to neighbouring values.
     tolerance = tolerance + float(np.finfo(reference.dtype).eps) if floating else 0.0
@@ -25,15 +28,11 @@ def difference(name: str, got: Array, reference: Array, tolerance: float) -> Dif
     with np.errstate(all="ignore"):
         gaps = np.nan_to_num(np.abs(got.astype(np.float64) - wide), nan=inf, posinf=inf)
         gaps = np.where(same, 0, gaps if floating else np.maximum(gaps, 1))  # float64 rounds the largest integers.
-        error = gaps.max() / np.abs(wide[np.isfinite(wide)]).max(initial=0)
+        largest = max(noise, np.abs(wide[np.isfinite(wide)]).max(initial=0))
+        error = gaps.max() / largest
+    tolerance += noise and float(noise / largest)
     worst = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
     return Difference(name, float(error), tolerance, f"{got[worst]!s}, not {reference[worst]!s}, at {list(worst)}")
-
-
-def differences(
-    names: Iterable[str], got: Iterable[Array], references: Iterable[Array], tolerance: float
-) -> tuple[Difference, ...]:
-    return tuple(difference(*each, tolerance) for each in zip(names, got, references, strict=True))
 
 
 def first_failure(found: Iterable[Difference]) -> Difference | None:

@@ -6,8 +6,9 @@ from tempfile import TemporaryDirectory
 
 from nnc.api import Pipeline
 from nnc.interpreter import Interpreter
-from nnc.ir import Array, Graph
-from nnc.verification.measure import differences
+from nnc.ir import Array, Graph, Output, Value
+from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
+from nnc.verification.measure import difference
 from nnc.verification.report import Difference
 
 
@@ -16,6 +17,7 @@ class Trial:
     arrays: list[Array]
     tolerance: float
     threads: int
+    sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         return Interpreter(pipeline.run_passes(graph)).run(self.arrays)
@@ -27,4 +29,14 @@ class Trial:
                 return session.run(self.arrays)
 
     def compare(self, graph: Graph, got: list[Array], expected: list[Array]) -> tuple[Difference, ...]:
-        return differences((output.name for output in graph.outputs), got, expected, self.tolerance)
+        return tuple(self.measure(*each) for each in zip(graph.outputs, got, expected, strict=True))
+
+    def measure(self, value: Value, got: Array, expected: Array) -> Difference:
+        return difference(value.name, got, expected, self.tolerance, self.sigmoid_noise * _holds_sigmoids(value))
+
+
+def _holds_sigmoids(value: Value) -> bool:
+    if (node := value.producer) is None or value.dtype.kind != "f":
+        return False
+    moves = isinstance(node.op, Output | Cast | Concat | Reshape | Slice | Transpose)
+    return any(map(_holds_sigmoids, node.inputs)) if moves else node.op in (Sigmoid, Tanh)

@@ -20,6 +20,8 @@ from nnc.verification.trial import Trial
 
 # A framework may round a float16 model's tensors after every layer, where nnc keeps them in float32.
 _FLOAT16_TOLERANCE = 2e-2
+# Frameworks approximate sigmoid and tanh to a few roundings of 1.0, however small the result.
+_SIGMOID_NOISE = 4 * 2.0**-23
 
 
 def verify(
@@ -56,9 +58,9 @@ def verify(
             framework = open_framework(graph)
             results = framework.run(inputs, [output.name for output in graph.outputs])
         references = [results[output.name] for output in graph.outputs]
-        outside = trial
+        outside = replace(trial, sigmoid_noise=_SIGMOID_NOISE)
         if framework.computes_in_float16 and tolerance < _FLOAT16_TOLERANCE:
-            outside = replace(trial, tolerance=_FLOAT16_TOLERANCE)
+            outside = replace(outside, tolerance=_FLOAT16_TOLERANCE)
             notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
         comparisons.append(Comparison(framework.name, outside.compare(graph, got, references)))
         if not comparisons[-1].passed and first_failure(outside.compare(graph, expected, references)):

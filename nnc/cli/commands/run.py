@@ -44,5 +44,5 @@ def run(
 
     say_outputs(subject.outputs, results, names, top_k)
     if save:
-        save_outputs(save, {port.name: result for port, result in zip(subject.outputs, results, strict=True)})
+        save_outputs(save, dict(zip([port.name for port in subject.outputs], results, strict=True)))
         say(f"Wrote {save}")
