@@ -128,12 +128,12 @@ class TensorChecker {
     }
   }
 
-  Report& problem(const Group& group, size_t index) {
+  __attribute__((cold, noinline)) Report& problem(const Group& group, size_t index) {
     report_.add("%s %zu '%.200s': ", group.role, index, group.ports[index].name);
     return report_;
   }
 
-  void append_shape(const Tensor& tensor) {
+  __attribute__((cold, noinline)) void append_shape(const Tensor& tensor) {
     if (tensor.rank < 0 || tensor.rank > kMaxRank) return report_.append("of rank %d", int(tensor.rank));
     report_.append("[");
     for (int axis = 0; axis < tensor.rank; ++axis) report_.append(axis ? "x%d" : "%d", int(tensor.shape[axis]));

@@ -19,7 +19,7 @@ class Report {
   bool failed() const { return length_ != 0; }
 
   // Starts a problem.
-  __attribute__((format(printf, 2, 3))) void add(const char* format, ...) {
+  __attribute__((cold, format(printf, 2, 3))) void add(const char* format, ...) {
     if (length_) append("\n");
     va_list arguments;
     va_start(arguments, format);
@@ -28,7 +28,7 @@ class Report {
   }
 
   // Continues the last one.
-  __attribute__((format(printf, 2, 3))) void append(const char* format, ...) {
+  __attribute__((cold, format(printf, 2, 3))) void append(const char* format, ...) {
     va_list arguments;
     va_start(arguments, format);
     write(format, arguments);

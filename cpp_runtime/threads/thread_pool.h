@@ -122,14 +122,17 @@ class ThreadPool {
     return nullptr;
   }
 
-  // The spinner's busy turns are also the grace in which the next inference finds the worker still awake.
+  // Returns a moment after an inference ends, unless the next one starts within that grace.
   void serve(int thread) {
-    for (Spinner spinner; !spinner.tired() || state() == kRunning;) {
+    for (Spinner spinner, grace; !grace.tired();) {
       if (ranges_.has_work(thread)) {
         ranges_.work(thread);
         spinner = {};
-      } else {
+      } else if (state() == kRunning) {
         spinner.wait();
+        grace = {};
+      } else {
+        grace.wait();
       }
     }
   }

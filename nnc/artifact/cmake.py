@@ -61,6 +61,7 @@ class CMakeBuilder:
             except BaseException:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGTERM)  # Ninja passes it on to the compilers.
+                process.communicate()  # Let them stop before their folder goes.
                 raise
         _log.debug("%s", output)
         if process.returncode:

@@ -7,9 +7,10 @@ import uuid
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from math import prod
-from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nnc.artifact.session import CallTime
 from nnc.emit import MAX_THREADS, TYPE_CODES, max_rank
@@ -36,7 +37,7 @@ class Library:
     def __init__(
         self, path: Path, name: str, inputs: Sequence[Port], outputs: Sequence[Port], threads: int, weights: Path | None
     ) -> None:
-        if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
+        if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
             raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
         self._name = name
         self._library = _load(path)
@@ -58,7 +59,7 @@ class Library:
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         for tensor, array in zip(self._tensors, (*inputs, *outputs), strict=True):
             try:
-                tensor.data = ctypes.addressof(c_char.from_buffer(array))
+                tensor.data = ctypes.addressof(c_char.from_buffer(array.data))
             except (TypeError, ValueError):  # Read-only or empty. This way is several times slower.
                 tensor.data = array.ctypes.data
         if self._run(*self._arguments):
@@ -103,8 +104,11 @@ def _describe(ports: Sequence[Port], rank: int) -> Any:
             ("shape", c_int32 * rank),
         )
 
-    tensors = [(None, prod(p.shape) * p.dtype.itemsize, TYPE_CODES[p.dtype.name], len(p.shape), p.shape) for p in ports]
-    return (Tensor * len(ports))(*tensors)
+    def tensor(port: Port) -> Tensor:
+        size = prod(port.shape) * port.dtype.itemsize
+        return Tensor(None, size, TYPE_CODES[port.dtype.name], len(port.shape), port.shape)
+
+    return (Tensor * len(ports))(*map(tensor, ports))
 
 
 def _load(path: Path) -> ctypes.CDLL:

@@ -7,9 +7,9 @@ from nnc.errors import Error
 _LONGEST = 100
 
 _TAKEN = {
-    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dirent dlfcn elf endian "
-    "errno fcntl features fenv float immintrin inttypes libintl limits locale malloc math memory poll sched semaphore "
-    "setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings syscall time uchar unistd "
+    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dlfcn endian "
+    "errno fcntl features fenv float immintrin inttypes limits locale malloc math sched semaphore "
+    "setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings time uchar unistd "
     "wchar wctype",
     "its library would hide a system library": "c dl gcc gcc_s m rt",
     "its functions or macros would collide with the system's": "F R W X clnt cnd epoll memfd mtx pthread pthread_attr "

@@ -1,6 +1,8 @@
 """What building does to the folder, above all when it goes wrong."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -111,3 +113,25 @@ def test_a_bad_manifest_is_refused(shared_toy, tmp_path, change, problem):
     (tmp_path / "manifest.json").write_text(json.dumps(shared_toy.manifest | change))
     with pytest.raises(Error, match=problem):
         Artifact.open(tmp_path)
+
+
+def test_an_interrupted_build_stops_the_compiler_and_leaves_nothing(tmp_path, monkeypatch):
+    folder, compiler, stopped = tmp_path / "out", tmp_path / "interrupting-c++", tmp_path / "stopped"
+    build_toy(folder, emit="source")
+    before = contents(folder)
+    compiler.write_text(f"""#!/bin/sh
+        case "$*" in *toy_network.cpp) ;; *) exec c++ "$@";; esac
+        trap 'touch "{stopped}"; exit 1' TERM
+        kill -INT {os.getpid()}
+        sleep 60 & wait
+    """)
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            build_toy(folder, seed=1)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert stopped.exists()
+    assert contents(folder) == before
