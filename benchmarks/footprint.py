@@ -47,7 +47,7 @@ def footprint(
     meter, field = Meter(folder, rounds), open_peers(workload, inputs, threads)
     field.runners.clear()  # Their workers would compete with the measured processes.
     own, outputs = _nnc_footprint(meter, artifact, inputs, threads, folder)
-    engines = {NNC: {"error": check(outputs, field, limit), **own}}
+    engines: dict[str, dict[str, Any]] = {NNC: {"error": check(outputs, field, limit), **own}}
 
     np.savez(archive := folder / "inputs.npz", *inputs)
     python = meter.cost(python_module("first_result"))

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -10,18 +11,20 @@ import pytest
 import nnc
 from benchmarks.accuracy import relative_error
 from benchmarks.cli import main
-from benchmarks.peers import PEERS
+from benchmarks.peers import FRAMEWORKS, PEERS
 from benchmarks.race import check, open_peers
 from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload
 from tests.importers.tflite.writer import floats, model_of, weights
-from tests.support.environment import package, shared
+from tests.support.environment import ROOT, package, shared
 
 IMAGE = floats(1, 8, 8, 3)
+# Only the benchmark extra installs it, and races go on without it.
+OPENVINO = ["OpenVINO"] if PEERS["OpenVINO"].folder else []
 
 
 @pytest.fixture
 def peers():
-    for peer in PEERS.values():
+    for peer in FRAMEWORKS.values():
         package(peer.module, peer.distribution)
 
 
@@ -43,7 +46,7 @@ def test_a_race_goes_on_past_a_model_that_fails(model, tmp_path, capsys):
     assert [entry["threads"] for entry in results["entries"]] == [1, 2]
     for entry in results["entries"]:
         rounds = {name: engine["rounds"] for name, engine in entry["engines"].items()}
-        assert list(rounds) == ["nnc", "LiteRT", "OpenVINO"]
+        assert list(rounds) == ["nnc", "LiteRT", *OPENVINO]
         assert entry["ratio"] == pytest.approx(np.median(np.divide(rounds[entry["fastest_peer"]], rounds["nnc"])))
     assert results["processor"] in capsys.readouterr().out
 
@@ -52,7 +55,7 @@ def test_a_race_goes_on_past_a_model_that_fails(model, tmp_path, capsys):
 def test_footprint(model, tmp_path):
     status, results = run(tmp_path, model, "--footprint", "--rounds", "1")
     engines = results["entries"][0]["engines"]
-    assert (status, list(engines)) == (0, ["nnc", "LiteRT", "OpenVINO"])
+    assert (status, list(engines)) == (0, ["nnc", "LiteRT", *OPENVINO])
     assert 0 < engines["nnc"]["peak_bytes"] < 20e6  # None of this process's memory is counted.
     assert 0 < engines["nnc"]["code_bytes"] < 1e6 < engines["LiteRT"]["code_bytes"]
 
@@ -70,7 +73,7 @@ def test_peers_that_compute_something_else_or_fail_are_left_out(model, tmp_path)
     workload = Workload("net", {"tflite": model, "onnx": other}, "onnx")
     field = open_peers(workload, [IMAGE.array], threads=1)
     np.testing.assert_array_equal(field.expected[0], np.maximum(IMAGE.array, 0))
-    assert list(field.runners) == ["ONNX Runtime", "OpenVINO"]
+    assert list(field.runners) == ["ONNX Runtime", *OPENVINO]
     assert "off by" in field.left_out["LiteRT"]
 
     other.write_bytes(b"damaged")
@@ -78,10 +81,23 @@ def test_peers_that_compute_something_else_or_fail_are_left_out(model, tmp_path)
     assert list(field.runners) == ["LiteRT"]
     assert "cannot run other.onnx" in field.left_out["ONNX Runtime"]
 
+    with pytest.raises(nnc.Error, match="ONNX Runtime cannot run"):
+        open_peers(workload, [IMAGE.array], threads=1)
+    assert open_peers(replace(workload, recorded=field.expected), [IMAGE.array], threads=1).errors == {"LiteRT": 0}
+    with pytest.raises(nnc.Error, match="no peer to race"):
+        open_peers(replace(workload, recorded=[IMAGE.array]), [IMAGE.array], threads=1)
 
-def test_telemetry_is_off(peers):
-    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-    assert sys.modules["openvino_telemetry"] is None
+
+@pytest.mark.slow
+def test_openvinos_telemetry_is_never_imported(tmp_path):
+    package("openvino", "openvino")
+    (tmp_path / "openvino_telemetry.py").write_text("import os; os._exit(7)")
+
+    def status(program):
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+        return subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment).returncode
+
+    assert (status("import openvino"), status("import benchmarks, openvino")) == (7, 0)
 
 
 @pytest.mark.parametrize(
