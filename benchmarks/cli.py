@@ -13,7 +13,7 @@ from benchmarks.accuracy import nnc_limit
 from benchmarks.footprint import footprint
 from benchmarks.nets import DEFAULT_FOLDER, NETS
 from benchmarks.peers import FRAMEWORKS
-from benchmarks.race import race
+from benchmarks.race import PeerRefusal, race
 from benchmarks.results import Results, new_results, write_results
 from benchmarks.tables import markdown
 from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload
@@ -49,7 +49,8 @@ def _run(arguments: argparse.Namespace) -> Results:
             for entry in _measure(workload, arguments, results["rounds"]):
                 results["entries"].append(entry)
         except nnc.Error as error:
-            results["failures"][workload.name] = str(error)
+            is_excused = workload.is_optional and isinstance(error, PeerRefusal)
+            results["skipped" if is_excused else "failures"][workload.name] = str(error)
             _note(f"{workload.name}: {error}")
         save()
     return results

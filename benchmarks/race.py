@@ -18,6 +18,10 @@ NNC = "nnc"
 _LONGEST_REASON = 400
 
 
+class PeerRefusal(nnc.Error):
+    """A peer cannot run the model."""
+
+
 @dataclass
 class Field:
     """The peers that can run a model, with their results checked."""
@@ -29,24 +33,19 @@ class Field:
 
 
 def open_peers(workload: Workload, inputs: Sequence[Array], threads: int) -> Field:
-    framework = FRAMEWORKS[workload.source].name
-    runners, left_out = {}, {}
+    framework = FRAMEWORKS[workload.source]
+    reference = _first_run(framework, workload, inputs, threads)
+    field = Field(reference.outputs(), {}, {}, {})
     for name in workload.files_by_peer:
         try:
-            runners[name] = _first_run(PEERS[name], workload, inputs, threads)
+            runner = reference if name == framework.name else _first_run(PEERS[name], workload, inputs, threads)
         except nnc.Error as failure:
-            if name == framework and not workload.recorded:
-                raise
-            left_out[name] = failure.message
-    expected = runners[framework].outputs() if framework in runners else workload.recorded or []
-    field = Field(expected, {}, {}, left_out)
-    for name, runner in runners.items():
-        if (error := relative_error(runner.outputs(), expected)) > PEER_LIMIT:
-            left_out[name] = f"{name} is off by {error:.1e} from {framework}"
+            field.left_out[name] = failure.message
+            continue
+        if (error := relative_error(runner.outputs(), field.expected)) > PEER_LIMIT:
+            field.left_out[name] = f"{name} is off by {error:.1e} from {framework.name}"
         else:
             field.runners[name], field.errors[name] = runner, error
-    if not field.runners:
-        raise nnc.Error(f"there is no peer to race: {'; '.join(left_out.values())}")
     return field
 
 
@@ -85,5 +84,5 @@ def _first_run(peer: Peer, workload: Workload, inputs: Sequence[Array], threads:
         runner = peer.open(model, inputs, threads)
         runner.run()
     except Exception as failure:  # Each engine has exception types of its own.
-        raise nnc.Error(f"{peer.name} cannot run {model.name}: {shorten(str(failure), _LONGEST_REASON)}") from None
+        raise PeerRefusal(f"{peer.name} cannot run {model.name}: {shorten(str(failure), _LONGEST_REASON)}") from None
     return runner

@@ -25,6 +25,7 @@ def new_results(mode: str, rounds: int, disabled: list[str]) -> Results:
         "rounds": rounds,
         "disabled": disabled,
         "entries": [],
+        "skipped": {},
         "failures": {},
     }
 

@@ -13,6 +13,7 @@ _LEGENDS = {
 def markdown(results: Results) -> str:
     rows = _speed_rows(results) if results["mode"] == "speed" else _footprint_rows(results)
     notes = [f"- {entry['model']}: {why}" for entry in results["entries"] for why in entry["left_out"].values()]
+    notes += [f"- {model} was skipped: {why}" for model, why in results["skipped"].items()]
     notes += [f"- {model} FAILED: {' '.join(why.split())}" for model, why in results["failures"].items()]
     parts = [_table(list(rows)), f"{_LEGENDS[results['mode']]}\n{setting(results)}."] if results["entries"] else []
     return "\n\n".join(filter(None, [*parts, "\n".join(dict.fromkeys(notes))]))

@@ -22,7 +22,7 @@ class Workload:
     source: str  # The format that nnc compiles.
     input_shapes: Mapping[str, Sequence[int]] | None = None
     sample: Sequence[Array] | None = None
-    recorded: Sequence[Array] | None = None  # The sample's outputs, for a file that its framework no longer loads.
+    is_optional: bool = False  # It was not asked for by name, so it is no failure if its framework cannot run it.
 
     def load(self) -> nnc.Graph:
         return nnc.load(self.files[self.source], input_shapes=self.input_shapes)
@@ -72,18 +72,14 @@ def corpus_workloads(corpus: Path) -> list[Workload]:
             is_cut = case["inputs"] or case["outputs"] or case["constants"]
             if case["precision"] != "float" or is_cut or case["steps"] > 1:
                 continue
-            sample, recorded = (_numbered(folder / "io.npz", prefix) for prefix in ("input_", "output_"))
+            with np.load(folder / "io.npz") as arrays:
+                sample = [arrays[f"input_{k}"] for k in range(sum(key.startswith("input_") for key in arrays))]
             if any(map(_is_image, sample)):
                 name, files = f"{format}/{folder.name}", {format: folder / case["model"]}
-                workloads.append(Workload(name, files, format, case["input_shapes"], sample, recorded))
+                workloads.append(Workload(name, files, format, case["input_shapes"], sample, is_optional=True))
     if not workloads:
         raise nnc.Error(f"{corpus} has no float image models", "name the folder that holds onnx/ and tflite/")
     return workloads
-
-
-def _numbered(archive: Path, prefix: str) -> list[Array]:
-    with np.load(archive) as arrays:
-        return [arrays[f"{prefix}{k}"] for k in range(sum(key.startswith(prefix) for key in arrays))]
 
 
 def _is_image(array: Array) -> bool:

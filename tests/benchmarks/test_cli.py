@@ -12,7 +12,7 @@ import nnc
 from benchmarks.accuracy import relative_error
 from benchmarks.cli import main
 from benchmarks.peers import FRAMEWORKS, PEERS
-from benchmarks.race import check, open_peers
+from benchmarks.race import PeerRefusal, check, open_peers
 from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload
 from tests.importers.tflite.writer import floats, model_of, weights
 from tests.support.environment import ROOT, package, shared
@@ -80,12 +80,8 @@ def test_peers_that_compute_something_else_or_fail_are_left_out(model, tmp_path)
     field = open_peers(replace(workload, source="tflite"), [IMAGE.array], threads=1)
     assert list(field.runners) == ["LiteRT"]
     assert "cannot run other.onnx" in field.left_out["ONNX Runtime"]
-
-    with pytest.raises(nnc.Error, match="ONNX Runtime cannot run"):
+    with pytest.raises(PeerRefusal, match="ONNX Runtime cannot run"):
         open_peers(workload, [IMAGE.array], threads=1)
-    assert open_peers(replace(workload, recorded=field.expected), [IMAGE.array], threads=1).errors == {"LiteRT": 0}
-    with pytest.raises(nnc.Error, match="no peer to race"):
-        open_peers(replace(workload, recorded=[IMAGE.array]), [IMAGE.array], threads=1)
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ RESULTS = {
     "rounds": 5,
     "disabled": ["winograd"],
     "entries": [entry("a", {"nnc": 0.002, "OpenVINO": 0.003}), entry("b", {"nnc": 1.2, "ONNX Runtime": 1.8})],
+    "skipped": {"d": "too old"},
     "failures": {"c": "it broke"},
 }
 
@@ -46,7 +47,7 @@ def test_table_and_chart(report, tmp_path, capsys):
         "| b | onnx | 1 | 1200 | 1800 | - | 1.50 (1.25-1.75) | 3.0e-06 |",
     ]
     assert "Some CPU, 2 core(s); nnc 1, ONNX Runtime 3, OpenVINO 4; 5 round(s); without winograd." in lines
-    assert "- c FAILED: it broke" in lines
+    assert lines[-2:] == ["- d was skipped: too old", "- c FAILED: it broke"]
     chart = (tmp_path / "chart.svg").read_text()
     assert all(label in chart for label in ("2.00 ms", "1800 ms", "OpenVINO", "Some CPU"))
 
