@@ -43,7 +43,10 @@ def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -
 
 def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value:
     """The constant that stands for an input, in the input's own type and shape."""
-    array = np.asarray(given)
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise Error(f"the rows of the value for {name!r} differ in length") from None
     if array.dtype.kind not in "bfiu":
         raise Error(f"the value {given!r} for {name!r} is not numeric")
     dtype = declared.dtype or (np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype)

@@ -134,7 +134,7 @@ class _Translation:
         operands = [self.value(name) if name else None for name in _given(layer.inputs)]
         try:
             built = converter(*operands, **keywords)
-        except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as fault:
+        except (ArithmeticError, LookupError, MemoryError, RecursionError, TypeError, ValueError) as fault:
             # Converters name the mistakes that exporters make; a damaged file can hold any other.
             raise InvalidModel(f"its operands or attributes are malformed ({type(fault).__name__}: {fault})") from fault
         results = [built] if isinstance(built, Value) else list(built)

@@ -7,13 +7,13 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
 from onnx.defs import OpSchema
 
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.onnx.layers import domain_of, stated_attributes, subgraphs
-from nnc.importers.source import Converter, Layer
+from nnc.importers.onnx.layers import NodeLayer, domain_of, stated_attributes, subgraphs
+from nnc.importers.source import Converter
 from nnc.ir import Value
 from nnc.ops import require
 
 Operands = Sequence[Value | None]
-Inliner = Callable[[GraphProto, Mapping[str, int], Layer, Mapping[str, Value]], list[Value]]
+Inliner = Callable[[GraphProto, Mapping[str, int], NodeLayer, Mapping[str, Value]], list[Value]]
 
 
 def formals(function: FunctionProto | OpSchema) -> tuple[Collection[str], Mapping[str, AttributeProto]]:
@@ -35,7 +35,7 @@ def converter(
     if unknown := [attribute.name for attribute in stated_attributes(call) if attribute.name not in attribute_names]:
         raise Unsupported(f"the function has no attribute {', '.join(map(repr, unknown))}")
 
-    def expand(*operands: Value | None, layer: Layer, **_: Any) -> list[Value]:
+    def expand(*operands: Value | None, layer: NodeLayer, **_: Any) -> list[Value]:
         operands = operands[: len(call.input)]
         function = define(operands)
         require(len(operands) <= len(function.input), f"the function takes only {len(function.input)} inputs")
@@ -59,14 +59,16 @@ def definition(schema: OpSchema, opset: int, call: NodeProto, operands: Operands
     versions = function_versions(schema)
     version = max((v for v in versions if v <= opset), default=versions[0])
     native: Any = schema  # The bindings' stubs lack these methods.
+    function = FunctionProto()
     if version in native.function_opset_versions:
-        return FunctionProto.FromString(native.get_function_with_opset_version(version))
+        function.ParseFromString(native.get_function_with_opset_version(version))
+        return function
     types = [_type_proto(operand).SerializeToString() for operand in operands]
     try:
         encoded = native.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
     except Exception as refusal:  # ONNX raises its own types, which share no other base.
         raise InvalidModel(f"its operands or attributes do not fit the operator: {refusal}") from None
-    function = FunctionProto.FromString(encoded)
+    function.ParseFromString(encoded)
     require(len(function.node) > 0, "its operands or attributes do not fit the operator")
     return function
 

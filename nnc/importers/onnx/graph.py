@@ -1,7 +1,7 @@
 """An ONNX graph as a source model: the file's main graph, a branch, or the body of a function."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import cast
 import onnx
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
 
+from nnc.errors import Unsupported
 from nnc.importers.onnx import functions, support
 from nnc.importers.onnx.layers import (
     NodeLayer,
@@ -22,13 +23,13 @@ from nnc.importers.onnx.layers import (
     domain_of,
     stated_attributes,
 )
+from nnc.importers.onnx.operators.sequences import SEQUENCE_MAKERS, SEQUENCE_READERS
 from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
 from nnc.importers.translation import translate_body
 from nnc.ir import Array, Value, constant
 from nnc.ops import require
 
-_DEEPEST_CALL = 48
 _LARGEST_SHAPE_OPERAND = 64
 
 
@@ -37,7 +38,7 @@ class _Context:
     path: Path
     opsets: Mapping[str, int]
     functions: Mapping[tuple[str, str, str], FunctionProto]  # By domain, name and overload.
-    callers: tuple[Layer, ...] = ()
+    callers: tuple[NodeLayer, ...] = ()
 
 
 class OnnxGraph(SourceModel):
@@ -52,11 +53,14 @@ class OnnxGraph(SourceModel):
         self.outputs = checked_names(info.name for info in graph.output)
         self.layers = [self._layer(node) for node in graph.node]
 
+        self._sequences = {name for n in graph.node if _is_one_of(n, SEQUENCE_MAKERS) for name in n.output if name}
+
         defined = Counter([*self.inputs, *self._stored, *(name for layer in self.layers for name in layer.outputs)])
         for name, count in defined.items():
             require(count == 1 or not name, f"{context.path.name} defines the tensor {name!r} {count} times")
 
     def declaration(self, tensor: str) -> Declaration:
+        self._require_tensors([tensor])
         if isinstance(stored := self._stored.get(tensor), TensorProto):
             return Declaration(stored_type(stored).shape, stored_type(stored).dtype)
         return declared_type(self._declared[tensor]) if tensor in self._declared else Declaration()
@@ -66,7 +70,11 @@ class OnnxGraph(SourceModel):
 
     def converter(self, layer: Layer) -> Converter:
         node = cast(NodeLayer, layer).node
-        if local := self._context.functions.get((domain_of(node), node.op_type, node.overload)):
+        reads_sequence = _is_one_of(node, SEQUENCE_READERS)
+        if reads_sequence and not self._sequences.intersection(layer.inputs[:1]):
+            raise Unsupported("its input is not a sequence that was built in the same graph")
+        self._require_tensors(layer.inputs[reads_sequence:])
+        if local := self._context.functions.get(_callee(node)):
             return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
         schema = support.schema_of(node, self._context.opsets)
         opset = self._context.opsets[schema.domain]
@@ -85,15 +93,23 @@ class OnnxGraph(SourceModel):
     def inline_branch(self, branch: GraphProto, captured: Mapping[str, Value]) -> list[Value]:
         body = OnnxGraph(branch, self._context)
         own = {*body._stored, *(name for layer in body.layers for name in layer.outputs)}
-        return translate_body(body, {name: value for name, value in captured.items() if name not in own})
+        return body._inline({name: value for name, value in captured.items() if name not in own})
 
     def _inline_function(
-        self, body: GraphProto, opsets: Mapping[str, int], caller: Layer, given: Mapping[str, Value]
+        self, body: GraphProto, opsets: Mapping[str, int], caller: NodeLayer, given: Mapping[str, Value]
     ) -> list[Value]:
         callers = (*self._context.callers, caller)
-        require(len(callers) <= _DEEPEST_CALL, "the function calls itself")
+        require(len({_callee(layer.node) for layer in callers}) == len(callers), "the function calls itself")
         context = replace(self._context, opsets={**self._context.opsets, **opsets}, callers=callers)
-        return translate_body(OnnxGraph(body, context), given)
+        return OnnxGraph(body, context)._inline(given)
+
+    def _inline(self, given: Mapping[str, Value]) -> list[Value]:
+        self._require_tensors(self.outputs)
+        return translate_body(self, given)
+
+    def _require_tensors(self, names: Iterable[str]) -> None:
+        for name in filter(self._sequences.__contains__, names):
+            raise Unsupported(f"{name!r} is a sequence, and nnc can use one only in ONNX's sequence operators")
 
     def _layer(self, node: NodeProto) -> NodeLayer:
         name, operator, domain = checked_names((node.name, node.op_type, domain_of(node)))
@@ -101,7 +117,7 @@ class OnnxGraph(SourceModel):
         name = name or next(filter(None, outputs), operator)
         origin = f"domain {domain}" if domain else f"opset {self._context.opsets.get('')}"
         if self._context.callers:
-            caller = cast(NodeLayer, self._context.callers[-1])
+            caller = self._context.callers[-1]
             name, origin = f"{caller.name}/{name}", f"{origin}, inside {caller.node.op_type}"
         attributes = {attribute.name: attribute_value(attribute) for attribute in stated_attributes(node)}
         return NodeLayer(f"{operator} ({origin})", name, inputs, outputs, attributes, node=node, scope=self)
@@ -139,6 +155,14 @@ class MainGraph(OnnxGraph):
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
             light = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         return _by_name((*light.value_info, *light.output))
+
+
+def _callee(node: NodeProto) -> tuple[str, str, str]:
+    return domain_of(node), node.op_type, node.overload
+
+
+def _is_one_of(node: NodeProto, operators: Container[str]) -> bool:
+    return node.op_type in operators and not domain_of(node)
 
 
 def _by_name(infos: Iterable[ValueInfoProto]) -> dict[str, ValueInfoProto]:

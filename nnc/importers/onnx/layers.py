@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, SupportsInt, cast
 
 from onnx import (
     AttributeProto,
@@ -98,8 +98,11 @@ def check_node(node: NodeProto, schema: OpSchema) -> None:
     require(len(stated) == len(node.attribute), "it states an attribute twice")
     for name, formal in schema.attributes.items():
         if name in stated:
-            fits = _field(stated[name]) == _FIELDS.get(int(formal.type), "")
-            require(fits, f"its attribute {name!r} must be of type {formal.type.name.lower()}")
+            expected = int(cast(SupportsInt, formal.type))
+            fits = _field(stated[name]) == _FIELDS.get(expected, "")
+            require(
+                fits, f"its attribute {name!r} must be of type {AttributeProto.AttributeType.Name(expected).lower()}"
+            )
         else:
             require(not formal.required or name == "consumed_inputs", f"its attribute {name!r} is missing")
     require(len(node.input) <= schema.max_input, f"it takes at most {schema.max_input} inputs, not {len(node.input)}")

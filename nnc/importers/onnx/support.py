@@ -18,7 +18,7 @@ _OPERATORS_BY_REASON = {
     "its output shape depends on the data": "NonMaxSuppression Unique",
     "nnc has no sorting kernel": "TopK",
     "nnc has no recurrent kernels": "GRU LSTM RNN LinearAttention",
-    "nnc does not compile loops": "Loop Scan",
+    "nnc does not compile loops": "Loop Scan SequenceMap LogCumSumExp",
     "nnc does not compile quantized ONNX models": (
         "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
         "QuantizeLinear"
@@ -26,10 +26,7 @@ _OPERATORS_BY_REASON = {
     "it writes at positions that depend on the data": "MaxUnpool TensorScatter",
     "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
-    "it works on sequences or optional values, not on tensors": (
-        "ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct SequenceEmpty "
-        "SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence"
-    ),
+    "nnc has no optional values": "Optional OptionalGetElement OptionalHasElement",
 }
 _REFUSALS = {name: reason for reason, names in _OPERATORS_BY_REASON.items() for name in names.split()}
 

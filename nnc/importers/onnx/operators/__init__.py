@@ -5,12 +5,15 @@ from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family ent
     creation,
     einsum,
     elementwise,
+    fourier,
     indexing,
     linear,
     normalization,
     pooling,
     reduction,
     resize,
+    sampling,
+    sequences,
     shaping,
 )
 from nnc.importers.onnx.operators.table import CONVERTERS

@@ -90,6 +90,7 @@ def bit_shift(x: Value, count: Value, *, direction: str) -> Value:
 
 @converts("IsInf")
 def is_infinite(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    ops.require(x.dtype.kind == "f", f"expected a floating-point tensor, not {x.type}")
     if detect_negative and detect_positive:
         return ops.Equal(ops.Abs(x), np.inf)
     if detect_negative or detect_positive:

@@ -1,6 +1,7 @@
 """Convolutions and matrix products."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from nnc import ops
 from nnc.importers.onnx.operators.common import Ints, cast, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
+from nnc.importers.operands import known_ints
 from nnc.ir import Value, constant
 
 
@@ -68,6 +70,24 @@ def _fitted(op: ops.ConvTranspose, extents: Ints, wanted: Ints, extra_before: bo
     return replace(op, window=replace(op.window, pads=pads), output_padding=longer)
 
 
+@converts("Col2Im")
+def columns_to_image(
+    x: Value, image_shape: Value, block_shape: Value, *, dilations: Ints = (), pads: Ints = (), strides: Ints = ()
+) -> Value:
+    """A transposed convolution that sends each element of a block to its own tap."""
+    extents = known_ints(image_shape, "image shape")
+    window = stated_window(known_ints(block_shape, "block shape"), strides, dilations, pads)
+    positions, block = window.positions(extents), prod(window.kernel)
+    fits = x.rank == 3 and x.shape[1] % block == 0 and x.shape[2] == prod(positions)
+    ops.require(fits, f"{x.type} does not hold the blocks {window} of an image of {extents}")
+    channels = x.shape[1] // block
+    one_tap_each = np.broadcast_to(np.eye(block, dtype=x.dtype), (channels, block, block))
+    weights = constant(one_tap_each.reshape(channels, block, *window.kernel))
+    op = ops.ConvTranspose(window, channels)
+    unreached = tuple(want - have for want, have in zip(extents, op.extents(positions), strict=True))
+    return _filter(replace(op, output_padding=unreached), ops.reshape(x, (*x.shape[:2], *positions)), weights, None)
+
+
 def _kernel(x: Value, weights: Value, kernel_shape: Ints) -> Ints:
     kernel = weights.shape[2:]
     ops.require(len(spatial_axes(x)) == len(kernel), f"{x.type} and the weights {weights.type} differ in rank")
@@ -99,8 +119,8 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    ops.require(a.rank == b.rank == 2, f"expected matrices, not {a.type} and {b.type}")
-    product = ops.MatMul()(ops.transpose(a, (1, 0)) if transA else a, ops.transpose(b, (1, 0)) if transB else b)
+    ops.require(a.rank >= 1 and b.rank == 2, f"cannot multiply {a.type} by {b.type}")
+    product = matmul(_transposed(a) if transA and a.rank > 1 else a, _transposed(b) if transB else b)
     if a.dtype.kind != "f" and not (alpha.is_integer() and beta.is_integer()):
         product, c = floating(product), c and floating(c)
     result = _scaled(product, alpha)
@@ -108,6 +128,10 @@ def gemm(
         result = ops.Add(result, _scaled(c, beta))
         ops.require(result.shape == product.shape, f"cannot add {c.type} to the product {product.type}")
     return cast(result, a.dtype)
+
+
+def _transposed(matrices: Value) -> Value:
+    return ops.transpose(matrices, (*range(matrices.rank - 2), -1, -2))
 
 
 def _scaled(x: Value, factor: float) -> Value:

@@ -23,11 +23,15 @@ class _Axis:
     scale: np.float32
     region: tuple[float, float] = (0.0, 1.0)
 
+    @property
+    def steps(self) -> Array:
+        return np.arange(self.size, dtype=FLOAT32)
+
     def asymmetric(self) -> Array:
-        return np.arange(self.size, dtype=FLOAT32) / self.scale
+        return np.asarray(self.steps / self.scale)
 
     def tf_half_pixel_for_nn(self) -> Array:
-        return (np.arange(self.size, dtype=FLOAT32) + 0.5) / self.scale
+        return np.asarray((self.steps + 0.5) / self.scale)
 
     def half_pixel(self) -> Array:
         return self.tf_half_pixel_for_nn() - 0.5
@@ -36,16 +40,17 @@ class _Axis:
         return self.half_pixel() * (self.size > 1)
 
     def half_pixel_symmetric(self) -> Array:
-        return self.extent / 2 * (1 - self.size / (self.scale * self.extent)) + self.tf_half_pixel_for_nn() - 0.5
+        offset = self.extent / 2 * (1 - self.size / (self.scale * self.extent))
+        return np.asarray(offset + (np.arange(self.size) + 0.5) / self.scale - 0.5, FLOAT32)
 
     def align_corners(self) -> Array:
-        return np.arange(self.size, dtype=FLOAT32) * (self.extent - 1) / max(self.size - 1, 1)
+        return np.asarray(self.steps * (self.extent - 1) / max(self.size - 1, 1))
 
     def tf_crop_and_resize(self) -> Array:
         (start, end), last = np.array(self.region, FLOAT32), self.extent - 1
         if self.size == 1:
             return np.array([0.5 * (start + end) * last])
-        return np.asarray(start * last + np.arange(self.size, dtype=FLOAT32) * (end - start) * last / (self.size - 1))
+        return np.asarray(start * last + self.steps * (end - start) * last / (self.size - 1))
 
 
 _COORDINATES: dict[str, Callable[[_Axis], Array]] = {
@@ -61,9 +66,11 @@ _COORDINATES: dict[str, Callable[[_Axis], Array]] = {
     )
 }
 
+_TIE = 1e-6  # This close to halfway is halfway, blurred by a scale that float32 cannot hold.
+
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -77,7 +84,7 @@ def _cubic(distance: Array, a: float) -> Array:
     """Keys' convolution kernel."""
     near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
     far = a * (distance - 1) * (distance - 2) ** 2
-    return np.select([distance <= 1, distance < 2], [near, far], 0)
+    return np.asarray(np.select([distance <= 1, distance < 2], [near, far]))
 
 
 def _filtered(coordinates: Array, kernel: Callable[[Array], Array], radius: int, stretch: float) -> ops.Taps:
@@ -139,8 +146,9 @@ def resize(
         if blend is None:
             taps[number] = ops.Taps.nearest(choose("nearest_mode", nearest_mode, _ROUNDINGS)(coordinates))
         else:
+            kernel, radius = blend
             stretch = 1 / float(axis.scale) if antialias and axis.size and axis.scale < 1 else 1
-            raw = _filtered(coordinates, *blend, stretch)
+            raw = _filtered(coordinates, kernel, radius, stretch)
             taps[number] = _normalized(
                 raw, (raw.indices >= 0) & (raw.indices < axis.extent) if exclude_outside else True
             )

@@ -2,14 +2,12 @@
 
 from math import prod
 
-import numpy as np
-
 from nnc import ops
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, before_and_after, choose, distinct_axes, listed_ints, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import known_ints
-from nnc.ir import INT64, Operand, Value, constant
+from nnc.ir import INT64, Value, constant
 from nnc.ops.checks import broadcast_shape
 
 _PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
@@ -112,10 +110,13 @@ def pad(
 ) -> Value:
     padded = distinct_axes(known_ints(axes, "axes") if axes else range(x.rank), x.rank)
     widths = dict(zip(padded, before_and_after(known_ints(pads, "padding"), len(padded)), strict=True))
-    for axis, ends in widths.items():
-        ops.require(x.shape[axis] + sum(min(end, 0) for end in ends) >= 0, f"it crops more than there is of {x.type}")
-    fill: Operand = scalar(value, "padding value") if value and value.size else np.zeros((), x.dtype)
-    return ops.pad(x, [widths.get(axis, (0, 0)) for axis in range(x.rank)], choose("mode", mode, _PAD_MODES), fill)
+    ends = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
+    fill = scalar(value, "padding value") if value and value.size else constant(0, x.dtype)
+    if all(extent + min(before, 0) + min(after, 0) >= 0 for extent, (before, after) in zip(x.shape, ends, strict=True)):
+        return ops.pad(x, ends, choose("mode", mode, _PAD_MODES), fill)
+    # It crops all of x, and some of what it adds at the other end.
+    ops.require(mode == "constant", f"it crops more than there is of {x.type}")
+    return ops.broadcast_to(fill, (extent + sum(end) for extent, end in zip(x.shape, ends, strict=True)))
 
 
 @converts("DepthToSpace")
