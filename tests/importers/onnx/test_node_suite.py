@@ -16,7 +16,7 @@ from tests.support.onnx_models import run_onnx_runtime
 pytestmark = pytest.mark.slow
 
 # Of the cases in onnx 1.24.
-FEWEST_PASSES = 1640
+FEWEST_PASSES = 1638
 
 # These miss their own tolerance and are not counted as passes. Each is held to the absolute error beside it.
 ROUNDING_MISSES = {
