@@ -25,6 +25,9 @@ ELEMENT_TYPES = frozenset(
     for name in ("bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 )
 
+# Shape rules describe their operands even when nothing is wrong, and numpy is slow to name a type.
+_TYPE_NAMES = {dtype: dtype.name for dtype in ELEMENT_TYPES}
+
 # Kernels index with 32-bit integers.
 MAX_ELEMENTS = 2**31 - 1
 
@@ -70,4 +73,4 @@ class TensorType:
         return TensorType(tuple(shape), self.dtype, self.quantization)
 
     def __str__(self) -> str:
-        return f"{self.dtype}[{'x'.join(map(str, self.shape))}]"
+        return f"{_TYPE_NAMES[self.dtype]}[{'x'.join(map(str, self.shape))}]"

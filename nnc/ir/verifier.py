@@ -17,12 +17,16 @@ def verify_graph(graph: Graph) -> None:
     for node in graph.nodes:
         for value in node.inputs:
             if value.data is not None:
-                _check((value.data.shape, value.data.dtype) == (value.shape, value.dtype), node, f"{value} is mistyped")
+                _check(
+                    (value.data.shape, value.data.dtype) == (value.shape, value.dtype), node, "a constant is mistyped"
+                )
                 defined.add(value)
-            _check(value in defined, node, f"it reads {value}, which is not defined before it")
+            if value not in defined:
+                raise BrokenGraph(f"{node}: it reads {value}, which is not defined before it")
             uses[value, node] += 1
         inferred = node.op.result_types([value.type for value in node.inputs])
-        _check(inferred == tuple(value.type for value in node.outputs), node, f"its results should be {inferred}")
+        if inferred != tuple(value.type for value in node.outputs):
+            raise BrokenGraph(f"{node}: its results should be {inferred}")
         _check(all(value.producer is node for value in node.outputs), node, "a result names another producer")
         _check(not isinstance(node.op, Output) or not node.output.users, node, "a graph output is read again")
         defined.update(node.outputs)

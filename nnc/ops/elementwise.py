@@ -36,9 +36,9 @@ class Function(Pointwise):
         return self.name.title().replace("_", "")
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        require(len(inputs) == self.arity, f"{self} takes {self.arity} operands, not {len(inputs)}")
+        require(len(inputs) == self.arity, f"{self.kind} takes {self.arity} operands, not {len(inputs)}")
         dtype = common_dtype(*inputs)
-        require(dtype.kind in self.accepts, f"{self} is not defined on {dtype}")
+        require(dtype.kind in self.accepts, f"{self.kind} is not defined on {inputs[0]}")
         return TensorType(broadcast_shape(*(x.shape for x in inputs)), BOOL if self.is_predicate else dtype)
 
     def evaluate(self, *inputs: Array) -> Array:
