@@ -12,6 +12,9 @@ from nnc.passes.simplify.movement import merge_reshapes
 
 _MOVES = (Reshape, Transpose, Concat, Slice)
 
+# Each concatenation copies the work for its parts, so an unbounded climb could square the graph's size.
+_MAX_MOVES = 32
+
 
 def hoist_elementwise(graph: Graph) -> Graph:
     return apply_rules(graph, [hoist_above_move, merge_reshapes])
@@ -31,17 +34,17 @@ def hoist_above_move(node: Node) -> Value | None:
 
 def _follows_kernels(move: Node) -> bool:
     """Whether all that `move` moves comes from loops that could do more work, and goes nowhere else."""
-    pending = [move]
-    while pending:
-        node = pending.pop()
-        if 2 * node.output.size <= node.inputs[0].size:  # A slice that drops so much is not a mere crop.
+    moves = [move]
+    for node in moves:
+        is_more_than_a_crop = 2 * node.output.size <= node.inputs[0].size
+        if is_more_than_a_crop or len(moves) > _MAX_MOVES:
             return False
         for value in node.inputs:
             source = producer(value, *_MOVES, *CORES, Pointwise)
             if source is None or len(value.users) > 1:
                 return False
             if isinstance(source.op, _MOVES):
-                pending.append(source)
+                moves.append(source)
             elif isinstance(source.op, Pointwise) and not is_vectorizable([source]):
                 return False
     return True

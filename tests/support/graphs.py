@@ -97,8 +97,8 @@ class _RandomGraph:
         while len(self.values) <= count:
             x = self.values[-1] if self.rng.random() < 0.75 else self.pick(*self.values)
             with contextlib.suppress(InvalidModel):  # The layer does not fit x.
-                y = self.pick(*layers)(x)
-                if 0 < y.size <= self._MAX_SIZE and 2 <= y.rank <= 5:
+                y = self.pick(*layers if x.rank >= 2 else [self.activation, self.join, self.unsqueeze])(x)
+                if 0 < y.size <= self._MAX_SIZE and y.rank <= 5:
                     self.values.append(y)
         read = {value for y in self.values for node in topological_order([y]) for value in node.inputs}
         return graph_of(*(y for y in self.values[1:] if y not in read or self.rng.random() < 0.1))
@@ -165,10 +165,14 @@ class _RandomGraph:
             return ops.concat([x, other], self.pick(1, -1))
         return self.pick(ops.Add, ops.Add, ops.Max, lambda a, b: ops.Mul(a, ops.Sigmoid(b)))(x, other)
 
+    def unsqueeze(self, x):
+        return ops.unsqueeze(x, [self.pick(0, -1)])
+
     def move(self, x):
         axis = self.axes(x)[0]
         before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         return self.pick(
+            lambda: ops.squeeze(x, [axis for axis, n in enumerate(x.shape) if n == 1]),
             lambda: ops.transpose(x, self.rng.permutation(x.rank)),
             lambda: ops.reshape(x, (*before, self.divisor(extent), -1, *after)),
             lambda: ops.reshape(x, (*before, -1, *after[self.pick(1, 5) :])),
