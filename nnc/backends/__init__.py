@@ -1,0 +1,1 @@
+"""Backends turn the nodes of a graph into kernel calls."""

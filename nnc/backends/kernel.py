@@ -22,6 +22,16 @@ class Kernel:
     failure: str | None = None  # Set for a check, which computes nothing: what to report when it does not hold.
 
 
+@dataclass(frozen=True)
+class Embedding:
+    """`part` is the elements of `whole` from `offset` on: all in one run, or else the same columns of every row."""
+
+    part: Value
+    whole: Value
+    offset: int = 0
+    contiguous: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """One kernel call's worth of a graph."""
@@ -32,3 +42,4 @@ class Task:
     kernel: Callable[[Pitches], Kernel]
     accepts_pitch: bool = False  # Otherwise all its tensors are dense.
     overwritable: tuple[Value, ...] = ()  # Inputs whose memory the output may share, element for element.
+    embedding: Embedding | None = None  # For a copy: the placement that would make it needless.

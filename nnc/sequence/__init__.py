@@ -1,5 +1,19 @@
 """From a graph to the order of its calls and the place of every tensor."""
 
 from nnc.sequence.model import ALIGNMENT, CallFunction, CreateTemp, DestroyTemp, Sequence, Storage, Tensor, Transpose
+from nnc.sequence.printer import format_sequence
+from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
 
-__all__ = ["ALIGNMENT", "CallFunction", "CreateTemp", "DestroyTemp", "Sequence", "Storage", "Tensor", "Transpose"]
+__all__ = [
+    "ALIGNMENT",
+    "OPTIMISATIONS",
+    "CallFunction",
+    "CreateTemp",
+    "DestroyTemp",
+    "Sequence",
+    "Storage",
+    "Tensor",
+    "Transpose",
+    "format_sequence",
+    "sequence_graph",
+]

@@ -95,7 +95,7 @@ class Weights:
     def chunks(self) -> Iterator[memoryview]:
         """The blob, piece by piece, without a copy of the whole."""
         for _, array in self.parts:
-            yield memoryview(array.reshape(-1).view("uint8"))
+            yield array.reshape(-1).view("uint8").data
             yield memoryview(bytes(aligned(array.nbytes) - array.nbytes))
 
 

@@ -1,0 +1,156 @@
+// Direct convolution, and with a 1x1 window the dense layer.
+//
+// A tile is a run of pixels in one output row, so each tap is a constant offset from one pointer. A work item is one
+// panel of output channels for one block of tiles. The geometry adds to window.h's:
+//
+//   groups
+//   block_tiles   tiles in a block; if `staged`, whole rows of them
+//   staged        a block's input rows are first copied to scratch, with their padding; otherwise there is none
+//   passes        a panel too large for the cache is applied in this many parts, with partial sums kept in scratch:
+//                 a divisor of kernel_h or, for a 1x1 window, of the channels
+//
+// Parameters: for each group and panel, bias[width] and weights[kernel_h][kernel_w][channels][width].
+#pragma once
+
+#include "kernels/gemm.h"
+#include "kernels/window.h"
+
+namespace nnc {
+namespace {
+
+template <class Geometry, class Tile, class Formula = NoFormula>
+struct Conv {
+  using Output = Epilogue<Geometry, Formula>;
+
+  Geometry g;
+
+  constexpr int items() const { return g.batch * blocks() * panels(); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * (partial_floats() + staged_floats()); }
+
+  void run(const Args& args, int begin, int end) const {
+    const Output output(g, args.output(), args.inputs + 1);
+    for (int block = begin / panels(); block * panels() < end; ++block) {
+      const int image = block / blocks(), first_tile = block % blocks() * g.block_tiles;
+      const int y = first_tile / row_tiles(), skipped = y * row_tiles();
+      compute(ImageRows::of(g, args.input(), image), y, first_tile - skipped,
+              least(first_tile + g.block_tiles, g.out_h * row_tiles()) - skipped, greatest(begin - block * panels(), 0),
+              least(end - block * panels(), panels()), static_cast<const float*>(args.parameters),
+              static_cast<float*>(args.scratch), output.at((ptrdiff_t(image) * g.out_h + y) * g.out_w));
+    }
+  }
+
+  // Unless it is staged, the window must be one row high.
+  template <class Rows>
+  NNC_INLINE void row(const Rows& rows, int y, const float* parameters, float* scratch, const Output& output) const {
+    compute(rows, y, 0, row_tiles(), 0, panels(), parameters, scratch, output);
+  }
+
+  constexpr int row_tiles() const { return divide_up(g.out_w, Tile::kRows); }
+  constexpr int blocks() const { return divide_up(g.out_h * row_tiles(), g.block_tiles); }
+  constexpr int group_inputs() const { return g.in_channels / g.groups; }
+  constexpr int group_outputs() const { return g.out_channels / g.groups; }
+  constexpr int group_panels() const { return divide_up(group_outputs(), Tile::kWidth); }
+  constexpr int panels() const { return g.groups * group_panels(); }
+  constexpr int depth() const { return g.kernel_h * g.kernel_w * group_inputs(); }
+
+  // The image that tiles read: the input itself, or the staged copy.
+  constexpr int source_rows(int out_rows) const {
+    return (out_rows - 1) * g.stride_h + (g.kernel_h - 1) * g.dilation_h + 1;
+  }
+  constexpr int source_w() const {
+    return g.staged ? (g.out_w - 1) * g.stride_w + (g.kernel_w - 1) * g.dilation_w + 1 : g.in_w;
+  }
+  constexpr int source_pitch() const { return g.staged ? g.in_channels : g.in_pitch; }
+  constexpr ptrdiff_t source_step() const { return ptrdiff_t(source_w()) * source_pitch(); }
+
+  constexpr size_t partial_floats() const {
+    return g.passes > 1 ? size_t(g.block_tiles) * Tile::kRows * Tile::kWidth : 0;
+  }
+  constexpr size_t staged_floats() const {
+    return g.staged ? source_rows(g.block_tiles / row_tiles()) * source_step() : 0;
+  }
+
+  // Tiles are counted, and `output` starts, from output row y.
+  template <class Rows>
+  NNC_INLINE void compute(const Rows& rows, int y, int first_tile, int end_tile, int first_panel, int end_panel,
+                          const float* parameters, float* scratch, const Output& output) const {
+    const float* source =
+        g.staged ? stage(rows, y, end_tile / row_tiles(), scratch + partial_floats()) : rows[y * g.stride_h];
+    for (int panel = first_panel; panel < end_panel; ++panel) {
+      const int group = panel / group_panels(), index = panel % group_panels();
+      const ptrdiff_t columns_before =
+          group * ((group_panels() - 1) * Tile::kWidth + Tile::kLastWidth) + index * Tile::kWidth;
+      with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
+        apply_panel<vectors.value>(source + group * group_inputs(), first_tile, end_tile,
+                                   parameters + columns_before * (depth() + 1), channels, scratch,
+                                   output.at(0, group * group_outputs() + index * Tile::kWidth));
+      });
+    }
+  }
+
+  template <class Rows>
+  NNC_INLINE const float* stage(const Rows& rows, int y, int out_rows, float* staged) const {
+    const int left = least(g.pad_left, source_w()), inside = least(g.in_w, source_w() - left);
+    for (int row = 0; row < source_rows(out_rows); ++row) {
+      const int in_y = y * g.stride_h - g.pad_top + row;
+      float* const to = staged + row * source_step();
+      if (in_y < 0 || in_y >= g.in_h) {
+        zero_floats(to, source_w() * g.in_channels);
+        continue;
+      }
+      zero_floats(to, left * g.in_channels);
+      const int run = g.in_pitch == g.in_channels ? inside : 1;
+      for (int x = 0; x < inside; x += run) {
+        copy_floats(to + (left + x) * g.in_channels, rows[in_y] + ptrdiff_t(x) * g.in_pitch, run * g.in_channels);
+      }
+      zero_floats(to + (left + inside) * g.in_channels, (source_w() - left - inside) * g.in_channels);
+    }
+    return staged;
+  }
+
+  template <int Vectors>
+  NNC_INLINE void apply_panel(const float* source, int first_tile, int end_tile, const float* bias, int channels,
+                              float* partial_sums, const Output& output) const {
+    constexpr int kWidth = Vectors * kLanes;
+    const int pass_depth = depth() / g.passes;
+    const ptrdiff_t pass_step = g.kernel_h > 1 ? g.kernel_h / g.passes * g.dilation_h * source_step() : pass_depth;
+    for (int pass = 0; pass < g.passes; ++pass) {
+      const float* const weights = bias + ptrdiff_t(1 + pass * pass_depth) * kWidth;
+      Lookahead lookahead = Lookahead::after(weights, 4 * pass_depth * kWidth, pass_depth * (end_tile - first_tile));
+      for (int tile = first_tile; tile < end_tile; ++tile) {
+        const int y = tile / row_tiles(), x = even_cut(tile % row_tiles(), row_tiles(), g.out_w);
+        const float* const pixels =
+            source + pass * pass_step + y * g.stride_h * source_step() + ptrdiff_t(x) * g.stride_w * source_pitch();
+        const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
+        float* const partial = g.passes > 1 ? partial_sums + (tile - first_tile) * Tile::kRows * kWidth : nullptr;
+        const bool last_pass = pass == g.passes - 1;
+        with_height<Tile>(even_cut(tile % row_tiles() + 1, row_tiles(), g.out_w) - x, [&](auto rows) NNC_INLINE_LAMBDA {
+          if (last_pass && g.prefetch) {
+            NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
+          }
+          Accumulators<rows.value, Vectors> sums;
+          sums.read(pass ? partial : bias, pass ? kWidth : 0);
+          accumulate_taps(sums, pixels, weights, lookahead);
+          last_pass ? here.write(sums.at, channels) : sums.write(partial);
+        });
+      }
+    }
+  }
+
+  template <class Sums>
+  NNC_INLINE void accumulate_taps(Sums& sums, const float* pixels, const float* weights, Lookahead& lookahead) const {
+    // Where the taps of a row adjoin in memory, they are one long run.
+    const bool adjoining = g.dilation_w == 1 && source_pitch() == group_inputs();
+    const int tap_rows = divide_up(g.kernel_h, g.passes), runs = adjoining ? 1 : g.kernel_w;
+    const int run_length = depth() / (g.passes * tap_rows * runs);
+    NNC_ROLLED for (int ky = 0; ky < tap_rows; ++ky) {
+      NNC_ROLLED for (int kx = 0; kx < runs; ++kx, weights += run_length * Sums::kWidth) {
+        sums.accumulate(pixels + ky * g.dilation_h * source_step() + kx * g.dilation_w * source_pitch(),
+                        g.stride_w * source_pitch(), weights, run_length, lookahead);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,157 @@
+// Moving elements: transposes, slices, broadcasts, the parts of a concatenation, padding and gathers.
+#pragma once
+
+#include "kernels/walk.h"
+#include "simd/scalar_math.h"
+#include "simd/vector.h"
+
+namespace nnc {
+namespace {
+
+template <class T>
+NNC_INLINE void copy_elements(T* to, const T* from, int length) {
+  if constexpr (kSame<T, float>) {
+    copy_floats(to, from, length);
+  } else {
+    __builtin_memcpy(to, from, sizeof(T) * length);
+  }
+}
+
+// From any strides to any strides, on a Walk.
+template <class Geometry, class T>
+struct Copy {
+  Geometry g;
+
+  constexpr int items() const { return Walk<Geometry>{g}.items(); }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    const Walk<Geometry> walk{g};
+    for (int item = begin; item < end; ++item) {
+      T* const out = args.output<T>() + walk.offset(item, 0);
+      const T* const in = args.input<T>() + walk.offset(item, 1);
+      walk.with_size(item, [&](int rows, int columns) NNC_INLINE_LAMBDA { block(out, in, rows, columns); });
+    }
+  }
+
+  NNC_INLINE void block(T* __restrict out, const T* __restrict in, int rows, int columns) const {
+    const Walk<Geometry> walk{g};
+    const ptrdiff_t out_step = walk.row_stride(0), in_step = walk.row_stride(1);
+    if (walk.column_stride(0) == 1 && walk.column_stride(1) == 1) {
+      for (int row = 0; row < rows; ++row) copy_elements(out + row * out_step, in + row * in_step, columns);
+      return;
+    }
+    if constexpr (kSame<T, float> && kLanes > 1) {
+      if (walk.column_stride(0) == 1 && in_step == 1 && 2 * least(walk.rows(), walk.columns()) >= kLanes) {
+        return transpose_block(out, out_step, in, walk.column_stride(1), rows, columns);
+      }
+    }
+    for (int row = 0; row < rows; ++row) {
+      _Pragma("GCC unroll 4") for (int column = 0; column < columns; ++column) {
+        out[row * out_step + column * walk.column_stride(0)] = in[row * in_step + column * walk.column_stride(1)];
+      }
+    }
+  }
+
+  static NNC_INLINE void transpose_block(float* out, ptrdiff_t out_step, const float* in, ptrdiff_t in_step, int rows,
+                                         int columns) {
+    for (int row = 0; row < rows; row += kLanes) {
+      const int height = least(kLanes, rows - row);
+      for_each_vector(columns, [&](int column, int width) NNC_INLINE_LAMBDA {
+        Floats square[kLanes];
+        NNC_UNROLL for (int i = 0; i < kLanes; ++i) {
+          square[i] = i < width ? load(in + (column + i) * in_step + row, height) : splat(0);
+        }
+        transpose(square);
+        NNC_UNROLL for (int i = 0; i < kLanes; ++i) {
+          if (i < height) store(out + (row + i) * out_step + column, square[i], width);
+        }
+      });
+    }
+  }
+};
+
+// Surrounds input 0 with the scalar that is input 1. A work item is a row of the output.
+// Geometry: rank, in_shape[rank], out_shape[rank], before[rank].
+template <class Geometry, class T>
+struct Pad {
+  Geometry g;
+
+  constexpr int items() const {
+    int count = 1;
+    for (int axis = 0; axis < g.rank - 1; ++axis) count *= g.out_shape[axis];
+    return count;
+  }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    const int last = g.rank - 1, width = g.out_shape[last], inner = g.in_shape[last], before = g.before[last];
+    const T value = *args.input<T>(1);
+    const T* const in = args.input<T>();
+    T* out = args.output<T>() + ptrdiff_t(begin) * width;
+    for (int item = begin; item < end; ++item, out += width) {
+      ptrdiff_t offset = 0, stride = inner;
+      bool inside = true;
+      int rest = item;
+      NNC_UNROLL for (int axis = last - 1; axis >= 0; --axis) {
+        const int index = rest % g.out_shape[axis] - g.before[axis];
+        inside = inside && index >= 0 && index < g.in_shape[axis];
+        offset += index * stride;
+        stride *= g.in_shape[axis];
+        rest /= g.out_shape[axis];
+      }
+      if (inside) {
+        fill(out, before, value);
+        copy_elements(out + before, in + offset, inner);
+        fill(out + before + inner, width - before - inner, value);
+      } else {
+        fill(out, width, value);
+      }
+    }
+  }
+
+  static NNC_INLINE void fill(T* to, int length, T value) {
+    if constexpr (kSame<T, float>) {
+      for_each_vector(length, [&](int i, int count) NNC_INLINE_LAMBDA { store(to + i, splat(value), count); });
+    } else {
+      for (int i = 0; i < length; ++i) to[i] = value;
+    }
+  }
+};
+
+// out[o][k] = in[o][indices[k]], each `inner` elements long. The indices must have passed IndicesInRange.
+// Geometry: outer, extent, inner, count.
+template <class Geometry, class T, class Index>
+struct Gather {
+  Geometry g;
+
+  constexpr int items() const { return g.outer * g.count; }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    const T* const in = args.input<T>(0);
+    const Index* const indices = args.input<Index>(1);
+    T* const out = args.output<T>();
+    for (int item = begin; item < end; ++item) {
+      const ptrdiff_t index = ptrdiff_t(indices[item % g.count]);
+      const ptrdiff_t line = ptrdiff_t(item / g.count) * g.extent + (index < 0 ? index + g.extent : index);
+      copy_elements(out + ptrdiff_t(item) * g.inner, in + line * g.inner, g.inner);
+    }
+  }
+};
+
+template <class Geometry, class Index>
+struct IndicesInRange {
+  Geometry g;
+
+  bool holds(const Args& args) const {
+    for (int k = 0; k < g.count; ++k) {
+      const Index index = args.input<Index>()[k];
+      if (scalar::negative(index) ? int64_t(index) < -g.extent : uint64_t(index) >= uint64_t(g.extent)) return false;
+    }
+    return true;
+  }
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,115 @@
+// The register tile that every matrix product runs on.
+#pragma once
+
+#include "simd/vector.h"
+
+namespace nnc {
+namespace {
+
+// Rows are pixels and columns are output channels. Rows are spread evenly over the tiles, so that a known geometry
+// needs two heights at most. Columns come in panels of Vectors, of which the last may be narrower.
+template <int Rows, int Vectors, int FewestRows = 1, int LastVectors = Vectors>
+struct Tile {
+  static constexpr int kRows = Rows, kVectors = Vectors, kFewestRows = FewestRows, kLastVectors = LastVectors;
+  static constexpr int kWidth = Vectors * kLanes, kLastWidth = LastVectors * kLanes;
+};
+
+template <int N>
+struct Int {
+  static constexpr int value = N;
+};
+
+// Calls body(Int<rows>).
+template <class Tile, int Rows = Tile::kRows, class Body>
+NNC_INLINE void with_height(int rows, Body body) {
+  if constexpr (Rows > Tile::kFewestRows) {
+    if (rows < Rows) return with_height<Tile, Rows - 1>(rows, body);
+  }
+  body(Int<Rows>{});
+}
+
+// Calls body(Int<vectors>, channels) for one panel out of `channels` columns.
+template <class Tile, class Body>
+NNC_INLINE void with_panel(int panel, int channels, Body body) {
+  const int last = (channels - 1) / Tile::kWidth;
+  if (last > 0 && channels % Tile::kWidth == 0) return body(Int<Tile::kVectors>{}, Tile::kWidth);
+  if (last > 0 && panel < last) return body(Int<Tile::kVectors>{}, Tile::kWidth);
+  body(Int<Tile::kLastVectors>{}, channels - last * Tile::kWidth);
+}
+
+// Where part `index` starts when `total` things are cut into `parts` as evenly as can be.
+constexpr int even_cut(int index, int parts, int total) {
+  return index * (total / parts) + least(index, total % parts);
+}
+
+// Pulls the next weights into the second-level cache a little at every step, so that memory is never waited for.
+struct Lookahead {
+  uintptr_t address;  // Not a pointer, because it runs past the end of the weights.
+  int step;
+
+  // Spreads the `bytes` after `weights + bytes` over `steps` steps.
+  static NNC_INLINE Lookahead after(const float* weights, int bytes, int steps) {
+    return {reinterpret_cast<uintptr_t>(weights) + bytes, least(divide_up(bytes, steps), kCacheLine)};
+  }
+
+  NNC_INLINE void advance(int steps) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    address += steps * step;
+  }
+};
+
+template <int Rows, int Vectors>
+struct Accumulators {
+  static constexpr int kWidth = Vectors * kLanes;
+
+  Floats at[Rows][Vectors];
+
+  NNC_INLINE void clear() {
+    each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = splat(0); });
+  }
+  // With the step 0, every row starts from one bias.
+  NNC_INLINE void read(const float* from, int step) {
+    each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = load(from + row * step + v * kLanes); });
+  }
+  NNC_INLINE void write(float* to) const {
+    each([&](int row, int v) NNC_INLINE_LAMBDA { store(to + row * kWidth + v * kLanes, at[row][v]); });
+  }
+
+  // Adds a[Rows][depth] times weights[depth][kWidth], where the rows of `a` lie `step` floats apart.
+  NNC_INLINE void accumulate(const float* a, ptrdiff_t step, const float* weights, int depth, Lookahead& lookahead) {
+    const float* const end = a + depth;
+    if constexpr (kMultipliesByLane) {
+      NNC_ROLLED for (; a != end - depth % kLanes; a += kLanes) {
+        Floats factors[Rows];
+        NNC_UNROLL for (int row = 0; row < Rows; ++row) factors[row] = load(a + row * step);
+        NNC_UNROLL for (int lane = 0; lane < kLanes; ++lane, weights += kWidth) {
+          add_outer_product([&](int row) NNC_INLINE_LAMBDA { return lane_of(factors[row], lane); }, weights);
+        }
+        lookahead.advance(kLanes);
+      }
+    }
+    NNC_ROLLED for (; a != end; ++a, weights += kWidth) {
+      add_outer_product([&](int row) NNC_INLINE_LAMBDA { return a[row * step]; }, weights);
+      lookahead.advance(1);
+    }
+  }
+
+ private:
+  template <class Body>
+  static NNC_INLINE void each(Body body) {
+    NNC_UNROLL for (int row = 0; row < Rows; ++row) { NNC_UNROLL for (int v = 0; v < Vectors; ++v) body(row, v); }
+  }
+
+  template <class Factor>
+  NNC_INLINE void add_outer_product(Factor factor, const float* weights) {
+    Floats w[Vectors];
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * kLanes);
+    NNC_UNROLL for (int row = 0; row < Rows; ++row) {
+      const Floats x = splat(factor(row));
+      NNC_UNROLL for (int v = 0; v < Vectors; ++v) at[row][v] = mul_add(x, w[v], at[row][v]);
+    }
+  }
+};
+
+}  // namespace
+}  // namespace nnc

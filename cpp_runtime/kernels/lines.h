@@ -1,0 +1,149 @@
+// Kernels on the lines of floats along the middle axis of [outer, extent, inner]: reductions, softmax, normalisation.
+#pragma once
+
+#include "kernels/args.h"
+#include "kernels/epilogue.h"
+#include "simd/vector_math.h"
+
+namespace nnc {
+namespace {
+
+// One work item's lines. A contiguous line is spread over the lanes; otherwise each lane has a line of its own.
+template <class Geometry>
+struct Lines {
+  static constexpr int kChains = 4;     // Independent partial results, to hide their latency.
+  static constexpr int kStretch = 256;  // Vectors combined before they join the total, to bound rounding errors.
+
+  const Geometry& g;
+  ptrdiff_t outer;
+  int first, count;  // Along the inner axis.
+
+  static constexpr int items(const Geometry& g) { return g.outer * divide_up(g.inner, kLanes); }
+
+  template <class Body>
+  static NNC_INLINE void for_each(const Geometry& g, int begin, int end, Body body) {
+    const int groups = divide_up(g.inner, kLanes), rest = g.inner % kLanes;
+    for (int item = begin; item < end; ++item) {
+      const int first = item % groups * kLanes;
+      if (rest != 0 && first + rest == g.inner) {
+        body(Lines{g, item / groups, first, rest});
+      } else {
+        body(Lines{g, item / groups, first, kLanes});
+      }
+    }
+  }
+
+  constexpr bool contiguous() const { return g.inner == 1; }
+  constexpr ptrdiff_t start() const { return outer * g.extent * g.inner + first; }
+
+  // Calls body(offset from start, lanes) for each vector.
+  template <class Body>
+  NNC_INLINE void each(Body body) const {
+    if (contiguous()) return for_each_vector(g.extent, body);
+    for (int i = 0; i < g.extent; ++i) body(i * g.inner, count);
+  }
+
+  // Each line's term(offset, lanes) combined, in all of that line's lanes.
+  template <class Combine, class Term>
+  NNC_INLINE Floats reduce(float identity, Combine combine, Term term) const {
+    const int vectors = contiguous() ? g.extent / kLanes : g.extent, chained = vectors - vectors % kChains;
+    const int step = contiguous() ? kLanes : g.inner, lanes = contiguous() ? kLanes : count;
+    Floats total = splat(identity);
+    for (int from = 0; from < chained; from += kStretch) {
+      Floats chains[kChains] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+      for (int i = from; i < least(from + kStretch, chained); i += kChains) {
+        NNC_UNROLL for (int c = 0; c < kChains; ++c) chains[c] = combine(chains[c], term((i + c) * step, lanes));
+      }
+      total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+    }
+    for (int i = chained; i < vectors; ++i) total = combine(total, term(i * step, lanes));
+    if (!contiguous()) return total;
+    if (const int rest = g.extent % kLanes) {
+      total = combine(total, first_lanes_or(term(vectors * kLanes, rest), rest, splat(identity)));
+    }
+    return across_lanes(total, combine);
+  }
+
+  template <class Term>
+  NNC_INLINE Floats sum(Term term) const {
+    return reduce(0, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; }, term);
+  }
+};
+
+// Combine is a formula of two operands, with an `identity()`. The geometry adds a `divisor` for the result.
+template <class Geometry, class Combine>
+struct Reduce {
+  Geometry g;
+
+  constexpr int items() const { return Lines<Geometry>::items(g); }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    const auto combine = [](Floats a, Floats b) NNC_INLINE_LAMBDA {
+      const Floats operands[] = {a, b};
+      return Combine::apply(operands);
+    };
+    Lines<Geometry>::for_each(g, begin, end, [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
+      const float* const in = args.input() + lines.start();
+      const Floats total =
+          lines.reduce(Combine::identity(), combine, [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); });
+      store(args.output() + lines.outer * g.inner + lines.first, total / splat(float(g.divisor)), lines.count);
+    });
+  }
+};
+
+template <class Geometry, bool Log>
+struct Softmax {
+  Geometry g;
+
+  constexpr int items() const { return Lines<Geometry>::items(g); }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    Lines<Geometry>::for_each(g, begin, end, [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
+      const float* const in = args.input() + lines.start();
+      float* const out = args.output() + lines.start();
+      // A NaN that the maximum drops still reaches every result, through the sum.
+      const Floats peak = lines.reduce(
+          -__builtin_inff(), [](Floats a, Floats b) NNC_INLINE_LAMBDA { return at_least(a, b); },
+          [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); });
+      const Floats total = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA {
+        const Floats shifted = load(in + i, n) - peak, power = vector::exp(shifted);
+        store(out + i, Log ? shifted : power, n);
+        return power;
+      });
+      const Floats norm = Log ? vector::log(total) : splat(1) / total;
+      lines.each([&](int i, int n)
+                     NNC_INLINE_LAMBDA { store(out + i, Log ? load(out + i, n) - norm : load(out + i, n) * norm, n); });
+    });
+  }
+};
+
+// The geometry adds `epsilon`, and `channels`, the extent of the last axis, which is what the epilogue counts in.
+// A vector never straddles two pixels: the compiler fuses an epilogue with operands only where it does not.
+template <class Geometry, class Formula = NoFormula>
+struct Normalize {
+  Geometry g;
+
+  constexpr int items() const { return Lines<Geometry>::items(g); }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    const Epilogue<Geometry, Formula> output(g, args.output(), args.inputs + 1);
+    Lines<Geometry>::for_each(g, begin, end, [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
+      const float* const in = args.input() + lines.start();
+      const Floats extent = splat(float(g.extent));
+      const Floats mean = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); }) / extent;
+      const auto centred = [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n) - mean; };
+      const Floats squares = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA { return centred(i, n) * centred(i, n); });
+      const Floats scale = splat(1) / square_root(squares / extent + splat(g.epsilon));
+      lines.each([&](int i, int n) NNC_INLINE_LAMBDA {
+        const unsigned index = unsigned(lines.start() + i);
+        output.write(index / g.channels, index % g.channels, centred(i, n) * scale, n);
+      });
+    });
+  }
+};
+
+}  // namespace
+}  // namespace nnc

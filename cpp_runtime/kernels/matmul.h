@@ -1,0 +1,62 @@
+// Batched products of two matrices that are both known only at run time: [rows, depth] times [depth, columns].
+// A work item is one panel of columns for one block of `block_tiles` tiles of one product.
+//
+// Geometry: batch, rows, depth, columns, block_tiles, and the epilogue's.
+// Parameters: for each product, the int32 indices of its two matrices, which is how the batch axes broadcast.
+#pragma once
+
+#include "kernels/args.h"
+#include "kernels/epilogue.h"
+#include "kernels/gemm.h"
+
+namespace nnc {
+namespace {
+
+template <class Geometry, class Tile, class Formula = NoFormula>
+struct MatMul {
+  Geometry g;
+
+  constexpr int tiles() const { return divide_up(g.rows, Tile::kRows); }
+  constexpr int blocks() const { return divide_up(tiles(), g.block_tiles); }
+  constexpr int panels() const { return divide_up(g.columns, Tile::kWidth); }
+  constexpr int items() const { return g.batch * blocks() * panels(); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * g.depth * Tile::kWidth; }
+
+  void run(const Args& args, int begin, int end) const {
+    const Epilogue<Geometry, Formula> output(g, args.output(), args.inputs + 2);
+    float* const packed = static_cast<float*>(args.scratch);
+    for (int item = begin; item < end; ++item) {
+      const int panel = item % panels(), block = item / panels() % blocks(), product = item / panels() / blocks();
+      const int32_t* const matrices = static_cast<const int32_t*>(args.parameters) + 2 * product;
+      const float* const a = args.input(0) + ptrdiff_t(matrices[0]) * g.rows * g.depth;
+      const float* const b = args.input(1) + ptrdiff_t(matrices[1]) * g.depth * g.columns + panel * Tile::kWidth;
+      with_panel<Tile>(panel, g.columns, [&](auto vectors, int columns) NNC_INLINE_LAMBDA {
+        constexpr int kVectors = vectors.value;
+        pack<kVectors>(b, columns, packed);
+        Lookahead none{reinterpret_cast<uintptr_t>(packed), 0};
+        for (int tile = block * g.block_tiles; tile < least((block + 1) * g.block_tiles, tiles()); ++tile) {
+          const ptrdiff_t row = even_cut(tile, tiles(), g.rows);
+          with_height<Tile>(even_cut(tile + 1, tiles(), g.rows) - int(row), [&](auto rows) NNC_INLINE_LAMBDA {
+            Accumulators<rows.value, kVectors> sums;
+            sums.clear();
+            sums.accumulate(a + row * g.depth, g.depth, packed, g.depth, none);
+            output.at(ptrdiff_t(product) * g.rows + row, panel * Tile::kWidth).write(sums.at, columns);
+          });
+        }
+      });
+    }
+  }
+
+  template <int Vectors>
+  NNC_INLINE void pack(const float* b, int columns, float* packed) const {
+    for (ptrdiff_t k = 0; k < g.depth; ++k) {
+      NNC_UNROLL for (int column = 0; column < Vectors * kLanes; column += kLanes) {
+        const Floats x = column < columns ? load(b + k * g.columns + column, columns - column) : splat(0);
+        store(packed + k * Vectors * kLanes + column, x);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace nnc

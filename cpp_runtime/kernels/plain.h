@@ -1,0 +1,73 @@
+// Plain loops, for the element types that have no vector kernel. A work item is one element of the output.
+#pragma once
+
+#include "kernels/args.h"
+#include "simd/scalar_math.h"
+
+namespace nnc {
+namespace {
+
+// Geometry and Combine as for Reduce in lines.h.
+template <class Geometry, class Combine, class T>
+struct PlainReduce {
+  Geometry g;
+
+  constexpr int items() const { return g.outer * g.inner; }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    for (int item = begin; item < end; ++item) {
+      const T* const line = args.input<T>() + ptrdiff_t(item / g.inner) * g.extent * g.inner + item % g.inner;
+      T total = Combine::identity();
+      for (int i = 0; i < g.extent; ++i) total = Combine::apply(total, line[i * g.inner]);
+      if constexpr (kIsFloat<T>) total /= T(g.divisor);
+      args.output<T>()[item] = total;
+    }
+  }
+};
+
+// Geometry: outer, extent, inner; `largest`, or else smallest; `last`, or else first, among equals.
+template <class Geometry, class T>
+struct ArgReduce {
+  Geometry g;
+
+  constexpr int items() const { return g.outer * g.inner; }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    for (int item = begin; item < end; ++item) {
+      const T* const line = args.input<T>() + ptrdiff_t(item / g.inner) * g.extent * g.inner + item % g.inner;
+      int best = g.last ? g.extent - 1 : 0;
+      T extreme = line[best * g.inner];
+      for (int k = 1; k < g.extent && extreme == extreme; ++k) {
+        const int i = g.last ? g.extent - 1 - k : k;
+        const T x = line[i * g.inner];
+        if (!(g.largest ? x <= extreme : x >= extreme)) best = i, extreme = x;
+      }
+      args.output<int64_t>()[item] = best;
+    }
+  }
+};
+
+// Geometry and parameters as for MatMul.
+template <class Geometry, class T>
+struct PlainMatMul {
+  Geometry g;
+
+  constexpr int items() const { return g.batch * g.rows * g.columns; }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const {
+    for (int item = begin; item < end; ++item) {
+      const int32_t* const matrices = static_cast<const int32_t*>(args.parameters) + item / g.columns / g.rows * 2;
+      const T* const row = args.input<T>(0) + (ptrdiff_t(matrices[0]) * g.rows + item / g.columns % g.rows) * g.depth;
+      const T* const column = args.input<T>(1) + ptrdiff_t(matrices[1]) * g.depth * g.columns + item % g.columns;
+      T sum = 0;
+      for (int k = 0; k < g.depth; ++k) sum = scalar::add(sum, scalar::mul(row[k], column[k * g.columns]));
+      args.output<T>()[item] = sum;
+    }
+  }
+};
+
+}  // namespace
+}  // namespace nnc

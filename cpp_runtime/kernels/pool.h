@@ -1,0 +1,63 @@
+// Max and average pooling. A work item is an output row.
+//
+// Parameters of an average: 1 / count for each output row, then for each output column.
+#pragma once
+
+#include "kernels/window.h"
+#include "simd/vector_math.h"
+
+namespace nnc {
+namespace {
+
+template <class Geometry, bool Average, class Formula = NoFormula>
+struct Pool {
+  using Output = Epilogue<Geometry, Formula>;
+  static constexpr int kVectors = 4;  // Independent chains, to hide their latency.
+
+  Geometry g;
+
+  constexpr int items() const { return g.batch * g.out_h; }
+  constexpr size_t scratch_bytes() const { return 0; }
+
+  void run(const Args& args, int begin, int end) const { run_rows<Formula>(*this, args, begin, end); }
+
+  template <class Rows>
+  NNC_INLINE void row(const Rows& rows, int y, const float* shares, float*, const Output& output) const {
+    const int whole = g.in_channels - g.in_channels % (kVectors * kLanes);
+    for (int x = 0; x < g.out_w; ++x) {
+      const float share = Average ? shares[y] * shares[g.out_h + x] : 1;
+      for (int channel = 0; channel < whole; channel += kVectors * kLanes) {
+        pixel(rows, y, x, channel, kVectors * kLanes, share, output);
+      }
+      if (whole < g.in_channels) pixel(rows, y, x, whole, g.in_channels - whole, share, output);
+    }
+  }
+
+  template <class Rows>
+  NNC_INLINE void pixel(const Rows& rows, int y, int x, int channel, int channels, float share,
+                        const Output& output) const {
+    const int top = y * g.stride_h - g.pad_top, left = x * g.stride_w - g.pad_left;
+    const Taps down = Taps::inside(top, g.kernel_h, g.dilation_h, g.in_h);
+    const Taps across = Taps::inside(left, g.kernel_w, g.dilation_w, g.in_w);
+    Floats results[1][kVectors];
+    NNC_UNROLL for (Floats& result : results[0]) result = splat(Average ? 0 : -__builtin_inff());
+    for (int ky = down.begin; ky < down.end; ++ky) {
+      for (int kx = across.begin; kx < across.end; ++kx) {
+        const float* const input =
+            rows[top + ky * g.dilation_h] + ptrdiff_t(left + kx * g.dilation_w) * g.in_pitch + channel;
+        NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
+          if (v * kLanes >= channels) continue;
+          const Floats value = load(input + v * kLanes, channels - v * kLanes);
+          results[0][v] = Average ? results[0][v] + value : vector::max(results[0][v], value);
+        }
+      }
+    }
+    if (Average) {
+      NNC_UNROLL for (Floats& result : results[0]) result *= splat(share);
+    }
+    output.at(x, channel).write(results, channels);
+  }
+};
+
+}  // namespace
+}  // namespace nnc

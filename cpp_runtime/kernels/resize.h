@@ -1,0 +1,58 @@
+// Resampling [batch, in_h, in_w, channels] by tables. A work item is an output row: its source rows are blended into
+// scratch, and its pixels are blended from that.
+//
+// Geometry: batch, in_h, in_w, in_pitch, out_h, out_w, channels, taps_h, taps_w, and the epilogue's.
+// Parameters: a Tap for each [out_h][taps_h], then for each [out_w][taps_w].
+#pragma once
+
+#include "kernels/window.h"
+
+namespace nnc {
+namespace {
+
+template <class Geometry, class Formula = NoFormula>
+struct Resize {
+  struct Tap {
+    int32_t index;
+    float weight;
+  };
+
+  Geometry g;
+
+  constexpr int items() const { return g.batch * g.out_h; }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * g.in_w * g.channels; }
+
+  void run(const Args& args, int begin, int end) const {
+    const Epilogue<Geometry, Formula> output(g, args.output(), args.inputs + 1);
+    const Tap* const down = static_cast<const Tap*>(args.parameters);
+    const Tap* const across = down + g.out_h * g.taps_h;
+    float* const blended = static_cast<float*>(args.scratch);
+    const int run = g.in_pitch == g.channels ? g.in_w : 1;
+    for (int item = begin; item < end; ++item) {
+      const ImageRows rows = ImageRows::of(g, args.input(), item / g.out_h);
+      for (ptrdiff_t x = 0; x < g.in_w; x += run) {
+        for_each_vector(run * g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
+          const Tap* const taps = down + item % g.out_h * g.taps_h;
+          store(blended + x * g.channels + i, blend(rows.first + x * g.in_pitch + i, rows.step, taps, g.taps_h, count),
+                count);
+        });
+      }
+      for (int x = 0; x < g.out_w; ++x) {
+        for_each_vector(g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
+          const Floats result = blend(blended + i, g.channels, across + x * g.taps_w, g.taps_w, count);
+          output.write(ptrdiff_t(item) * g.out_w + x, i, result, count);
+        });
+      }
+    }
+  }
+
+  static NNC_INLINE Floats blend(const float* in, ptrdiff_t step, const Tap* taps, int tap_count, int count) {
+    Floats sum = splat(taps[0].weight) * load(in + taps[0].index * step, count);
+    for (int t = 1; t < tap_count; ++t)
+      sum = mul_add(splat(taps[t].weight), load(in + taps[t].index * step, count), sum);
+    return sum;
+  }
+};
+
+}  // namespace
+}  // namespace nnc

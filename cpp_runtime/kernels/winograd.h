@@ -1,0 +1,199 @@
+// Winograd convolution with stride 1: a patch of the input is transformed to points, each point is one matrix product
+// over the channels, and the inverse transform gives several outputs at once. A work item is one panel of output
+// channels for one block of `block_patches` patches, which a range transforms once for all of its panels.
+//
+// Down and Across are the one-dimensional transforms: `outputs`, `points`, and the matrices `to_points` and
+// `from_points`. Their first 2 * `pairs` points are +p and -p, whose rows differ only in the sign of odd terms.
+//
+// Parameters: for each panel, bias[width] and weights[Down::points][Across::points][channels][width].
+#pragma once
+
+#include "kernels/gemm.h"
+#include "kernels/window.h"
+
+namespace nnc {
+namespace {
+
+// The sum of factor(i) * term(i) for i = first, first + step, ... below end. Constant zeros and ones cost nothing.
+template <class Factor, class Term>
+NNC_INLINE Floats combination(int first, int step, int end, Factor factor, Term term) {
+  int unit = -1;
+  NNC_UNROLL for (int i = first; i < end; i += step) unit = factor(i) == 1 ? i : unit;
+  Floats sum = unit < 0 ? splat(0) : term(unit);
+  bool started = unit >= 0;
+  NNC_UNROLL for (int i = first; i < end; i += step) {
+    if (i == unit || factor(i) == 0) continue;
+    sum = started ? mul_add(splat(factor(i)), term(i), sum) : splat(factor(i)) * term(i);
+    started = true;
+  }
+  return sum;
+}
+
+template <class Transform, class Read, class Write>
+NNC_INLINE void to_points(Read read, Write write) {
+  Floats x[Transform::points];
+  NNC_UNROLL for (int i = 0; i < Transform::points; ++i) x[i] = read(i);
+  const auto sum = [&](int point, int first, int step) NNC_INLINE_LAMBDA {
+    return combination(
+        first, step, Transform::points, [&](int i) NNC_INLINE_LAMBDA { return Transform::to_points[point][i]; },
+        [&](int i) NNC_INLINE_LAMBDA { return x[i]; });
+  };
+  NNC_UNROLL for (int point = 0; point < 2 * Transform::pairs; point += 2) {
+    const Floats even = sum(point, 0, 2), odd = sum(point, 1, 2);
+    write(point, even + odd);
+    write(point + 1, even - odd);
+  }
+  NNC_UNROLL for (int point = 2 * Transform::pairs; point < Transform::points; ++point) write(point, sum(point, 0, 1));
+}
+
+template <class Transform, class Read, class Write>
+NNC_INLINE void from_points(Read read, Write write) {
+  constexpr int kPaired = 2 * Transform::pairs;
+  Floats x[Transform::points];
+  NNC_UNROLL for (int i = 0; i < Transform::points; ++i) x[i] = read(i);
+  NNC_UNROLL for (int i = 0; i < kPaired; i += 2) {
+    const Floats sum = x[i] + x[i + 1];
+    x[i + 1] = x[i] - x[i + 1];
+    x[i] = sum;
+  }
+  NNC_UNROLL for (int k = 0; k < Transform::outputs; ++k) {
+    // Even outputs take each pair's sum, and odd ones its difference.
+    const auto factor = [&](int i) NNC_INLINE_LAMBDA {
+      return i >= kPaired ? Transform::from_points[k][i] : i % 2 == k % 2 ? Transform::from_points[k][i - i % 2] : 0.0f;
+    };
+    write(k, combination(0, 1, Transform::points, factor, [&](int i) NNC_INLINE_LAMBDA { return x[i]; }));
+  }
+}
+
+template <class Geometry, class Tile, class Down, class Across, class Formula = NoFormula>
+struct Winograd {
+  using Output = Epilogue<Geometry, Formula>;
+  static constexpr int kPoints = Down::points * Across::points;
+
+  Geometry g;
+
+  constexpr int items() const { return blocks() * panels(); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * kPoints * (input_step() + product_step()); }
+
+  void run(const Args& args, int begin, int end) const {
+    const Output output(g, args.output(), args.inputs + 1);
+    float* const inputs = static_cast<float*>(args.scratch);
+    float* const products = inputs + kPoints * input_step();
+    for (int block = begin / panels(); block * panels() < end; ++block) {
+      const int first = block * g.block_patches, count = least(g.block_patches, patches() - first);
+      transform_inputs(args.input(), first, count, inputs);
+      for (int panel = greatest(begin - block * panels(), 0); panel < least(end - block * panels(), panels());
+           ++panel) {
+        const float* const bias = static_cast<const float*>(args.parameters) +
+                                  ptrdiff_t(panel) * Tile::kWidth * (1 + kPoints * g.in_channels);
+        with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
+          constexpr int kWidth = vectors.value * kLanes;
+          multiply<vectors.value>(inputs, count, bias + kWidth, products);
+          transform_outputs<kWidth>(products, first, count, bias, channels, output.at(0, panel * Tile::kWidth));
+        });
+      }
+    }
+  }
+
+  constexpr int patches_down() const { return divide_up(g.out_h, Down::outputs); }
+  constexpr int patches_across() const { return divide_up(g.out_w, Across::outputs); }
+  constexpr int patches() const { return g.batch * patches_down() * patches_across(); }
+  constexpr int blocks() const { return divide_up(patches(), g.block_patches); }
+  constexpr int panels() const { return divide_up(g.out_channels, Tile::kWidth); }
+
+  // Scratch holds inputs[point][patch][channel] and products[point][patch][width]. Each step is an odd number of
+  // cache lines, so that what a transform or a tile touches together does not compete for one set of the cache.
+  static constexpr int odd_lines(int floats) { return (divide_up(floats, kCacheLine / 4) | 1) * (kCacheLine / 4); }
+  constexpr int input_pitch() const {
+    return g.in_channels % 128 ? round_up(g.in_channels, kLanes) : odd_lines(g.in_channels);
+  }
+  constexpr ptrdiff_t input_step() const { return odd_lines(g.block_patches * input_pitch()); }
+  constexpr ptrdiff_t product_step() const { return odd_lines(g.block_patches * Tile::kWidth); }
+
+  struct Place {
+    int image, y, x;  // Of a patch's first output.
+  };
+  constexpr Place place(int patch) const {
+    const int row = patch / patches_across();
+    return {row / patches_down(), row % patches_down() * Down::outputs, patch % patches_across() * Across::outputs};
+  }
+
+  NNC_NOINLINE void transform_inputs(const float* input, int first, int count, float* inputs) const {
+    for (int patch = 0; patch < count; ++patch) {
+      const Place at = place(first + patch);
+      const ImageRows rows = ImageRows::of(g, input, at.image);
+      const int top = at.y - g.pad_top, left = at.x - g.pad_left;
+      for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
+        Floats halfway[Down::points][Across::points];
+        NNC_ROLLED for (int i = 0; i < Down::points; ++i) {
+          const auto keep = [&](int j, Floats x) NNC_INLINE_LAMBDA { halfway[i][j] = x; };
+          if (unsigned(top + i) >= unsigned(g.in_h)) {
+            NNC_UNROLL for (int j = 0; j < Across::points; ++j) keep(j, splat(0));
+            continue;
+          }
+          const float* const row = rows[top + i] + channel;
+          to_points<Across>(
+              [&](int j) NNC_INLINE_LAMBDA {
+                return unsigned(left + j) < unsigned(g.in_w) ? load(row + (ptrdiff_t(left) + j) * g.in_pitch, lanes)
+                                                             : splat(0);
+              },
+              keep);
+        }
+        float* to = inputs + patch * input_pitch() + channel;
+        NNC_ROLLED for (int j = 0; j < Across::points; ++j, to += input_step()) {
+          to_points<Down>([&](int i) NNC_INLINE_LAMBDA { return halfway[i][j]; },
+                          [&](int i, Floats x) NNC_INLINE_LAMBDA { store(to + i * Across::points * input_step(), x); });
+        }
+      });
+    }
+  }
+
+  template <int Vectors>
+  NNC_NOINLINE void multiply(const float* inputs, int count, const float* weights, float* products) const {
+    constexpr int kWidth = Vectors * kLanes;
+    const int tiles = divide_up(count, Tile::kRows), rows_each = count / tiles, taller = count % tiles;
+    Lookahead lookahead = Lookahead::after(weights, 4 * g.in_channels * kWidth, g.in_channels * tiles);
+    for (int point = 0; point < kPoints; ++point, weights += g.in_channels * kWidth) {
+      lookahead.address = reinterpret_cast<uintptr_t>(weights + g.in_channels * kWidth);
+      for (int tile = 0, patch = 0; tile < tiles; ++tile) {
+        with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
+          Accumulators<rows.value, Vectors> sums;
+          sums.clear();
+          sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights, g.in_channels,
+                          lookahead);
+          sums.write(products + point * product_step() + patch * kWidth);
+          patch += rows.value;
+        });
+      }
+    }
+  }
+
+  template <int Width>
+  NNC_INLINE void transform_outputs(const float* products, int first, int count, const float* bias, int channels,
+                                    const Output& output) const {
+    for (int patch = 0; patch < count; ++patch) {
+      const Place at = place(first + patch);
+      const int height = least(Down::outputs, g.out_h - at.y),
+                width = g.out_w % Across::outputs ? g.out_w - at.x : Across::outputs;
+      const Output corner = output.at((ptrdiff_t(at.image) * g.out_h + at.y) * g.out_w + at.x);
+      for_each_vector(channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
+        Floats halfway[Down::outputs][Across::points];
+        const float* from = products + patch * Width + channel;
+        NNC_ROLLED for (int j = 0; j < Across::points; ++j, from += product_step()) {
+          from_points<Down>([&](int i) NNC_INLINE_LAMBDA { return load(from + i * Across::points * product_step()); },
+                            [&](int i, Floats x) NNC_INLINE_LAMBDA { halfway[i][j] = x; });
+        }
+        const Floats offset = load(bias + channel);
+        NNC_ROLLED for (int i = 0; i < height; ++i) {
+          from_points<Across>([&](int j) NNC_INLINE_LAMBDA { return halfway[i][j]; },
+                              [&](int j, Floats x) NNC_INLINE_LAMBDA {
+                                if (j < width) corner.write(ptrdiff_t(i) * g.out_w + j, channel, x + offset, lanes);
+                              });
+        }
+      });
+    }
+  }
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,40 @@
+// What every header of the vector layer and every kernel builds on.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define NNC_INLINE inline __attribute__((always_inline))
+#define NNC_INLINE_LAMBDA __attribute__((always_inline))
+#define NNC_NOINLINE __attribute__((noinline))
+
+// An array stays in registers only if every loop over it is unrolled in full.
+#if defined(__clang__)
+#define NNC_UNROLL _Pragma("unroll")
+#define NNC_ROLLED _Pragma("nounroll")
+#pragma clang diagnostic ignored "-Wpass-failed"  // Loops over a run-time geometry cannot be.
+#else
+#define NNC_UNROLL _Pragma("GCC unroll 16")
+#define NNC_ROLLED _Pragma("GCC unroll 1")
+#endif
+
+namespace nnc {
+namespace {
+
+constexpr int kCacheLine = 64;
+
+constexpr int least(int a, int b) { return a < b ? a : b; }
+constexpr int greatest(int a, int b) { return a > b ? a : b; }
+constexpr int divide_up(int a, int b) { return a / b + (a % b > 0); }
+constexpr int round_up(int a, int b) { return divide_up(a, b) * b; }
+
+template <class To, class From>
+NNC_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,145 @@
+// The elementwise operators on single elements of any type. nnc/ops/elementwise.py has their meaning; where C++
+// leaves a case undefined (overflow, division by zero, long shifts) these give numpy's answer.
+#pragma once
+
+#include <math.h>
+
+#include "simd/common.h"
+
+namespace nnc {
+namespace {
+
+// IEEE binary16. It is only ever stored and converted.
+struct Half {
+  uint16_t bits;
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+template <class T>
+constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
+template <class T>
+constexpr bool kIsSigned = T(-1) < T(0);
+
+NNC_INLINE float from_half(Half x) {
+  const uint32_t magnitude = x.bits & 0x7fffu, sign = uint32_t(x.bits >> 15) << 31;
+  const uint32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224u : 112u) << 23);
+  return bit_cast<float>(sign | (magnitude < 0x400 ? bit_cast<uint32_t>(float(magnitude) * 0x1p-24f) : normal));
+}
+
+// From double, so that neither source type is rounded twice.
+NNC_INLINE Half to_half(double x) {
+  const uint64_t bits = bit_cast<uint64_t>(fabs(x));
+  const uint64_t subnormal = bit_cast<uint64_t>(fabs(x) + 0x1p28);  // Its last place is worth 2^-24.
+  const uint64_t normal = (bits - (1008ull << 52) + (1ull << 41) - 1 + (bits >> 42 & 1)) >> 42;
+  const uint64_t magnitude = x != x ? 0x7e00 : fabs(x) >= 65520 ? 0x7c00 : fabs(x) < 0x1p-14 ? subnormal : normal;
+  return Half{uint16_t((magnitude & 0x7fff) | bit_cast<uint64_t>(x) >> 63 << 15)};
+}
+
+template <class To, class From>
+NNC_INLINE To cast(From x) {
+  if constexpr (kSame<To, From>) {
+    return x;
+  } else if constexpr (kSame<From, Half>) {
+    return cast<To>(from_half(x));
+  } else if constexpr (kSame<To, Half>) {
+    return to_half(double(x));
+  } else if constexpr (kSame<To, bool>) {
+    return x != 0;
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
+    constexpr To highest = To(~0ull >> (64 - 8 * sizeof(To) + kIsSigned<To>)), lowest = To(~highest);
+    return x != x ? To(0) : x >= From(highest) ? highest : x <= From(lowest) ? lowest : To(x);
+  } else {
+    return To(x);
+  }
+}
+
+namespace scalar {
+
+template <class T>
+NNC_INLINE bool negative(T x) {
+  if constexpr (kIsSigned<T>) return x < 0;
+  (void)x;
+  return false;
+}
+
+// The type in which arithmetic on T wraps rather than overflows.
+template <class T>
+NNC_INLINE auto wrapping(T x) {
+  if constexpr (kIsFloat<T>) {
+    return x;
+  } else if constexpr (sizeof(T) == 8) {
+    return uint64_t(x);
+  } else {
+    return uint32_t(x);
+  }
+}
+
+// clang-format off
+template <class T> NNC_INLINE T add(T a, T b) { return T(wrapping(a) + wrapping(b)); }
+template <class T> NNC_INLINE T sub(T a, T b) { return T(wrapping(a) - wrapping(b)); }
+template <class T> NNC_INLINE T mul(T a, T b) { return T(wrapping(a) * wrapping(b)); }
+template <class T> NNC_INLINE T neg(T x) { return T(-wrapping(x)); }
+template <class T> NNC_INLINE T max(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> NNC_INLINE T min(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> NNC_INLINE T abs(T x) { return negative(x) ? neg(x) : x == 0 ? T(0) : x; }
+template <class T> NNC_INLINE T sign(T x) { return negative(x) ? T(-1) : x > 0 ? T(1) : abs(x); }
+template <class T> NNC_INLINE T prelu(T x, T slope) { return negative(x) ? mul(x, slope) : x; }
+template <class T> NNC_INLINE T select(bool condition, T a, T b) { return condition ? a : b; }
+template <class T> NNC_INLINE bool equal(T a, T b) { return a == b; }
+template <class T> NNC_INLINE bool less(T a, T b) { return a < b; }
+template <class T> NNC_INLINE bool less_equal(T a, T b) { return a <= b; }
+template <class T> NNC_INLINE T bit_and(T a, T b) { return T(a & b); }
+template <class T> NNC_INLINE T bit_or(T a, T b) { return T(a | b); }
+template <class T> NNC_INLINE T bit_xor(T a, T b) { return T(a ^ b); }
+template <class T> NNC_INLINE T bit_not(T x) { return T(~x); }
+NNC_INLINE bool bit_not(bool x) { return !x; }
+template <class T> NNC_INLINE T shift_left(T x, T n) { return uint64_t(n) < 8 * sizeof(T) ? T(wrapping(x) << n) : T(0); }
+template <class T> NNC_INLINE T shift_right(T x, T n) { return uint64_t(n) < 8 * sizeof(T) ? T(x >> n) : T(-negative(x)); }
+template <class T> NNC_INLINE T round(T x) { return ::rint(x); }
+template <class T> NNC_INLINE T sigmoid(T x) { return 1 / (1 + ::exp(-x)); }
+// clang-format on
+
+using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::ceil, ::cos, ::cosh, ::erf, ::exp, ::expm1, ::floor;
+using ::log, ::log1p, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
+
+template <class T>
+NNC_INLINE T div(T a, T b) {
+  if constexpr (kIsFloat<T>) return a / b;
+  return b == 0 ? T(0) : negative(b) && b == T(-1) ? neg(a) : T(a / b);
+}
+
+template <class T>
+NNC_INLINE T trunc_mod(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return ::fmod(a, b);
+  } else {
+    return b == 0 ? T(0) : sub(a, mul(div(a, b), b));
+  }
+}
+
+template <class T>
+NNC_INLINE T floor_mod(T a, T b) {
+  const T rest = trunc_mod(a, b);
+  return rest != 0 && negative(rest) != negative(b) ? add(rest, b) : rest;
+}
+
+template <class T>
+NNC_INLINE T pow(T base, T exponent) {
+  if constexpr (kIsFloat<T>) {
+    return ::pow(base, exponent);
+  } else {
+    if (negative(exponent) && abs(base) != 1) return 0;
+    T result = 1;
+    for (auto rest = wrapping(exponent); rest; rest >>= 1, base = mul(base, base)) {
+      if (rest & 1) result = mul(result, base);
+    }
+    return result;
+  }
+}
+
+}  // namespace scalar
+}  // namespace
+}  // namespace nnc

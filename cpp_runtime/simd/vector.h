@@ -1,0 +1,77 @@
+// The vector layer. NNC_SIMD_HEADER names the instruction set's header, which provides:
+//
+//   kLanes, Floats, Bits      vectors of float and uint32_t, with the compiler's own operators and ?:
+//   kMultipliesByLane         whether a multiply-add can take one lane of a register as its factor
+//   splat, mul_add, square_root
+//   load_first, store_first   touch only the first `count` lanes, 0 < count < kLanes; the others load as zero
+//   at_least, at_most         clamp to a bound that is not NaN, and keep a NaN
+//   zip_low, zip_high         interleave the low, or the high, halves of two vectors
+#pragma once
+
+#include NNC_SIMD_HEADER
+
+namespace nnc {
+namespace {
+
+using UnalignedFloats __attribute__((aligned(4))) = Floats;
+
+NNC_INLINE Floats load(const float* from, int count = kLanes) {
+  return count >= kLanes ? *reinterpret_cast<const UnalignedFloats*>(from) : load_first(from, count);
+}
+
+NNC_INLINE void store(float* to, Floats x, int count = kLanes) {
+  if (count >= kLanes) {
+    *reinterpret_cast<UnalignedFloats*>(to) = x;
+  } else {
+    store_first(to, x, count);
+  }
+}
+
+NNC_INLINE float lane_of(float x, int) { return x; }
+template <class Vector>
+NNC_INLINE float lane_of(Vector x, int lane) {
+  return x[lane];
+}
+
+// The first `count` lanes of x, and the others of `rest`.
+NNC_INLINE Floats first_lanes_or(Floats x, int count, Floats rest) {
+  static constexpr float kIndices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return count >= kLanes ? x : load(kIndices) < splat(float(count)) ? x : rest;
+}
+
+// All lanes combined, in every lane.
+template <class Combine>
+NNC_INLINE Floats across_lanes(Floats x, Combine combine) {
+  NNC_UNROLL for (int left = kLanes; left > 1; left /= 2) x = combine(zip_low(x, x), zip_high(x, x));
+  return x;
+}
+
+NNC_INLINE void transpose(Floats (&rows)[kLanes]) {
+  NNC_UNROLL for (int left = kLanes; left > 1; left /= 2) {
+    Floats zipped[kLanes];
+    NNC_UNROLL for (int i = 0; i < kLanes; ++i) {
+      const Floats a = rows[i / 2], b = rows[i / 2 + kLanes / 2];
+      zipped[i] = i % 2 ? zip_high(a, b) : zip_low(a, b);
+    }
+    NNC_UNROLL for (int i = 0; i < kLanes; ++i) rows[i] = zipped[i];
+  }
+}
+
+// Calls body(offset, count) for the vectors that cover `length` floats. Only the last can be short.
+template <class Body>
+NNC_INLINE void for_each_vector(int length, Body body) {
+  const int whole = length - length % kLanes;
+  NNC_ROLLED for (int offset = 0; offset < whole; offset += kLanes) body(offset, kLanes);
+  if (whole < length) body(whole, length % kLanes);
+}
+
+NNC_INLINE void copy_floats(float* to, const float* from, int length) {
+  for_each_vector(length, [&](int i, int count) NNC_INLINE_LAMBDA { store(to + i, load(from + i, count), count); });
+}
+
+NNC_INLINE void zero_floats(float* to, int length) {
+  for_each_vector(length, [&](int i, int count) NNC_INLINE_LAMBDA { store(to + i, splat(0), count); });
+}
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,121 @@
+"""Plans for the kernels that slide a window directly: convolution, depthwise convolution and pooling."""
+
+import numpy as np
+
+from nnc import ops
+from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.tiling import Tile, best_tile, claims_for, divide_up, even_block
+from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.kernel import Kernel, Pitches
+from nnc.ir import Array
+from nnc.targets import InstructionSet
+
+_FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
+_FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
+_DEPTHWISE_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
+
+
+def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
+    _, weights, bias = layer.inputs
+    assert weights.data is not None and bias.data is not None
+    return weights.data, bias.data
+
+
+class DirectConv(WindowPlan):
+    def __init__(self, layer: Layer, isa: InstructionSet, by_rows: bool = False) -> None:
+        super().__init__(layer, isa)
+        assert isinstance(layer.op, ops.Conv)
+        if self.window.is_pointwise and not by_rows:
+            self.plane = self.plane.as_one_row()
+        plane = self.plane
+        self.groups = layer.op.groups
+        self.depth = plane.taps * plane.in_channels // self.groups
+        self.weight_bytes = layer.inputs[1].type.nbytes
+        self.tile, row_cycles = best_tile(isa, plane.out_w, self.depth, plane.out_channels // self.groups)
+        self.row_tiles = divide_up(plane.out_w, self.tile.rows)
+        self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1)
+        self.block_tiles = self.row_tiles if by_rows else self._block_tiles()
+        self.passes = self._passes()
+        arithmetic = plane.batch * plane.out_h * self.groups * row_cycles
+        self.cycles = max(arithmetic, self.weight_bytes / isa.memory_bandwidth)
+
+    def as_stage(self) -> WindowPlan | None:
+        return DirectConv(self.layer, self.isa, by_rows=True) if self.window.rank == 2 else None
+
+    def _block_tiles(self) -> int:
+        """Every block reads all the weights, so blocks are small if those stay in the cache, and otherwise large."""
+        plane, cache = self.plane, self.isa.cache_bytes
+        unit = self.row_tiles if self.staged else 1
+        units = plane.out_h * self.row_tiles // unit
+        pixel_bytes = 4 * plane.in_channels * min(plane.stride_h * plane.stride_w, plane.taps)
+        unit_bytes = unit * self.tile.rows * pixel_bytes
+        if self.weight_bytes > cache // 4:
+            return unit * even_block(units, cache * 3 // 8 // unit_bytes)
+        size = _FIRST_LEVEL_BLOCK * (4 if self.staged else 1)  # Staged blocks overlap.
+        return unit * even_block(units, min(size // unit_bytes, divide_up(units, _FEWEST_BLOCKS)))
+
+    def _passes(self) -> int:
+        """The cache must hold a block, a pass's weights and the next pass's."""
+        wanted = divide_up(4 * self.depth * self.tile.width, self.isa.cache_bytes // 8)
+        whole = self.depth if self.plane.taps == 1 else self.plane.kernel_h
+        divisors = [n for n in range(1, 4 * wanted) if whole % n == 0]
+        return 1 if self.block_tiles == 1 else next((n for n in divisors if n >= wanted), divisors[-1])
+
+    def kernel(self, pitch: Pitches) -> Kernel:
+        plane, tile = self.plane, self.tile
+        weights, bias = weights_and_bias(self.layer)
+        by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
+        height, width = plane.reach(self.block_tiles // self.row_tiles)
+        staged_floats = height * width * plane.in_channels if self.staged else 0
+        partial_floats = self.block_tiles * tile.rows * tile.width if self.passes > 1 else 0
+        geometry = struct(
+            "Geometry",
+            **self.geometry(pitch),
+            groups=self.groups,
+            block_tiles=self.block_tiles,
+            staged=self.staged,
+            passes=self.passes,
+            prefetch=self.layer.output.type.nbytes > self.isa.cache_bytes // 8 and self.block_tiles != self.row_tiles,
+        )
+        return Kernel(
+            Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type)),
+            f"direct {self.window}, {tile}",
+            tile.pack(bias.reshape(self.groups, -1), by_group),
+            scratch_bytes=4 * (staged_floats + partial_floats),
+            claims=claims_for(self.cycles),
+        )
+
+
+class Depthwise(WindowPlan):
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        super().__init__(layer, isa)
+        self.cycles = self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
+
+    def kernel(self, pitch: Pitches) -> Kernel:
+        width = self.plane.out_w
+        pixels = divide_up(width, divide_up(width, _DEPTHWISE_PIXELS))
+        arguments = (struct("Geometry", **self.geometry(pitch)), pixels, (width - 1) % pixels + 1)
+        weights, bias = weights_and_bias(self.layer)
+        one_vector = Tile(pixels, 1, pixels, 1, self.isa.lanes)
+        return Kernel(
+            Instance("Depthwise", "kernels/depthwise.h", (*arguments, self.layer.formula_type)),
+            f"depthwise {self.window}",
+            one_vector.pack(bias[None], weights.reshape(len(weights), -1).T[None]),
+            claims=claims_for(self.cycles),
+        )
+
+
+class Pooling(WindowPlan):
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        super().__init__(layer, isa)
+        self.cycles = 2 * self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
+
+    def kernel(self, pitch: Pitches) -> Kernel:
+        op, shares = self.layer.op, None
+        if isinstance(op, ops.AveragePool):
+            counts = [np.ones(1)] * (2 - self.window.rank) + op.counts(self.layer.inputs[0].shape[1:-1])
+            shares = (1 / np.maximum(np.concatenate(counts), 1)).astype(np.float32)
+        arguments = (struct("Geometry", **self.geometry(pitch)), shares is not None, self.layer.formula_type)
+        method = f"{'max' if shares is None else 'average'} pool {self.window}"
+        return Kernel(Instance("Pool", "kernels/pool.h", arguments), method, shares, claims=claims_for(self.cycles))

@@ -1,0 +1,73 @@
+"""Choosing a kernel for every node of a legalised graph."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from nnc import ops
+from nnc.backends.cpu import tensors
+from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.row_pipelines import fuse_rows
+from nnc.backends.cpu.walks import copy_tasks, map_task
+from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.cpu.winograd import winograd_plans
+from nnc.backends.kernel import Task
+from nnc.ir import Graph, Node, Op, Output
+from nnc.targets import InstructionSet
+
+OPTIMISATIONS = {
+    "winograd": "compute small convolutions with fewer multiplications, from larger weights",
+    "fuse-rows": "run chains of convolutions and pools row by row, so that what lies between stays in the cache",
+}
+
+_WINOGRAD_MARGIN = 0.9  # A smaller gain is not worth larger weights and larger errors.
+_COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape, Output)
+_TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
+    ops.ArgReduce: tensors.arg_reduce_tasks,
+    ops.Gather: tensors.gather_tasks,
+    ops.MatMul: tensors.matmul_tasks,
+    ops.Normalize: tensors.normalize_tasks,
+    ops.Pad: tensors.pad_tasks,
+    ops.Reduce: tensors.reduce_tasks,
+    ops.Resize: tensors.resize_tasks,
+    ops.Softmax: tensors.softmax_tasks,
+}
+
+
+def select_tasks(
+    graph: Graph, isa: InstructionSet, optimize: str = "speed", disabled: Collection[str] = ()
+) -> list[Task]:
+    """Tasks that compute the graph, in an order in which they can run."""
+    layers = {node: Layer.of(node) for node in graph.nodes if node.output.size}
+    winograd = optimize == "speed" and "winograd" not in disabled
+    plans = {
+        node: _window_plan(layer, isa, winograd)
+        for node, layer in layers.items()
+        if isinstance(layer.op, ops.Conv | ops.Pool)
+    }
+    pipelines = [] if "fuse-rows" in disabled else fuse_rows(plans, for_memory=optimize == "memory")
+    fused: dict[Node, Task] = {node: task for task in (each.task() for each in pipelines) for node in task.nodes}
+
+    tasks: list[Task] = []
+    for node, layer in layers.items():
+        if node in fused:
+            tasks += [fused[node]] if node is fused[node].nodes[-1] else []
+        elif node in plans:
+            tasks.append(plans[node].task())
+        elif isinstance(node.op, ops.Pointwise):
+            tasks.append(map_task(node, node.op, node.inputs, isa))
+        elif isinstance(node.op, _COPIES):
+            tasks += copy_tasks(node)
+        else:
+            tasks += _TASKS[type(layer.op)](layer, layer.op, isa)
+    return tasks
+
+
+def _window_plan(layer: Layer, isa: InstructionSet, winograd: bool) -> WindowPlan:
+    if not isinstance(layer.op, ops.Conv):
+        return Pooling(layer, isa)
+    if 1 < layer.op.groups == layer.inputs[0].shape[-1] == layer.output.shape[-1]:
+        return Depthwise(layer, isa)
+    direct = DirectConv(layer, isa)
+    best = min(winograd_plans(layer, isa), key=lambda plan: plan.cycles, default=None) if winograd else None
+    return best if best and best.cycles < _WINOGRAD_MARGIN * direct.cycles else direct

@@ -1,0 +1,106 @@
+"""The cost of a matrix product on a register tile, and the tile that makes it least. All costs are in cycles."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from nnc.backends.cpp import Instance
+from nnc.ir import Array
+from nnc.targets import InstructionSet
+
+_ISSUE_WIDTH = 4
+_LOOP_INSTRUCTIONS = 5
+_CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.
+_CYCLES_PER_CLAIM = 12_000  # Less work than this does not repay handing it to another thread.
+_MOST_CLAIMS = 4
+
+
+def divide_up(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def claims_for(cycles: float) -> int:
+    """Several ranges for each thread let a fast core take over from a slow one."""
+    return min(int(cycles // _CYCLES_PER_CLAIM), _MOST_CLAIMS)
+
+
+def even_block(count: int, most: int) -> int:
+    """The size of equal blocks of up to `most` that cover `count`: one, or a number that two threads can share."""
+    blocks = divide_up(count, max(most, 1))
+    return divide_up(count, blocks + blocks % 2 if blocks > 1 else 1)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Mirrors Tile in cpp_runtime/kernels/gemm.h."""
+
+    rows: int
+    vectors: int
+    fewest_rows: int
+    last_vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+    @property
+    def type(self) -> Instance:
+        return Instance("Tile", "kernels/gemm.h", (self.rows, self.vectors, self.fewest_rows, self.last_vectors))
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.width} tile"
+
+    def panels(self, columns: int) -> int:
+        return divide_up(columns, self.width)
+
+    def pack(self, bias: Array, weights: Array) -> Array:
+        """bias [groups, columns] and weights [groups, depth, columns] as panels, each led by its bias."""
+        groups, depth, columns = weights.shape
+        padded = (self.panels(columns) - 1) * self.width + self.last_vectors * self.lanes
+        packed = np.zeros((groups, (depth + 1) * padded), np.float32)
+        for start in range(0, columns, self.width):
+            end = min(start + self.width, columns)
+            panel = packed[:, start * (depth + 1) : min(start + self.width, padded) * (depth + 1)]
+            panel = panel.reshape(groups, depth + 1, -1)
+            panel[:, 0, : end - start] = bias[:, start:end]
+            panel[:, 1:, : end - start] = weights[:, :, start:end]
+        return packed.reshape(-1)
+
+
+def heights(rows: int, most: int) -> dict[int, int]:
+    """How many tiles there are of each height, when `rows` are spread evenly."""
+    tiles = divide_up(rows, most)
+    short, taller = divmod(rows, tiles)
+    return {height: count for height, count in ((short + 1, taller), (short, tiles - taller)) if count}
+
+
+@cache
+def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int) -> tuple[Tile, float]:
+    """For [rows, depth] times [depth, columns], with its cost when the operands are in the cache."""
+    total_vectors = divide_up(columns, isa.lanes)
+    candidates = []
+    for vectors, most_rows in enumerate(isa.tiles[:total_vectors], start=1):
+        counts = heights(rows, most_rows)
+        whole_panels, last_vectors = divmod(total_vectors - 1, vectors)
+        cycles = sum(
+            count * panels * _tile_cycles(isa, height, width, depth)
+            for height, count in counts.items()
+            for width, panels in ((vectors, whole_panels), (last_vectors + 1, 1))
+        )
+        candidates.append((Tile(max(counts), vectors, min(counts), last_vectors + 1, isa.lanes), cycles))
+    return min(candidates, key=lambda candidate: candidate[1])
+
+
+def _tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> float:
+    products, loads = rows * vectors, rows + vectors + 1
+    limits = (
+        products / isa.multiply_adds,
+        loads / isa.loads,
+        isa.latency,
+        (products + loads + _LOOP_INSTRUCTIONS) / _ISSUE_WIDTH,
+        vectors * isa.vector_bytes / isa.cache_bandwidth,
+    )
+    # A core never overlaps its units perfectly, so loads cost a little even where they are not the limit.
+    return depth * (max(limits) + 0.1 * loads) + 2 * products + _CYCLES_PER_TILE

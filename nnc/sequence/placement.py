@@ -1,0 +1,78 @@
+"""Placing values inside one another, so that reshapes, slices, concatenations and outputs need no copy."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nnc.backends.kernel import Embedding, Task
+from nnc.ir import Graph, Value
+
+
+class Place(NamedTuple):
+    owner: Value  # The value whose memory this is.
+    offset: int  # In elements, as is the pitch.
+    pitch: int
+
+
+class Placement:
+    """A forest of embeddings: a value lives inside its parent, and a root owns memory."""
+
+    def __init__(self, graph: Graph, tasks: Sequence[Task], in_place: bool) -> None:
+        self._parent: dict[Value, Embedding] = {}
+        self._children: dict[Value, list[Embedding]] = defaultdict(list)
+        self._callers = {*graph.inputs, *graph.outputs}
+        self._dense = {x for task in tasks if not task.accepts_pitch for x in (*task.inputs, *task.outputs)}
+        # Views of an input first: they always save a copy, and can move along with it afterwards.
+        copies = [(task, task.embedding) for task in tasks if task.embedding and in_place]
+        needless = set()
+        for task, embedding in sorted(copies, key=lambda copy: copy[1].part not in copy[0].outputs):
+            if self._embed(embedding):
+                needless.add(task)
+        self.tasks = [task for task in tasks if task not in needless]
+
+    def place(self, value: Value) -> Place:
+        links = list(self._links(value))
+        owner = links[-1].whole if links else value
+        offset, pitch = 0, _row(owner)
+        for link in reversed(links):
+            rows, column = divmod(link.offset, _row(link.whole))
+            offset += rows * pitch + column
+            if link.contiguous and pitch == _row(link.whole):
+                pitch = _row(link.part)
+        return Place(owner, offset, pitch)
+
+    def _links(self, value: Value) -> Iterable[Embedding]:
+        while link := self._parent.get(value):
+            yield link
+            value = link.whole
+
+    def _embed(self, wanted: Embedding) -> bool:
+        # A reshaped value can move only together with its source.
+        links = list(self._links(wanted.part))
+        if any(link.part.size != link.whole.size for link in links):
+            return False
+        root = links[-1].whole if links else wanted.part
+        whole = self.place(wanted.whole)
+        if root in self._callers or root.data is not None or root is whole.owner:
+            return False
+        if not wanted.contiguous or whole.pitch != _row(wanted.whole):
+            keeps_rows = not wanted.contiguous or _row(wanted.part) == _row(wanted.whole)
+            if not (keeps_rows and _row(root) == _row(wanted.part) and self._accepts_pitch(root)):
+                return False
+        link = self._parent[root] = Embedding(root, wanted.whole, wanted.offset, wanted.contiguous)
+        self._children[wanted.whole].append(link)
+        return True
+
+    def _accepts_pitch(self, root: Value) -> bool:
+        pending = [root]
+        while pending:
+            value = pending.pop()
+            links = self._children[value]
+            if value in self._dense or any(link.contiguous and _row(link.part) != _row(value) for link in links):
+                return False
+            pending.extend(link.part for link in links)
+        return True
+
+
+def _row(value: Value) -> int:
+    return max(value.shape[-1], 1) if value.rank else 1
