@@ -7,6 +7,7 @@
 #include "model/mapping.h"
 #include "model/options.h"
 #include "model/ports.h"
+#include "model/processor.h"
 #include "model/report.h"
 #include "model/weights.h"
 #include "threads/affinity.h"

@@ -46,12 +46,5 @@ class Report {
   size_t length_ = 0;
 };
 
-[[maybe_unused]] void require_feature(Report& report, bool present, const char* feature, const char* target) {
-  if (present) return;
-  if (report.failed()) return report.append(", %s", feature);
-  report.add("this library was compiled for %s; compile for a lower --target, as this processor or its system lacks %s",
-             target, feature);
-}
-
 }  // namespace
 }  // namespace nnc

@@ -37,6 +37,8 @@ class CMakeBuilder:
             settings = {
                 "CMAKE_MAKE_PROGRAM": Path(ninja.BIN_DIR, "ninja"),
                 "CMAKE_BUILD_TYPE": "Release",
+                # The kernels' mangled names would be a fifth of the code's size.
+                "CMAKE_SHARED_LINKER_FLAGS_RELEASE": "-s",
                 # The build itself shows whether the compilers work, so save CMake its trial runs.
                 "CMAKE_C_COMPILER_FORCED": "ON",
                 "CMAKE_CXX_COMPILER_FORCED": "ON",

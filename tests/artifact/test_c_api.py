@@ -47,9 +47,13 @@ def test_only_the_c_library_is_needed(shared_toy):
     assert set(needed) <= {"libc", "libm", "libpthread", "ld"}
 
 
-def test_there_are_no_static_constructors_and_no_clock_unless_profiling(static_toys):
+def test_there_are_no_static_constructors(shared_toy):
+    size = re.search(r"\.init_array +(\d+)", run(tool("size", "binutils"), "-A", shared_toy.library))
+    assert not size or int(size[1]) <= 8  # The C runtime puts one entry in every library.
+
+
+def test_there_is_no_clock_unless_profiling(static_toys):
     profiled, ordinary = (run(tool("nm", "binutils"), artifact.library) for artifact in static_toys)
-    assert "_GLOBAL__sub_I" not in ordinary
     assert "clock_gettime" in profiled
     assert "clock_gettime" not in ordinary
 

@@ -1,0 +1,44 @@
+// Whether this processor can run the network. The compiler's own builtin would bring a static constructor along.
+#pragma once
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "model/report.h"
+
+namespace nnc {
+namespace {
+
+#if defined(__x86_64__)
+// Its members are named as in /proc/cpuinfo. An instruction counts only if the system also saves its registers.
+struct Processor {
+  Processor() {
+    unsigned a, b, c, d, saved = 0;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE)) return;
+    asm volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+    if (!(c & bit_AVX) || (saved & kYmm) != kYmm) return;
+    fma = c & bit_FMA;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return;
+    avx2 = b & bit_AVX2;
+    if ((saved & kZmm) != kZmm) return;
+    avx512f = b & bit_AVX512F;
+    avx512bw = b & bit_AVX512BW;
+    avx512dq = b & bit_AVX512DQ;
+    avx512vl = b & bit_AVX512VL;
+  }
+
+  bool fma = false, avx2 = false, avx512f = false, avx512bw = false, avx512dq = false, avx512vl = false;
+};
+#endif
+
+[[maybe_unused]] void require_feature(Report& report, bool present, const char* feature, const char* target) {
+  if (present) return;
+  if (report.failed()) return report.append(", %s", feature);
+  report.add("this library was compiled for %s; compile for a lower --target, as this processor or its system lacks %s",
+             target, feature);
+}
+
+}  // namespace
+}  // namespace nnc
