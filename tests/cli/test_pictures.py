@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import nnc
+from nnc.cli.pictures import Preprocessing, is_picture, read_picture
+from nnc.ir import placeholder
+
+PIXELS = np.arange(2 * 5 * 3, dtype=np.uint8).reshape(2, 5, 3) * 8
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(pixels, shape, dtype=np.float32, exif=b"", **preprocessing):
+        Image.fromarray(pixels).save(tmp_path / "picture.png", exif=exif)
+        return read_picture(tmp_path / "picture.png", placeholder("x", shape, dtype), Preprocessing(**preprocessing))
+
+    return read
+
+
+def test_layouts(read):
+    assert np.array_equal(read(PIXELS, (1, 2, 5, 3)), PIXELS[None])
+    assert np.array_equal(read(PIXELS, (3, 2, 5), np.uint8), PIXELS.transpose(2, 0, 1))
+    assert np.array_equal(read(PIXELS[..., 0], (2, 5)), PIXELS[..., 0])
+    square = np.concatenate([PIXELS, PIXELS])[:3, :3]
+    assert np.array_equal(read(square, (1, 3, 3, 3), layout="nchw")[0], square.transpose(2, 0, 1))
+
+
+def test_mean_and_scale_are_in_the_models_channel_order(read):
+    found = read(PIXELS, (2, 5, 3), mean=(1, 2, 3), scale=(0.5,), channel_order="bgr")
+    assert found[0, 0].tolist() == [(16 - 1) / 2, (8 - 2) / 2, (0 - 3) / 2]
+    assert read(PIXELS, (2, 5, 3), np.int8, mean=(128,))[0, 0].tolist() == [-128, -120, -112]
+
+
+@pytest.mark.parametrize(
+    ("pixel", "expected"),
+    [
+        (np.uint8(70), [70, 70, 70]),
+        (np.uint16(70 * 257), [70, 70, 70]),
+        (np.uint8([1, 2, 3, 255]), [1, 2, 3]),
+        (np.uint8([1, 2, 3, 0]), [255, 255, 255]),
+        (np.uint8([255, 0, 0]), [76]),
+    ],
+)
+def test_modes_and_resizing(read, pixel, expected):
+    found = read(np.broadcast_to(pixel, (9, 7, *pixel.shape)).copy(), (1, 2, 5, len(expected)))
+    assert (found == expected).all()
+
+
+def test_a_photo_is_turned_upright(read):
+    exif = Image.Exif()
+    exif[0x0112] = 3  # Orientation: upside down.
+    assert np.array_equal(read(PIXELS, (2, 5, 3), exif=exif), PIXELS[::-1, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "message"),
+    [
+        ((1, 3, 3, 3), {}, "--layout"),
+        ((2, 8, 8, 3), {}, "not one picture"),
+        ((1, 8, 8, 3), {"layout": "nchw"}, "in the layout nchw"),
+        ((1, 8, 8, 3), {"mean": (1, 2)}, "--mean has 2 numbers"),
+        ((1, 8, 8, 3), {"dtype": np.int8}, "do not fit"),
+    ],
+)
+def test_refusals(read, shape, settings, message):
+    with pytest.raises(nnc.Error, match=message):
+        read(PIXELS, shape, **settings)
+
+
+def test_content_decides_unless_the_name_does(tmp_path):
+    for name in ("download", "tensor.raw"):
+        Image.fromarray(PIXELS).save(tmp_path / name, "BMP")
+    assert is_picture(tmp_path / "download") and not is_picture(tmp_path / "tensor.raw")
