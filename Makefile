@@ -28,9 +28,11 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run -Werror $(CPP_SOURCES)
 
-# The generated sources that are kept for reading.
+# The generated sources that are kept for reading: all but the weights and the copy of cpp_runtime.
 example: $(VENV)/.nnc
-	$(BIN)/nnc compile $(DIGITS)/digits.onnx --name digits --target x86-64-v3 --emit source -o artifacts/example
+	$(BIN)/nnc compile $(DIGITS)/digits.onnx --name digits --target x86-64-v3 --emit source -o build/example
+	mkdir -p artifacts/example
+	cd build/example && cp *.h *.c *.cpp CMakeLists.txt ../../artifacts/example
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nnc needs Python 3.11: make PYTHON=python3.11")'

@@ -33,6 +33,7 @@ class _Display(logging.Handler):
     def __init__(self, verbose: bool) -> None:
         super().__init__()
         self._verbose = verbose
+        self._show_step = self._spin if sys.stderr.isatty() else self._announce
         self._timers: list[Timer] = []
         self._spinners = Progress(
             SpinnerColumn("line"),
@@ -46,7 +47,7 @@ class _Display(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if (begins := getattr(record, "begins", None)) is not None:
-            (self._spin if sys.stderr.isatty() else self._announce)(record.getMessage() if begins else None)
+            self._show_step(record.getMessage() if begins else None)
         if record.levelno >= logging.WARNING:
             say(f"note: {record.getMessage()}", stream=sys.stderr)
         elif self._verbose and record.levelno >= logging.INFO:
