@@ -1,5 +1,6 @@
 """Showing a model's outputs: as arrays, or as the classes with the highest scores."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ import numpy as np
 from nnc.cli.text import counted, read_text, say, say_table, type_text
 from nnc.errors import Error
 from nnc.ir import Array, Port
+
+log = logging.getLogger(__name__)
 
 _DEFAULT_TOP_K = 5
 _NUMBERED = re.compile(r"(\d+)(?:\s*[:,;]\s*|\s+)(\S.*)")
@@ -21,6 +24,8 @@ def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
     if sorted(numbered) == list(range(len(labels))):
         labels = [numbered[index] for index in range(len(labels))]
     classes = [_classes(port) for port in outputs]
+    if len(labels) not in classes and labels and len(labels) - 1 in classes and "background" in labels[0].lower():
+        log.warning("the model has no class for the first label, %r; leaving it out", labels.pop(0))
     if len(labels) not in classes:
         scores = ", ".join(f"{port.name!r} is {type_text(port)}" for port in outputs)
         hint = "give one label to a line, for each class"

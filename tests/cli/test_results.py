@@ -10,7 +10,12 @@ SCORES = [placeholder("scores", (1, 3, 1, 1))]
 
 @pytest.mark.parametrize(
     "text",
-    ["cat\nsea lion\nélan", "\ufeffcat\r\n\r\nsea lion \r\nélan\r\n\r\n", "2: élan\n0  cat\n1,sea lion\n"],
+    [
+        "cat\nsea lion\nélan",
+        "\ufeffcat\r\n\r\nsea lion \r\nélan\r\n\r\n",
+        "2: élan\n0  cat\n1,sea lion\n",
+        "background\ncat\nsea lion\nélan",
+    ],
 )
 def test_labels_as_people_save_them(tmp_path, text):
     (tmp_path / "labels").write_bytes(text.encode())
@@ -19,7 +24,7 @@ def test_labels_as_people_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"background\na\nb\nc", "is it the first, 'background'"), (b"a\nb", "add a first line"), (b"\xe9", "UTF-8")],
+    [(b"a\nb\nc\nd", "has 4 labels"), (b"a\nb", "add a first line"), (b"\xe9", "UTF-8")],
 )
 def test_labels_that_would_mislead_are_refused(tmp_path, content, message):
     (tmp_path / "labels").write_bytes(content)
