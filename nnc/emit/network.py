@@ -92,7 +92,7 @@ class Network:
             arguments = ", ".join(map(self._spell, argument.arguments))
             return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
         if isinstance(argument, Struct):
-            members = tuple(_declare(name, value) for name, value in argument.constants)
+            members = tuple(declare_constant(name, value) for name, value in argument.constants)
             view = StructView(argument.role, members, argument.methods)
             if view not in self.structs:
                 self.structs[view] = self._new_name(argument.role)
@@ -105,7 +105,7 @@ class Network:
         return f"{stem}_{self._counts[stem]}"
 
 
-def _declare(name: str, value: Constant) -> str:
+def declare_constant(name: str, value: Constant) -> str:
     """`int strides[2] = {1, 1}`"""
     array = np.asarray(value)
     element = {"b": "bool", "i": "int", "f": "float"}[array.dtype.kind]

@@ -87,15 +87,20 @@ class DirectConv(WindowPlan):
         )
 
 
+def depthwise_pixels(width: int) -> tuple[int, int]:
+    """In each tile of a row, and in its last."""
+    pixels = divide_up(width, divide_up(width, _DEPTHWISE_PIXELS))
+    return pixels, (width - 1) % pixels + 1
+
+
 class Depthwise(WindowPlan):
     def __init__(self, layer: Layer, isa: InstructionSet) -> None:
         super().__init__(layer, isa)
         self.cycles = self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
 
     def kernel(self, pitch: Pitches) -> Kernel:
-        width = self.plane.out_w
-        pixels = divide_up(width, divide_up(width, _DEPTHWISE_PIXELS))
-        arguments = (struct("Geometry", **self.geometry(pitch)), pixels, (width - 1) % pixels + 1)
+        pixels, last_pixels = depthwise_pixels(self.plane.out_w)
+        arguments = (struct("Geometry", **self.geometry(pitch)), pixels, last_pixels)
         weights, bias = weights_and_bias(self.layer)
         one_vector = Tile(pixels, 1, pixels, 1, self.isa.lanes)
         return Kernel(
