@@ -9,6 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from nnc.cli.text import read_text
 from nnc.errors import Error, unknown_name
 
 _FORMAT_VERSION = 1
@@ -24,8 +25,9 @@ def apply_config(context: typer.Context, given: Path | None) -> None:
         name: {o.opts[0].removeprefix("--"): o for o in command.params if isinstance(o, TyperOption) and o.envvar}
         for name, command in group.commands.items()
     }
+    text = read_text(Path(path))
     try:
-        settings = _settings(_read(Path(path)), options, str(context.info_name))
+        settings = _settings(_parse(text), options, str(context.info_name))
         context.default_map = {
             str(option.name): _flag_value(key, option, settings[key], Path(path).parent)
             for key, option in options[str(context.info_name)].items()
@@ -35,13 +37,11 @@ def apply_config(context: typer.Context, given: Path | None) -> None:
         raise Error(f"{path}: {error.message}", error.hint) from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _parse(text: str) -> dict[str, Any]:
     import tomllib
 
-    from nnc.cli.text import read_text
-
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise Error(f"not valid TOML: {error}", 'write a line such as target = "host" for each option') from None
 
