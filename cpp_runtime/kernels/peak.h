@@ -21,10 +21,10 @@ struct Peak {
     Floats chains[Geometry::chains];
     NNC_UNROLL for (int c = 0; c < Geometry::chains; ++c) chains[c] = x + splat(float(c));
     NNC_ROLLED for (int step = 0; step < g.steps; ++step) {
-      NNC_UNROLL for (Floats& chain : chains) chain = mul_add(chain, half, half);
+      NNC_UNROLL for (int c = 0; c < Geometry::chains; ++c) chains[c] = mul_add(chains[c], half, half);
     }
     Floats total = x;
-    NNC_UNROLL for (Floats chain : chains) total += chain;
+    NNC_UNROLL for (int c = 0; c < Geometry::chains; ++c) total += chains[c];
     store(args.output(), total);
   }
 };

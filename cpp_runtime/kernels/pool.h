@@ -40,7 +40,7 @@ struct Pool {
     const Taps down = Taps::inside(top, g.kernel_h, g.dilation_h, g.in_h);
     const Taps across = Taps::inside(left, g.kernel_w, g.dilation_w, g.in_w);
     Floats results[1][kVectors];
-    NNC_UNROLL for (Floats& result : results[0]) result = splat(Average ? 0 : -__builtin_inff());
+    NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] = splat(Average ? 0 : -__builtin_inff());
     for (int ky = down.begin; ky < down.end; ++ky) {
       for (int kx = across.begin; kx < across.end; ++kx) {
         const float* const input =
@@ -53,7 +53,7 @@ struct Pool {
       }
     }
     if (Average) {
-      NNC_UNROLL for (Floats& result : results[0]) result *= splat(share);
+      NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] *= splat(share);
     }
     output.at(x, channel).write(results, channels);
   }

@@ -8,13 +8,13 @@
 #define NNC_INLINE_LAMBDA __attribute__((always_inline))
 #define NNC_NOINLINE __attribute__((noinline))
 
-// An array stays in registers only if every loop over it is unrolled in full.
+// An array stays in registers only if every loop over it is unrolled in full. g++ 12 ignores this on a range-for.
 #if defined(__clang__)
 #define NNC_UNROLL _Pragma("unroll")
 #define NNC_ROLLED _Pragma("nounroll")
 #pragma clang diagnostic ignored "-Wpass-failed"  // Loops over a run-time geometry cannot be.
 #else
-#define NNC_UNROLL _Pragma("GCC unroll 16")
+#define NNC_UNROLL _Pragma("GCC unroll 32")
 #define NNC_ROLLED _Pragma("GCC unroll 1")
 #endif
 
