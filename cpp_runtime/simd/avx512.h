@@ -11,6 +11,7 @@ namespace {
 constexpr int kLanes = 16;
 constexpr bool kMultipliesByLane = false;
 using Floats = float __attribute__((vector_size(64)));
+using UnalignedFloats __attribute__((aligned(4))) = Floats;
 using Bits = uint32_t __attribute__((vector_size(64)));
 
 // The unmasked forms of some intrinsics draw false warnings from g++ 12. With this mask they are the same code.

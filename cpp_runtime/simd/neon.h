@@ -11,6 +11,7 @@ namespace {
 constexpr int kLanes = 4;
 constexpr bool kMultipliesByLane = true;
 using Floats = float32x4_t;
+using UnalignedFloats __attribute__((aligned(4))) = Floats;
 using Bits = uint32x4_t;
 
 NNC_INLINE Floats splat(float x) { return vdupq_n_f32(x); }

@@ -9,6 +9,7 @@ namespace {
 constexpr int kLanes = 1;
 constexpr bool kMultipliesByLane = false;
 using Floats = float;
+using UnalignedFloats __attribute__((aligned(4))) = Floats;
 using Bits = uint32_t;
 
 NNC_INLINE Floats splat(float x) { return x; }

@@ -11,6 +11,7 @@ namespace {
 constexpr int kLanes = 4;
 constexpr bool kMultipliesByLane = false;
 using Floats = float __attribute__((vector_size(16)));
+using UnalignedFloats __attribute__((aligned(4))) = Floats;
 using Bits = uint32_t __attribute__((vector_size(16)));
 
 NNC_INLINE Floats splat(float x) { return _mm_set1_ps(x); }

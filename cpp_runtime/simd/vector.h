@@ -1,6 +1,7 @@
 // The vector layer. NNC_SIMD_HEADER names the instruction set's header, which provides:
 //
-//   kLanes, Floats, Bits      vectors of float and uint32_t, with the compiler's own operators and ?:
+//   kLanes, Floats, Bits      vectors of float and uint32_t, with arithmetic and comparison operators
+//   UnalignedFloats           Floats in memory, with the alignment of one float
 //   kMultipliesByLane         whether a multiply-add can take one lane of a register as its factor
 //   splat, mul_add, square_root
 //   load_first, store_first   touch only the first `count` lanes, 0 < count < kLanes; the others load as zero
@@ -12,8 +13,6 @@
 
 namespace nnc {
 namespace {
-
-using UnalignedFloats __attribute__((aligned(4))) = Floats;
 
 NNC_INLINE Floats load(const float* from, int count = kLanes) {
   return count >= kLanes ? *reinterpret_cast<const UnalignedFloats*>(from) : load_first(from, count);
@@ -33,10 +32,16 @@ NNC_INLINE float lane_of(Vector x, int lane) {
   return x[lane];
 }
 
+// Lane by lane. Where Floats is a class, which cannot have ?:, its header overloads this.
+template <class Mask, class Vector>
+NNC_INLINE Vector where(Mask mask, Vector a, Vector b) {
+  return mask ? a : b;
+}
+
 // The first `count` lanes of x, and the others of `rest`.
 NNC_INLINE Floats first_lanes_or(Floats x, int count, Floats rest) {
   static constexpr float kIndices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return count >= kLanes ? x : load(kIndices) < splat(float(count)) ? x : rest;
+  return count >= kLanes ? x : where(load(kIndices) < splat(float(count)), x, rest);
 }
 
 // All lanes combined, in every lane.

@@ -24,7 +24,7 @@ NNC_INLINE Mask bit_and(Mask a, Mask b) { return a & b; }
 NNC_INLINE Mask bit_or(Mask a, Mask b) { return a | b; }
 NNC_INLINE Mask bit_xor(Mask a, Mask b) { return a ^ b; }
 NNC_INLINE Mask bit_not(Mask x) { return !x; }
-NNC_INLINE Floats select(Mask condition, Floats a, Floats b) { return condition ? a : b; }
+NNC_INLINE Floats select(Mask condition, Floats a, Floats b) { return where(condition, a, b); }
 
 NNC_INLINE Floats add(Floats a, Floats b) { return a + b; }
 NNC_INLINE Floats sub(Floats a, Floats b) { return a - b; }
@@ -33,19 +33,19 @@ NNC_INLINE Floats div(Floats a, Floats b) { return a / b; }
 NNC_INLINE Floats neg(Floats x) { return -x; }
 NNC_INLINE Floats sqrt(Floats x) { return square_root(x); }
 NNC_INLINE Floats abs(Floats x) { return floats(bits(x) & ~kSignBit); }
-NNC_INLINE Floats max(Floats a, Floats b) { return b == b ? at_least(a, b) : b; }
-NNC_INLINE Floats min(Floats a, Floats b) { return b == b ? at_most(a, b) : b; }
-NNC_INLINE Floats prelu(Floats x, Floats slope) { return x < splat(0) ? x * slope : x; }
-NNC_INLINE Floats sign(Floats x) { return x < splat(0) ? splat(-1) : x > splat(0) ? splat(1) : abs(x); }
+NNC_INLINE Floats max(Floats a, Floats b) { return where(b == b, at_least(a, b), b); }
+NNC_INLINE Floats min(Floats a, Floats b) { return where(b == b, at_most(a, b), b); }
+NNC_INLINE Floats prelu(Floats x, Floats slope) { return where(x < splat(0), x * slope, x); }
+NNC_INLINE Floats sign(Floats x) { return where(x < splat(0), splat(-1), where(x > splat(0), splat(1), abs(x))); }
 NNC_INLINE Floats with_sign_of(Floats x, Floats magnitude) {
   return floats(bits(abs(magnitude)) | (bits(x) & kSignBit));
 }
 
 NNC_INLINE Floats round(Floats x) {
   const Floats whole_from = splat(0x1p23f);
-  return abs(x) < whole_from ? with_sign_of(x, abs(x) + whole_from - whole_from) : x;
+  return where(abs(x) < whole_from, with_sign_of(x, abs(x) + whole_from - whole_from), x);
 }
-NNC_INLINE Floats floor(Floats x) { return round(x) > x ? round(x) - splat(1) : round(x); }
+NNC_INLINE Floats floor(Floats x) { return where(round(x) > x, round(x) - splat(1), round(x)); }
 NNC_INLINE Floats ceil(Floats x) { return -floor(-x); }
 
 // The coefficients run from the highest power down.
@@ -76,10 +76,10 @@ struct Exponential {
 NNC_INLINE Floats exp(Floats x) {
   // Lanes that vanish are kept out of the arithmetic, where they would make slow denormals.
   const Mask vanishes = x < splat(-104);
-  const Exponential e(vanishes ? splat(0) : at_most(x, splat(89)));
+  const Exponential e(where(vanishes, splat(0), at_most(x, splat(89))));
   const Bits half = ((e.n + 256u) >> 1) - 128u;  // Two factors reach both ends of the range.
   const Floats first = e.power_of_two(half);
-  return vanishes ? splat(0) : mul_add(e.fraction, first, first) * e.power_of_two(e.n - half);
+  return where(vanishes, splat(0), mul_add(e.fraction, first, first) * e.power_of_two(e.n - half));
 }
 
 // expm1 for x in [-87, 88].
@@ -117,18 +117,18 @@ NNC_INLINE Floats erf(Floats x) {
 NNC_INLINE Floats log(Floats x) {
   const Mask tiny = x < splat(0x1p-126f);
   const uint32_t root_half = 0x3f3504f3u;
-  const Bits shifted = bits(tiny ? x * splat(0x1p24f) : x) + (0x3f800000u - root_half);
-  const Floats n = floats(shifted >> 23 | 0x4b000000u) - (tiny ? splat(0x1p23f + 151) : splat(0x1p23f + 127));
+  const Bits shifted = bits(where(tiny, x * splat(0x1p24f), x)) + (0x3f800000u - root_half);
+  const Floats n = floats(shifted >> 23 | 0x4b000000u) - where(tiny, splat(0x1p23f + 151), splat(0x1p23f + 127));
   const Floats m = floats((shifted & 0x7fffffu) + root_half), s = (m - splat(1)) / (m + splat(1));
   const Floats result = mul_add(n, splat(0.693147182f), s * polynomial(s * s, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2.f));
-  const Floats special = x == splat(0) ? splat(-kInfinity) : x < splat(0) ? splat(__builtin_nanf("")) : x;
-  return bit_and(x > splat(0), x < splat(kInfinity)) ? result : special;
+  const Floats special = where(x == splat(0), splat(-kInfinity), where(x < splat(0), splat(__builtin_nanf("")), x));
+  return where(bit_and(x > splat(0), x < splat(kInfinity)), result, special);
 }
 
 // The quotient undoes the rounding of 1 + x.
 NNC_INLINE Floats log1p(Floats x) {
   const Floats sum = x + splat(1);
-  return bit_or(sum == splat(1), sum == splat(kInfinity)) ? x : log(sum) * (x / (sum - splat(1)));
+  return where(bit_or(sum == splat(1), sum == splat(kInfinity)), x, log(sum) * (x / (sum - splat(1))));
 }
 
 // The rare functions go through libm, a lane at a time.

@@ -38,5 +38,18 @@ AVX512 = InstructionSet(
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,
     cache_bandwidth=32,
+    memory_bandwidth=5,
 )
 NEON64 = InstructionSet("neon", lanes=4, tiles=(12, 10, 7, 6))
+NEON32 = InstructionSet(  # Cortex-A15.
+    "neon32",
+    lanes=4,
+    tiles=(6, 4),
+    flags=("-mfpu=neon",),
+    features=("neon",),
+    multiply_adds=1,
+    loads=1,
+    latency=5,
+    cache_bandwidth=8,
+    memory_bandwidth=1.5,
+)
