@@ -8,6 +8,7 @@
 //   staged        a block's input rows are first copied to scratch, with their padding; otherwise there is none
 //   passes        a panel too large for the cache is applied in this many parts, with partial sums kept in scratch:
 //                 a divisor of kernel_h or, for a 1x1 window, of the channels
+//   prefetch_input, prefetch_weights, prefetch_output   whether each is likely to be outside the cache
 //
 // Parameters: for each group and panel, bias[width] and weights[kernel_h][kernel_w][channels][width].
 #pragma once
@@ -76,16 +77,26 @@ struct Conv {
                           const float* parameters, float* scratch, const Output& output) const {
     const float* source =
         g.staged ? stage(rows, y, end_tile / row_tiles(), scratch + partial_floats()) : rows[y * g.stride_h];
+    Lookahead lookahead;
+    if constexpr (Rows::kMayBeCold) lookahead.activations = next_block_input(rows, y * row_tiles() + end_tile);
     for (int panel = first_panel; panel < end_panel; ++panel) {
       const int group = panel / group_panels(), index = panel % group_panels();
       const ptrdiff_t columns_before =
           group * ((group_panels() - 1) * Tile::kWidth + Tile::kLastWidth) + index * Tile::kWidth;
       with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
         apply_panel<vectors.value>(source + group * group_inputs(), first_tile, end_tile,
-                                   parameters + columns_before * (depth() + 1), channels, scratch,
+                                   parameters + columns_before * (depth() + 1), channels, scratch, lookahead,
                                    output.at(0, group * group_outputs() + index * Tile::kWidth));
       });
     }
+  }
+
+  NNC_INLINE Stream next_block_input(const ImageRows& rows, int first_tile) const {
+    const int y = first_tile / row_tiles() * g.stride_h - g.pad_top + greatest(source_rows(1) - g.stride_h, 0);
+    const ptrdiff_t x = even_cut(first_tile % row_tiles(), row_tiles(), g.out_w) * g.stride_w;
+    const ptrdiff_t floats = g.prefetch_input ? rows.step * g.stride_h * g.block_tiles / row_tiles() : 0;
+    return Stream::over(rows.first, y * rows.step + x * g.in_pitch, floats,
+                        ptrdiff_t(g.block_tiles) * panels() * depth());
   }
 
   template <class Rows>
@@ -110,13 +121,14 @@ struct Conv {
 
   template <int Vectors>
   NNC_INLINE void apply_panel(const float* source, int first_tile, int end_tile, const float* bias, int channels,
-                              float* partial_sums, const Output& output) const {
+                              float* partial_sums, Lookahead& lookahead, const Output& output) const {
     constexpr int kWidth = Vectors * kLanes;
     const int pass_depth = depth() / g.passes;
     const ptrdiff_t pass_step = g.kernel_h > 1 ? g.kernel_h / g.passes * g.dilation_h * source_step() : pass_depth;
     for (int pass = 0; pass < g.passes; ++pass) {
       const float* const weights = bias + ptrdiff_t(1 + pass * pass_depth) * kWidth;
-      Lookahead lookahead = Lookahead::after(weights, 4 * pass_depth * kWidth, pass_depth * (end_tile - first_tile));
+      const int ahead = g.prefetch_weights ? pass_depth * kWidth : 0;
+      lookahead.weights = Stream::over(weights, ahead, ahead, ptrdiff_t(pass_depth) * g.block_tiles);
       for (int tile = first_tile; tile < end_tile; ++tile) {
         const int y = tile / row_tiles(), x = even_cut(tile % row_tiles(), row_tiles(), g.out_w);
         const float* const pixels =
@@ -125,7 +137,7 @@ struct Conv {
         float* const partial = g.passes > 1 ? partial_sums + (tile - first_tile) * Tile::kRows * kWidth : nullptr;
         const bool last_pass = pass == g.passes - 1;
         with_height<Tile>(even_cut(tile % row_tiles() + 1, row_tiles(), g.out_w) - x, [&](auto rows) NNC_INLINE_LAMBDA {
-          if (last_pass && g.prefetch) {
+          if (last_pass && g.prefetch_output) {
             NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
           }
           Accumulators<rows.value, Vectors> sums;

@@ -42,19 +42,32 @@ constexpr int even_cut(int index, int parts, int total) {
   return index * (total / parts) + least(index, total % parts);
 }
 
-// Pulls the next weights into the second-level cache a little at every step, so that memory is never waited for.
-struct Lookahead {
-  uintptr_t address;  // Not a pointer, because it runs past the end of the weights.
-  int step;
+// Pulls memory into the second-level cache a little at every step of a product, so that it is never waited for.
+// With a static geometry `step` is a constant, and a stream that stands still costs nothing.
+struct Stream {
+  uintptr_t address = 0;  // Not a pointer, because it may run past the end of a tensor.
+  int step = 0;
 
-  // Spreads the `bytes` after `weights + bytes` over `steps` steps.
-  static NNC_INLINE Lookahead after(const float* weights, int bytes, int steps) {
-    return {reinterpret_cast<uintptr_t>(weights) + bytes, least(divide_up(bytes, steps), kCacheLine)};
+  static NNC_INLINE Stream over(const float* base, ptrdiff_t offset, ptrdiff_t floats, ptrdiff_t steps) {
+    const ptrdiff_t step = (4 * floats + steps - 1) / steps;
+    return {reinterpret_cast<uintptr_t>(base) + 4 * offset, step < 2 * kCacheLine ? int(step) : 2 * kCacheLine};
   }
 
   NNC_INLINE void advance(int steps) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    NNC_UNROLL for (int ahead = 0; ahead < steps * step; ahead += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(address + ahead), 0, 2);
+    }
     address += steps * step;
+  }
+};
+
+// What is needed after the current product.
+struct Lookahead {
+  Stream weights, activations;
+
+  NNC_INLINE void advance(int steps) {
+    weights.advance(steps);
+    activations.advance(steps);
   }
 };
 
@@ -103,7 +116,11 @@ struct Accumulators {
   template <class Factor>
   NNC_INLINE void add_outer_product(Factor factor, const float* weights) {
     Floats w[Vectors];
-    NNC_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * kLanes);
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      w[v] = load(weights + v * kLanes);
+      // The hardware's own prefetching does not keep up with a whole line for every load.
+      if (sizeof(Floats) == kCacheLine && Vectors > 2) __builtin_prefetch(weights + v * kLanes + 6 * kWidth);
+    }
     NNC_UNROLL for (int row = 0; row < Rows; ++row) {
       const Floats x = splat(factor(row));
       NNC_UNROLL for (int v = 0; v < Vectors; ++v) at[row][v] = mul_add(x, w[v], at[row][v]);

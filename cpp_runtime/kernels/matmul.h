@@ -33,7 +33,7 @@ struct MatMul {
       with_panel<Tile>(panel, g.columns, [&](auto vectors, int columns) NNC_INLINE_LAMBDA {
         constexpr int kVectors = vectors.value;
         pack<kVectors>(b, columns, packed);
-        Lookahead none{reinterpret_cast<uintptr_t>(packed), 0};
+        Lookahead none;
         for (int tile = block * g.block_tiles; tile < least((block + 1) * g.block_tiles, tiles()); ++tile) {
           const ptrdiff_t row = even_cut(tile, tiles(), g.rows);
           with_height<Tile>(even_cut(tile + 1, tiles(), g.rows) - int(row), [&](auto rows) NNC_INLINE_LAMBDA {

@@ -21,6 +21,7 @@ struct Nth<0, First, Rest...> {
 // The input of a stage with this geometry: as many rows as its window spans.
 template <class Geometry>
 struct Ring {
+  static constexpr bool kMayBeCold = false;
   static constexpr unsigned kRows = (Geometry::kernel_h - 1) * Geometry::dilation_h + 1;
 
   float* first;

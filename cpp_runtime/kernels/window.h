@@ -15,6 +15,8 @@ namespace {
 
 // The rows of a whole image.
 struct ImageRows {
+  static constexpr bool kMayBeCold = true;
+
   const float* first;
   ptrdiff_t step;
 

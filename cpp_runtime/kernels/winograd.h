@@ -1,69 +1,17 @@
-// Winograd convolution with stride 1: a patch of the input is transformed to points, each point is one matrix product
-// over the channels, and the inverse transform gives several outputs at once. A work item is one panel of output
-// channels for one block of `block_patches` patches, which a range transforms once for all of its panels.
-//
-// Down and Across are the one-dimensional transforms: `outputs`, `points`, and the matrices `to_points` and
-// `from_points`. Their first 2 * `pairs` points are +p and -p, whose rows differ only in the sign of odd terms.
+// Winograd convolution: a patch of the input is transformed to points, each point is one matrix product over the
+// channels, and the inverse transform gives several outputs at once. A work item is one panel of output channels for
+// one block of `block_patches` patches, which a range transforms once for all of its panels. The geometry also has
+// `prefetch_input` and `prefetch_output`, for tensors that are likely to be outside the cache.
 //
 // Parameters: for each panel, bias[width] and weights[Down::points][Across::points][channels][width].
 #pragma once
 
 #include "kernels/gemm.h"
 #include "kernels/window.h"
+#include "kernels/winograd_transforms.h"
 
 namespace nnc {
 namespace {
-
-// The sum of factor(i) * term(i) for i = first, first + step, ... below end. Constant zeros and ones cost nothing.
-template <class Factor, class Term>
-NNC_INLINE Floats combination(int first, int step, int end, Factor factor, Term term) {
-  int unit = -1;
-  NNC_UNROLL for (int i = first; i < end; i += step) unit = factor(i) == 1 ? i : unit;
-  Floats sum = unit < 0 ? splat(0) : term(unit);
-  bool started = unit >= 0;
-  NNC_UNROLL for (int i = first; i < end; i += step) {
-    if (i == unit || factor(i) == 0) continue;
-    sum = started ? mul_add(splat(factor(i)), term(i), sum) : splat(factor(i)) * term(i);
-    started = true;
-  }
-  return sum;
-}
-
-template <class Transform, class Read, class Write>
-NNC_INLINE void to_points(Read read, Write write) {
-  Floats x[Transform::points];
-  NNC_UNROLL for (int i = 0; i < Transform::points; ++i) x[i] = read(i);
-  const auto sum = [&](int point, int first, int step) NNC_INLINE_LAMBDA {
-    return combination(
-        first, step, Transform::points, [&](int i) NNC_INLINE_LAMBDA { return Transform::to_points[point][i]; },
-        [&](int i) NNC_INLINE_LAMBDA { return x[i]; });
-  };
-  NNC_UNROLL for (int point = 0; point < 2 * Transform::pairs; point += 2) {
-    const Floats even = sum(point, 0, 2), odd = sum(point, 1, 2);
-    write(point, even + odd);
-    write(point + 1, even - odd);
-  }
-  NNC_UNROLL for (int point = 2 * Transform::pairs; point < Transform::points; ++point) write(point, sum(point, 0, 1));
-}
-
-template <class Transform, class Read, class Write>
-NNC_INLINE void from_points(Read read, Write write) {
-  constexpr int kPaired = 2 * Transform::pairs;
-  Floats x[Transform::points];
-  NNC_UNROLL for (int i = 0; i < Transform::points; ++i) x[i] = read(i);
-  NNC_UNROLL for (int i = 0; i < kPaired; i += 2) {
-    const Floats sum = x[i] + x[i + 1];
-    x[i + 1] = x[i] - x[i + 1];
-    x[i] = sum;
-  }
-  NNC_UNROLL for (int k = 0; k < Transform::outputs; ++k) {
-    // Even outputs take each pair's sum, and odd ones its difference.
-    const auto factor = [&](int i) NNC_INLINE_LAMBDA {
-      return i >= kPaired ? Transform::from_points[k][i] : i % 2 == k % 2 ? Transform::from_points[k][i - i % 2] : 0.0f;
-    };
-    write(k, combination(0, 1, Transform::points, factor, [&](int i) NNC_INLINE_LAMBDA { return x[i]; }));
-  }
-}
 
 template <class Geometry, class Tile, class Down, class Across, class Formula = NoFormula>
 struct Winograd {
@@ -82,13 +30,15 @@ struct Winograd {
     for (int block = begin / panels(); block * panels() < end; ++block) {
       const int first = block * g.block_patches, count = least(g.block_patches, patches() - first);
       transform_inputs(args.input(), first, count, inputs);
+      Upcoming upcoming = {input_stream(args.input(), first + count).address,
+                           output_stream(args.output(), first).address};
       for (int panel = greatest(begin - block * panels(), 0); panel < least(end - block * panels(), panels());
            ++panel) {
         const float* const bias = static_cast<const float*>(args.parameters) +
                                   ptrdiff_t(panel) * Tile::kWidth * (1 + kPoints * g.in_channels);
         with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           constexpr int kWidth = vectors.value * kLanes;
-          multiply<vectors.value>(inputs, count, bias + kWidth, products);
+          multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
           transform_outputs<kWidth>(products, first, count, bias, channels, output.at(0, panel * Tile::kWidth));
         });
       }
@@ -118,14 +68,37 @@ struct Winograd {
     return {row / patches_down(), row % patches_down() * Down::outputs, patch % patches_across() * Across::outputs};
   }
 
+  // A block's products hide the fetching of its own output and of the next block's input. Both streams run through
+  // whole rows in order, so they keep a row of patches ahead unless blocks end with rows.
+  struct Upcoming {
+    uintptr_t input, output;
+  };
+  constexpr int point_steps() const { return g.in_channels * divide_up(g.block_patches, Tile::kRows); }
+  NNC_INLINE Stream stream(const float* tensor, ptrdiff_t offset, ptrdiff_t per_patch_row, int first) const {
+    const int patch = first + (g.block_patches % patches_across() ? patches_across() : 0);
+    return Stream::over(tensor, offset + per_patch_row * patch / patches_across(),
+                        per_patch_row * g.block_patches / patches_across(),
+                        ptrdiff_t(point_steps()) * panels() * (kPoints / 2));
+  }
+  NNC_INLINE Stream input_stream(const float* input, int first) const {
+    const ptrdiff_t row = g.prefetch_input ? ptrdiff_t(g.in_w) * g.in_pitch : 0;
+    return stream(input, (g.kernel_h - g.stride_h - g.pad_top) * row, Down::outputs * g.stride_h * row, first);
+  }
+  NNC_INLINE Stream output_stream(const float* output, int first) const {
+    return stream(output, 0, g.prefetch_output ? ptrdiff_t(Down::outputs) * g.out_w * g.out_pitch : 0, first);
+  }
+  NNC_INLINE int activation_step() const {
+    return greatest(input_stream(nullptr, 0).step, output_stream(nullptr, 0).step);
+  }
+
   NNC_NOINLINE void transform_inputs(const float* input, int first, int count, float* inputs) const {
     for (int patch = 0; patch < count; ++patch) {
       const Place at = place(first + patch);
       const ImageRows rows = ImageRows::of(g, input, at.image);
-      const int top = at.y - g.pad_top, left = at.x - g.pad_left;
+      const int top = at.y * g.stride_h - g.pad_top, left = at.x * g.stride_w - g.pad_left;
       for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
-        Floats halfway[Down::points][Across::points];
-        NNC_ROLLED for (int i = 0; i < Down::points; ++i) {
+        Floats halfway[Down::inputs][Across::points];
+        NNC_ROLLED for (int i = 0; i < Down::inputs; ++i) {
           const auto keep = [&](int j, Floats x) NNC_INLINE_LAMBDA { halfway[i][j] = x; };
           if (unsigned(top + i) >= unsigned(g.in_h)) {
             NNC_UNROLL for (int j = 0; j < Across::points; ++j) keep(j, splat(0));
@@ -149,12 +122,18 @@ struct Winograd {
   }
 
   template <int Vectors>
-  NNC_NOINLINE void multiply(const float* inputs, int count, const float* weights, float* products) const {
+  NNC_NOINLINE void multiply(const float* inputs, int count, const float* weights, float* products,
+                             Upcoming& upcoming) const {
     constexpr int kWidth = Vectors * kLanes;
     const int tiles = divide_up(count, Tile::kRows), rows_each = count / tiles, taller = count % tiles;
-    Lookahead lookahead = Lookahead::after(weights, 4 * g.in_channels * kWidth, g.in_channels * tiles);
+    const int ahead = g.in_channels * kWidth;
+    Lookahead lookahead;
     for (int point = 0; point < kPoints; ++point, weights += g.in_channels * kWidth) {
-      lookahead.address = reinterpret_cast<uintptr_t>(weights + g.in_channels * kWidth);
+      lookahead.weights = Stream::over(weights, ahead, ahead, point_steps());
+      // Points take turns to fetch the output and the input.
+      uintptr_t& next = point % 2 ? upcoming.input : upcoming.output;
+      lookahead.activations = {next, activation_step()};
+      next += point_steps() * (point % 2 ? input_stream(nullptr, 0).step : output_stream(nullptr, 0).step);
       for (int tile = 0, patch = 0; tile < tiles; ++tile) {
         with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
           Accumulators<rows.value, Vectors> sums;

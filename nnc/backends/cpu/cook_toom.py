@@ -14,26 +14,35 @@ from numpy.polynomial.polynomial import polyfromroots
 
 from nnc.ir import Array
 
-# The magnitudes p of the points ±p, by the number of such pairs. Spread evenly around 1, on a logarithmic scale, they
-# lose far less to rounding than the customary small integers.
+# By the number of points, the magnitudes p of those that come as +p and -p. They were found by minimising
+# `error_growth`, and lose far less to rounding than the customary small integers.
 _MAGNITUDES = {
-    0: (),
-    1: (1,),
-    2: (0.7071067811865476, 1.4142135623730951),
-    3: (1, 0.5, 2),
-    4: (0.8, 1.25, 0.4, 2.5),
-    5: (1, 0.7, 1 / 0.7, 0.36, 1 / 0.36),
+    3: (1,),
+    4: (1,),
+    5: (0.4, 1.25),
+    6: (0.6875, 1.4375),
+    7: (0.3125, 0.875, 1.625),
+    8: (0.53125, 1, 1.875),
+    9: (0.25, 0.6875, 1.125, 2),
+    10: (0.4375, 0.8125, 1.21875, 2.25),
+    11: (0.21875, 0.59375, 0.9375, 1.3125, 2.4375),
+    12: (0.375, 0.71875, 1, 1.40625, 2.625),
 }
-MOST_POINTS = 2 * max(_MAGNITUDES) + 2
+MOST_POINTS = max(_MAGNITUDES)
 
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """F(outputs, taps). The points are the pairs +p, -p; then 0, if their number is even; then infinity."""
+    """Its first 2 * `pairs` points are +p and -p, whose coefficients differ only in some signs."""
 
     to_points: Array
     weights_to_points: Array
     from_points: Array
+    pairs: int
+
+    @property
+    def inputs(self) -> int:
+        return len(self.to_points.T)
 
     @property
     def points(self) -> int:
@@ -42,10 +51,6 @@ class Transform:
     @property
     def outputs(self) -> int:
         return len(self.from_points)
-
-    @property
-    def pairs(self) -> int:
-        return (self.points - 1) // 2
 
     @cached_property
     def error_growth(self) -> float:
@@ -56,16 +61,23 @@ class Transform:
     @cached_property
     def operations(self) -> tuple[int, int]:
         """Roughly the vector instructions of `to_points` and of `from_points`, which share work within a pair."""
-        forward = np.count_nonzero(self.to_points[: 2 * self.pairs : 2]) + np.count_nonzero(
-            self.to_points[2 * self.pairs :]
-        )
-        return int(forward), 2 * self.pairs + self.outputs * self.pairs
+        paired, single = self.to_points[: 2 * self.pairs : 2], self.to_points[2 * self.pairs :]
+        forward = np.count_nonzero(paired) + np.count_nonzero(single) - len(single)
+        return int(forward), (2 + self.outputs) * self.pairs
 
 
 @cache
-def cook_toom(outputs: int, taps: int) -> Transform:
+def cook_toom(outputs: int, taps: int, stride: int = 1) -> Transform:
+    """F(outputs, taps). With a stride, it is the sum of one unstrided transform for each phase of the input."""
+    if stride > 1:
+        return _interleaved([cook_toom(outputs, len(range(phase, taps, stride))) for phase in range(stride)])
+    if taps == 1:
+        return Transform(np.eye(outputs), np.ones((outputs, 1)), np.eye(outputs), pairs=0)
+
+    # The pairs, then 0 if that leaves room for it, and last infinity.
     count = outputs + taps - 1
-    finite = [sign * p for p in _MAGNITUDES[(count - 1) // 2] for sign in (1.0, -1.0)] + [0.0] * (count % 2 == 0)
+    finite = [sign * p for p in _MAGNITUDES[count] for sign in (1.0, -1.0)] + [0.0] * (count % 2 == 0)
+    pairs = len(_MAGNITUDES[count])
 
     def powers(length: int) -> Array:
         return np.vstack([np.vander(finite, length, increasing=True), np.eye(length)[-1]])
@@ -75,7 +87,25 @@ def cook_toom(outputs: int, taps: int) -> Transform:
     for i in range(count):
         coefficients = polyfromroots(finite[:i] + finite[i + 1 :])
         to_points[i, : len(coefficients)] = np.where(np.abs(coefficients) < 1e-12, 0, coefficients)
-    for i in range(0, (count - 1) // 2 * 2, 2):
+    for i in range(0, 2 * pairs, 2):
         to_points[i + 1] = to_points[i] * (-1.0) ** np.arange(count)  # The same polynomial, up to its sign.
     at_own_point = (to_points * powers(count)).sum(axis=1)
-    return Transform(to_points, powers(taps) / at_own_point[:, None], powers(outputs).T)
+    return Transform(to_points, powers(taps) / at_own_point[:, None], powers(outputs).T, pairs)
+
+
+def _interleaved(phases: list[Transform]) -> Transform:
+    def spread(matrices: list[Array]) -> Array:
+        """Each phase's rows, with its columns at every n-th place."""
+        rows = [np.zeros((len(matrix), sum(len(each.T) for each in matrices))) for matrix in matrices]
+        for phase, matrix in enumerate(matrices):
+            rows[phase][:, phase :: len(matrices)] = matrix
+        return np.vstack(rows)
+
+    is_single = [point >= 2 * phase.pairs for phase in phases for point in range(phase.points)]
+    pairs_first = np.argsort(is_single, kind="stable")
+    return Transform(
+        spread([phase.to_points for phase in phases])[pairs_first],
+        spread([phase.weights_to_points for phase in phases])[pairs_first],
+        np.hstack([phase.from_points for phase in phases])[:, pairs_first],
+        sum(phase.pairs for phase in phases),
+    )

@@ -63,7 +63,7 @@ class DirectConv(WindowPlan):
         return 1 if self.block_tiles == 1 else next((n for n in divisors if n >= wanted), divisors[-1])
 
     def kernel(self, pitch: Pitches) -> Kernel:
-        plane, tile = self.plane, self.tile
+        plane, tile, x, cache = self.plane, self.tile, self.layer.inputs[0], self.isa.cache_bytes
         weights, bias = weights_and_bias(self.layer)
         by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
         height, width = plane.reach(self.block_tiles // self.row_tiles)
@@ -76,7 +76,11 @@ class DirectConv(WindowPlan):
             block_tiles=self.block_tiles,
             staged=self.staged,
             passes=self.passes,
-            prefetch=self.layer.output.type.nbytes > self.isa.cache_bytes // 8 and self.block_tiles != self.row_tiles,
+            prefetch_input=x.type.nbytes > cache // 2
+            and pitch(x) == plane.in_channels
+            and plane.span_h >= plane.stride_h,
+            prefetch_weights=self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
+            prefetch_output=self.layer.output.type.nbytes > cache // 2 and self.block_tiles != self.row_tiles,
         )
         return Kernel(
             Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type)),

@@ -17,8 +17,9 @@ from nnc.backends.kernel import Kernel, Pitches
 from nnc.ir import Array
 from nnc.targets import InstructionSet
 
-_MOST_ERROR_GROWTH = 64
+_MOST_ERROR_GROWTH = 30
 _FEWEST_PATCHES = 24  # In a block: with fewer, streaming the weights takes longer than using them.
+PF = True
 _LINE = 16  # Floats in a cache line.
 
 
@@ -26,15 +27,21 @@ def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
     """Every variant that is accurate enough for this layer."""
     assert isinstance(layer.op, ops.Conv)
     window = layer.op.window
-    if layer.op.groups > 1 or window.is_pointwise or any(n > 1 for n in (*window.strides, *window.dilations)):
+    if layer.op.groups > 1 or window.is_pointwise or max(window.dilations) > 1:
         return
     if not np.isfinite(weights_and_bias(layer)[0]).all():
         return
 
-    def transforms(taps: int) -> list[Transform]:
-        return [cook_toom(1, 1)] if taps == 1 else [cook_toom(n, taps) for n in range(2, MOST_POINTS - taps + 2)]
+    def transforms(taps: int, stride: int) -> list[Transform]:
+        if taps <= stride:
+            return [cook_toom(1, 1)] if taps == 1 else []
+        return [
+            cook_toom(n, taps, stride)
+            for n in range(2, MOST_POINTS)
+            if (n - 1) * stride + taps <= MOST_POINTS + stride - 1
+        ]
 
-    for down, across in product(*map(transforms, (1, *window.kernel)[-2:])):
+    for down, across in product(*map(transforms, (1, *window.kernel)[-2:], (1, *window.strides)[-2:])):
         if down.points * across.points > 1 and down.error_growth * across.error_growth <= _MOST_ERROR_GROWTH:
             yield Winograd(layer, isa, down, across)
 
@@ -60,7 +67,7 @@ class Winograd(WindowPlan):
         isa, plane, down, across = self.isa, self.plane, self.down, self.across
         products = self.patches / self.block * self.points * product_cycles
         streaming = self.weight_bytes * (1 if weights_are_cached else self.blocks) / isa.memory_bandwidth
-        forward = down.points * across.operations[0] + across.points * down.operations[0]
+        forward = down.inputs * across.operations[0] + across.points * down.operations[0]
         inverse = across.points * down.operations[1] + down.outputs * across.operations[1]
         traffic = self.points * (2 + 2 * isa.vector_bytes / isa.cache_bandwidth)
         transforms = sum(
@@ -80,7 +87,17 @@ class Winograd(WindowPlan):
 
         last_block = self.patches - (self.blocks - 1) * self.block
         tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
-        geometry = struct("Geometry", **self.geometry(pitch), block_patches=self.block)
+        large_input, large_output = (
+            x.type.nbytes > self.isa.cache_bytes // 2 and pitch(x) == x.shape[-1] and self.blocks > 1
+            for x in (self.layer.inputs[0], self.layer.output)
+        )
+        geometry = struct(
+            "Geometry",
+            **self.geometry(pitch),
+            block_patches=self.block,
+            prefetch_input=large_input and PF,
+            prefetch_output=large_output and PF,
+        )
         arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), self.layer.formula_type)
         return Kernel(
             Instance("Winograd", "kernels/winograd.h", arguments),
@@ -106,8 +123,9 @@ def _transform_type(transform: Transform) -> Struct:
 
     return struct(
         "Transform",
-        outputs=transform.outputs,
+        inputs=transform.inputs,
         points=transform.points,
+        outputs=transform.outputs,
         pairs=transform.pairs,
         to_points=rows(transform.to_points),
         from_points=rows(transform.from_points),
