@@ -91,6 +91,12 @@ struct Accumulators {
   // Adds a[Rows][depth] times weights[depth][kWidth], where the rows of `a` lie `step` floats apart.
   NNC_INLINE void accumulate(const float* a, ptrdiff_t step, const float* weights, int depth, Lookahead& lookahead) {
     const float* const end = a + depth;
+    using Own = OwnProduct<Rows, Vectors>;
+    if constexpr (Own::kDepth > 0) {
+      const int done = depth - depth % Own::kDepth;
+      Own::add(at, a, step, weights, done, [&]() NNC_INLINE_LAMBDA { lookahead.advance(Own::kDepth); });
+      a += done, weights += done * kWidth;
+    }
     if constexpr (kMultipliesByLane) {
       NNC_ROLLED for (; a != end - depth % kLanes; a += kLanes) {
         Floats factors[Rows];

@@ -28,6 +28,13 @@ constexpr int greatest(int a, int b) { return a > b ? a : b; }
 constexpr int divide_up(int a, int b) { return a / b + (a % b > 0); }
 constexpr int round_up(int a, int b) { return divide_up(a, b) * b; }
 
+// An instruction set may specialise this for a register tile, with `add(sums, a, step, weights, depth, prefetch)`:
+// Accumulators::accumulate for a multiple of kDepth, which calls `prefetch` once for every kDepth steps.
+template <int Rows, int Vectors, bool Specialised = true>
+struct OwnProduct {
+  static constexpr int kDepth = 0;
+};
+
 template <class To, class From>
 NNC_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));

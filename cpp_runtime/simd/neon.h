@@ -31,3 +31,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) { return vzip2q_f32(a, b); }
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/neon_product.h"

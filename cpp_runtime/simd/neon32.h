@@ -61,3 +61,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) { return {vzipq_f32(a.lanes, b.la
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/neon32_product.h"

@@ -40,7 +40,7 @@ AVX512 = InstructionSet(
     cache_bandwidth=32,
     memory_bandwidth=5,
 )
-NEON64 = InstructionSet("neon", lanes=4, tiles=(12, 10, 7, 6))
+NEON64 = InstructionSet("neon", lanes=4, tiles=(8, 6, 5, 4))
 NEON32 = InstructionSet(  # Cortex-A15.
     "neon32",
     lanes=4,

@@ -11,23 +11,22 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.cpu import direct, select_tasks, tensors, tiling, winograd
+from nnc.backends.cpu import direct, select_tasks, tiling, winograd
 from nnc.backends.cpu.cook_toom import cook_toom
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.row_pipelines import RowPipeline
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter
 from nnc.ir import Graph, placeholder
-from nnc.targets import TARGETS
 from tests.support.kernel_runner import Case, run_cases
-from tests.support.toolchains import toolchain
+from tests.support.toolchains import PLATFORMS, builds, toolchain
 
 # max(x * scale + residual, -0.5): an operand for each channel, and one for each element.
 LOW = ops.Literal.of(np.float32(-0.5))
 EPILOGUE = ops.Formula(3, (ops.Step(ops.Mul, (0, 1)), ops.Step(ops.Add, (3, 2)), ops.Step(ops.Max, (4, LOW))))
 LONG_EPILOGUE = ops.Formula(3, (*EPILOGUE.steps, ops.Step(ops.Tanh, (5,))))
-# Outputs and taps, down and across.
-WINOGRADS = [((4, 3), (3, 3)), ((1, 1), (4, 7)), ((2, 5), (1, 1))]
+# Outputs, taps and stride, down and across.
+WINOGRADS = [((4, 3, 1), (3, 3, 1)), ((1, 1, 1), (4, 7, 1)), ((2, 5, 2), (3, 3, 2))]
 
 
 class Shapes:
@@ -86,7 +85,7 @@ class Shapes:
 
     def winograd(self):
         down, across = self.pick(*WINOGRADS)
-        window = ops.Window.of((down[1], across[1]), pads=self.rng.integers(4, size=(2, 2)))
+        window = ops.Window.of((down[1], across[1]), (down[2], across[2]), pads=self.rng.integers(4, size=(2, 2)))
         y = self.convolve(self.image(self.pick(self.channels(), self.channels(), 128)), window, self.channels())
         isa = replace(self.isa, cache_bytes=self.pick(16, 512) * 1024)
         return y, winograd.Winograd(Layer.of(y.producer), isa, cook_toom(*down), cook_toom(*across)).task()
@@ -169,14 +168,14 @@ def run_time_cases(shapes, families, count, monkeypatch):
     """Tile sizes are compile-time, so here they are fixed, with every height and only whole panels."""
     tile = tiling.Tile(rows=3, vectors=2, fewest_rows=1, last_vectors=2, lanes=shapes.isa.lanes)
     with monkeypatch.context() as patch:
-        for module in direct, tensors, winograd:
-            patch.setattr(module, "best_tile", lambda *_: (tile, 1))
+        for module in tiling, winograd:
+            patch.setattr(module, "candidate_tiles", lambda *_: [(tile, 1)])
         patch.setattr(direct, "depthwise_pixels", lambda *_: (3, 1))
         return [shapes.case(family, static=False) for family in families for _ in range(count)]
 
 
 def sweep(tools, run_time_count, static_count, folder, monkeypatch):
-    shapes = Shapes(tools.target.instruction_set, seed=run_time_count)
+    shapes = Shapes(tools.instruction_set, seed=run_time_count)
     names = "conv", "depthwise", "winograd", "pool", "matmul", "resize", "lines", "map", "move"
     families = [getattr(shapes, name) for name in names]
     cases = run_time_cases(shapes, families, run_time_count, monkeypatch)
@@ -190,13 +189,12 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest, err_msg=str(case))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_kernels_match_the_interpreter(target, tmp_path, monkeypatch):
-    sweep(toolchain(target), 120, 2, tmp_path, monkeypatch)
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_kernels_match_the_interpreter(platform, tmp_path, monkeypatch):
+    sweep(toolchain(platform), 120, 2, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-@pytest.mark.parametrize("target", TARGETS)
-def test_kernels_match_the_interpreter_on_thousands_of_shapes(target, compiler, tmp_path, monkeypatch):
-    sweep(toolchain(target, compiler), 500, 8, tmp_path, monkeypatch)
+@pytest.mark.parametrize(("platform", "compiler"), builds())
+def test_kernels_match_the_interpreter_on_thousands_of_shapes(platform, compiler, tmp_path, monkeypatch):
+    sweep(toolchain(platform, compiler), 500, 8, tmp_path, monkeypatch)

@@ -1,25 +1,42 @@
-"""A way to build and run code for each instruction set: natively, or else cross-compiled and under QEMU."""
+"""A way to build and run code for each instruction set and ABI: natively, or else cross-compiled and under QEMU."""
 
 import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
 
 from nnc.resources import CPP_RUNTIME
-from nnc.targets import TARGETS, Target, host_architecture, runs_on_host
-from tests.support.environment import ROOT, tool
+from nnc.targets import TARGETS, InstructionSet, host_architecture, runs_on_host
+from nnc.targets.abis import ARM64, HARD_FLOAT, SOFTFP
+from nnc.targets.instruction_sets import NEON32, NEON64
+from tests.support.environment import ROOT, package, tool
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+
+_ARM = {
+    "aarch64": (NEON64, ARM64, ()),
+    "armv7": (NEON32, HARD_FLOAT, ("-march=armv7-a",)),
+    "armv7-softfp": (NEON32, SOFTFP, ("-march=armv7-a", "-mfloat-abi=softfp")),
+}
+# One for each instruction set and ABI, however many boards share it.
+PLATFORMS = ["scalar", "x86-64", "x86-64-v3", "x86-64-v4", *_ARM]
+
+
+def builds(platforms=PLATFORMS):
+    """Every pair of a platform and a compiler for it."""
+    with_zig = [name for name in platforms if name in _ARM and _ARM[name][1].has_zig]
+    return [(name, c) for name in platforms for c in ("g++", "clang++")] + [(name, "zig") for name in with_zig]
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    target: Target
+    instruction_set: InstructionSet
     compiler: tuple
     emulator: tuple = ()
 
     def compile(self, source, output, *options):
-        isa = self.target.instruction_set
+        isa = self.instruction_set
         command = [*self.compiler, "-std=c++17", "-O2", "-fno-math-errno", *WARNINGS, *isa.flags, *options]
         command += [f'-DNNC_SIMD_HEADER="simd/{isa.name}.h"', f"-I{CPP_RUNTIME}", f"-I{ROOT}", source, "-o", output]
         done = subprocess.run(command, capture_output=True, text=True)
@@ -27,15 +44,24 @@ class Toolchain:
         return output
 
 
-def toolchain(target_name, compiler="g++", must_run=True):
-    target = TARGETS[target_name]
-    driver = tool(compiler, compiler.removesuffix("++") if compiler == "clang++" else compiler)
-    if target.architecture in (None, host_architecture()):
-        if must_run and not runs_on_host(target):
-            pytest.skip(f"this processor cannot run {target_name}")
-        return Toolchain(target, (driver,))
-    if target.architecture != "aarch64":
-        pytest.skip(f"{target_name} is tested on {target.architecture} machines")
-    cross = tool("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")
-    command = (cross,) if compiler == "g++" else (driver, "--target=aarch64-linux-gnu")
-    return Toolchain(target, command, (tool("qemu-aarch64", "qemu-user"), "-L", "/usr/aarch64-linux-gnu"))
+def toolchain(platform, compiler="g++", must_run=True):
+    if platform in _ARM:
+        return _arm_toolchain(*_ARM[platform], compiler)
+    target = TARGETS[platform]
+    if target.architecture not in (None, host_architecture()):
+        pytest.skip(f"{platform} is tested on {target.architecture} machines")
+    if must_run and not runs_on_host(target):
+        pytest.skip(f"this processor cannot run {platform}")
+    return Toolchain(target.instruction_set, (tool(compiler, "clang" if compiler == "clang++" else compiler),))
+
+
+def _arm_toolchain(isa, abi, flags, compiler):
+    command = (tool(abi.compiler, abi.compiler_package), *flags)  # Its C library serves the others too.
+    if compiler == "clang++":
+        command = (tool(compiler, "clang"), f"--target={abi.triple}", *flags)
+    if compiler == "zig":
+        package("ziglang", "ziglang")
+        command = (sys.executable, "-m", "ziglang", "c++", "-target", f"{abi.triple}.2.23", "-nostdlib++", "-g0")
+        command += ("-fno-exceptions", "-fomit-frame-pointer", "-Wno-unused-command-line-argument")
+        command += ("-mcpu=generic+v7a+neon",) * (isa is NEON32)
+    return Toolchain(isa, command, (tool(abi.emulator, "qemu-user"), "-L", f"/usr/{abi.triple}"))
