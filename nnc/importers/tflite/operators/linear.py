@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
+from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tflite.operators.common import SAME, activate, integers, padded, require_rank
+from nnc.importers.tf_common import linear
+from nnc.importers.tflite.operators.common import SAME, activate, padded
 from nnc.ir import Operand, Value
 
 # The C struct that is MediaPipe's custom options: padding, stride_width, stride_height.
@@ -35,14 +37,9 @@ def _convolve(x: Value, weights: Value, bias: Value | None, window: ops.Window, 
 def _convolve_backwards(
     output_shape: Value, weights: Value, x: Value, bias: Value | None, window: ops.Window, padding: int
 ) -> Value:
-    """The result starts where a forward convolution's padding would end, and is cut or lengthened to its shape."""
     _, *extents, _ = integers(output_shape, "output shape", x.rank)
-    before = [skipped for skipped, _ in padded(window, padding, tuple(extents)).pads]
-    whole = ops.ConvTranspose(window).extents(x.shape[1:-1])
-    surplus = [n - skipped - kept for n, skipped, kept in zip(whole, before, extents, strict=True)]
-    pads = tuple((skipped, max(n, 0)) for skipped, n in zip(before, surplus, strict=True))
-    lengthened = tuple(max(-n, 0) for n in surplus) if min(surplus) < 0 else ()
-    return ops.ConvTranspose(replace(window, pads=pads), output_padding=lengthened)(x, weights, _bias(bias, weights))
+    backwards = linear.backward_conv(padded(window, padding, tuple(extents)), x.shape[1:-1], extents)
+    return backwards(x, weights, _bias(bias, weights))
 
 
 def _conv_2d(
@@ -170,15 +167,8 @@ def _fully_connected(
     return ops.reshape(result, (*x.shape[:-1], outputs)) if keep_num_dims else result
 
 
-def _batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False) -> Value:
-    def transposed(x: Value) -> Value:
-        return ops.transpose(x, (*range(x.rank - 2), -1, -2))
-
-    return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)
-
-
 CONVERTERS: dict[str, Converter] = {
-    "BATCH_MATMUL": _batch_matmul,
+    "BATCH_MATMUL": linear.batch_matmul,
     "CONV_2D": _conv_2d,
     "CONV_3D": _conv_3d,
     "CONV_3D_TRANSPOSE": _conv_3d_transpose,

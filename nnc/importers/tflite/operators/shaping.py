@@ -1,17 +1,14 @@
 """Operators that read, change or fill a shape."""
 
-import math
-
-import numpy as np
-
 from nnc import ops
-from nnc.importers.operands import known
+from nnc.importers.operands import integer, integers, pairs
 from nnc.importers.source import Converter
-from nnc.importers.tflite.operators.common import activate, integer, integers, pairs
+from nnc.importers.tf_common import shaping
+from nnc.importers.tflite.operators.common import activate
 from nnc.importers.tflite.schema import circle, name_of
 from nnc.importers.tflite.tensors import element_type
-from nnc.ir import INT32, TensorType, Value, constant
-from nnc.ops.checks import broadcast_shape, common_dtype, replaced
+from nnc.ir import INT32, Value, constant
+from nnc.ops.checks import replaced
 
 _MIRRORS: dict[str, ops.PadMode] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
 
@@ -23,10 +20,6 @@ def _reshape(x: Value, shape: Value | None = None, *, new_shape: tuple[int, ...]
     return ops.reshape(x, () if new_shape is None or new_shape == (0,) else new_shape)
 
 
-def _squeeze(x: Value, *, squeeze_dims: tuple[int, ...] | None = None) -> Value:
-    return ops.squeeze(x, squeeze_dims or [axis for axis, extent in enumerate(x.shape) if extent == 1])
-
-
 def _concatenation(*parts: Value, axis: int = 0, fused_activation_function: int = 0) -> Value:
     return activate(ops.concat(parts, axis), fused_activation_function)
 
@@ -34,10 +27,6 @@ def _concatenation(*parts: Value, axis: int = 0, fused_activation_function: int 
 def _pack(*parts: Value, values_count: int = 0, axis: int = 0) -> Value:
     ops.require(values_count == len(parts), f"it has {len(parts)} inputs, but its options say {values_count}")
     return ops.concat([ops.unsqueeze(part, [axis]) for part in parts], axis)
-
-
-def _pad(x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    return ops.pad(x, pairs(paddings, "paddings", x.rank), fill=0 if fill is None else ops.reshape(fill, ()))
 
 
 def _mirror_pad(x: Value, paddings: Value, *, mode: int = 0) -> Value:
@@ -65,27 +54,10 @@ def _shape(x: Value, *, out_type: int = 0) -> Value:
     return constant(x.shape, dtype)
 
 
-def _broadcast_args(a: Value, b: Value) -> Value:
-    return constant(broadcast_shape(tuple(integers(a, "shapes")), tuple(integers(b, "shapes"))), a.dtype)
-
-
-def _range(start: Value, limit: Value, delta: Value) -> Value:
-    dtype = common_dtype(start.type, limit.type, delta.type)
-    first, end, step = (known(ops.reshape(x, ()), "range") for x in (start, limit, delta))
-    with np.errstate(all="ignore"):
-        steps = float((end - first) / step) if dtype.kind != "b" else math.nan
-    ops.require(0 <= steps < math.inf, f"steps of {step} do not lead from {first} to {end}")
-    result = TensorType((math.ceil(steps),), dtype)
-    # LiteRT adds the steps up one by one, which rounds differently from multiplying.
-    increments = np.full(result.shape, step)
-    increments[:1] = first
-    return constant(np.cumsum(increments, dtype=dtype))
-
-
 CONVERTERS: dict[str, Converter] = {
     "EXPAND_DIMS": lambda x, axis: ops.unsqueeze(x, [integer(axis, "axis")]),
     "RESHAPE": _reshape,
-    "SQUEEZE": _squeeze,
+    "SQUEEZE": shaping.squeeze,
     "TRANSPOSE": lambda x, permutation: ops.transpose(x, integers(permutation, "permutation")),
     "BROADCAST_TO": lambda x, shape: ops.broadcast_to(x, integers(shape, "shape")),
     "CONCATENATION": _concatenation,
@@ -93,12 +65,12 @@ CONVERTERS: dict[str, Converter] = {
     "TILE": lambda x, repeats: ops.tile(x, integers(repeats, "repeat counts")),
     "DILATE": _dilate,
     "MIRROR_PAD": _mirror_pad,
-    "PAD": _pad,
-    "PADV2": _pad,
-    "BROADCAST_ARGS": _broadcast_args,
+    "PAD": shaping.pad,
+    "PADV2": shaping.pad,
+    "BROADCAST_ARGS": shaping.broadcast_args,
     "RANK": lambda x: constant(x.rank, INT32),
     "SHAPE": _shape,
     "FILL": lambda shape, value: ops.broadcast_to(ops.reshape(value, ()), integers(shape, "shape")),
-    "RANGE": _range,
+    "RANGE": shaping.sequence,
     "ZEROS_LIKE": lambda x: ops.broadcast_to(constant(0, x.dtype), x.shape),
 }

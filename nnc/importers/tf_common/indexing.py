@@ -1,0 +1,156 @@
+"""Operators that read or write at indices which another tensor holds."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers.operands import cast, integer, integers, require_integers, require_rank, with_rank
+from nnc.importers.source import Converter
+from nnc.ir import INT32, INT64, Array, TensorType, Value, constant
+
+# Without a kernel that scatters, every result looks at every candidate. This bounds the cost of that.
+_MOST_SCATTER_CANDIDATES = 2**24
+
+
+def _positions(extent: int) -> Array:
+    return np.arange(TensorType((extent,), INT32).size, dtype=INT32)
+
+
+def _checked(indices: Value, extent: int) -> Value:
+    """The same indices, as int32. Looking them up makes one out of range an error before arithmetic can hide it."""
+    return ops.Gather(0)(_positions(extent), indices)
+
+
+def _flat_indices(indices: Value, shape: Sequence[int]) -> Value:
+    """Coordinates along the last axis, as row-major positions in `shape`."""
+    parts = ops.split(indices, -1, [1] * len(shape))
+    terms = [ops.Mul(_checked(part, shape[axis]), prod(shape[axis + 1 :])) for axis, part in enumerate(parts)]
+    return ops.squeeze(reduce(ops.Add, terms), [-1])
+
+
+def _coordinate_count(indices: Value, shape: Sequence[int]) -> int:
+    ops.require(indices.rank > 0 and 0 < indices.shape[-1] <= len(shape), f"{indices.type} cannot index {list(shape)}")
+    return indices.shape[-1]
+
+
+def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
+    axis = ops.normalize_axis(axis, x.rank)
+    batch_rank = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    if batch_rank == 0:
+        return ops.Gather(axis)(x, indices)
+    batch, between, after = x.shape[:batch_rank], x.shape[batch_rank:axis], x.shape[axis + 1 :]
+    ops.require(0 < batch_rank <= axis and indices.shape[:batch_rank] == batch, f"{indices.type} cannot index {x.type}")
+    picked = indices.shape[batch_rank:]
+    starts = _positions(prod(x.shape[:axis])).reshape(prod(batch), prod(between), 1) * x.shape[axis]
+    rows = ops.Add(ops.reshape(_checked(indices, x.shape[axis]), (prod(batch), 1, prod(picked))), starts)
+    table = ops.reshape(x, (prod(x.shape[: axis + 1]), prod(after)))
+    return ops.reshape(ops.Gather(0)(table, rows), (*x.shape[:axis], *picked, *after))
+
+
+def gather_nd(x: Value, indices: Value) -> Value:
+    count = _coordinate_count(indices, x.shape)
+    table = ops.reshape(x, (prod(x.shape[:count]), *x.shape[count:]))
+    return ops.Gather(0)(table, _flat_indices(indices, x.shape[:count]))
+
+
+def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int = 0) -> Value:
+    require_integers(indices, "indices")
+    axis = ops.normalize_axis(axis, indices.rank + 1)
+    classes = with_rank(cast(constant(_positions(integer(depth, "depth"))), INT64), indices.rank + 1 - axis)
+    is_hot = ops.Equal(ops.unsqueeze(cast(indices, INT64), [axis]), classes)
+    return ops.Where(is_hot, ops.reshape(on, ()), ops.reshape(off, ()))
+
+
+def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0) -> Value:
+    order = [ops.normalize_axis(axis, x.rank) for axis in (batch_dim, seq_dim)]
+    order += [axis for axis in range(x.rank) if axis not in order]
+    sequences = ops.transpose(x, order)
+    batch, steps = sequences.shape[:2]
+    mirrored = ops.Sub(ops.reshape(_checked(lengths, steps + 1), (batch, 1)), _positions(steps) + 1)
+    sources = ops.Where(ops.Less(mirrored, 0), _positions(steps), mirrored)
+    return ops.transpose(gather(sequences, sources, axis=1, batch_dims=1), np.argsort(order).tolist())
+
+
+def matrix_diag(diagonal: Value) -> Value:
+    size = diagonal.shape[ops.normalize_axis(-1, diagonal.rank)]
+    return ops.Where(np.eye(size, dtype=bool), ops.unsqueeze(diagonal, [-1]), 0)
+
+
+def matrix_set_diag(x: Value, diagonal: Value) -> Value:
+    fits = x.rank >= 2 and diagonal.shape == (*x.shape[:-2], min(x.shape[-2:]))
+    ops.require(fits, f"{diagonal.type} is not a diagonal of {x.type}")
+    rows, columns = x.shape[-2:]
+    return ops.Where(np.eye(rows, columns, dtype=bool), ops.unsqueeze(diagonal, [-1 if rows <= columns else -2]), x)
+
+
+def where(condition: Value) -> Value:
+    if condition.data is None:
+        raise Unsupported("its output shape depends on the data")
+    return constant(np.argwhere(condition.data), INT64)
+
+
+def _combine(x: Value, segments: Value, count: int, reduction: ops.Reduction, empty: float) -> Value:
+    """Result k reduces the parts of x whose segment is k. Parts with a negative segment are left out."""
+    require_integers(segments, "indices")
+    ops.require(x.shape[: segments.rank] == segments.shape, f"its indices {segments.type} do not fit {x.type}")
+    result = x.type.with_shape((count, *x.shape[segments.rank :]))
+    rows = ops.reshape(x, (segments.size, prod(result.shape[1:])))
+    segments = ops.reshape(cast(segments, INT64), [segments.size])
+    if segments.data is not None:
+        candidates = ops.Gather(0)(ops.pad(rows, [(0, 1), (0, 0)], fill=empty), _members(segments.data, count))
+    elif count * rows.size <= _MOST_SCATTER_CANDIDATES:
+        kept = ops.Where(ops.Less(segments, 0), np.int32(-1), _checked(ops.Max(segments, 0), count))
+        candidates = ops.Where(ops.Equal(with_rank(kept, 2), _positions(count)[:, None, None]), rows, empty)
+    else:
+        raise Unsupported("at this size its indices must be known at compile time, but they depend on the data")
+    return ops.reshape(ops.Reduce(reduction, (1,))(candidates), result.shape)
+
+
+def _members(segments: Array, count: int) -> Array:
+    """For each segment, the positions that belong to it, filled up with the position after the last."""
+    ops.require(segments.max(initial=-1) < count, f"an index is out of range for an axis of {count}")
+    positions = np.argsort(segments, kind="stable")[np.count_nonzero(segments < 0) :]
+    owners = segments[positions]
+    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    members = np.full(TensorType((count, places.max(initial=0) + 1), INT32).shape, len(segments), INT32)
+    members[owners, places] = positions
+    return members
+
+
+def unsorted_segment(reduction: ops.Reduction) -> Converter:
+    def convert(x: Value, segments: Value, count: Value) -> Value:
+        ops.require(x.dtype.kind != "b", f"the {reduction} of bool is not defined")
+        limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+        empty = {"sum": 0, "product": 1, "max": limits.min, "min": limits.max}[reduction]
+        return _combine(x, segments, integer(count, "segment count"), reduction, empty)
+
+    return convert
+
+
+def segment_sum(x: Value, segments: Value) -> Value:
+    return _combine(x, segments, max(integers(segments, "segments"), default=-1) + 1, "sum", 0)
+
+
+def scatter(indices: Value, updates: Value, shape: Sequence[int]) -> Value:
+    """Zeros, with the updates added at their coordinates."""
+    indexed = shape[: _coordinate_count(indices, shape)]
+    result = updates.type.with_shape(shape)
+    return ops.reshape(_combine(updates, _flat_indices(indices, indexed), prod(indexed), "sum", 0), result.shape)
+
+
+def sparse_to_dense(
+    indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = False
+) -> Value:
+    """`validate_indices` asks for sorted indices, which changes no result. Of equal ones, the last wins."""
+    dense = values.type.with_shape(integers(shape, "shape"))
+    coordinates = indices if indices.rank > 1 else ops.reshape(indices, (indices.size, 1))
+    require_rank(coordinates, 2, "indices")
+    ops.require(_coordinate_count(coordinates, dense.shape) == dense.rank, f"{indices.type} cannot index {dense}")
+    count = coordinates.shape[0]
+    choices = ops.concat([ops.reshape(default, [1]), ops.broadcast_to(values, [count])], 0)
+    chosen = _combine(constant(_positions(count) + 1), _flat_indices(coordinates, dense.shape), dense.size, "max", 0)
+    return ops.reshape(ops.Gather(0)(choices, chosen), dense.shape)
