@@ -1,6 +1,26 @@
-"""Boards and instruction sets, as data."""
+"""Boards and instruction sets, as data, and the compilers for them."""
 
-from nnc.targets.catalogue import TARGETS, Target, find_target, host_architecture, runs_on_host
+from nnc.targets.catalogue import (
+    TARGETS,
+    Target,
+    architecture_of,
+    find_target,
+    host_architecture,
+    is_native,
+    runs_on_host,
+)
 from nnc.targets.instruction_sets import InstructionSet
+from nnc.targets.toolchains import Toolchain, ToolchainChoice
 
-__all__ = ["TARGETS", "InstructionSet", "Target", "find_target", "host_architecture", "runs_on_host"]
+__all__ = [
+    "TARGETS",
+    "InstructionSet",
+    "Target",
+    "Toolchain",
+    "ToolchainChoice",
+    "architecture_of",
+    "find_target",
+    "host_architecture",
+    "is_native",
+    "runs_on_host",
+]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnc.errors import unknown_name
-from nnc.targets.instruction_sets import AVX2, AVX512, NEON64, SCALAR, SSE2, InstructionSet
+from nnc.targets.abis import ARM64, HARD_FLOAT, SOFTFP, Abi
+from nnc.targets.instruction_sets import AVX2, AVX512, NEON32, NEON64, SCALAR, SSE2, InstructionSet
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,33 @@ class Target:
     architecture: str | None  # None: any.
     instruction_set: InstructionSet
     description: str
+    abi: Abi | None = None  # With one, the target can be cross-compiled and emulated.
+    core: str | None = None  # A board's fastest, or the nearest that GCC, Clang and QEMU all know.
+
+    @property
+    def toolchain_file(self) -> str:
+        """Within a generated project."""
+        return f"toolchains/{self.name}.cmake"
+
+    @property
+    def kernel_flags(self) -> tuple[str, ...]:
+        return (*self.instruction_set.flags, *([f"-mtune={self.core}"] if self.core else []))
+
+    @property
+    def zig_kernel_flags(self) -> tuple[str, ...]:
+        """For 32-bit ARM, zig takes features and tuning only from its own spelling of -mcpu."""
+        if self.architecture != "armv7":
+            return self.kernel_flags
+        return (f"-mcpu={self.core.replace('-', '_') if self.core else 'generic+v7a+neon'}",)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What the processor must have. Code for a 32-bit core may also use its multiply-add and division."""
+        extensions = ("vfpv4", "idiva") if self.architecture == "armv7" and self.core else ()
+        return tuple(dict.fromkeys((*self.instruction_set.features, *extensions)))
 
 
-# Within an architecture, from the least demanding to the most.
+# Those without a core go from the least demanding to the most, within an architecture.
 TARGETS = {
     target.name: target
     for target in (
@@ -25,7 +50,15 @@ TARGETS = {
         Target("x86-64", "x86_64", SSE2, "any 64-bit x86 processor (SSE2)"),
         Target("x86-64-v3", "x86_64", AVX2, "x86 with AVX2 and FMA: Haswell, Zen and later"),
         Target("x86-64-v4", "x86_64", AVX512, "x86 with AVX-512: Skylake servers, Zen 4 and later"),
-        Target("aarch64", "aarch64", NEON64, "any 64-bit ARM processor (NEON)"),
+        Target("armv7", "armv7", NEON32, "32-bit ARM with NEON, hard-float", HARD_FLOAT),
+        Target("aarch64", "aarch64", NEON64, "any 64-bit ARM processor (NEON)", ARM64),
+        Target("odroid-xu4", "armv7", NEON32, "the Odroid XU4 under Ubuntu", HARD_FLOAT, "cortex-a15"),
+        Target("tizen-armv7l", "armv7", NEON32, "32-bit Tizen (softfp), as on the Odroid XU4", SOFTFP, "cortex-a15"),
+        Target("tizen-tm2", "aarch64", NEON64, "the Tizen TM2 (Exynos 5433), 64-bit", ARM64, "cortex-a57"),
+        Target("exynos8890", "aarch64", NEON64, "the Exynos 8890, 64-bit", ARM64, "cortex-a57"),
+        Target("raspberry-pi-3", "aarch64", NEON64, "the Raspberry Pi 3, 64-bit", ARM64, "cortex-a53"),
+        Target("raspberry-pi-4", "aarch64", NEON64, "the Raspberry Pi 4, 64-bit", ARM64, "cortex-a72"),
+        Target("raspberry-pi-5", "aarch64", NEON64, "the Raspberry Pi 5, 64-bit", ARM64, "cortex-a76"),
     )
 }
 
@@ -33,19 +66,30 @@ TARGETS = {
 def find_target(name: str) -> Target:
     """`host` is the most demanding target that this machine runs."""
     if name == "host":
-        return [target for target in TARGETS.values() if runs_on_host(target)][-1]
+        return [target for target in TARGETS.values() if is_native(target) and runs_on_host(target)][-1]
     if name not in TARGETS:
         raise unknown_name("target", name, ["host", *TARGETS])
     return TARGETS[name]
 
 
+def architecture_of(machine: str) -> str:
+    """From what `uname -m` prints."""
+    machine = machine.lower()
+    return {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "armv7", "armv8l": "armv7"}.get(machine, machine)
+
+
 def host_architecture() -> str:
-    machine = platform.machine().lower()
-    return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    return architecture_of(platform.machine())
+
+
+def is_native(target: Target) -> bool:
+    """Whether the system's compiler is the one for it. A board has an image of its own, which may be older."""
+    return target.architecture in (None, host_architecture()) and target.core is None
 
 
 def runs_on_host(target: Target) -> bool:
-    return target.architecture in (None, host_architecture()) and _host_features() >= {*target.instruction_set.features}
+    same_abi = target.architecture in (None, host_architecture()) and target.abi is not SOFTFP
+    return same_abi and _host_features() >= {*target.features}
 
 
 def _host_features() -> set[str]:

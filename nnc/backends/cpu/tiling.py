@@ -1,5 +1,6 @@
 """The cost of a matrix product on a register tile, and the tile that makes it least. All costs are in cycles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -76,9 +77,13 @@ def heights(rows: int, most: int) -> dict[int, int]:
     return {height: count for height, count in ((short + 1, taller), (short, tiles - taller)) if count}
 
 
-@cache
 def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int) -> tuple[Tile, float]:
-    """For [rows, depth] times [depth, columns], with its cost when the operands are in the cache."""
+    return min(candidate_tiles(isa, rows, depth, columns), key=lambda candidate: candidate[1])
+
+
+@cache
+def candidate_tiles(isa: InstructionSet, rows: int, depth: int, columns: int) -> Sequence[tuple[Tile, float]]:
+    """For [rows, depth] times [depth, columns], each with its cost when the operands are in the cache."""
     total_vectors = divide_up(columns, isa.lanes)
     candidates = []
     for vectors, most_rows in enumerate(isa.tiles[:total_vectors], start=1):
@@ -90,7 +95,7 @@ def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int) -> tuple
             for width, panels in ((vectors, whole_panels), (last_vectors + 1, 1))
         )
         candidates.append((Tile(max(counts), vectors, min(counts), last_vectors + 1, isa.lanes), cycles))
-    return min(candidates, key=lambda candidate: candidate[1])
+    return candidates
 
 
 def _tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> float:
@@ -103,4 +108,5 @@ def _tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> fl
         vectors * isa.vector_bytes / isa.cache_bandwidth,
     )
     # A core never overlaps its units perfectly, so loads cost a little even where they are not the limit.
-    return depth * (max(limits) + 0.1 * loads) + 2 * products + _CYCLES_PER_TILE
+    streamed = (vectors * isa.vector_bytes + 4 * rows) / isa.cache_bandwidth
+    return depth * (max(limits) + 0.05 * loads + 0.15 * streamed) + 2 * products + _CYCLES_PER_TILE

@@ -11,15 +11,15 @@ from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
 from nnc.backends.cpu.direct import weights_and_bias
 from nnc.backends.cpu.formulas import Layer
-from nnc.backends.cpu.tiling import best_tile, claims_for, divide_up, even_block, heights
+from nnc.backends.cpu.tiling import Tile, candidate_tiles, claims_for, divide_up, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.ir import Array
 from nnc.targets import InstructionSet
 
-_MOST_ERROR_GROWTH = 30
-_FEWEST_PATCHES = 24  # In a block: with fewer, streaming the weights takes longer than using them.
-PF = True
+# Up to F(4x4, 5x5), and F(6, 7) in one dimension. With F(6x6, 3x3), at 44, deep nets were off by 3e-4 of their range.
+_MOST_ERROR_GROWTH = 35
+_BLOCK_SIZES = (12, 18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
 _LINE = 16  # Floats in a cache line.
 
 
@@ -54,19 +54,28 @@ class Winograd(WindowPlan):
         self.points = down.points * across.points
         self.patches = plane.batch * divide_up(plane.out_h, down.outputs) * divide_up(plane.out_w, across.outputs)
         self.weight_bytes = 4 * self.points * plane.in_channels * plane.out_channels
-        fitting = isa.cache_bytes * 3 // 8 // (4 * self.points * plane.in_channels)
-        cached = self.weight_bytes <= isa.cache_bytes // 4
-        most = max(fitting // 2, 1) if cached else max(fitting, 2 * _FEWEST_PATCHES + 1)
-        self.block = even_block(self.patches, most)
+        options = (
+            (self._cycles(block, tile, cycles), block, tile)
+            for block in dict.fromkeys(even_block(self.patches, most) for most in _BLOCK_SIZES)
+            for tile, cycles in candidate_tiles(isa, block, plane.in_channels, plane.out_channels)
+        )
+        self.cycles, self.block, self.tile = min(options, key=lambda option: option[0])
         self.blocks = divide_up(self.patches, self.block)
-        self.tile, product_cycles = best_tile(isa, self.block, plane.in_channels, plane.out_channels)
-        self.cycles = self._cycles(product_cycles, cached)
 
-    def _cycles(self, product_cycles: float, weights_are_cached: bool) -> float:
-        """The products overlap with streaming their weights; the transforms come on top."""
+    def _cycles(self, block: int, tile: Tile, product_cycles: float) -> float:
+        """The products overlap with the traffic to memory, imperfectly; the transforms come on top.
+
+        Small blocks read the weights more often, and large ones push their own points out of the cache.
+        """
         isa, plane, down, across = self.isa, self.plane, self.down, self.across
-        products = self.patches / self.block * self.points * product_cycles
-        streaming = self.weight_bytes * (1 if weights_are_cached else self.blocks) / isa.memory_bandwidth
+        blocks, panels = divide_up(self.patches, block), tile.panels(plane.out_channels)
+        products = self.patches / block * self.points * product_cycles
+
+        inputs, results = (4 * self.points * block * width for width in (plane.in_channels, tile.width))
+        rereads = 1 + (blocks - 1) * _missed(inputs + results + self.weight_bytes, isa.cache_bytes * 1.5)
+        spills = _missed(inputs + results, isa.cache_bytes) * blocks * (inputs + panels * (inputs + 2 * results))
+        memory = (rereads * self.weight_bytes + spills) / isa.memory_bandwidth
+
         forward = down.inputs * across.operations[0] + across.points * down.operations[0]
         inverse = across.points * down.operations[1] + down.outputs * across.operations[1]
         traffic = self.points * (2 + 2 * isa.vector_bytes / isa.cache_bandwidth)
@@ -74,7 +83,7 @@ class Winograd(WindowPlan):
             self.patches * divide_up(channels, isa.lanes) * (operations / 2 + traffic)
             for channels, operations in ((plane.in_channels, forward), (plane.out_channels, inverse))
         )
-        return max(products, streaming) + 0.25 * min(products, streaming) + transforms
+        return max(products, memory) + 0.25 * min(products, memory) + transforms
 
     def as_stage(self) -> None:
         return None
@@ -88,15 +97,15 @@ class Winograd(WindowPlan):
         last_block = self.patches - (self.blocks - 1) * self.block
         tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
         large_input, large_output = (
-            x.type.nbytes > self.isa.cache_bytes // 2 and pitch(x) == x.shape[-1] and self.blocks > 1
+            x.type.nbytes > self.isa.cache_bytes and pitch(x) == x.shape[-1] and self.blocks > 1
             for x in (self.layer.inputs[0], self.layer.output)
         )
         geometry = struct(
             "Geometry",
             **self.geometry(pitch),
             block_patches=self.block,
-            prefetch_input=large_input and PF,
-            prefetch_output=large_output and PF,
+            prefetch_input=large_input,
+            prefetch_output=large_output,
         )
         arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), self.layer.formula_type)
         return Kernel(
@@ -115,6 +124,11 @@ class Winograd(WindowPlan):
         channels, lanes = self.plane.in_channels, self.isa.lanes
         pitch = divide_up(channels, lanes) * lanes if channels % 128 else odd_lines(channels)
         return 4 * self.points * (odd_lines(self.block * pitch) + odd_lines(self.block * self.tile.width))
+
+
+def _missed(working_bytes: float, cache_bytes: float) -> float:
+    """The share of a working set that the cache loses. Other data passes through, so losses start at half full."""
+    return min(max((working_bytes / cache_bytes - 0.5) / 0.75, 0), 1)
 
 
 def _transform_type(transform: Transform) -> Struct:
