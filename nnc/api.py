@@ -3,21 +3,25 @@
 model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> library
 """
 
+import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy.typing as npt
 
 from nnc import passes, sequence
-from nnc.artifact import Artifact, build_artifact
+from nnc.artifact import Artifact, build_artifact, find_device
 from nnc.backends import cpu
+from nnc.emit import SelfTest
 from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
 from nnc.ir import Graph
 from nnc.progress import step
-from nnc.targets import Target, find_target, runs_on_host
+from nnc.targets import Target, ToolchainChoice, find_target, is_native
+
+_log = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
@@ -35,17 +39,20 @@ def load(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     format: str | None = None,
+    signature: str | None = None,
 ) -> Graph:
     """The model in a file, as a graph with static shapes.
 
     `input_shapes` and `constants` fix inputs' shapes and values by name. `inputs` and `outputs` cut the graph at
     named tensors and set their order. The format is recognised from the content unless `format` names it.
+    `signature` picks one of a SavedModel's.
     """
     boundary = Boundary(
         input_shapes or {},
         constants or {},
         None if inputs is None else _names(inputs),
         None if outputs is None else _names(outputs),
+        signature,
     )
     with step(f"Reading {Path(path).name}"):
         return import_model(Path(path), boundary, None if weights is None else Path(weights), format)
@@ -62,10 +69,23 @@ def compile(
     optimize: str = "speed",
     disable: Iterable[str] = (),
     weights_mode: str = "embedded",
+    toolchain: StrPath | None = None,
+    sysroot: StrPath | None = None,
+    self_test: bool | None = None,
 ) -> Artifact:
-    """Write the library `name` into `out_dir`, and build it unless `emit` is "source"."""
-    pipeline = Pipeline.of(target=target, backend=backend, optimize=optimize, disable=disable)
-    return pipeline.build(pipeline.lower(graph), Path(out_dir), name=name, emit=emit, weights_mode=weights_mode)
+    """Write the library `name` into `out_dir`, and build it unless `emit` is "source".
+
+    `toolchain` is "zig", "gnu", a CMake toolchain file or a C++ compiler, and `sysroot` a copy of the device's root
+    folder. `self_test` stores outputs of the interpreter in the example program; by default only for another machine.
+    """
+    pipeline = Pipeline.of(
+        target=target, backend=backend, optimize=optimize, disable=disable, toolchain=toolchain, sysroot=sysroot
+    )
+    if emit != "source":
+        pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
+    lowered = pipeline.lower(graph)
+    stored = _record_self_test(graph, self_test, pipeline.target)
+    return pipeline.build(lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored)
 
 
 @dataclass(frozen=True)
@@ -75,10 +95,17 @@ class Pipeline:
     target: Target
     optimize: str
     disabled: frozenset[str]
+    choice: ToolchainChoice = field(default_factory=ToolchainChoice)
 
     @staticmethod
     def of(
-        *, target: str = "host", backend: str = "cpu", optimize: str = "speed", disable: Iterable[str] = ()
+        *,
+        target: str = "host",
+        backend: str = "cpu",
+        optimize: str = "speed",
+        disable: Iterable[str] = (),
+        toolchain: StrPath | None = None,
+        sysroot: StrPath | None = None,
     ) -> "Pipeline":
         if backend in ("opencl", "hetero"):
             raise Error(f"the {backend} backend is not built yet", "use --backend cpu")
@@ -87,12 +114,13 @@ class Pipeline:
         disabled = _names(disable)
         for name in disabled:
             _check_choice("optimisation", name, OPTIMISATIONS)
-        return Pipeline(find_target(target), optimize, frozenset(OPTIMISATIONS if optimize == "none" else disabled))
+        turned_off = frozenset(OPTIMISATIONS if optimize == "none" else disabled)
+        return Pipeline(find_target(target), optimize, turned_off, ToolchainChoice.of(toolchain, sysroot))
 
-    def require_host(self) -> None:
+    def require_runnable(self, device: str | None) -> None:
         """For tools that go on to run the code, so that they fail before the build and not after it."""
-        if not runs_on_host(self.target):
-            raise Error(f"this machine cannot run code for {self.target.name}", "`nnc targets` shows what it runs")
+        find_device(device, self.target, self.choice.sysroot)
+        self.choice.find(self.target)
 
     def run_passes(self, graph: Graph) -> Graph:
         return passes.run_passes(require_graph(graph), self.disabled)
@@ -113,6 +141,7 @@ class Pipeline:
         emit: str = "shared",
         weights_mode: str = "embedded",
         profiling: bool = False,
+        self_test: SelfTest | None = None,
     ) -> Artifact:
         with step("Writing C++" if emit == "source" else "Compiling C++"):
             return build_artifact(
@@ -123,6 +152,8 @@ class Pipeline:
                 emit=emit,
                 weights_mode=weights_mode,
                 profiling=profiling,
+                choice=self.choice,
+                self_test=self_test,
                 details={"backend": "cpu", "optimize": self.optimize, "disabled": sorted(self.disabled)},
             )
 
@@ -131,6 +162,20 @@ def require_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise Error(f"expected a graph, not {type(graph).__name__}", "read the model with nnc.load(path) first")
     return graph
+
+
+def _record_self_test(graph: Graph, wanted: bool | None, target: Target) -> SelfTest | None:
+    if not wanted and (wanted is not None or is_native(target)):
+        return None
+    try:
+        with step("Running the interpreter for the self-test"):
+            return SelfTest.record(graph)
+    except Error as error:
+        message = f"the example program can have no self-test: on seeded inputs, {error.message}"
+        if wanted:
+            raise Error(message, "compile without --self-test, and check with `nnc verify --input`") from None
+        _log.warning("%s", message)
+        return None
 
 
 def _names(names: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Where the templates and the C++ runtime lie: inside the package in a wheel, beside it in a checkout."""
+"""Where the data files lie: inside the package in a wheel, beside it in a checkout."""
 
 from pathlib import Path
 
@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 CPP_RUNTIME = _ROOT / "cpp_runtime"
 TEMPLATES = _ROOT / "templates"
+TOOLCHAINS = _ROOT / "toolchains"

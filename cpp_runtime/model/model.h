@@ -11,6 +11,7 @@
 #include "model/report.h"
 #include "model/weights.h"
 #include "threads/affinity.h"
+#include "threads/big_cores.h"
 #include "threads/thread_pool.h"
 
 namespace nnc {
@@ -99,6 +100,10 @@ class Model {
       return Status::kOutOfResources;
     }
 
+#if defined(__arm__) || defined(__aarch64__)
+    if (!options.affinity && !options.parallel_for) big_cores_ = big_cores(allowed_processors(), threads_);
+#endif
+    const ScopedAffinity for_workers(big_cores_);
     if (const int error = pool_.start(threads_, options.parallel_for, options.parallel_for_context)) {
       report.add("cannot start %d threads: %s", threads_, strerror(error));
       return Status::kOutOfResources;
@@ -116,7 +121,8 @@ class Model {
                       threads_ > 1 ? share : nullptr,
                       &pool_,
                       times_};
-    const ScopedAffinity affinity(affinity_);
+    // A default must not move the caller to where its program has since forbidden it.
+    const ScopedAffinity affinity(big_cores_ ? big_cores_ & allowed_processors() : affinity_);
     pool_.wake();
     const char* failure = Api::run(&frame);
     pool_.rest();
@@ -130,6 +136,7 @@ class Model {
   Mapping arena_;
   int threads_ = 1;
   uint64_t affinity_ = 0;
+  uint64_t big_cores_ = 0;  // In place of an affinity.
   char* regions_[RunFrame::output(kPorts)] = {};
   int64_t times_[2 * Api::timed_calls + 1] = {};
   char error_[2048 * (kPorts + 1)];  // Room for every problem of every tensor.

@@ -36,6 +36,11 @@ Options read_options(const Options* given, Report& report) {
   }
   if (options.threads == 0) options.threads = 1;
 
+  const uint64_t per_thread = Api::arena_size(2) - Api::arena_size(1);
+  if (Api::arena_size(1) + per_thread * uint64_t(options.threads - 1) > uint64_t(PTRDIFF_MAX)) {
+    report.add("the arena for %d threads is larger than this processor can address", options.threads);
+  }
+
   constexpr size_t kAlignment = 64;
   const size_t needed = Api::arena_size(options.threads);
   if (options.arena && options.arena_size < needed) {

@@ -3,6 +3,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__arm__) || defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "model/report.h"
@@ -30,6 +32,17 @@ struct Processor {
   }
 
   bool fma = false, avx2 = false, avx512f = false, avx512bw = false, avx512dq = false, avx512vl = false;
+};
+#elif defined(__arm__) || defined(__aarch64__)
+// Only the kernel may ask an ARM processor. The bits are those of its <asm/hwcap.h>, which a sysroot may lack.
+struct Processor {
+  static bool has(int bit) { return getauxval(AT_HWCAP) >> bit & 1; }
+
+#if defined(__arm__)
+  bool neon = has(12), vfpv4 = has(16), idiva = has(17);
+#else
+  bool asimd = has(1);
+#endif
 };
 #endif
 

@@ -7,6 +7,17 @@
 namespace nnc {
 namespace {
 
+// Those that the calling thread may run on; 0 if some of them have no bit.
+inline uint64_t allowed_processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed)) return 0;
+  uint64_t processors = 0;
+  for (int processor = 0; processor < 64; ++processor) {
+    if (CPU_ISSET(processor, &allowed)) processors |= uint64_t(1) << processor;
+  }
+  return __builtin_popcountll(processors) == CPU_COUNT(&allowed) ? processors : 0;
+}
+
 // Binds the calling thread, for as long as this object lives, to the processors whose bits are set; 0 leaves it free.
 // Threads that it starts meanwhile inherit the binding and keep it.
 class ScopedAffinity {

@@ -17,6 +17,13 @@ inline uintptr_t float_mode() {
   return mode;
 }
 inline void set_float_mode(uintptr_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__) && defined(__ARM_FP)
+inline uintptr_t float_mode() {
+  uintptr_t status;
+  asm volatile("vmrs %0, fpscr" : "=r"(status));
+  return status & 0x07ffff00;  // Without the condition, saturation and exception flags.
+}
+inline void set_float_mode(uintptr_t mode) { asm volatile("vmsr fpscr, %0" : : "r"(mode)); }
 #else
 inline uintptr_t float_mode() { return 0; }
 inline void set_float_mode(uintptr_t) {}

@@ -28,7 +28,7 @@ class Spinner {
     ++turns_;
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || __ARM_ARCH >= 7
     asm volatile("isb");  // Most cores take no time over `yield`.
 #endif
   }

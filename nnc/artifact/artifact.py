@@ -7,20 +7,23 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from nnc.artifact.cmake import CMakeBuilder
+from nnc.artifact.devices import Program, find_device
+from nnc.artifact.elf import check_program
 from nnc.artifact.folder import replacing_artifact
 from nnc.artifact.library import Library
 from nnc.artifact.manifest import MANIFEST, Manifest, TensorInfo, describe, read_manifest, write_manifest
+from nnc.artifact.placement import Placement
+from nnc.artifact.served import Served
 from nnc.artifact.session import Session
-from nnc.emit import Project, write_project
+from nnc.emit import Project, SelfTest, write_project
 from nnc.errors import Error
 from nnc.sequence import Sequence
-from nnc.targets import Target, host_architecture
+from nnc.targets import Target, ToolchainChoice, find_target
 
 _log = logging.getLogger(__name__)
 
@@ -34,18 +37,23 @@ def build_artifact(
     emit: str,
     weights_mode: str,
     profiling: bool = False,
+    choice: ToolchainChoice | None = None,
+    self_test: SelfTest | None = None,
     details: Mapping[str, Any] | None = None,
 ) -> Artifact:
     """Write and build `sequence` in `out_dir`. If that fails, the folder stays as it was."""
-    project = Project(name, target, emit, weights_mode, profiling)
-    builder = None if emit == "source" else _builder_for(target.architecture)
+    project = Project(name, target, emit, weights_mode, profiling, self_test)
+    choice = choice or ToolchainChoice()
+    toolchain = None if emit == "source" else choice.find(target)
     with replacing_artifact(Path(out_dir)) as staging:
         _log.info("writing the sources of %s", name)
         sources = write_project(sequence, project, staging.path)
-        manifest = describe(sequence, project, staging.path, sources, details or {})
+        manifest = describe(sequence, project, choice, staging.path, sources, details or {})
         staging.claim(manifest["files"])
-        if builder and project.library:
-            builder.build(staging.path, name, emit == "shared", [project.library, project.example], staging.path)
+        if toolchain and project.library:
+            products = [project.library, project.example]
+            CMakeBuilder(toolchain).build(staging.path, name, emit == "shared", products, staging.path)
+            check_program(staging.path / project.example, target, toolchain)
         write_manifest(manifest, staging.path)
     return Artifact.open(out_dir)
 
@@ -61,6 +69,8 @@ class Artifact:
         self.outputs = [TensorInfo.from_json(port) for port in manifest["outputs"]]
         self.library = path / manifest["library"] if manifest["library"] else None
         self.example_program = path / manifest["example_program"] if manifest["example_program"] else None
+        self._choice = ToolchainChoice(manifest.get("toolchain"), manifest.get("sysroot"))
+        self._temporary: dict[str, Path] = {}
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Artifact:
@@ -71,37 +81,51 @@ class Artifact:
         except (KeyError, TypeError, ValueError) as problem:
             raise Error(f"{folder / MANIFEST} is damaged: {problem!r}", "compile the model again") from None
 
-    def session(self, *, threads: int = 1) -> Session:
-        """An instance of the model, with its own memory and threads."""
-        _require_host(self.manifest["architecture"], "run")
+    def session(self, *, threads: int = 1, device: str | None = None, affinity: Iterable[int] | None = None) -> Session:
+        """An instance of the model, with its own memory and threads.
+
+        It runs in this process if it can, and else under QEMU. `device` is "qemu" or "ssh://user@host[:port]".
+        `affinity` lists the processors to run on; by default they are the big cores of a big.LITTLE chip.
+        """
+        placement = Placement.of(threads, affinity)
+        elsewhere = find_device(device, find_target(self.manifest["target"]), self._choice.sysroot)
         if read_manifest(self.path) != self.manifest:
             raise Error(f"{self.path} has been compiled into since it was opened", "open it again with Artifact.open")
-        library = self.library if self.library and self.manifest["emit"] == "shared" else self._temporary_library
+        calls = None if self.manifest["calls"] is None else len(self.manifest["calls"])
         weights = self.path / self.manifest["weights_file"] if self.manifest["weights_mode"] == "file" else None
-        instance = Library(library, self.name, self.inputs, self.outputs, threads, weights)
-        return Session(instance, self.inputs, self.outputs, len(self.manifest["calls"] or ()))
+        if elsewhere is None:
+            instance = Library(self._shared_library(), self.name, self.inputs, self.outputs, placement, weights)
+            return Session(instance, self.inputs, self.outputs, calls)
+        channel, emulated = elsewhere.start(self._server(placement, weights))
+        return Session(Served(channel), self.inputs, self.outputs, calls, device=channel.where, emulated=emulated)
 
-    @cached_property
-    def _temporary_library(self) -> Path:
-        """Only a shared library can be loaded, so the other kinds get one for as long as this object lives."""
-        folder = Path(tempfile.mkdtemp(prefix="nnc-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        library = f"lib{self.name}.so"
-        _builder_for(self.manifest["architecture"]).build(self.path, self.name, True, [library], folder)
-        return folder / library
+    def _shared_library(self) -> Path:
+        if self.library and self.manifest["emit"] == "shared":
+            return self.library
+        return self._built_for_now(f"lib{self.name}.so", shared=True)
+
+    def _server(self, placement: Placement, weights: Path | None) -> Program:
+        if "example/serve.h" not in self.manifest["files"]:
+            raise Error(f"{self.path} is from an nnc that could not run it on a device", "compile the model again")
+        executable = self.example_program or self._built_for_now(f"{self.name}_example", shared=False)
+        library = self.library if self.manifest["emit"] == "shared" else None
+        companions = tuple(filter(None, (library, weights)))
+        for file in (executable, *companions):
+            if not file.is_file():
+                raise Error(f"{file} is missing", "compile the model again")
+        affinity = ("-a", hex(placement.mask)) if placement.mask else ()
+        return Program(executable, companions, ("--serve", "-t", str(placement.threads), *affinity))
+
+    def _built_for_now(self, product: str, shared: bool) -> Path:
+        """What a session needs and the folder lacks. It lasts as long as this object."""
+        if product not in self._temporary:
+            folder = Path(tempfile.mkdtemp(prefix="nnc-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            toolchain = self._choice.find(find_target(self.manifest["target"]))
+            CMakeBuilder(toolchain).build(self.path, self.name, shared, [product], folder)
+            (folder / self.manifest["weights_file"]).symlink_to(self.path / self.manifest["weights_file"])
+            self._temporary[product] = folder / product
+        return self._temporary[product]
 
     def __repr__(self) -> str:
         return f"Artifact({self.name!r}, {str(self.path)!r})"
-
-
-def _builder_for(architecture: str | None) -> CMakeBuilder:
-    _require_host(architecture, "build")
-    return CMakeBuilder()
-
-
-def _require_host(architecture: str | None, action: str) -> None:
-    if architecture not in (None, host_architecture()):
-        raise Error(
-            f"cannot {action} code for {architecture} on this {host_architecture()} machine",
-            "compile with --emit source, and build the folder with CMake on the device or with a cross toolchain",
-        )

@@ -14,23 +14,19 @@ import cmake
 import ninja
 
 from nnc.errors import Error
+from nnc.targets import Toolchain
 
 _log = logging.getLogger(__name__)
 _SHOWN_LINES = 40
 
 
 class CMakeBuilder:
-    """Builds for this machine, with the compilers that CC and CXX name, or else the system's."""
-
-    def __init__(self) -> None:
-        self._compilers = {
-            "CXX": _find_compiler("CXX", "C++", ("c++", "g++", "clang++")),
-            "CC": _find_compiler("CC", "C", ("cc", "gcc", "clang")),
-        }
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
 
     def build(self, sources: Path, name: str, shared: bool, products: list[str], destination: Path) -> None:
         """Build the files `products` of the project `name` into `destination`, and leave nothing else behind."""
-        _log.info("building %s with %s", products[0], self._compilers["CXX"])
+        _log.info("building %s with %s", products[0], self._toolchain.name)
         with tempfile.TemporaryDirectory(prefix="nnc-build-") as temporary:
             link, tree = Path(temporary, "sources"), Path(temporary, "build")
             link.symlink_to(sources.absolute())  # CMake cannot spell every path.
@@ -39,12 +35,16 @@ class CMakeBuilder:
                 "CMAKE_BUILD_TYPE": "Release",
                 # The kernels' mangled names would be a fifth of the code's size.
                 "CMAKE_SHARED_LINKER_FLAGS_RELEASE": "-s",
+                "CMAKE_EXE_LINKER_FLAGS_RELEASE": "-s",
                 # The build itself shows whether the compilers work, so save CMake its trial runs.
                 "CMAKE_C_COMPILER_FORCED": "ON",
                 "CMAKE_CXX_COMPILER_FORCED": "ON",
                 f"{name}_SHARED": "ON" if shared else "OFF",
                 f"{name}_INSTALL": "OFF",
+                **self._toolchain.settings,
             }
+            if self._toolchain.file:
+                settings["CMAKE_TOOLCHAIN_FILE"] = link / self._toolchain.file
             definitions = [f"-D{key}={value}" for key, value in settings.items()]
             self._cmake(temporary, "-S", str(link), "-B", str(tree), "-G", "Ninja", *definitions)
             self._cmake(temporary, "--build", str(tree), "--target", *products)
@@ -54,7 +54,9 @@ class CMakeBuilder:
     def _cmake(self, temporary: str, *arguments: str) -> None:
         command = [str(Path(cmake.CMAKE_BIN_DIR, "cmake")), *arguments]
         _log.debug("%s", shlex.join(command))
-        environment = {**os.environ, **self._compilers, "TMPDIR": temporary}
+        # Zig would otherwise keep a copy of every object, weights and all, in the user's cache.
+        scratch = {"TMPDIR": temporary, "ZIG_LOCAL_CACHE_DIR": str(Path(temporary, "zig"))}
+        environment = {**os.environ, **self._toolchain.environment, **scratch}
         with subprocess.Popen(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
         ) as process:
@@ -71,18 +73,6 @@ class CMakeBuilder:
             first_error = next((index for index, line in enumerate(lines) if "error:" in line), 0)
             shown = "\n".join(f"  {line}" for line in lines[max(first_error - 5, 0) :][:_SHOWN_LINES])
             raise Error(
-                f"the generated code did not build with {self._compilers['CXX']}:\n{shown}",
-                "it needs g++ or clang++ with C++17 (set CXX and CC); --emit source writes it without building",
+                f"the generated code did not build with {self._toolchain.name}:\n{shown}",
+                "it needs g++ or clang++ with C++17 (see --toolchain); --emit source writes it without building",
             )
-
-
-def _find_compiler(variable: str, language: str, usual_names: tuple[str, ...]) -> str:
-    way_out = f"install g++ or clang, name a compiler in {variable}, or compile with --emit source"
-    if chosen := os.environ.get(variable, "").strip():
-        if not (shutil.which(chosen) or shutil.which(chosen.split()[0])):  # It may carry arguments.
-            raise Error(f"the {language} compiler {chosen!r}, which {variable} names, was not found", way_out)
-        return chosen
-    for name in usual_names:
-        if shutil.which(name):
-            return name
-    raise Error(f"no {language} compiler was found", way_out)

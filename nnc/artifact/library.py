@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from math import prod
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
-import numpy as np
-
-from nnc.artifact.session import CallTime
-from nnc.emit import MAX_THREADS, TYPE_CODES, max_rank
+from nnc.artifact.placement import Placement
+from nnc.emit import TYPE_CODES, max_rank
 from nnc.errors import Error
 from nnc.ir import Array, Port
 
@@ -35,17 +34,22 @@ class Library:
     """A shared library and one `N_model` of it."""
 
     def __init__(
-        self, path: Path, name: str, inputs: Sequence[Port], outputs: Sequence[Port], threads: int, weights: Path | None
+        self,
+        path: Path,
+        name: str,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        placement: Placement,
+        weights: Path | None,
     ) -> None:
-        if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
-            raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
         self._name = name
         self._library = _load(path)
         self._model = c_void_p()
         try:
             self._run = self._function("run", c_int)
             self._last_error = self._function("last_error", c_char_p)
-            options = _Options(ctypes.sizeof(_Options), int(threads), weights_file=weights and os.fsencode(weights))
+            options = _Options(ctypes.sizeof(_Options), placement.threads, placement.mask)
+            options.weights_file = weights and os.fsencode(weights)
             if self._function("create", c_int)(byref(options), byref(self._model)):
                 raise self._failure()
         except Error:
@@ -57,20 +61,23 @@ class Library:
         self._arguments = self._model, described[0], c_size_t(len(inputs)), described[1], c_size_t(len(outputs))
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        for tensor, array in zip(self._tensors, (*inputs, *outputs), strict=True):
-            try:
-                tensor.data = ctypes.addressof(c_char.from_buffer(array.data))
-            except (TypeError, ValueError):  # Read-only or empty. This way is several times slower.
-                tensor.data = array.ctypes.data
+        self._point_at(inputs, outputs)
         if self._run(*self._arguments):
             raise self._failure()
 
-    def call_times(self, count: int) -> list[CallTime]:
-        if not hasattr(self._library, f"{self._name}_profile"):
-            raise Error(f"{self._name} was compiled without profiling", "use `nnc profile` on the model")
-        nanoseconds = self._function("profile", POINTER(c_int64))(self._model)[: 2 * count]
-        pairs = zip(nanoseconds[::2], nanoseconds[1::2], strict=True)
-        return [CallTime((start - nanoseconds[0]) / 1e9, duration / 1e9) for start, duration in pairs]
+    def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
+        self._point_at(inputs, outputs)
+        seconds = []
+        for _ in range(runs):
+            start = perf_counter()
+            status = self._run(*self._arguments)
+            seconds.append(perf_counter() - start)
+            if status:
+                raise self._failure()
+        return seconds
+
+    def profile(self, count: int) -> list[int]:
+        return list(self._function("profile", POINTER(c_int64))(self._model)[:count])
 
     def reset(self) -> None:
         self._function("reset", None)(self._model)
@@ -78,6 +85,13 @@ class Library:
     def close(self) -> None:
         self._function("destroy", None)(self._model)
         _unload(self._library)
+
+    def _point_at(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        for tensor, array in zip(self._tensors, (*inputs, *outputs), strict=True):
+            try:
+                tensor.data = ctypes.addressof(c_char.from_buffer(array.data))
+            except (TypeError, ValueError):  # Read-only or empty. This way is several times slower.
+                tensor.data = array.ctypes.data
 
     def _function(self, suffix: str, result: Any) -> Any:
         """Without `argtypes`, which cost time on every call: pass only ctypes objects."""

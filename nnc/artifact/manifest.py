@@ -15,6 +15,7 @@ from nnc.emit import Project
 from nnc.errors import Error
 from nnc.ir import DType, Quantization, Shape
 from nnc.sequence import CallFunction, Sequence, Tensor
+from nnc.targets import ToolchainChoice
 from nnc.version import __version__
 
 MANIFEST = "manifest.json"
@@ -31,7 +32,15 @@ class CallInfo(TypedDict):
     outputs: list[list[int]]
 
 
-class Manifest(TypedDict):
+class _Additions(TypedDict, total=False):
+    """What early manifests of this format version lack."""
+
+    toolchain: str | None  # As the user chose them.
+    sysroot: str | None
+    self_test: bool
+
+
+class Manifest(_Additions):
     format: str
     format_version: int
     nnc_version: str
@@ -72,7 +81,12 @@ class TensorInfo:
 
 
 def describe(
-    sequence: Sequence, project: Project, folder: Path, sources: list[str], details: Mapping[str, Any]
+    sequence: Sequence,
+    project: Project,
+    choice: ToolchainChoice,
+    folder: Path,
+    sources: list[str],
+    details: Mapping[str, Any],
 ) -> Manifest:
     digest = hashlib.sha256()
     for source in sources:
@@ -86,6 +100,9 @@ def describe(
         name=project.name,
         target=project.target.name,
         architecture=project.target.architecture,
+        toolchain=choice.toolchain,
+        sysroot=choice.sysroot,
+        self_test=project.self_test is not None,
         emit=project.emit,
         weights_mode=project.weights_mode,
         details=dict(details),

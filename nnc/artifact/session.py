@@ -24,14 +24,28 @@ class Runner(Protocol):
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None: ...
     def reset(self) -> None: ...
     def close(self) -> None: ...
-    def call_times(self, count: int) -> list[CallTime]:
-        """Of the last run of a profiling build."""
+    def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
+        """The seconds of each run, by the clock of the machine that computes."""
+
+    def profile(self, count: int) -> list[int]:
+        """The first numbers of `N_profile`."""
 
 
 class Session:
     """Calls from several threads take turns; open a session for each to run them at once."""
 
-    def __init__(self, runner: Runner, inputs: Sequence[Port], outputs: Sequence[Port], call_count: int) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        call_count: int | None,
+        *,
+        device: str = "this machine",
+        emulated: bool = False,
+    ) -> None:
+        self.device = device  # In words.
+        self.emulated = emulated  # If so, times say nothing about the real processor.
         self._runner = runner
         self._inputs = inputs
         self._input_types = [(port.shape, port.dtype) for port in inputs]
@@ -50,11 +64,24 @@ class Session:
             self._open_runner().run(inputs, outputs)
         return outputs
 
+    def time(self, arrays: Arrays, runs: int = 1) -> list[float]:
+        """The seconds that each of `runs` runs takes, without the time to bring the tensors to the device."""
+        if not isinstance(runs, int | np.integer) or runs < 1:
+            raise Error(f"runs must be a whole number from 1 up, not {runs!r}")
+        inputs = self._bind(arrays)
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+        with self._lock:
+            return self._open_runner().time(inputs, outputs, int(runs))
+
     def profile(self, arrays: Arrays) -> list[CallTime]:
         """Run once, and return the time of each of the manifest's `calls`."""
+        if self._call_count is None:
+            raise Error("this model was compiled without profiling", "use `nnc profile` on the model")
         with self._lock:
             self.run(arrays)
-            return self._runner.call_times(self._call_count)
+            nanoseconds = self._runner.profile(2 * self._call_count)
+        pairs = zip(nanoseconds[::2], nanoseconds[1::2], strict=True)
+        return [CallTime((start - nanoseconds[0]) / 1e9, duration / 1e9) for start, duration in pairs]
 
     def reset(self) -> None:
         """Put recurrent state back to its start."""

@@ -85,7 +85,9 @@ def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str 
 def _text(value: Any, option: TyperOption, folder: Path) -> str:
     if not isinstance(value, str):
         return json.dumps(value, default=str)
-    if option.metavar in ("FILE", "DIR"):
+    if option.metavar in ("FILE", "DIR") or (
+        option.metavar == "TOOLCHAIN" and ("/" in value or value.endswith(".cmake"))
+    ):
         return str(folder / Path(value).expanduser())
     if option.metavar == "[NAME=]FILE" or value.endswith(".npy"):
         name, equals, file = value.rpartition("=")

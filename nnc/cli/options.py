@@ -19,14 +19,13 @@ T = TypeVar("T")
 
 def option(flag: str, *short: str, **settings: Any) -> Any:
     """An option that NNC_<OPTION> and the config file can also set."""
-    variable = "NNC_" + flag.removeprefix("--").replace("-", "_").upper()
+    variable = "NNC_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
     return typer.Option(flag, *short, envvar=variable, show_envvar=False, **settings)
 
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, option("--json", help="Print JSON.")]
 Runs = Annotated[int | None, option("--runs", metavar="N", min=1, help="Timed runs.  [default: 2 seconds' worth]")]
-Threads = Annotated[int, option("--threads", metavar="N", min=1, help="Threads to run on.")]
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,9 @@ class LoadOptions:
     weights: Annotated[Path | None, option("--weights", metavar="FILE", help="The model's second file.")] = None
     format: Annotated[
         str | None, option("--format", metavar="FORMAT", help="The model's format, if its content does not tell.")
+    ] = None
+    signature: Annotated[
+        str | None, option("--signature", metavar="NAME", help="The signature of a SavedModel to compile.")
     ] = None
     input_shape: Annotated[
         list[str] | None, option("--input-shape", metavar="NAME=SHAPE", help="Fix a shape: image=1x3x224x224.")
@@ -52,6 +54,7 @@ class LoadOptions:
             model,
             weights=self.weights,
             format=self.format,
+            signature=self.signature,
             input_shapes=input_shapes,
             constants=constants,
             inputs=None if self.inputs is None else _split(self.inputs),
@@ -68,11 +71,46 @@ class CodeOptions:
         list[str] | None,
         option("--disable", metavar="NAME", help="Turn off an optimisation; `nnc targets` lists them."),
     ] = None
+    toolchain: Annotated[
+        str | None,
+        option("--toolchain", metavar="TOOLCHAIN", help="zig, gnu, a CMake toolchain file or a C++ compiler."),
+    ] = None
+    sysroot: Annotated[
+        Path | None, option("--sysroot", metavar="DIR", help="The device's headers and libraries, to build against.")
+    ] = None
 
     @property
     def keywords(self) -> dict[str, Any]:
         """As `nnc.compile` and its relatives take them."""
         return {**vars(self), "disable": _split(",".join(self.disable or []))}
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    threads: Annotated[int, option("--threads", metavar="N", min=1, help="Threads to run on.")] = 1
+    affinity: Annotated[
+        str | None,
+        option("--affinity", metavar="A,B-C", help="Processors to run on.  [default: a big.LITTLE chip's big ones]"),
+    ] = None
+    device: Annotated[
+        str | None,
+        option("--device", metavar="DEVICE", help="ssh://user@host[:port] or qemu.  [default: here, or else qemu]"),
+    ] = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `Artifact.session` takes them."""
+        return {**vars(self), "affinity": None if self.affinity is None else _processors(self.affinity)}
+
+
+def _processors(text: str) -> list[int]:
+    found: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part.strip())
+        if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
+            raise typer.BadParameter(f"{text!r} is not of the form 4-7 or 0,2,4", param_hint="--affinity")
+        found += span
+    return found
 
 
 def _split(names: str) -> list[str]:

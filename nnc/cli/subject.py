@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import nnc
-from nnc.cli.options import CodeOptions, LoadOptions
+from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions
 
 if TYPE_CHECKING:
     from nnc.artifact import Session
@@ -37,12 +37,13 @@ def open_subject(
 
 
 @contextmanager
-def session_of(subject: "nnc.Graph | nnc.Artifact", code: CodeOptions, threads: int) -> Iterator["Session"]:
+def session_of(subject: "nnc.Graph | nnc.Artifact", code: CodeOptions, running: SessionOptions) -> Iterator["Session"]:
     from nnc.api import Pipeline
 
+    keywords = running.keywords
     with TemporaryDirectory(prefix="nnc-") as folder:
         if isinstance(subject, nnc.Graph):
-            Pipeline.of(**code.keywords).require_host()
-            subject = nnc.compile(subject, folder, **code.keywords)
-        with subject.session(threads=threads) as session:
+            Pipeline.of(**code.keywords).require_runnable(running.device)
+            subject = nnc.compile(subject, folder, self_test=False, **code.keywords)
+        with subject.session(**keywords) as session:
             yield session

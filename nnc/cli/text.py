@@ -13,6 +13,8 @@ from nnc.errors import Error
 if TYPE_CHECKING:
     from nnc.ir import Port
 
+EMULATED = "These times are emulated: they say nothing about the real processor."
+
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _JSON_FORMAT_VERSION = 1
 

@@ -3,6 +3,7 @@
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank
 from nnc.emit.names import check_library_name
 from nnc.emit.project import EMIT_KINDS, WEIGHTS_MODES, Project, write_project
+from nnc.emit.self_test import SelfTest
 
 __all__ = [
     "EMIT_KINDS",
@@ -10,6 +11,7 @@ __all__ = [
     "TYPE_CODES",
     "WEIGHTS_MODES",
     "Project",
+    "SelfTest",
     "check_library_name",
     "max_rank",
     "write_project",

@@ -10,10 +10,11 @@ from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, view_ports
 from nnc.emit.names import check_library_name
 from nnc.emit.network import Network
 from nnc.emit.runtime import runtime_headers
+from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
 from nnc.emit.weights import write_weights
 from nnc.errors import Unsupported, unknown_name
-from nnc.resources import TEMPLATES
+from nnc.resources import TEMPLATES, TOOLCHAINS
 from nnc.sequence import ALIGNMENT, Sequence
 from nnc.targets import Target
 from nnc.version import __version__
@@ -23,6 +24,7 @@ WEIGHTS_MODES = ("embedded", "file")
 
 # Code reaches its data with signed 32-bit offsets.
 _MOST_EMBEDDED_BYTES = 2_000_000_000
+_MOST_BYTES_ON_32_BITS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Project:
     emit: str = "source"
     weights_mode: str = "embedded"
     profiling: bool = False
+    self_test: SelfTest | None = None
 
     def __post_init__(self) -> None:
         check_library_name(self.name)
@@ -62,6 +65,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         raise Unsupported(
             f"{sequence.weights.size:,} bytes of weights are too many to embed", "use --weights-mode file"
         )
+    if project.target.architecture == "armv7":
+        _require_32_bit_sizes(sequence, project.target)
     name, network = project.name, Network(sequence)
     simd_header = f"simd/{project.target.instruction_set.name}.h"
     facts = {
@@ -86,6 +91,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         f"{name}.cpp": "api.cpp.j2",
         f"{name}_network.cpp": "network.cpp.j2",
         f"{project.example}.c": "example.c.j2",
+        "example/self_test.h": "example/self_test.h.j2",
+        "example/serve.h": "example/serve.h.j2",
         "CMakeLists.txt": "CMakeLists.txt.j2",
     }
     files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}
@@ -94,11 +101,23 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
         headers |= runtime_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}
+    if project.target.abi:
+        for path in (project.target.toolchain_file, "toolchains/common.cmake"):
+            files[path] = (TOOLCHAINS / Path(path).name).read_text(encoding="utf-8")
 
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(text.encode())
     return sorted([*files, project.weights])
+
+
+def _require_32_bit_sizes(sequence: Sequence, target: Target) -> None:
+    ports = sum(tensor.type.nbytes for tensor in (*sequence.inputs, *sequence.outputs))
+    if (total := sequence.arena.size + sequence.weights.size + ports) > _MOST_BYTES_ON_32_BITS:
+        raise Unsupported(
+            f"the weights, the arena and the tensors take {total:,} bytes, too many for the 32-bit {target.name}",
+            "use smaller input shapes, --optimize memory or a 64-bit target",
+        )
 
 
 @cache

@@ -1,14 +1,19 @@
 """Repeating a measurement."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from math import ceil
 from time import perf_counter
 from typing import TypeVar
+
+from nnc.artifact import Session
+from nnc.ir import Arrays
 
 T = TypeVar("T")
 
 _WARM_UP_SECONDS = 0.1
 _FEWEST_RUNS = 5
 _MOST_RUNS = 100_000
+_TURNS = 10
 
 
 def repeat(measure: Callable[[], T], runs: int | None, seconds: float = 2) -> list[T]:
@@ -23,10 +28,27 @@ def repeat(measure: Callable[[], T], runs: int | None, seconds: float = 2) -> li
     return results
 
 
-def time_runs(action: Callable[[], object], runs: int | None, seconds: float = 2) -> list[float]:
-    def timed() -> float:
-        start = perf_counter()
-        action()
-        return perf_counter() - start
+def time_sessions(
+    sessions: Sequence[Session], arrays: Arrays, runs: int | None, seconds: float = 2
+) -> list[list[float]]:
+    """For each session, the times of `runs` runs, or of about `seconds`' worth.
 
-    return repeat(timed, runs, seconds)
+    The sessions take turns, so that a board that heats up slows them alike. Within a turn nothing crosses the network,
+    so that its clock does not drop either.
+    """
+    slowest = max(_warm_up(session, arrays) for session in sessions)
+    runs = runs or min(max(_FEWEST_RUNS, ceil(seconds / slowest)), _MOST_RUNS)
+    turn = ceil(runs / _TURNS)
+    times: list[list[float]] = [[] for _ in sessions]
+    for done in range(0, runs, turn):
+        for session, found in zip(sessions, times, strict=True):
+            found += session.time(arrays, min(turn, runs - done))
+    return times
+
+
+def _warm_up(session: Session, arrays: Arrays) -> float:
+    """Returns the seconds of a run."""
+    times = session.time(arrays)
+    while sum(times) < _WARM_UP_SECONDS / 2 and len(times) < _MOST_RUNS:
+        times = session.time(arrays, 2 * len(times))
+    return max(sum(times) / len(times), 1e-9)

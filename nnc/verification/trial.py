@@ -1,8 +1,10 @@
 """Running a graph through some or all of the compiler, on fixed inputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from nnc.api import Pipeline
 from nnc.interpreter import Interpreter
@@ -16,7 +18,7 @@ from nnc.verification.report import Difference
 class Trial:
     arrays: list[Array]
     tolerance: float
-    threads: int
+    running: Mapping[str, Any]  # The arguments of `Artifact.session`.
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
@@ -25,7 +27,7 @@ class Trial:
     def compiled(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         with TemporaryDirectory(prefix="nnc-verify-") as folder:
             artifact = pipeline.build(pipeline.lower(graph), Path(folder))
-            with artifact.session(threads=self.threads) as session:
+            with artifact.session(**self.running) as session:
                 return session.run(self.arrays)
 
     def compare(self, graph: Graph, got: list[Array], expected: list[Array]) -> tuple[Difference, ...]:

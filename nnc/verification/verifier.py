@@ -1,12 +1,13 @@
 """The verification itself: choose inputs, run every engine, compare."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from nnc.api import Pipeline, require_graph
+from nnc.api import Pipeline, StrPath, require_graph
+from nnc.artifact import Placement
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
@@ -35,19 +36,26 @@ def verify(
     backend: str = "cpu",
     optimize: str = "speed",
     disable: Iterable[str] = (),
+    toolchain: StrPath | None = None,
+    sysroot: StrPath | None = None,
+    device: str | None = None,
+    affinity: Collection[int] | None = None,
 ) -> Report:
     """Compile `graph`, and compare its outputs with the interpreter's and with the model's own framework's.
 
     The inputs are `arrays`, or else drawn from `seed`. `tolerance` is relative to each output's largest value.
     """
     require_graph(graph)
-    pipeline = Pipeline.of(target=target, backend=backend, optimize=optimize, disable=disable)
-    pipeline.require_host()
+    pipeline = Pipeline.of(
+        target=target, backend=backend, optimize=optimize, disable=disable, toolchain=toolchain, sysroot=sysroot
+    )
+    pipeline.require_runnable(device)
+    Placement.of(threads, affinity)
     if not 0 <= tolerance < np.inf:
         raise Error(f"the tolerance {tolerance} is not a finite number from 0 up")
     with step("Running the interpreter"):
         inputs, expected = _interpret(graph, arrays, seed)
-    trial = Trial(inputs, tolerance, threads)
+    trial = Trial(inputs, tolerance, {"threads": threads, "device": device, "affinity": affinity})
     got = trial.compiled(graph, pipeline)
     comparisons = [Comparison("interpreter", trial.compare(graph, got, expected))]
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]

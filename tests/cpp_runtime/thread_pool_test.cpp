@@ -52,7 +52,7 @@ void every_item_is_computed_once_in_even_ranges(nnc::ThreadPool& pool, int threa
 void meet(const void* context, int thread, int begin, int) {
   int* missing = static_cast<int*>(const_cast<void*>(context));
   CHECK(thread == begin);
-#if defined(__x86_64__) || defined(__aarch64__)
+#if defined(__x86_64__) || defined(__ARM_FP)
   volatile float one = 1, tiny = 1e-20f;
   CHECK(one + tiny > one);  // As the caller rounds.
 #endif

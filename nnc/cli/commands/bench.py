@@ -1,9 +1,15 @@
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Annotated
+
 import typer
 
 from nnc.cli.input_options import InputOptions
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Runs, Threads
-from nnc.cli.subject import ModelOrArtifact, open_subject, session_of
-from nnc.cli.text import counted, say, say_json, say_table, seconds_text
+from nnc.cli.options import CodeOptions, Json, LoadOptions, Runs, SessionOptions, option
+from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
+from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_text
+
+_PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}
 
 
 def bench(
@@ -12,25 +18,51 @@ def bench(
     given: InputOptions,
     loading: LoadOptions,
     code: CodeOptions,
-    threads: Threads = 1,
+    running: SessionOptions,
     runs: Runs = None,
+    compare: Annotated[
+        list[str] | None,
+        option("--compare", metavar="NAME", help="Also time a build without this optimisation, such as winograd."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Time a model or a compiled folder."""
     import numpy as np
 
-    from nnc.profiling import time_runs
+    from nnc.api import Pipeline
+    from nnc.profiling import time_sessions
     from nnc.progress import step
     from nnc.samples import safe_inputs
 
+    if compare and is_artifact(model):
+        context.fail(f"--compare needs the model file, and {model} is already compiled")
+    rivals = {name: replace(code, disable=[*(code.disable or []), name]) for name in compare or ()}
+    for name, rival in rivals.items():
+        if Pipeline.of(**rival.keywords) == Pipeline.of(**code.keywords):
+            context.fail(f"--compare {name} would time the same build twice: it is already disabled")
     subject = open_subject(context, model, loading, code)
     arrays = given.read(subject.inputs) if given.files else safe_inputs(subject.inputs, seed=0)
-    with session_of(subject, code, threads) as session, step("Timing"):
-        seconds = time_runs(lambda: session.run(arrays), runs)
+    with ExitStack() as stack:
+        sessions = [stack.enter_context(session_of(subject, each, running)) for each in (code, *rivals.values())]
+        with step("Timing"):
+            times = time_sessions(sessions, arrays, runs)
 
-    figures = dict(zip(("min", "median", "p90", "max"), np.percentile(seconds, [0, 50, 90, 100]).tolist(), strict=True))
+    first, *others = ({k: float(np.percentile(each, p)) for k, p in _PERCENTILES.items()} for each in times)
+    without = dict(zip(rivals, others, strict=True))
+    device, emulated = sessions[0].device, sessions[0].emulated
     if json:
-        say_json({"threads": threads, "runs": len(seconds), **{f"{k}_ms": s * 1e3 for k, s in figures.items()}})
-    else:
-        say(f"{counted(len(seconds), 'run')} on {counted(threads, 'thread')}, called from Python")
-        say_table("<>", [(name, seconds_text(figure)) for name, figure in figures.items()])
+        conditions = {"device": device, "emulated": emulated, "threads": running.threads, "runs": len(times[0])}
+        say_json({**conditions, **_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}})
+        return
+    say(f"{counted(len(times[0]), 'run')} on {counted(running.threads, 'thread')} of {device}")
+    heading = [("", "as chosen", *(f"without {name}" for name in without))] if without else []
+    rows = [(k, *(seconds_text(each[k]) for each in (first, *others))) for k in _PERCENTILES]
+    say_table("<" + ">" * len(times), [*heading, *rows])
+    for name, figures in without.items():
+        say(f"Without {name}, the median run takes {figures['median'] / first['median']:.2f} times as long.")
+    if emulated:
+        say(EMULATED)
+
+
+def _in_ms(figures: dict[str, float]) -> dict[str, float]:
+    return {f"{name}_ms": seconds * 1e3 for name, seconds in figures.items()}

@@ -19,23 +19,38 @@ def compile(
     weights_mode: Annotated[
         str, option("--weights-mode", metavar="MODE", help="embedded in the library, or in a file that it maps.")
     ] = "embedded",
+    self_test: Annotated[
+        bool | None,
+        option(
+            "--self-test/--no-self-test", help="Store expected outputs in the example.  [default: when cross-compiling]"
+        ),
+    ] = None,
 ) -> None:
     """Compile a model into a C++ library."""
     folder = out_dir or Path("artifacts", name)
     artifact = nnc.compile(
-        loading.load(model), folder, name=name, emit=emit, weights_mode=weights_mode, **code.keywords
+        loading.load(model),
+        folder,
+        name=name,
+        emit=emit,
+        weights_mode=weights_mode,
+        self_test=self_test,
+        **code.keywords,
     )
     _summarise(artifact, folder)
 
 
 def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
-    manifest, name = artifact.manifest, artifact.name
+    from nnc.targets import find_target, is_native
+
+    manifest, name, target = artifact.manifest, artifact.name, find_target(artifact.manifest["target"])
+    cross = target.abi is not None and not is_native(target)
     embedded = manifest["weights_mode"] == "embedded"
     files = {
         f"{name}.h": "the C API",
         manifest["library"]: f"the {manifest['emit']} library" + ", with the weights" * embedded,
         manifest["weights_file"]: "the weights" + (", which the build embeds" if embedded else ", to ship with it"),
-        manifest["example_program"]: "an example program",
+        manifest["example_program"]: "an example program" + ", with --self-test" * manifest["self_test"],
         "CMakeLists.txt": "builds the sources without nnc",
     }
     say(f"Wrote {folder} for {manifest['target']}")
@@ -45,10 +60,15 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
 
     if manifest["emit"] == "source":
         build = str(folder / "build")
-        commands = [["cmake", "-S", str(folder), "-B", build], ["cmake", "--build", build]]
+        definitions = [f"-DCMAKE_TOOLCHAIN_FILE={artifact.path / target.toolchain_file}"] if cross else []
+        commands = [["cmake", "-S", str(folder), "-B", build, *definitions], ["cmake", "--build", build]]
         say("", "Build it with", *(f"  {shlex.join(command)}" for command in commands))
     else:
-        shared = [f"-L{folder}", f"-l{name}", f"-Wl,-rpath,{artifact.path}"]
+        shared = [f"-L{folder}", f"-l{name}", f"-Wl,-rpath,{'$ORIGIN' if cross else artifact.path}"]
         static = [str(folder / f"lib{name}.a"), "-lm", "-pthread"]
         command = ["cc", "app.c", f"-I{folder}", *(shared if manifest["emit"] == "shared" else static)]
-        say("", "Link it with", f"  {shlex.join(command)}")
+        say(
+            "",
+            "Link it, on the device or with a cross-compiler, with" if cross else "Link it with",
+            f"  {shlex.join(command)}",
+        )

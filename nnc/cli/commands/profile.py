@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from nnc.cli.input_options import InputOptions
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, Threads, option
-from nnc.cli.text import counted, say, say_json, say_table, seconds_text
+from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
+from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_text
 
 if TYPE_CHECKING:
     from nnc.profiling import Profile
@@ -16,7 +16,7 @@ def profile(
     given: InputOptions,
     loading: LoadOptions,
     code: CodeOptions,
-    threads: Threads = 1,
+    running: SessionOptions,
     runs: Runs = None,
     trace: Annotated[Path | None, option("--trace", metavar="FILE", help="Also write a Chrome trace.")] = None,
     json: Json = False,
@@ -28,7 +28,7 @@ def profile(
 
     graph = loading.load(model)
     arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
-    found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), threads, runs)
+    found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **running.keywords)
     if json:
         calls = [{**asdict(call), **found.rates(call)} for call in found.calls]
         say_json({**asdict(found), "calls": calls, "seconds": found.total.seconds, **found.rates(found.total)})
@@ -51,7 +51,9 @@ def _say_profile(found: "Profile") -> None:
         rows.append((seconds_text(call.seconds), share, *speed, call.kernel, ", ".join(call.layers)))
     say_table(">>>><<", rows)
     say(
-        f"Medians of {counted(found.runs, 'run')} for {found.target}. "
+        f"Medians of {counted(found.runs, 'run')} for {found.target} on {found.device}. "
         f"The peak on {counted(found.threads, 'thread')} is {found.peak_gflops:.1f} GFLOP/s.",
         "FLOPs are the textbook algorithm's, so a Winograd layer can pass 100%.",
     )
+    if found.emulated:
+        say(EMULATED)

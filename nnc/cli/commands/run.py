@@ -5,7 +5,7 @@ import typer
 
 import nnc
 from nnc.cli.input_options import InputOptions
-from nnc.cli.options import CodeOptions, LoadOptions, Threads, option
+from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions, option
 from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
 from nnc.cli.text import say
 
@@ -16,13 +16,13 @@ def run(
     given: InputOptions,
     loading: LoadOptions,
     code: CodeOptions,
+    running: SessionOptions,
     labels: Annotated[Path | None, option("--labels", metavar="FILE", help="Class names, one to a line.")] = None,
     top_k: Annotated[
         int | None, option("--top-k", metavar="K", min=1, help="Show the K highest scores.  [default: 5 with --labels]")
     ] = None,
     save: Annotated[Path | None, option("--save", metavar="FILE", help="Write the outputs as .npz or .npy.")] = None,
     interpreter: Annotated[bool, option("--interpreter", help="Use the numpy interpreter; compile nothing.")] = False,
-    threads: Threads = 1,
 ) -> None:
     """Run a model or a compiled folder on input files."""
     from nnc.cli.arrays import check_output_file, save_outputs
@@ -30,6 +30,8 @@ def run(
 
     if interpreter and is_artifact(model):
         context.fail(f"--interpreter needs the model file, and {model} is already compiled")
+    if interpreter and (source := context.get_parameter_source("device")) and source.name == "COMMANDLINE":
+        context.fail("--interpreter runs on this machine, and not on a --device")
     subject = open_subject(context, model, loading, code)
     arrays = given.read(subject.inputs)
     names = read_labels(labels, subject.outputs) if labels else None
@@ -39,7 +41,7 @@ def run(
     if interpreter and isinstance(subject, nnc.Graph):
         results = nnc.Interpreter(subject).run(arrays)
     else:
-        with session_of(subject, code, threads) as session:
+        with session_of(subject, code, running) as session:
             results = session.run(arrays)
 
     say_outputs(subject.outputs, results, names, top_k)

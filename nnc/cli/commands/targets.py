@@ -1,13 +1,45 @@
+from typing import TYPE_CHECKING
+
 from nnc.cli.text import say, say_table
+from nnc.errors import Error
+
+if TYPE_CHECKING:
+    from nnc.targets import Target
 
 
 def targets() -> None:
-    """List the targets, and the optimisations that can be disabled."""
+    """List the targets with what each needs, and the optimisations that can be disabled."""
     from nnc.api import OPTIMISATIONS
-    from nnc.targets import TARGETS, find_target, runs_on_host
+    from nnc.targets import TARGETS, find_target
 
+    remedies: dict[str, list[str]] = {}
+    host = find_target("host")
+    rows = [("", "builds with", "runs", ""), ("host", *_means(host, remedies), f"this machine: {host.name}")]
+    rows += [(name, *_means(target, remedies), target.description) for name, target in TARGETS.items()]
     say("Targets, for --target")
-    rows = [(name, "runs here" * runs_on_host(target), target.description) for name, target in TARGETS.items()]
-    say_table("<<<", [("host", "runs here", f"this machine: {find_target('host').name}"), *rows])
+    say_table("<<<<", rows)
+    for remedy, names in remedies.items():
+        say("", f"For {', '.join(dict.fromkeys(names))}:", f"  {remedy}")
     say("", "Optimisations, for --disable")
     say_table("<<", OPTIMISATIONS.items())
+
+
+def _means(target: "Target", remedies: dict[str, list[str]]) -> tuple[str, str]:
+    """What builds and what runs its code. Adds the way to get whatever is missing to `remedies`."""
+    from nnc.artifact import find_device
+    from nnc.targets import ToolchainChoice
+
+    def missing(error: Error, what: str) -> str:
+        remedies.setdefault(error.hint or error.message, []).append(target.name)
+        return f"{what}: not installed"
+
+    try:
+        builds = ToolchainChoice().find(target).name
+    except Error as error:
+        abi = target.abi
+        builds = missing(error, "zig or " * abi.has_zig + abi.compiler if abi else "a compiler")
+    try:
+        runs = "here" if find_device(None, target) is None else "under QEMU"
+    except Error as error:
+        runs = missing(error, "QEMU") if target.abi else "elsewhere"
+    return builds, runs

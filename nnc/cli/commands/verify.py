@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import nnc
 from nnc.cli.input_options import InputOptions
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Threads, option
+from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
 from nnc.cli.text import say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -15,17 +15,17 @@ def verify(
     given: InputOptions,
     loading: LoadOptions,
     code: CodeOptions,
+    running: SessionOptions,
     seed: Annotated[int, option("--seed", metavar="N", min=0, help="Draws the inputs if there is no --input.")] = 0,
     tolerance: Annotated[
         float, option("--tolerance", metavar="X", min=0, help="The error allowed, over an output's largest value.")
     ] = 1e-3,
-    threads: Threads = 1,
     json: Json = False,
 ) -> None:
     """Check the code against the interpreter and the framework."""
     graph = loading.load(model)
     arrays = given.read(graph.inputs) if given.files else None
-    report = nnc.verify(graph, arrays, seed=seed, tolerance=tolerance, threads=threads, **code.keywords)
+    report = nnc.verify(graph, arrays, seed=seed, tolerance=tolerance, **running.keywords, **code.keywords)
     if json:
         content = asdict(report)
         for comparison, fields in zip(report.comparisons, content["comparisons"], strict=True):

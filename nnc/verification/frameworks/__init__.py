@@ -1,5 +1,6 @@
 """The runtimes that models were made for, as references. Each runs the original file, cut as the graph was."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from typing import cast
@@ -10,6 +11,8 @@ from nnc.verification.frameworks.framework import Framework, Unavailable
 __all__ = ["Framework", "Unavailable", "open_framework"]
 
 # By format: the module beside this one, and the package that it needs.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
+
 _RUNTIMES = {"onnx": ("onnx_runtime", "onnxruntime"), "tflite": ("litert", "ai_edge_litert")}
 
 

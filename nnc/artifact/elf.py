@@ -1,0 +1,41 @@
+"""Checking that a built program suits its target, before it fails to start on a board."""
+
+import logging
+import re
+import struct
+from pathlib import Path
+
+from nnc.errors import Error
+from nnc.targets import Target, Toolchain, is_native
+from nnc.targets.abis import HARD_FLOAT, SOFTFP
+from nnc.targets.toolchains import INSTALL_ZIG
+
+_log = logging.getLogger(__name__)
+
+_MACHINES = {40: "armv7", 62: "x86_64", 183: "aarch64"}
+_HARD_FLOAT_FLAG = 0x400
+_OLDEST_GLIBC_MINOR = 23  # That of Ubuntu 16.04.
+_TABLES_BYTES = 2**16  # The names of the dynamic symbols and their versions come before the code.
+
+
+def check_program(program: Path, target: Target, toolchain: Toolchain) -> None:
+    with program.open("rb") as file:
+        start = file.read(_TABLES_BYTES)
+    (machine,), (flags,) = struct.unpack_from("<H", start, 18), struct.unpack_from("<I", start, 36)
+    built = _MACHINES.get(machine, "another architecture")
+    way_out = "choose a --toolchain for the target, or the --target of this toolchain"
+    if target.architecture not in (None, built):
+        raise Error(f"{toolchain.name} builds for {built}, and {target.name} is {target.architecture}", way_out)
+    if target.abi in (HARD_FLOAT, SOFTFP) and bool(flags & _HARD_FLOAT_FLAG) != (target.abi is HARD_FLOAT):
+        wanted = "hard-float" if target.abi is HARD_FLOAT else "softfp"
+        raise Error(f"{toolchain.name} does not build for the {wanted} ABI of {target.name}", way_out)
+
+    minor = max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", start)), default=0)
+    if (
+        target.abi
+        and not is_native(target)
+        and minor > _OLDEST_GLIBC_MINOR
+        and "CMAKE_SYSROOT" not in toolchain.settings
+    ):
+        zig = f", or zig ({INSTALL_ZIG})" if target.abi.has_zig else ""
+        _log.warning("this build needs glibc 2.%d on the device; for an older one use --sysroot%s", minor, zig)

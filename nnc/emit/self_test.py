@@ -1,0 +1,56 @@
+"""What the example program's self-test stores: a short cycle of each input, and a sample of each output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+from math import gcd
+
+import numpy as np
+
+from nnc.interpreter import Interpreter
+from nnc.ir import Array, Graph
+from nnc.samples import safe_inputs
+
+# A prime, so that the cycle never lines up with rows or channels.
+_MOST_ELEMENTS = 1021
+_TOLERANCE = 1e-3  # Over an output's largest value, as in `nnc verify`.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Every `stride`-th element of an output."""
+
+    stride: int
+    values: tuple[str, ...]  # C literals, as is the tolerance.
+    tolerance: str
+
+    @staticmethod
+    def of(output: Array) -> Sample:
+        least = max(1, -(-output.size // _MOST_ELEMENTS))
+        stride = next(stride for stride in count(least) if gcd(stride, output.size) == 1)  # Visits every channel.
+        tolerance = 0.0
+        if output.dtype.kind == "f":
+            limits, largest = np.finfo(output.dtype), float(np.abs(output[np.isfinite(output)]).max(initial=0))
+            # 32-bit NEON flushes denormals.
+            tolerance = (_TOLERANCE + float(limits.eps)) * largest + float(np.finfo(np.float32).tiny)
+        return Sample(stride, tuple(map(_literal, output.reshape(-1)[::stride])), f"{tolerance:.3g}")
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    cycles: tuple[bytes, ...]  # Each input is its cycle, over and over.
+    samples: tuple[Sample, ...]
+
+    @staticmethod
+    def record(graph: Graph) -> SelfTest:
+        cycles = [array.reshape(-1)[:_MOST_ELEMENTS] for array in safe_inputs(graph.inputs, seed=0)]
+        inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
+        outputs = Interpreter(graph).run(inputs)
+        return SelfTest(tuple(cycle.tobytes() for cycle in cycles), tuple(map(Sample.of, outputs)))
+
+
+def _literal(element: np.generic) -> str:
+    """Integers are compared exactly, so they keep every digit that a double holds."""
+    text = f"{float(element):.8g}" if element.dtype.kind == "f" else repr(float(element))
+    return {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}.get(text, text)
