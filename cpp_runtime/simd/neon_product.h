@@ -8,17 +8,17 @@ namespace {
 // A tile needs Rows * (Vectors + 2) + 4 registers.
 template <int Rows, int Vectors>
 struct OwnProduct<Rows, Vectors, true> {
-  static constexpr int kDepth = 8;
+  static constexpr int kDepth = Rows <= 8 ? 8 : 0;
 
   template <class Prefetch>
   static NNC_INLINE void add(Floats (&sums)[Rows][Vectors], const float* a, ptrdiff_t step, const float* weights,
                              int depth, Prefetch prefetch) {
-    const float* rows[Rows];
-    NNC_UNROLL for (int row = 0; row < Rows; ++row) rows[row] = a + row * step;
-    NNC_ROLLED while (rows[0] != a + depth) {
+    NNC_ROLLED for (const float* const end = a + depth; a != end;) {
       prefetch();
       Floats factors[Rows][2];
-      NNC_UNROLL for (int row = 0; row < Rows; ++row) load_two(factors[row], rows[row]);
+      NNC_UNROLL for (int row = 0; row < Rows; ++row) {
+        load_two(factors[row], a, row < Rows - 1 ? step : kDepth - (Rows - 1) * step, row);
+      }
       NNC_UNROLL for (int first = 0; first < kDepth * Vectors; first += 4) {
         Floats w[4];
         load_four(w, weights);
@@ -31,11 +31,24 @@ struct OwnProduct<Rows, Vectors, true> {
   }
 
  private:
-  static NNC_INLINE void load_two(Floats (&to)[2], const float*& from) {
-    asm volatile("ldp %q1, %q2, [%0], #32" : "+r"(from), "=w"(to[0]), "=w"(to[1]) : : "memory");
+  // A load of several registers fills consecutive ones, so these two functions name them.
+  static NNC_INLINE void load_two(Floats (&to)[2], const float*& from, ptrdiff_t advance, int row) {
+#define NNC_LOAD_ROW(index, first, second)                       \
+  if (row == index) {                                            \
+    register Floats a asm(#first), b asm(#second);               \
+    asm volatile("ld1 {" #first ".4s, " #second ".4s}, [%2], %3" \
+                 : "=w"(a), "=w"(b), "+r"(from)                  \
+                 : "r"(4 * advance)                              \
+                 : "memory");                                    \
+    to[0] = a, to[1] = b;                                        \
+  }
+    // clang-format off
+    NNC_LOAD_ROW(0, v4, v5) NNC_LOAD_ROW(1, v6, v7) NNC_LOAD_ROW(2, v16, v17) NNC_LOAD_ROW(3, v18, v19)
+    NNC_LOAD_ROW(4, v20, v21) NNC_LOAD_ROW(5, v22, v23) NNC_LOAD_ROW(6, v24, v25) NNC_LOAD_ROW(7, v26, v27)
+    // clang-format on
+#undef NNC_LOAD_ROW
   }
 
-  // The registers must be consecutive, so they are named.
   static NNC_INLINE void load_four(Floats (&to)[4], const float*& from) {
     register Floats a asm("v0"), b asm("v1"), c asm("v2"), d asm("v3");
     asm volatile("ld1 {v0.4s-v3.4s}, [%4], #64" : "=w"(a), "=w"(b), "=w"(c), "=w"(d), "+r"(from) : : "memory");

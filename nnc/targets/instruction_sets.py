@@ -28,12 +28,12 @@ class InstructionSet:
 SCALAR = InstructionSet("scalar", lanes=1, tiles=(8, 4, 3, 2), multiply_adds=1)
 SSE2 = InstructionSet("sse2", lanes=4, tiles=(8, 5, 3, 2), flags=("-msse2",), multiply_adds=1, cache_bytes=256 * KIB)
 AVX2 = InstructionSet(
-    "avx2", lanes=8, tiles=(12, 6, 4, 2), flags=("-mavx2", "-mfma"), features=("avx2", "fma"), latency=5
+    "avx2", lanes=8, tiles=(8, 6, 4, 2), flags=("-mavx2", "-mfma"), features=("avx2", "fma"), latency=5
 )
 AVX512 = InstructionSet(
     "avx512",
     lanes=16,
-    tiles=(14, 14, 9, 6),
+    tiles=(8, 8, 8, 6),  # More rows than the first-level cache has ways would evict each other.
     flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,

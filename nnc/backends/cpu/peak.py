@@ -15,7 +15,7 @@ def peak_task(isa: InstructionSet) -> tuple[Graph, list[Task], int]:
     x = placeholder("x", (isa.lanes,))
     graph = Graph([x], {"y": ops.Neg(x, name="peak")})
     stand_in, output = graph.nodes
-    chains = min(2 * isa.tiles[1], 24)  # As many as a tile has sums.
+    chains = max(rows * vectors for vectors, rows in enumerate(isa.tiles, start=1))  # As many as a tile has sums.
     kernel = Kernel(Instance("Peak", "kernels/peak.h", (struct("Geometry", steps=_STEPS, chains=chains),)), "peak")
     task = Task((stand_in,), stand_in.inputs, stand_in.outputs, lambda _: kernel)
     return graph, [task, *copy_tasks(output)], 2 * _STEPS * chains * isa.lanes

@@ -17,8 +17,10 @@ from nnc.backends.kernel import Kernel, Pitches
 from nnc.ir import Array
 from nnc.targets import InstructionSet
 
-# Up to F(4x4, 5x5), and F(6, 7) in one dimension. With F(6x6, 3x3), at 44, deep nets were off by 3e-4 of their range.
-_MOST_ERROR_GROWTH = 35
+# Nets stack dozens of 3x3 layers, and each amplifies the errors of those before it: at 29, Inception v3 was off by
+# 2.3e-4 of its largest logit. Larger kernels are few, and gain more.
+_MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
+_MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
 _BLOCK_SIZES = (12, 18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
 _LINE = 16  # Floats in a cache line.
 
@@ -41,8 +43,9 @@ def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
             if (n - 1) * stride + taps <= MOST_POINTS + stride - 1
         ]
 
+    limit = _MOST_ERROR_GROWTH if max(window.kernel) <= 3 else _MOST_ERROR_GROWTH_OF_LARGE_KERNELS
     for down, across in product(*map(transforms, (1, *window.kernel)[-2:], (1, *window.strides)[-2:])):
-        if down.points * across.points > 1 and down.error_growth * across.error_growth <= _MOST_ERROR_GROWTH:
+        if down.points * across.points > 1 and down.error_growth * across.error_growth <= limit:
             yield Winograd(layer, isa, down, across)
 
 
