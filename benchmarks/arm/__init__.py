@@ -1,0 +1,1 @@
+"""Instructions for each inference under QEMU, beside XNNPACK on the same convolutions."""
