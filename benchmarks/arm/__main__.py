@@ -36,9 +36,8 @@ def _compare(model: str, pipeline: Pipeline, xnnpack_root: Path, by_layer: bool,
             print(
                 f"  {_figures(instructions, their_instructions)}  x{call.repeats} {shapes}; {call.action.kernel.method}"
             )
-    print(
-        f"  {_figures(ours, theirs)}  {model} for {pipeline.target.name}, {sequence.weights.size / 1e6:.0f} MB of weights"
-    )
+    weights = f"{sequence.weights.size / 1e6:.0f} MB of weights"
+    print(f"  {_figures(ours, theirs)}  {model} for {pipeline.target.name}, {weights}", flush=True)
 
 
 def _figures(ours: int, theirs: int) -> str:

@@ -40,11 +40,22 @@ AVX512 = InstructionSet(
     cache_bandwidth=32,
     memory_bandwidth=5,
 )
-NEON64 = InstructionSet("neon", lanes=4, tiles=(8, 6, 5, 4))
+# The ARM figures are estimates, not measurements. They are low for memory, which four cores share, so that Winograd's
+# larger weights must clearly pay.
+NEON64 = InstructionSet(  # Cortex-A53 to A72.
+    "neon",
+    lanes=4,
+    tiles=(8, 6, 5, 4),
+    multiply_adds=1,
+    loads=1,
+    latency=7,
+    cache_bandwidth=8,
+    memory_bandwidth=1.5,
+)
 NEON32 = InstructionSet(  # Cortex-A15.
     "neon32",
     lanes=4,
-    tiles=(6, 4),
+    tiles=(4, 4),
     flags=("-mfpu=neon",),
     features=("neon",),
     multiply_adds=1,

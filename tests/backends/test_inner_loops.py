@@ -1,0 +1,85 @@
+"""The inner loop of a matrix product keeps its tile in registers, as the compilers' assembly shows."""
+
+import re
+
+import pytest
+
+from tests.support.toolchains import PLATFORMS, builds, toolchain
+
+# softfp differs only in how functions are called.
+BUILDS = builds([name for name in PLATFORMS if name != "armv7-softfp"])
+SPILLS_ON_AVX = pytest.mark.xfail(reason="clang 14 broadcasts every row's factor first, and has no room for them")
+BUILDS = [pytest.param(p, c, marks=[SPILLS_ON_AVX] * (c == "clang++" and p.startswith("x86-64-v"))) for p, c in BUILDS]
+
+PRODUCT = """
+#include "kernels/gemm.h"
+
+template <int Rows, int Vectors>
+NNC_INLINE void product(const float* a, const float* weights, float* out) {
+  constexpr int kDepth = 256;
+  nnc::Lookahead lookahead;
+  lookahead.weights = nnc::Stream::over(weights, kDepth, kDepth, kDepth);
+  nnc::Accumulators<Rows, Vectors> sums;
+  sums.read(out, sums.kWidth);
+  sums.accumulate(a, kDepth, weights, kDepth, lookahead);
+  sums.write(out);
+}
+"""
+
+LABEL = re.compile(r"(\.L\w+):")
+BRANCH = re.compile(r"(?:j\w+|b\.?\w{0,2}(?:\.w)?|cbn?z)\s+(?:\w+,\s*)?(\.L\w+)")
+MULTIPLY = re.compile(r"vfmadd|v?mul[sp]s|fml?a|fmadd|vmla")
+# A vector that is written to memory, or read from the stack. The loop's own operands are neither.
+SPILL = re.compile(
+    r"v?mov\w+\s+%[xyz]mm\d+, .*\(|.*\(%rsp.*%[xyz]mm"  # x86
+    r"|(?:st[rp1]|stur|vst\w+|vpush)\b|(?:ld[rp1]|vld\w+)\b\S*\s+\{?\s*[qvd]\d.*\bsp\b"  # ARM
+)
+
+
+def product_loops(assembly):
+    """The instructions of each loop that multiplies."""
+    lines = [line.strip() for line in assembly.splitlines()]
+    labels = {}
+    for end, line in enumerate(lines):
+        if label := LABEL.match(line):
+            labels[label[1]] = end
+        elif (branch := BRANCH.match(line)) and branch[1] in labels:
+            loop = lines[labels[branch[1]] : end]
+            if any(map(MULTIPLY.match, loop)):
+                yield loop
+
+
+def spills(tools, tiles, folder):
+    """For each tile that has any, the instructions that spill."""
+    functions = [
+        f'extern "C" void tile_{rows}_{vectors}(const float* a, const float* b, float* c) '
+        f"{{ product<{rows}, {vectors}>(a, b, c); }}"
+        for rows, vectors in tiles
+    ]
+    (folder / "tiles.cpp").write_text("\n".join([PRODUCT, *functions]))
+    assembly = tools.compile(folder / "tiles.cpp", folder / "tiles.s", "-S").read_text()
+    found = {}
+    for rows, vectors in tiles:
+        name = f"tile_{rows}_{vectors}"
+        loops = list(product_loops(re.search(rf"^{name}:.*?\.size\s+{name},", assembly, re.M | re.S)[0]))
+        assert loops, f"{name} has no loop of vector multiplications"
+        found[rows, vectors] = [line for loop in loops for line in loop if SPILL.match(line)]
+    return {tile: lines for tile, lines in found.items() if lines}
+
+
+@pytest.mark.parametrize(("platform", "compiler"), BUILDS)
+def test_only_an_oversized_tile_spills(platform, compiler, tmp_path):
+    tools = toolchain(platform, compiler, must_run=False)
+    tallest = [(rows, vectors) for vectors, rows in enumerate(tools.instruction_set.tiles, start=1)]
+    oversized = (18 if platform == "scalar" else 9, 4)  # g++ packs scalar sums four to a register.
+    found = spills(tools, [*tallest, oversized], tmp_path)
+    assert found.pop(oversized, None), "more sums than registers went unnoticed"
+    assert found == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "compiler"), BUILDS)
+def test_no_shorter_tile_spills(platform, compiler, tmp_path):
+    tools = toolchain(platform, compiler, must_run=False)
+    tiles = enumerate(tools.instruction_set.tiles, start=1)
+    assert spills(tools, [(rows, vectors) for vectors, most in tiles for rows in range(1, most)], tmp_path) == {}
