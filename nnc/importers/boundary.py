@@ -22,6 +22,7 @@ class Boundary:
     constants: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
+    signature: str | None = None
 
 
 def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -> Shape:

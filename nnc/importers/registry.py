@@ -11,7 +11,7 @@ from nnc.importers.translation import translate
 from nnc.ir import Graph
 
 # Each is a package beside this module. Formats with the surest signatures come first.
-FORMATS = ("tflite", "onnx")
+FORMATS = ("tflite", "onnx", "caffe", "caffe2")
 
 
 class Importer(Protocol):
@@ -19,6 +19,8 @@ class Importer(Protocol):
         """Whether the content looks like this format, even if it is damaged further on. It must be quick."""
 
     def read(self, path: Path, weights: Path | None) -> SourceModel: ...
+
+    def supported_operators(self) -> list[str]: ...
 
 
 def import_model(path: Path, boundary: Boundary, weights: Path | None = None, format: str | None = None) -> Graph:
@@ -29,18 +31,18 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
         raise unknown_name("format", format, FORMATS)
     try:
         format = format or _recognise(path)
-        return translate(_importer(format).read(path, weights), boundary, path.absolute(), format, weights)
+        return translate(importer(format).read(path, weights), boundary, path.absolute(), format, weights)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-def _importer(format: str) -> Importer:
+def importer(format: str) -> Importer:
     return cast(Importer, import_module(f"nnc.importers.{format}"))
 
 
 def _recognise(path: Path) -> str:
     for format in FORMATS:
-        if _importer(format).recognises(path):
+        if importer(format).recognises(path):
             return format
     if path.is_dir():
         raise Error(f"{path} is a folder, not a model", "name the model file inside it")

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from nnc.errors import Error
 from nnc.ir import DType, Value
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
 # is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error,
 # unless it takes **attributes and checks them itself. A keyword-only parameter called `layer` receives the Layer.
-Converter = Callable[..., Value | Sequence[Value]]
+# A result of None lies on a branch that is not taken: the layers behind it are skipped.
+Converter = Callable[..., Value | Sequence[Value | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,12 @@ class Layer:
     inputs: tuple[str, ...]  # "" is an omitted input or output.
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    guards: tuple[str, ...] = ()  # Tensors that it does not read, but without which it does not run.
+    joins_branches: bool = False  # It runs if any one of its inputs is taken, and receives only those.
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.inputs + self.guards
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,27 @@ class SourceModel(ABC):
     inputs: Sequence[str]
     outputs: Sequence[str]
     layers: Sequence[Layer]
+    keeps_unread_inputs = True
+
+    def with_signature(self, name: str | None) -> "SourceModel":
+        """The model behind one of its named interfaces; for None, behind the usual one."""
+        if name is not None:
+            raise Error("only a TensorFlow SavedModel has signatures to choose from", "leave out --signature")
+        return self
+
+    def default_outputs(self) -> Sequence[str]:
+        return self.outputs
+
+    def input_tensor(self, name: str) -> str:
+        """The tensor that a name means as an input, whether in `inputs` or from the user."""
+        return name
+
+    def output_tensor(self, name: str) -> str:
+        return name
+
+    def output_name(self, tensor: str) -> str:
+        """The inverse of `output_tensor`."""
+        return tensor
 
     @abstractmethod
     def declaration(self, tensor: str) -> Declaration: ...

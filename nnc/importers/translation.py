@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -15,22 +16,26 @@ from nnc.ops import Cast
 
 
 def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
+    model = model.with_signature(boundary.signature)
     _check_names(model, boundary)
-    outputs = list(model.outputs if boundary.outputs is None else boundary.outputs)
+    outputs = list(model.default_outputs() if boundary.outputs is None else boundary.outputs)
     if not outputs:
         raise InvalidModel(f"{path.name} has no outputs", "name some with --outputs")
-    layers = _layers_behind(model, outputs, cut={*(boundary.inputs or ()), *boundary.constants})
+    results = [model.output_tensor(name) for name in outputs]
+    cut = {model.input_tensor(name) for name in (*(boundary.inputs or ()), *boundary.constants)}
+    layers = _layers_behind(model, results, cut)
 
-    fixed = {name: fixed_input(name, model.declaration(name), value) for name, value in boundary.constants.items()}
-    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, outputs)]
-    translation = _Translation(model, {value.name: value for value in inputs} | fixed)
+    fixed = [fixed_input(n, model.declaration(model.input_tensor(n)), v) for n, v in boundary.constants.items()]
+    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, results)]
+    translation = _Translation(model, {model.input_tensor(value.name): value for value in (*inputs, *fixed)})
     for layer in layers:
         translation.add(layer)
     if translation.problems:
-        raise translation.problems.error(path.name, translation.last_good_tensors(layers, outputs))
+        raise translation.problems.error(path.name, translation.last_good_tensors(layers, results))
 
-    source = Source(path, format, weights, {name: v.data for name, v in fixed.items() if v.data is not None})
-    return Graph(inputs, [(name, translation.output(name)) for name in outputs], source)
+    source = Source(path, format, weights, {value.name: value.data for value in fixed if value.data is not None})
+    named = zip(outputs, map(translation.output, results), strict=True)
+    return Graph(inputs, named, source)
 
 
 def translate_body(body: SourceModel, given: Mapping[str, Value]) -> list[Value]:
@@ -45,14 +50,17 @@ def translate_body(body: SourceModel, given: Mapping[str, Value]) -> list[Value]
 
 def _check_names(model: SourceModel, boundary: Boundary) -> None:
     tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
-    for name in (*(boundary.inputs or ()), *(boundary.outputs or ()), *boundary.constants):
-        if name not in tensors and model.constant(name) is None:
+    tensors |= dict.fromkeys(map(model.input_tensor, model.inputs))
+    named = [(name, model.input_tensor(name)) for name in (*(boundary.inputs or ()), *boundary.constants)]
+    for name, tensor in (*named, *((name, model.output_tensor(name)) for name in boundary.outputs or ())):
+        if tensor not in tensors and model.constant(tensor) is None:
             raise unknown_name("tensor", name, tensors)
     inputs = model.inputs if boundary.inputs is None else boundary.inputs
-    if len(set(inputs)) != len(inputs):
+    fed = set(map(model.input_tensor, inputs))
+    if len(fed) != len(inputs):
         raise Error(f"the inputs {', '.join(inputs)} name a tensor twice")
     for name in boundary.input_shapes:
-        if name not in inputs and name not in boundary.constants:
+        if model.input_tensor(name) not in fed and name not in boundary.constants:
             raise unknown_name("input", name, inputs)
 
 
@@ -63,7 +71,7 @@ def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) ->
     pending = [producers[name] for name in outputs if name in producers]
     while pending:
         if (layer := pending.pop()) not in needs:
-            needs[layer] = [producers[name] for name in layer.inputs if name in producers]
+            needs[layer] = [producers[name] for name in layer.needs if name in producers]
             pending.extend(needs[layer])
     try:
         return list(TopologicalSorter({layer: needs[layer] for layer in model.layers if layer in needs}).static_order())
@@ -73,21 +81,28 @@ def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) ->
 
 def _input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
     """An input that nothing reads stays in the interface, unless the user's cut is what made it useless."""
-    read = {*outputs, *(name for layer in layers for name in layer.inputs)}
-    free = [name for name in model.inputs if name not in boundary.constants]
+    tensor = model.input_tensor
+    read = {*outputs, *(name for layer in layers for name in layer.needs)}
+    fixed = set(map(tensor, boundary.constants))
+    free = [name for name in model.inputs if tensor(name) not in fixed]
     if boundary.inputs is None:
-        return [name for name in free if name in read or boundary.outputs is None]
-    if missing := [name for name in free if name in read and name not in boundary.inputs]:
+        return [
+            name for name in free if tensor(name) in read or (boundary.outputs is None and model.keeps_unread_inputs)
+        ]
+    unfed = read - set(map(tensor, boundary.inputs))
+    if missing := [name for name in free if tensor(name) in unfed]:
         raise Error(
             f"the outputs also depend on {', '.join(map(repr, missing))}",
             "add it to --inputs, or fix it with --constant",
         )
-    return [name for name in boundary.inputs if name not in boundary.constants]
+    return [name for name in boundary.inputs if tensor(name) not in fixed]
 
 
 def _input(model: SourceModel, name: str, boundary: Boundary) -> Value:
-    declared = model.declaration(name)
-    return placeholder(name, input_shape(name, declared, boundary.input_shapes.get(name)), declared.dtype or FLOAT32)
+    tensor = model.input_tensor(name)
+    shapes = {model.input_tensor(other): shape for other, shape in boundary.input_shapes.items()}
+    declared = model.declaration(tensor)
+    return placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
 
 
 class _Translation:
@@ -101,13 +116,19 @@ class _Translation:
         self._model = model
         self._values: dict[str, Value] = {}
         self._lost: set[str] = set()  # Tensors at or behind a failure.
+        self._untaken: set[str] = set()  # Tensors on a branch that a known condition rules out.
         self._named: set[Node] = {value.producer for value in given.values() if value.producer}
         self._keeps_tensor_names = not is_body  # A body's names mean something else, or nothing, outside it.
         for name, value in given.items():
             self._define(name, value, layer_name=name)
 
     def add(self, layer: Layer) -> None:
-        if self._lost.intersection(layer.inputs):
+        if layer.joins_branches and (taken := tuple(name for name in layer.inputs if name not in self._untaken)):
+            layer = replace(layer, inputs=taken)
+        if self._untaken.intersection(layer.needs):
+            self._untaken.update(name for name in layer.outputs if name and name not in self._values)
+            return
+        if self._lost.intersection(layer.needs):
             self._lost.update(filter(None, layer.outputs))
         try:
             self._convert(layer)
@@ -124,12 +145,12 @@ class _Translation:
     def last_good_tensors(self, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
         read = [name for layer in layers if self._lost.intersection(layer.outputs) for name in layer.inputs]
         good = (name for name in dict.fromkeys([*read, *outputs]) if name not in self._lost)
-        return [name for name in good if name in self._values and self._values[name].producer]
+        return [self._model.output_name(name) for name in good if name in self._values and self._values[name].producer]
 
     def _convert(self, layer: Layer) -> None:
         converter = self._model.converter(layer)
         keywords = _keywords(converter, layer)
-        if any(name in self._lost and name not in self._values for name in layer.inputs):
+        if any(name in self._lost and name not in self._values for name in layer.needs):
             return
         operands = [self.value(name) if name else None for name in _given(layer.inputs)]
         try:
@@ -142,9 +163,14 @@ class _Translation:
             raise Unsupported(f"nnc computes only {len(results)} of its {len(layer.outputs)} outputs")
         for name, value in zip(layer.outputs, results, strict=False):
             if name and name not in self._values:  # A cut may feed one of a layer's several outputs.
-                self._define(name, value, layer.name)
+                if value is None:
+                    self._untaken.add(name)
+                else:
+                    self._define(name, value, layer.name)
 
     def value(self, name: str) -> Value:
+        if name in self._untaken:
+            raise Error(f"the tensor {name!r} lies on a branch that is not taken")
         if name not in self._values:
             if (stored := self._model.constant(name)) is None:
                 raise InvalidModel(f"nothing defines the tensor {name!r}")

@@ -1,0 +1,21 @@
+"""Reading fields."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from nnc.errors import Unsupported
+
+T = TypeVar("T")
+
+# A repeated field, as the prototxt gives it.
+Repeated = T | list[T] | None
+# An enum's value, by name or by number.
+Enum = str | int
+
+
+def enum_name(what: str, value: Enum, names: Sequence[str]) -> str:
+    """`names` are in the order of their numbers."""
+    for number, name in enumerate(names):
+        if value in (number, name):
+            return name
+    raise Unsupported(f"its {what} {value} is none of {', '.join(names)}")

@@ -1,0 +1,171 @@
+"""Convolution, pooling, local normalization and resizing."""
+
+from collections.abc import Callable
+from functools import partial
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers import layers
+from nnc.importers.caffe.caffemodel import Blobs
+from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
+from nnc.importers.caffe.prototxt import repeated
+from nnc.importers.operands import require_rank
+from nnc.importers.source import Converter
+from nnc.importers.tf_common import reduction, spatial
+from nnc.ir import INT32, Value, constant
+
+_Ints = Repeated[int]
+
+
+def _per_axis(what: str, x: Value, default: int | None, general: _Ints, h: _Ints = None, w: _Ints = None) -> list[int]:
+    """A size is given once for all axes, once for each, or as a height and a width."""
+    sizes = repeated(general)
+    if h is not None or w is not None:
+        ops.require(not sizes and x.rank == 4, f"its {what} cannot also have a height and a width")
+        sizes = [0 if h is None else h, 0 if w is None else w]
+    sizes = sizes or [default]
+    fits = len(sizes) in (1, x.rank - 2) and all(isinstance(n, int) for n in sizes)
+    ops.require(fits, f"its {what} is missing or does not fit {x.type}")
+    return sizes * (x.rank - 2) if len(sizes) == 1 else sizes
+
+
+def _convolution(variant: str) -> Converter:
+    def convert(
+        *bottoms: Value,
+        blobs: Blobs,
+        num_output: int,
+        bias_term: bool = True,
+        group: int = 1,
+        kernel_size: _Ints = None,
+        kernel_h: _Ints = None,
+        kernel_w: _Ints = None,
+        stride: _Ints = None,
+        stride_h: _Ints = None,
+        stride_w: _Ints = None,
+        pad: _Ints = None,
+        pad_h: _Ints = None,
+        pad_w: _Ints = None,
+        dilation: _Ints = None,
+        axis: int = 1,
+        force_nd_im2col: bool = False,
+    ) -> list[Value]:
+        x = bottoms[0]
+        if ops.normalize_axis(axis, x.rank) != 1:
+            raise Unsupported("its channels must be on axis 1")
+        window = ops.Window.of(
+            _per_axis("kernel size", x, None, kernel_size, kernel_h, kernel_w),
+            _per_axis("stride", x, 1, stride, stride_h, stride_w),
+            _per_axis("dilation", x, 1, dilation),
+            [(n, n) for n in _per_axis("padding", x, 0, pad, pad_h, pad_w)],
+        )
+        group = x.shape[1] if variant == "depthwise" else group
+        ops.require(group > 0, "its group must be positive")
+        major, minor = (x.shape[1], num_output) if variant == "transposed" else (num_output, x.shape[1])
+        stored, *bias = blobs.shaped((major, minor // group, *window.kernel), [num_output] if bias_term else None)
+        weights = ops.channels_last(stored)
+        if variant == "transposed":
+            weights = layers.transposed_filters(weights, group)
+        op = (ops.ConvTranspose if variant == "transposed" else ops.Conv)(window, group)
+        offset = layers.bias_or_zeros(bias[0] if bias else None, weights)
+        return [ops.channels_first(op(ops.channels_last(bottom), weights, offset)) for bottom in bottoms]
+
+    return convert
+
+
+def _on_image(x: Value, layer: Callable[[Value], Value]) -> Value:
+    require_rank(x, 4)
+    return layers.in_layout(x, True, layer)
+
+
+def _pooling(
+    x: Value,
+    *,
+    pool: Enum = "MAX",
+    global_pooling: bool = False,
+    kernel_size: _Ints = None,
+    kernel_h: _Ints = None,
+    kernel_w: _Ints = None,
+    stride: _Ints = None,
+    stride_h: _Ints = None,
+    stride_w: _Ints = None,
+    pad: _Ints = None,
+    pad_h: _Ints = None,
+    pad_w: _Ints = None,
+    round_mode: Enum = "CEIL",
+    ceil_mode: bool = True,  # Some forks' spelling of round_mode.
+) -> Value:
+    require_rank(x, 4)
+    window = ops.Window.of(
+        x.shape[2:] if global_pooling else _per_axis("kernel size", x, None, kernel_size, kernel_h, kernel_w),
+        _per_axis("stride", x, 1, stride, stride_h, stride_w),
+        pads=[(n, n) for n in _per_axis("padding", x, 0, pad, pad_h, pad_w)],
+    )
+    stated_pads = window.pads
+    ops.require(all(p < k for (p, _), k in zip(stated_pads, window.kernel, strict=True)), "its padding is too wide")
+    if ceil_mode and enum_name("round_mode", round_mode, ["CEIL", "FLOOR"]) == "CEIL":
+        window = layers.rounded_up(window, x.shape[2:])
+    if enum_name("pool", pool, ["MAX", "AVE"]) == "MAX":
+        return _on_image(x, ops.MaxPool(window))
+    return _on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))
+
+
+def _lrn(
+    x: Value,
+    *,
+    local_size: int = 5,
+    alpha: float = 1.0,
+    beta: float = 0.75,
+    k: float = 1.0,
+    norm_region: Enum = "ACROSS_CHANNELS",
+) -> Value:
+    ops.require(local_size % 2 == 1, f"its local_size {local_size} must be odd")
+    radius = local_size // 2
+    if enum_name("norm_region", norm_region, ["ACROSS_CHANNELS", "WITHIN_CHANNEL"]) == "ACROSS_CHANNELS":
+        normalize = reduction.local_response_normalization
+        return _on_image(x, partial(normalize, radius=radius, bias=k, alpha=alpha / local_size, beta=beta))
+    window = ops.Window.of((local_size,) * 2, pads=[(radius, radius)] * 2)
+    mean_square = _on_image(ops.Mul(x, x), ops.AveragePool(window, window.pads))
+    return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(mean_square, alpha), 1), -beta))  # Caffe does not use k here.
+
+
+def _interp(
+    x: Value,
+    like: Value | None = None,
+    *,
+    height: int = 0,
+    width: int = 0,
+    zoom_factor: int = 0,
+    shrink_factor: int = 0,
+    pad_beg: int = 0,
+    pad_end: int = 0,
+) -> Value:
+    """The DeepLab fork's bilinear resize, which aligns the corners."""
+    ops.require(max(pad_beg, pad_end) <= 0, "its padding can only crop")
+    x = ops.pad(x, [(0, 0), (0, 0), (pad_beg, pad_end), (pad_beg, pad_end)])
+    if zoom_factor or shrink_factor:
+        size = [(n - 1) // (shrink_factor or 1) * (zoom_factor or 1) + 1 for n in x.shape[2:]]
+    else:
+        size = [height, width] if like is None else list(like.shape[2:])
+    return _on_image(x, partial(spatial.resizer(spatial.bilinear), size=constant(size, INT32), align_corners=True))
+
+
+def _upsample(x: Value, *, scale: int) -> Value:
+    return _on_image(x, lambda image: layers.upsample_nearest(image, scale, scale))
+
+
+def _shuffle_channel(x: Value, *, group: int = 1) -> Value:
+    return _on_image(x, lambda image: layers.shuffle_channels(image, group))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Convolution": _convolution("plain"),
+    "Deconvolution": _convolution("transposed"),
+    "LRN": _lrn,
+    "Pooling": _pooling,
+    # From forks.
+    "ConvolutionDepthwise": _convolution("depthwise"),
+    "DepthwiseConvolution": _convolution("plain"),
+    "Interp": _interp,
+    "ShuffleChannel": _shuffle_channel,
+    "Upsample": _upsample,
+}

@@ -1,0 +1,103 @@
+"""A Caffe2 model as named tensors and layers: the init net's, and then the predict net's."""
+
+import inspect
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nnc.errors import Error, InvalidModel
+from nnc.importers import protobuf, refusals
+from nnc.importers.blobs import BlobModel
+from nnc.importers.caffe2.net import argument_value, read_net
+from nnc.importers.caffe2.operators import CONVERTERS
+from nnc.importers.source import Converter, Declaration, Layer
+
+# They choose among implementations of the same function.
+_TUNING = {
+    *("algo", "convolution_transform_strategy", "cudnn_exhaustive_search", "cudnn_state", "deterministic"),
+    *("exhaustive_search", "shared_buffer", "use_cudnn", "ws_nbytes_limit"),
+}
+# Their inputs after the first are weights.
+_TRAINED = {"AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose", "FC", "PRelu", "SpatialBN"}
+# Their outputs after the first are for the gradient.
+_WITH_BYPRODUCTS = {"Concat", "DepthConcat", "Dropout", "InstanceNorm", "LRN"}
+_REASONS: refusals.Reasons = {
+    refusals.RECURRENT: "Recurrent* LSTM* GRU*",
+    refusals.QUANTIZED: "Int8*",
+    refusals.RANDOM: "GaussianFill MSRAFill Uniform*Fill XavierFill PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
+    refusals.READS_DATA: "ImageInput TensorProtosDBInput DequeueBlobs",
+    refusals.TRAINING: "*Gradient *Loss Accuracy LabelCrossEntropy",
+    refusals.DATA_DEPENDENT: "BoxWithNMSLimit GenerateProposals",
+    ("control flow is not supported", None): "Do If While",
+}
+
+
+class Caffe2Model(BlobModel):
+    def __init__(self, path: Path, weights: Path | None) -> None:
+        super().__init__()
+        net, fills = read_net(path), [] if weights is None else read_net(weights).op
+        if not any(operator.input for operator in net.op):
+            raise Error(f"{path.name} is a Caffe2 init net", f"name the predict net, and add --weights {path}")
+        unwritten = _read_before_written(net.op)
+        parameters = {blob for op in net.op if op.type in _TRAINED for blob in _names(op.input[1:])}
+        filled = {blob: fill for fill in fills for blob in _names(fill.output)}
+        if missing := [blob for blob in unwritten if blob in parameters and blob not in filled]:
+            if weights is None:
+                raise Error(f"{path.name} needs weights", "name the init net with --weights")
+            hint = "check that the predict net and the init net belong together"
+            raise InvalidModel(f"{weights.name} does not fill the blob {missing[0]!r}", hint)
+
+        # Exporters also fill the input, with a dummy, to make the blob exist.
+        declared = dict.fromkeys(blob for blob in (*_names(net.external_input), *unwritten) if blob in unwritten)
+        data = [blob for blob in declared if blob not in parameters]
+        first = next(iter(unwritten), None)
+        is_dummy = all(blob in filled for blob in data) or (first in filled and filled[first].type == "ConstantFill")
+        self.inputs = [blob for blob in data if blob not in filled or (blob == first and is_dummy)]
+        for blob in self.inputs:
+            self._declarations[self._write(blob)] = _dummy_declaration(filled.get(blob))
+        for operator in (*(fill for fill in fills if set(self.inputs).isdisjoint(fill.output)), *net.op):
+            self._add(operator)
+
+        read = {tensor for layer in self.layers for tensor in layer.inputs}
+        results = dict.fromkeys(blob for operator in net.op for blob in _results(operator))
+        self.outputs = _names(net.external_output) or [blob for blob in results if self._latest[blob] not in read]
+
+    def converter(self, layer: Layer) -> Converter:
+        if layer.kind not in CONVERTERS:
+            raise refusals.refusal(layer.kind, _REASONS)
+        return CONVERTERS[layer.kind]
+
+    def _add(self, operator: Any) -> None:
+        kind = protobuf.string(operator.type)
+        attributes = {protobuf.string(a.name): argument_value(a) for a in operator.arg if a.name not in _TUNING}
+        # Caffe2's model helpers give every operator an order, also those that have no use for it.
+        if (
+            "order" in attributes
+            and kind in CONVERTERS
+            and "order" not in inspect.signature(CONVERTERS[kind]).parameters
+        ):
+            del attributes["order"]
+        self._append(kind, protobuf.string(operator.name), _names(operator.input), _results(operator), attributes)
+
+
+def _names(names: Iterable[str | bytes]) -> list[str]:
+    return [protobuf.string(name) for name in names]
+
+
+def _results(operator: Any) -> list[str]:
+    return _names(operator.output[:1] if operator.type in _WITH_BYPRODUCTS else operator.output)
+
+
+def _read_before_written(operators: Iterable[Any]) -> dict[str, None]:
+    found: dict[str, None] = {}
+    written: set[str] = set()
+    for operator in operators:
+        found |= dict.fromkeys(blob for blob in _names(operator.input) if blob not in written)
+        written.update(_names(operator.output))
+    return found
+
+
+def _dummy_declaration(fill: Any) -> Declaration:
+    """Some exporters give the dummy the input's true shape, and the others a single element."""
+    shape = next((tuple(a.ints) for a in fill.arg if a.name == "shape"), ()) if fill else ()
+    return Declaration(shape if len(shape) > 1 else None)

@@ -1,0 +1,118 @@
+"""Dense layers, normalizations, arithmetic and activations."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers import layers
+from nnc.importers.caffe2.operators.spatial import is_channels_first
+from nnc.importers.operands import with_rank
+from nnc.importers.source import Converter
+from nnc.importers.tf_common.linear import batch_matmul
+from nnc.ir import Value
+
+
+def _require_test_mode(is_test: int) -> None:
+    if not is_test:
+        raise Unsupported("it is in training mode", "export the net with is_test=1")
+
+
+def _unary(function: Callable[[Value], Value]) -> Converter:
+    return lambda x: function(x)
+
+
+def _binary(function: ops.Function) -> Converter:
+    def convert(a: Value, b: Value, *, broadcast: int = 0, axis: int = -1) -> Value:
+        """With `broadcast`, b lines up with the axes of a from `axis` on; -1 means with the last ones."""
+        if broadcast and axis != -1 and b.size != 1:
+            b = with_rank(b, a.rank - ops.normalize_axis(axis, a.rank))
+        return function(a, b)
+
+    return convert
+
+
+def _fully_connected(x: Value, weights: Value, bias: Value, *, axis: int = 1, axis_w: int = 1) -> Value:
+    return layers.dense(x, axis, layers.as_matrix(weights, axis_w), ops.reshape(bias, [bias.size]))
+
+
+def _matmul(a: Value, b: Value, *, axis_a: int = 1, axis_b: int = 1, trans_a: int = 0, trans_b: int = 0) -> Value:
+    a, b = layers.as_matrix(a, axis_a), layers.as_matrix(b, axis_b)
+    return batch_matmul(a, b, adjoint_lhs=bool(trans_a), adjoint_rhs=bool(trans_b))
+
+
+def _batch_matmul(a: Value, b: Value, *, trans_a: int = 0, trans_b: int = 0, broadcast: int = 0) -> Value:
+    return batch_matmul(a, b, adjoint_lhs=bool(trans_a), adjoint_rhs=bool(trans_b))
+
+
+def _spatial_bn(
+    x: Value, *parameters: Value, is_test: int = 0, epsilon: float = 1e-5, momentum: float = 0.9, order: str = "NCHW"
+) -> Value:
+    _require_test_mode(is_test)
+    scale, bias, mean, variance = (layers.per_channel(p, x, is_channels_first(order)) for p in parameters)
+    return layers.batch_norm(x, scale, bias, mean, variance, epsilon)
+
+
+def _affine_channel(x: Value, scale: Value, bias: Value, *, order: str = "NCHW", is_learnable: int = 0) -> Value:
+    scale, bias = (layers.per_channel(p, x, is_channels_first(order)) for p in (scale, bias))
+    return ops.Add(ops.Mul(x, scale), bias)
+
+
+def _instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5, order: str = "NCHW") -> Value:
+    normalized = layers.in_layout(x, is_channels_first(order), ops.Normalize(tuple(range(1, x.rank - 1)), epsilon))
+    return _affine_channel(normalized, scale, bias, order=order)
+
+
+def _prelu(x: Value, slope: Value, *, order: str = "NCHW") -> Value:
+    return ops.PRelu(x, layers.per_channel(slope, x, is_channels_first(order)))
+
+
+def _dropout(x: Value, *, is_test: int = 0, ratio: float = 0.5) -> Value:
+    _require_test_mode(is_test or ratio == 0)
+    return x
+
+
+def _softmax(x: Value, *, axis: int = 1) -> Value:
+    return ops.reshape(ops.Softmax(1)(layers.as_matrix(x, axis)), x.shape)
+
+
+def _reducer(reduction: ops.Reduction) -> Converter:
+    def convert(x: Value, *, axes: Sequence[int] = (), keepdims: int = 1) -> Value:
+        reduced = tuple(ops.normalize_axis(axis, x.rank) for axis in axes or range(x.rank))
+        result = ops.Reduce(reduction, reduced)(x)
+        return result if keepdims else ops.squeeze(result, reduced)
+
+    return convert
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BatchMatMul": _batch_matmul,
+    "FC": _fully_connected,
+    "MatMul": _matmul,
+    "AffineChannel": _affine_channel,
+    "InstanceNorm": _instance_norm,
+    "SpatialBN": _spatial_bn,
+    **{function.kind: _binary(function) for function in (ops.Add, ops.Sub, ops.Mul, ops.Div)},
+    **{f.kind: _unary(f) for f in (ops.Abs, ops.Cos, ops.Exp, ops.Log, ops.Sigmoid, ops.Sin, ops.Sqrt, ops.Tanh)},
+    "Max": lambda *parts: reduce(ops.Max, parts),
+    "Min": lambda *parts: reduce(ops.Min, parts),
+    "Sum": lambda *parts: reduce(ops.Add, parts),
+    "Negative": _unary(ops.Neg),
+    "Pow": lambda x, *, exponent: ops.Pow(x, exponent),
+    "Scale": lambda x, *, scale=1.0: ops.Mul(x, scale),
+    "Sqr": lambda x: ops.Mul(x, x),
+    "Clip": lambda x, *, min=-math.inf, max=math.inf: ops.clip(x, min, max),
+    "Dropout": _dropout,
+    "Elu": lambda x, *, alpha=1.0: ops.elu(x, alpha),
+    "LeakyRelu": lambda x, *, alpha=0.01: ops.PRelu(x, alpha),
+    "PRelu": _prelu,
+    "Relu": ops.relu,
+    "Softmax": _softmax,
+    "Softplus": ops.softplus,
+    "Swish": ops.swish,
+    "ReduceMax": _reducer("max"),
+    "ReduceMean": _reducer("mean"),
+    "ReduceMin": _reducer("min"),
+    "ReduceSum": _reducer("sum"),
+}

@@ -1,0 +1,81 @@
+"""Layers that several frameworks define alike. Images are channels-last."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers.operands import with_rank
+from nnc.ir import Operand, Value
+
+
+def in_layout(x: Value, is_channels_first: bool, layer: Callable[[Value], Value]) -> Value:
+    """Applies a channels-last layer to x, whichever layout it has."""
+    ops.require(x.rank >= 2, f"its input {x.type} has no channels")
+    return ops.channels_first(layer(ops.channels_last(x))) if is_channels_first else layer(x)
+
+
+def per_channel(values: Value, x: Value, is_channels_first: bool = True) -> Value:
+    """One value for each channel, or one for all, ready to broadcast against x."""
+    channels = x.shape[1 if is_channels_first and x.rank > 1 else -1]
+    ops.require(values.size in (1, channels), f"{values.type} does not fit the {channels} channels of {x.type}")
+    return with_rank(ops.reshape(values, [values.size]), max(x.rank - 1, 1) if is_channels_first else 1)
+
+
+def batch_norm(x: Value, scale: Operand, bias: Operand, mean: Value, variance: Value, epsilon: float) -> Value:
+    factor = ops.Div(scale, ops.Sqrt(ops.Add(variance, epsilon)))
+    return ops.Add(ops.Mul(x, factor), ops.Sub(bias, ops.Mul(mean, factor)))
+
+
+def bias_or_zeros(bias: Value | None, weights: Value) -> Operand:
+    return np.zeros(weights.shape[0], weights.dtype) if bias is None else bias
+
+
+def transposed_filters(weights: Value, groups: int) -> Value:
+    """[inputs, *kernel, outputs / groups] as [outputs, *kernel, inputs / groups]."""
+    inputs, *kernel, outputs = weights.shape
+    ops.require(groups > 0 and inputs % groups == 0, f"{groups} groups do not divide {inputs} channels")
+    grouped = ops.reshape(weights, (groups, inputs // groups, prod(kernel), outputs))
+    return ops.reshape(ops.transpose(grouped, (0, 3, 2, 1)), (groups * outputs, *kernel, inputs // groups))
+
+
+def as_matrix(x: Value, axis: int) -> Value:
+    """The axes before `axis` become the rows, and the others the columns."""
+    axis = axis if axis == x.rank else ops.normalize_axis(axis, x.rank)
+    return ops.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
+
+
+def dense(x: Value, axis: int, weights: Value, bias: Value | None) -> Value:
+    """Weights [outputs, inputs] replace the axes from `axis` on."""
+    rows = ops.Conv(ops.Window.of(()))(as_matrix(x, axis), weights, bias_or_zeros(bias, weights))
+    return ops.reshape(rows, (*x.shape[:axis], weights.shape[0]))
+
+
+def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
+    """Caffe's pooling: one more position where pixels are left over, unless it would start in the padding."""
+    pads = []
+    for extent, kernel, stride, (pad, _) in zip(extents, window.kernel, window.strides, window.pads, strict=True):
+        last_start = -((kernel - extent - 2 * pad) // stride) * stride
+        if last_start >= extent + pad:
+            if not window.is_padded:
+                raise Unsupported("its last window lies outside the image, where Caffe's result has no meaning")
+            last_start -= stride
+        pads.append((pad, max(last_start + kernel - extent - pad, pad)))
+    return replace(window, pads=tuple(pads))
+
+
+def shuffle_channels(x: Value, groups: int) -> Value:
+    grouped = ops.reshape(x, (*x.shape[:-1], groups, -1))
+    return ops.reshape(ops.transpose(grouped, (*range(x.rank - 1), -1, -2)), x.shape)
+
+
+def upsample_nearest(x: Value, height_scale: float, width_scale: float) -> Value:
+    scales = np.float32(height_scale), np.float32(width_scale)
+    ops.require(x.rank == 4 and min(scales) > 0, f"{x.type} cannot be scaled by {height_scale} and {width_scale}")
+    extents = [int(np.float32(extent) * scale) for extent, scale in zip(x.shape[1:3], scales, strict=True)]
+    x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
+    sources = (np.floor(np.arange(n, dtype=np.float32) / scale) for n, scale in zip(extents, scales, strict=True))
+    return ops.resize(x, dict(enumerate(map(ops.Taps.nearest, sources), start=1)))

@@ -1,0 +1,23 @@
+"""Why an operator has no converter."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from nnc.errors import Unsupported
+
+# A reason and its hint, if it has one, with the operators that it covers: names and patterns, between spaces.
+Reasons = Mapping[tuple[str, str | None], str]
+
+RECURRENT = "recurrent layers are not supported", None
+QUANTIZED = "quantized operators are not supported in this format", "use the float model"
+RANDOM = "its result is random", "export the model for inference"
+DATA_DEPENDENT = "its output shape depends on the data", None
+READS_DATA = "it reads or decodes data", "feed its result with --inputs NAME --input-shape NAME=SHAPE"
+TRAINING = "it serves training", "use the net as it is deployed"
+
+
+def refusal(kind: str, reasons: Reasons) -> Unsupported:
+    for (reason, hint), patterns in reasons.items():
+        if any(fnmatchcase(kind, pattern) for pattern in patterns.split()):
+            return Unsupported(reason, hint)
+    return Unsupported("nnc has no converter for it")
