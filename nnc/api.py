@@ -129,6 +129,7 @@ class Pipeline:
         with step("Optimising the graph"):
             graph = self.run_passes(graph)
         with step("Choosing kernels and packing weights"):
+            graph = cpu.fill_vectors(graph, self.target.instruction_set.lanes)
             tasks = cpu.select_tasks(graph, self.target.instruction_set, self.optimize, self.disabled)
             return sequence.sequence_graph(graph, tasks, self.disabled)
 

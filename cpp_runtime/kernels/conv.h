@@ -6,7 +6,7 @@
 //   groups
 //   block_tiles   tiles in a block; if `staged`, whole rows of them
 //   staged        a block's input rows are first copied to scratch, with their padding; otherwise there is none
-//   passes        a panel too large for the cache is applied in this many parts, with partial sums kept in scratch:
+//   passes        a depth too large for the cache is taken in this many parts, with partial sums kept in scratch:
 //                 a divisor of kernel_h or, for a 1x1 window, of the channels
 //   prefetch_input, prefetch_weights, prefetch_output   whether each is likely to be outside the cache
 //
@@ -53,6 +53,12 @@ struct Conv {
   constexpr int group_panels() const { return divide_up(group_outputs(), Tile::kWidth); }
   constexpr int panels() const { return g.groups * group_panels(); }
   constexpr int depth() const { return g.kernel_h * g.kernel_w * group_inputs(); }
+  constexpr int pass_depth() const { return depth() / g.passes; }
+  constexpr ptrdiff_t pass_floats() const { return ptrdiff_t(pass_depth()) * Tile::kWidth; }
+  constexpr ptrdiff_t panel_offset(int panel) const {
+    return (ptrdiff_t(panel) * Tile::kWidth - panel / group_panels() * (Tile::kWidth - Tile::kLastWidth)) *
+           (depth() + 1);
+  }
 
   // The image that tiles read: the input itself, or the staged copy.
   constexpr int source_rows(int out_rows) const {
@@ -65,11 +71,19 @@ struct Conv {
   constexpr ptrdiff_t source_step() const { return ptrdiff_t(source_w()) * source_pitch(); }
 
   constexpr size_t partial_floats() const {
-    return g.passes > 1 ? size_t(g.block_tiles) * Tile::kRows * Tile::kWidth : 0;
+    return g.passes > 1 ? size_t(panels()) * g.block_tiles * Tile::kRows * Tile::kWidth : 0;
   }
   constexpr size_t staged_floats() const {
     return g.staged ? source_rows(g.block_tiles / row_tiles()) * source_step() : 0;
   }
+
+  // One pass of one panel.
+  struct Panel {
+    int pass;
+    const float* source;
+    const float* bias;
+    float* partial_sums;
+  };
 
   // Tiles are counted, and `output` starts, from output row y.
   template <class Rows>
@@ -79,15 +93,21 @@ struct Conv {
         g.staged ? stage(rows, y, end_tile / row_tiles(), scratch + partial_floats()) : rows[y * g.stride_h];
     Lookahead lookahead;
     if constexpr (Rows::kMayBeCold) lookahead.activations = next_block_input(rows, y * row_tiles() + end_tile);
-    for (int panel = first_panel; panel < end_panel; ++panel) {
-      const int group = panel / group_panels(), index = panel % group_panels();
-      const ptrdiff_t columns_before =
-          group * ((group_panels() - 1) * Tile::kWidth + Tile::kLastWidth) + index * Tile::kWidth;
-      with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
-        apply_panel<vectors.value>(source + group * group_inputs(), first_tile, end_tile,
-                                   parameters + columns_before * (depth() + 1), channels, scratch, lookahead,
-                                   output.at(0, group * group_outputs() + index * Tile::kWidth));
-      });
+    for (int pass = 0; pass < g.passes; ++pass) {
+      for (int panel = first_panel; panel < end_panel; ++panel) {
+        const int group = panel / group_panels(), index = panel % group_panels();
+        const Panel part = {pass, source + group * group_inputs(), parameters + panel_offset(panel),
+                            g.passes > 1 ? scratch + panel * (partial_floats() / panels()) : nullptr};
+        const ptrdiff_t next = panel + 1 < end_panel || pass + 1 == g.passes
+                                   ? panel_offset(panel + 1) + pass * pass_floats()
+                                   : panel_offset(first_panel) + (pass + 1) * pass_floats();
+        lookahead.weights = Stream::over(parameters, next, g.prefetch_weights ? pass_floats() : 0,
+                                         ptrdiff_t(pass_depth()) * g.block_tiles);
+        with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
+          apply<vectors.value>(part, channels, y, first_tile, end_tile, lookahead,
+                               output.at(0, group * group_outputs() + index * Tile::kWidth));
+        });
+      }
     }
   }
 
@@ -105,10 +125,7 @@ struct Conv {
     for (int row = 0; row < source_rows(out_rows); ++row) {
       const int in_y = y * g.stride_h - g.pad_top + row;
       float* const to = staged + row * source_step();
-      if (in_y < 0 || in_y >= g.in_h) {
-        zero_floats(to, source_w() * g.in_channels);
-        continue;
-      }
+      if (in_y < 0 || in_y >= g.in_h) continue;  // Tiles skip such taps.
       zero_floats(to, left * g.in_channels);
       const int run = g.in_pitch == g.in_channels ? inside : 1;
       for (int x = 0; x < inside; x += run) {
@@ -120,45 +137,47 @@ struct Conv {
   }
 
   template <int Vectors>
-  NNC_INLINE void apply_panel(const float* source, int first_tile, int end_tile, const float* bias, int channels,
-                              float* partial_sums, Lookahead& lookahead, const Output& output) const {
+  NNC_INLINE void apply(const Panel& panel, int channels, int first_y, int first_tile, int end_tile,
+                        Lookahead& lookahead, const Output& output) const {
     constexpr int kWidth = Vectors * kLanes;
-    const int pass_depth = depth() / g.passes;
-    const ptrdiff_t pass_step = g.kernel_h > 1 ? g.kernel_h / g.passes * g.dilation_h * source_step() : pass_depth;
-    for (int pass = 0; pass < g.passes; ++pass) {
-      const float* const weights = bias + ptrdiff_t(1 + pass * pass_depth) * kWidth;
-      const int ahead = g.prefetch_weights ? pass_depth * kWidth : 0;
-      lookahead.weights = Stream::over(weights, ahead, ahead, ptrdiff_t(pass_depth) * g.block_tiles);
-      for (int tile = first_tile; tile < end_tile; ++tile) {
-        const int y = tile / row_tiles(), x = even_cut(tile % row_tiles(), row_tiles(), g.out_w);
-        const float* const pixels =
-            source + pass * pass_step + y * g.stride_h * source_step() + ptrdiff_t(x) * g.stride_w * source_pitch();
-        const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
-        float* const partial = g.passes > 1 ? partial_sums + (tile - first_tile) * Tile::kRows * kWidth : nullptr;
-        const bool last_pass = pass == g.passes - 1;
-        with_height<Tile>(even_cut(tile % row_tiles() + 1, row_tiles(), g.out_w) - x, [&](auto rows) NNC_INLINE_LAMBDA {
-          if (last_pass && g.prefetch_output) {
-            NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
-          }
-          Accumulators<rows.value, Vectors> sums;
-          sums.read(pass ? partial : bias, pass ? kWidth : 0);
-          accumulate_taps(sums, pixels, weights, lookahead);
-          last_pass ? here.write(sums.at, channels) : sums.write(partial);
-        });
-      }
+    const bool first_pass = panel.pass == 0, last_pass = panel.pass == g.passes - 1;
+    for (int tile = first_tile; tile < end_tile; ++tile) {
+      const int y = tile / row_tiles(), x = even_cut(tile % row_tiles(), row_tiles(), g.out_w);
+      const float* const pixels =
+          panel.source + y * g.stride_h * source_step() + ptrdiff_t(x) * g.stride_w * source_pitch();
+      const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
+      float* const partial = g.passes > 1 ? panel.partial_sums + (tile - first_tile) * Tile::kRows * kWidth : nullptr;
+      with_height<Tile>(even_cut(tile % row_tiles() + 1, row_tiles(), g.out_w) - x, [&](auto rows) NNC_INLINE_LAMBDA {
+        if (last_pass && g.prefetch_output) {
+          NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
+        }
+        Accumulators<rows.value, Vectors> sums;
+        sums.read(first_pass ? panel.bias : partial, first_pass ? 0 : kWidth);
+        accumulate_taps(sums, pixels, panel.bias + kWidth, first_y + y, panel.pass, lookahead);
+        last_pass ? here.write(sums.at, channels) : sums.write(partial);
+      });
     }
   }
 
   template <class Sums>
-  NNC_INLINE void accumulate_taps(Sums& sums, const float* pixels, const float* weights, Lookahead& lookahead) const {
+  NNC_INLINE void accumulate_taps(Sums& sums, const float* pixels, const float* weights, int y, int pass,
+                                  Lookahead& lookahead) const {
     // Where the taps of a row adjoin in memory, they are one long run.
     const bool adjoining = g.dilation_w == 1 && source_pitch() == group_inputs();
-    const int tap_rows = divide_up(g.kernel_h, g.passes), runs = adjoining ? 1 : g.kernel_w;
-    const int run_length = depth() / (g.passes * tap_rows * runs);
-    NNC_ROLLED for (int ky = 0; ky < tap_rows; ++ky) {
-      NNC_ROLLED for (int kx = 0; kx < runs; ++kx, weights += run_length * Sums::kWidth) {
-        sums.accumulate(pixels + ky * g.dilation_h * source_step() + kx * g.dilation_w * source_pitch(),
-                        g.stride_w * source_pitch(), weights, run_length, lookahead);
+    const int runs = adjoining ? 1 : g.kernel_w, run_length = depth() / (g.kernel_h * runs);
+    // A pass takes some of the window's rows or, if there is only one, some of the channels.
+    const int pass_rows = divide_up(g.kernel_h, g.passes), first_row = g.kernel_h > 1 ? pass * pass_rows : 0;
+    const int length = g.kernel_h > 1 ? run_length : run_length / g.passes,
+              first_channel = g.kernel_h > 1 ? 0 : pass * length;
+    const Taps rows =
+        g.staged ? Taps::inside(y * g.stride_h - g.pad_top, g.kernel_h, g.dilation_h, g.in_h) : Taps{0, g.kernel_h};
+    const int end_row = least(first_row + pass_rows, rows.end);
+    NNC_ROLLED for (int ky = greatest(first_row, rows.begin); ky < end_row; ++ky) {
+      NNC_ROLLED for (int kx = 0; kx < runs; ++kx) {
+        sums.accumulate(pixels + ky * g.dilation_h * source_step() + kx * g.dilation_w * source_pitch() + first_channel,
+                        g.stride_w * source_pitch(),
+                        weights + ptrdiff_t((ky * runs + kx) * run_length + first_channel) * Sums::kWidth, length,
+                        lookahead);
       }
     }
   }

@@ -60,7 +60,7 @@ struct ScalarMap {
       const void* const in[] = {args.input<In>(Index) + walk.offset(item, Index + 1)...};
       walk.with_size(item, [&](int rows, int columns) NNC_INLINE_LAMBDA {
         for (int row = 0; row < rows; ++row) {
-          for (int column = 0; column < columns; ++column) {
+          NNC_INDEPENDENT for (int column = 0; column < columns; ++column) {
             const auto at = [&](int k) { return row * walk.row_stride(k) + column * walk.column_stride(k); };
             out[at(0)] = Formula::apply(static_cast<const In*>(in[Index])[at(Index + 1)]...);
           }

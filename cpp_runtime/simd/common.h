@@ -12,10 +12,12 @@
 #if defined(__clang__)
 #define NNC_UNROLL _Pragma("unroll")
 #define NNC_ROLLED _Pragma("nounroll")
+#define NNC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed"  // Loops over a run-time geometry cannot be.
 #else
 #define NNC_UNROLL _Pragma("GCC unroll 32")
 #define NNC_ROLLED _Pragma("GCC unroll 1")
+#define NNC_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 namespace nnc {

@@ -26,7 +26,8 @@ constexpr bool kIsSigned = T(-1) < T(0);
 NNC_INLINE float from_half(Half x) {
   const uint32_t magnitude = x.bits & 0x7fffu, sign = uint32_t(x.bits >> 15) << 31;
   const uint32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224u : 112u) << 23);
-  return bit_cast<float>(sign | (magnitude < 0x400 ? bit_cast<uint32_t>(float(magnitude) * 0x1p-24f) : normal));
+  const uint32_t subnormal = bit_cast<uint32_t>(float(int(magnitude)) * 0x1p-24f), is_subnormal = -(magnitude < 0x400);
+  return bit_cast<float>(sign | (subnormal & is_subnormal) | (normal & ~is_subnormal));  // No branch, to vectorise.
 }
 
 // From double, so that neither source type is rounded twice.

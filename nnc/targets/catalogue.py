@@ -30,10 +30,10 @@ class Target:
 
     @property
     def zig_kernel_flags(self) -> tuple[str, ...]:
-        """For 32-bit ARM, zig takes features and tuning only from its own spelling of -mcpu."""
-        if self.architecture != "armv7":
-            return self.kernel_flags
-        return (f"-mcpu={self.core.replace('-', '_') if self.core else 'generic+v7a+neon'}",)
+        """Zig takes features only from its own spelling of -mcpu, and reads -mtune as that too."""
+        if self.architecture == "armv7":
+            return (f"-mcpu={self.core.replace('-', '_') if self.core else 'generic+v7a+neon'}",)
+        return ("-Xclang=-tune-cpu", f"-Xclang={self.core}") if self.core else self.kernel_flags
 
     @property
     def features(self) -> tuple[str, ...]:

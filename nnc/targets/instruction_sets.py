@@ -33,7 +33,7 @@ AVX2 = InstructionSet(
 AVX512 = InstructionSet(
     "avx512",
     lanes=16,
-    tiles=(8, 8, 8, 6),  # More rows than the first-level cache has ways would evict each other.
+    tiles=(14, 8, 8, 6),  # Deep products lose rows beyond the first-level cache's eight ways.
     flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,

@@ -156,9 +156,7 @@ class Shapes:
         arrays = [self.array(*x.shape) for x in self.inputs]
         values = self.inputs if task else graph.inputs
         if task is None:
-            task, *rest = select_tasks(graph, self.isa)
-            if len(rest) > 1:  # Two passes; whole graphs test that.
-                return self.case(family, static)
+            task, _ = select_tasks(graph, self.isa)
         pitched = (*task.inputs, *task.outputs) if task.accepts_pitch else ()
         gaps = {x: self.pick(0, 0, 1, 19) for x in pitched if x.data is None}
         return Case(task, dict(zip(values, arrays, strict=True)), gaps, static), Interpreter(graph).run(arrays)[0]

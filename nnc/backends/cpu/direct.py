@@ -56,11 +56,14 @@ class DirectConv(WindowPlan):
         return unit * even_block(units, min(size // unit_bytes, divide_up(units, _FEWEST_BLOCKS)))
 
     def _passes(self) -> int:
-        """The cache must hold a block, a pass's weights and the next pass's."""
+        """The cache must hold a block's input and partial sums, a pass of one panel's weights, and the next."""
         wanted = divide_up(4 * self.depth * self.tile.width, self.isa.cache_bytes // 8)
         whole = self.depth if self.plane.taps == 1 else self.plane.kernel_h
         divisors = [n for n in range(1, 4 * wanted) if whole % n == 0]
-        return 1 if self.block_tiles == 1 else next((n for n in divisors if n >= wanted), divisors[-1])
+        sums_bytes = 4 * self.block_tiles * self.tile.rows * self.plane.out_channels
+        if self.block_tiles == 1 or sums_bytes > self.isa.cache_bytes // 4:
+            return 1
+        return next((n for n in divisors if n >= wanted), divisors[-1])
 
     def kernel(self, pitch: Pitches) -> Kernel:
         plane, tile, x, cache = self.plane, self.tile, self.layer.inputs[0], self.isa.cache_bytes
@@ -68,7 +71,8 @@ class DirectConv(WindowPlan):
         by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
         height, width = plane.reach(self.block_tiles // self.row_tiles)
         staged_floats = height * width * plane.in_channels if self.staged else 0
-        partial_floats = self.block_tiles * tile.rows * tile.width if self.passes > 1 else 0
+        columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
+        partial_floats = self.block_tiles * tile.rows * columns if self.passes > 1 else 0
         geometry = struct(
             "Geometry",
             **self.geometry(pitch),

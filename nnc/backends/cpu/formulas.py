@@ -24,11 +24,14 @@ def instructions(formula: ops.Formula) -> int:
     return sum(1 if step.op in _SHORT else _LONG_INSTRUCTIONS for step in formula.steps)
 
 
+def is_short(formula: ops.Formula) -> bool:
+    return instructions(formula) <= _MOST_SHORT_INSTRUCTIONS
+
+
 def vector_formula(formula: ops.Formula, *more: Method) -> Struct:
     operands = [_Term(f"x[{k}]", FLOAT32) for k in range(formula.arity)]
     apply = Method("NNC_INLINE nnc::Floats apply(const nnc::Floats* x)", _body(formula, operands, "vector"))
-    is_short = instructions(formula) <= _MOST_SHORT_INSTRUCTIONS
-    return struct("Formula", apply, *more, arity=formula.arity, is_short=is_short)
+    return struct("Formula", apply, *more, arity=formula.arity, is_short=is_short(formula))
 
 
 def scalar_formula(formula: ops.Formula, dtypes: Sequence[DType], *more: Method) -> Struct:

@@ -9,7 +9,6 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Method, element_type, literal, struct
 from nnc.backends.cpu.formulas import Layer, as_formula, scalar_formula, vector_formula
 from nnc.backends.cpu.tiling import best_tile, claims_for, divide_up, even_block
-from nnc.backends.cpu.walks import map_task
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import FLOAT32, Array, Shape, Value
 from nnc.targets import InstructionSet
@@ -73,12 +72,6 @@ def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterato
 def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
     lines, channels = _lines(x.shape, op.axes), x.shape[-1] if x.rank else 1
-    run = lines["extent"] if lines["inner"] == 1 else lines["inner"]
-    if layer.epilogue and layer.operands and run != channels and channels % isa.lanes:
-        # Vectors straddle pixels, so the epilogue becomes a second pass over the output.
-        yield from normalize_tasks(layer._replace(epilogue=None, operands=()), op, isa)
-        yield map_task(layer.node, layer.epilogue, (layer.output, *layer.operands), isa)
-        return
     pitches = layer.epilogue_geometry(lambda _: channels)
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, layer.formula_type))
@@ -114,10 +107,6 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
     first, last = op.axes[0], op.axes[-1]
     in_w, channels = x.shape[last], prod(x.shape[last + 1 :])
     in_pixels = last == x.rank - 2  # Whether the kernel's pixels are the tensor's own rows, as an epilogue's are.
-    if layer.epilogue and layer.operands and not in_pixels:
-        yield from resize_tasks(layer._replace(epilogue=None, operands=()), op, isa)
-        yield map_task(layer.node, layer.epilogue, (layer.output, *layer.operands), isa)
-        return
 
     def kernel(pitch: Pitches) -> Kernel:
         pixel_pitch = pitch if in_pixels else lambda _: channels

@@ -13,7 +13,7 @@ from nnc.targets import InstructionSet
 _ISSUE_WIDTH = 4
 _LOOP_INSTRUCTIONS = 5
 _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.
-_NARROW_PANEL_PENALTY = 1.015  # A narrower last panel doubles the code, and unbalances the threads.
+_NARROW_PANEL_PENALTY = 1.01  # A narrower last panel doubles the code, and unbalances the threads.
 _CYCLES_PER_CLAIM = 12_000  # Less work than this does not repay handing it to another thread.
 _MOST_CLAIMS = 4
 
@@ -111,4 +111,4 @@ def _tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> fl
     )
     # A core never overlaps its units perfectly, so loads cost a little even where they are not the limit.
     streamed = (vectors * isa.vector_bytes + 4 * rows) / isa.cache_bandwidth
-    return depth * (max(limits) + 0.08 * loads + 0.12 * streamed) + 2 * products + _CYCLES_PER_TILE
+    return depth * (max(limits) + 0.1 * loads + 0.15 * streamed) + 2 * products + _CYCLES_PER_TILE
