@@ -44,5 +44,5 @@ $(VENV)/.nnc: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.nnc
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[cross,dev]'
 	@touch $@

@@ -3,7 +3,7 @@ import pytest
 
 import nnc
 from nnc.api import OPTIMISATIONS, Pipeline
-from tests.support.models import DIGITS
+from tests.support.models import DIGITS, write_onnx
 
 
 @pytest.fixture
@@ -45,6 +45,12 @@ def test_unknown_options_write_nothing(graph, tmp_path, options, message):
     with pytest.raises(nnc.Error, match=message):
         nnc.compile(graph, tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_too_large_for_32_bits_is_refused(tmp_path):
+    graph = nnc.load(write_onnx(tmp_path / "m.onnx", "(float[20000,20000] x) => (float[20000,20000] y) { y = Neg(x) }"))
+    with pytest.raises(nnc.Error, match="too many for the 32-bit"):
+        nnc.compile(graph, tmp_path / "out", target="odroid-xu4", emit="source", self_test=False)
 
 
 def test_a_path_is_not_a_graph(tmp_path):

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import nnc
+from tests.support.devices import emulator
 from tests.support.environment import TEST_DATA, shared
 
 COMPILED_IN_THE_QUICK_TIER = ("onnx/mnist_8", "onnx/ultraface_rfb_320", "tflite/mlperf_resnet8_fp32")
+EMULATED_IN_THE_QUICK_TIER = ("tflite/mlperf_resnet8_fp32",)
 
 
 def supported_cases():
@@ -50,6 +52,17 @@ def test_interpreted(name):
 def test_compiled(name, tmp_path):
     case = Case(name)
     with nnc.compile(case.graph, tmp_path).session(threads=2) as session:
+        case.check(session)
+
+
+@pytest.mark.parametrize("target", ["odroid-xu4", "aarch64"])
+@pytest.mark.parametrize(
+    "name", [pytest.param(c, marks=() if c in EMULATED_IN_THE_QUICK_TIER else pytest.mark.slow) for c in CASES]
+)
+def test_cross_compiled(name, target, tmp_path):
+    case = Case(name)
+    emulator(target)
+    with nnc.compile(case.graph, tmp_path, target=target, self_test=False).session(threads=2) as session:
         case.check(session)
 
 

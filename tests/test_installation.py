@@ -30,3 +30,5 @@ def test_an_installed_copy_compiles(origin, tmp_path):
     run(nnc, "compile", DIGITS / "digits.onnx", "--name", "digits")
     picture = ("--input", DIGITS / "seven.png", "--scale", "1/255", "--labels", DIGITS / "labels.txt")
     assert run(nnc, "run", "artifacts/digits", *picture, "--top-k", "1").split()[-1] == "seven"
+    run(nnc, "compile", DIGITS / "digits.onnx", "--target", "odroid-xu4", "--emit", "source")
+    assert (tmp_path / "artifacts/model/toolchains/odroid-xu4.cmake").is_file()

@@ -9,7 +9,6 @@ import pytest
 
 from nnc import Artifact, Error
 from nnc.artifact.folder import WORKSPACE
-from nnc.targets import host_architecture
 from tests.support.toy import build_toy
 
 
@@ -87,14 +86,6 @@ def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Error, match=r"no C\+\+ compiler"):
         build_toy(tmp_path)
-
-
-def test_another_architecture_gets_only_sources(tmp_path):
-    target = "x86-64" if host_architecture() == "aarch64" else "aarch64"
-    with pytest.raises(Error, match="cannot build code for"):
-        build_toy(tmp_path, target=target)
-    with pytest.raises(Error, match="cannot run code for"):
-        build_toy(tmp_path, target=target, emit="source").session()
 
 
 @pytest.mark.parametrize(
