@@ -11,7 +11,7 @@ from nnc.importers.translation import translate
 from nnc.ir import Graph
 
 # Each is a package beside this module. Formats with the surest signatures come first.
-FORMATS = ("tflite", "onnx", "caffe", "caffe2")
+FORMATS = ("tflite", "onnx", "tensorflow", "caffe", "caffe2")
 
 
 class Importer(Protocol):

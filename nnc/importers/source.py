@@ -15,6 +15,15 @@ from nnc.ir import DType, Value
 Converter = Callable[..., Value | Sequence[Value | None]]
 
 
+def unary(function: Callable[[Value], Value]) -> Converter:
+    """The converter of an operator without attributes, whatever other parameters `function` has."""
+    return lambda x: function(x)
+
+
+def binary(function: Callable[[Value, Value], Value]) -> Converter:
+    return lambda a, b: function(a, b)
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     kind: str  # As messages show it: "Conv (opset 13)", "CONV_2D".

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -123,15 +122,15 @@ class _Translation:
             self._define(name, value, layer_name=name)
 
     def add(self, layer: Layer) -> None:
-        if layer.joins_branches and (taken := tuple(name for name in layer.inputs if name not in self._untaken)):
-            layer = replace(layer, inputs=taken)
-        if self._untaken.intersection(layer.needs):
+        taken = [name for name in layer.inputs if name not in self._untaken]
+        has_operands = bool(taken) if layer.joins_branches else len(taken) == len(layer.inputs)
+        if not has_operands or self._untaken.intersection(layer.guards):
             self._untaken.update(name for name in layer.outputs if name and name not in self._values)
             return
         if self._lost.intersection(layer.needs):
             self._lost.update(filter(None, layer.outputs))
         try:
-            self._convert(layer)
+            self._convert(layer, taken)
         except Error as error:
             self.problems.add(layer, error)
             self._lost.update(filter(None, layer.outputs))
@@ -147,12 +146,12 @@ class _Translation:
         good = (name for name in dict.fromkeys([*read, *outputs]) if name not in self._lost)
         return [self._model.output_name(name) for name in good if name in self._values and self._values[name].producer]
 
-    def _convert(self, layer: Layer) -> None:
+    def _convert(self, layer: Layer, inputs: Sequence[str]) -> None:
         converter = self._model.converter(layer)
         keywords = _keywords(converter, layer)
         if any(name in self._lost and name not in self._values for name in layer.needs):
             return
-        operands = [self.value(name) if name else None for name in _given(layer.inputs)]
+        operands = [self.value(name) if name else None for name in _given(inputs)]
         try:
             built = converter(*operands, **keywords)
         except (ArithmeticError, LookupError, MemoryError, RecursionError, TypeError, ValueError) as fault:

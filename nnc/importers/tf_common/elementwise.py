@@ -5,7 +5,6 @@ import numpy as np
 from nnc import ops
 from nnc.importers.operands import cast, with_rank
 from nnc.ir import FLOAT32, INT32, Value
-from nnc.ops.checks import require_float
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -28,18 +27,6 @@ def right_shift(x: Value, bits: Value) -> Value:
 def select(condition: Value, if_true: Value, if_false: Value) -> Value:
     """A vector of conditions picks whole rows."""
     return ops.Where(with_rank(condition, if_true.rank), if_true, if_false)
-
-
-def fake_quant(x: Value, *, min: float = 0.0, max: float = 0.0, num_bits: int = 0, narrow_range: bool = False) -> Value:
-    """Rounds to a grid over [min, max], moved so that 0 lies on it."""
-    require_float(x.type)
-    ops.require(2 <= num_bits <= 16 and -np.inf < min < max < np.inf, f"{num_bits} bits cannot cover [{min}, {max}]")
-    first, last = int(narrow_range), 2**num_bits - 1
-    step = (np.float32(max) - np.float32(min)) / np.float32(last - first)
-    zero = np.floor(np.clip(first - np.float32(min) / step, first, last) + np.float32(0.5))
-    low, high = (first - zero) * step, (last - zero) * step
-    level = ops.Floor(ops.Add(ops.Mul(ops.Sub(ops.clip(x, low, high), low), 1 / step), 0.5))
-    return ops.Add(ops.Mul(level, step), low)
 
 
 def bucketize(x: Value, *, boundaries: tuple[float, ...] | None = None) -> Value:

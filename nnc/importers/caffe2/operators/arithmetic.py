@@ -1,7 +1,7 @@
 """Dense layers, normalizations, arithmetic and activations."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 from nnc import ops
@@ -9,7 +9,7 @@ from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe2.operators.spatial import is_channels_first
 from nnc.importers.operands import with_rank
-from nnc.importers.source import Converter
+from nnc.importers.source import Converter, unary
 from nnc.importers.tf_common.linear import batch_matmul
 from nnc.ir import Value
 
@@ -17,10 +17,6 @@ from nnc.ir import Value
 def _require_test_mode(is_test: int) -> None:
     if not is_test:
         raise Unsupported("it is in training mode", "export the net with is_test=1")
-
-
-def _unary(function: Callable[[Value], Value]) -> Converter:
-    return lambda x: function(x)
 
 
 def _binary(function: ops.Function) -> Converter:
@@ -94,11 +90,11 @@ CONVERTERS: dict[str, Converter] = {
     "InstanceNorm": _instance_norm,
     "SpatialBN": _spatial_bn,
     **{function.kind: _binary(function) for function in (ops.Add, ops.Sub, ops.Mul, ops.Div)},
-    **{f.kind: _unary(f) for f in (ops.Abs, ops.Cos, ops.Exp, ops.Log, ops.Sigmoid, ops.Sin, ops.Sqrt, ops.Tanh)},
+    **{f.kind: unary(f) for f in (ops.Abs, ops.Cos, ops.Exp, ops.Log, ops.Sigmoid, ops.Sin, ops.Sqrt, ops.Tanh)},
     "Max": lambda *parts: reduce(ops.Max, parts),
     "Min": lambda *parts: reduce(ops.Min, parts),
     "Sum": lambda *parts: reduce(ops.Add, parts),
-    "Negative": _unary(ops.Neg),
+    "Negative": unary(ops.Neg),
     "Pow": lambda x, *, exponent: ops.Pow(x, exponent),
     "Scale": lambda x, *, scale=1.0: ops.Mul(x, scale),
     "Sqr": lambda x: ops.Mul(x, x),

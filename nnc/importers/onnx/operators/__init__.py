@@ -3,7 +3,6 @@
 from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family enters it in the table.
     control,
     creation,
-    einsum,
     elementwise,
     fourier,
     indexing,

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from nnc import ops
+from nnc.importers.einsum import einsum
 from nnc.importers.onnx.operators.common import Ints, cast, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
@@ -136,3 +137,6 @@ def _transposed(matrices: Value) -> Value:
 
 def _scaled(x: Value, factor: float) -> Value:
     return x if factor == 1 else ops.Mul(x, factor)
+
+
+converts("Einsum")(einsum)

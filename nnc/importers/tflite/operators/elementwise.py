@@ -1,25 +1,18 @@
 """Arithmetic, comparisons, activations and conversions."""
 
-from collections.abc import Callable
 from functools import reduce
+
+import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast
-from nnc.importers.source import Converter
+from nnc.importers.source import Converter, binary, unary
 from nnc.importers.tf_common import elementwise
 from nnc.importers.tflite.operators.common import ACTIVATIONS, activate
 from nnc.importers.tflite.tensors import element_type
 from nnc.ir import FLOAT32, Value
 from nnc.ops.checks import require_float
-
-
-def _unary(function: Callable[[Value], Value]) -> Converter:
-    return lambda x: function(x)
-
-
-def _binary(function: Callable[[Value, Value], Value]) -> Converter:
-    return lambda a, b: function(a, b)
 
 
 def _arithmetic(function: ops.Function) -> Converter:
@@ -48,51 +41,65 @@ def _dequantize(x: Value) -> Value:
     return x
 
 
+def _fake_quant(
+    x: Value, *, min: float = 0.0, max: float = 0.0, num_bits: int = 0, narrow_range: bool = False
+) -> Value:
+    """Rounds to a grid over [min, max], moved so that 0 lies on it."""
+    require_float(x.type)
+    ops.require(2 <= num_bits <= 16 and -np.inf < min < max < np.inf, f"{num_bits} bits cannot cover [{min}, {max}]")
+    first, last = int(narrow_range), 2**num_bits - 1
+    step = (np.float32(max) - np.float32(min)) / np.float32(last - first)
+    zero = np.floor(np.clip(first - np.float32(min) / step, first, last) + np.float32(0.5))
+    low, high = (first - zero) * step, (last - zero) * step
+    level = ops.Floor(ops.Add(ops.Mul(ops.Sub(ops.clip(x, low, high), low), 1 / step), 0.5))
+    return ops.Add(ops.Mul(level, step), low)
+
+
 CONVERTERS: dict[str, Converter] = {
     "ADD": _arithmetic(ops.Add),
     "SUB": _arithmetic(ops.Sub),
     "MUL": _arithmetic(ops.Mul),
     "DIV": _arithmetic(ops.Div),
     "ADD_N": lambda first, *others: reduce(ops.Add, others, first),
-    "ATAN2": _binary(ops.Atan2),
+    "ATAN2": binary(ops.Atan2),
     "FLOOR_DIV": elementwise.floor_div,
-    "FLOOR_MOD": _binary(ops.FloorMod),
-    "MAXIMUM": _binary(ops.Max),
-    "MINIMUM": _binary(ops.Min),
-    "POW": _binary(ops.Pow),
+    "FLOOR_MOD": binary(ops.FloorMod),
+    "MAXIMUM": binary(ops.Max),
+    "MINIMUM": binary(ops.Min),
+    "POW": binary(ops.Pow),
     "SQUARED_DIFFERENCE": lambda a, b: elementwise.square(ops.Sub(a, b)),
-    "ABS": _unary(ops.Abs),
-    "CEIL": _unary(ops.Ceil),
-    "COS": _unary(ops.Cos),
-    "EXP": _unary(ops.Exp),
-    "FLOOR": _unary(ops.Floor),
-    "LOG": _unary(ops.Log),
-    "NEG": _unary(ops.Neg),
-    "ROUND": _unary(ops.Round),
+    "ABS": unary(ops.Abs),
+    "CEIL": unary(ops.Ceil),
+    "COS": unary(ops.Cos),
+    "EXP": unary(ops.Exp),
+    "FLOOR": unary(ops.Floor),
+    "LOG": unary(ops.Log),
+    "NEG": unary(ops.Neg),
+    "ROUND": unary(ops.Round),
     "RSQRT": lambda x: ops.Div(1, ops.Sqrt(x)),
-    "SIGN": _unary(ops.Sign),
-    "SIN": _unary(ops.Sin),
-    "SQRT": _unary(ops.Sqrt),
+    "SIGN": unary(ops.Sign),
+    "SIN": unary(ops.Sin),
+    "SQRT": unary(ops.Sqrt),
     "SQUARE": elementwise.square,
-    **{kind: _unary(activation) for kind, activation in ACTIVATIONS.items()},
-    "ELU": _unary(ops.elu),
+    **{kind: unary(activation) for kind, activation in ACTIVATIONS.items()},
+    "ELU": unary(ops.elu),
     "GELU": lambda x, *, approximate=False: ops.gelu(x, approximate),
     "HARD_SWISH": ops.hard_swish,
     "LEAKY_RELU": _leaky_relu,
-    "LOGISTIC": _unary(ops.Sigmoid),
-    "PRELU": _binary(ops.PRelu),
+    "LOGISTIC": unary(ops.Sigmoid),
+    "PRELU": binary(ops.PRelu),
     "RELU_0_TO_1": lambda x: ops.clip(x, 0, 1),
-    "TANH": _unary(ops.Tanh),
-    "EQUAL": _binary(ops.Equal),
+    "TANH": unary(ops.Tanh),
+    "EQUAL": binary(ops.Equal),
     "NOT_EQUAL": lambda a, b: ops.Not(ops.Equal(a, b)),
-    "LESS": _binary(ops.Less),
-    "LESS_EQUAL": _binary(ops.LessEqual),
+    "LESS": binary(ops.Less),
+    "LESS_EQUAL": binary(ops.LessEqual),
     "GREATER": lambda a, b: ops.Less(b, a),
     "GREATER_EQUAL": lambda a, b: ops.LessEqual(b, a),
-    "LOGICAL_AND": _binary(ops.And),
-    "LOGICAL_NOT": _unary(ops.Not),
-    "LOGICAL_OR": _binary(ops.Or),
-    "BITWISE_XOR": _binary(ops.Xor),
+    "LOGICAL_AND": binary(ops.And),
+    "LOGICAL_NOT": unary(ops.Not),
+    "LOGICAL_OR": binary(ops.Or),
+    "BITWISE_XOR": binary(ops.Xor),
     "RIGHT_SHIFT": elementwise.right_shift,
     "SELECT": elementwise.select,
     "SELECT_V2": lambda condition, if_true, if_false: ops.Where(condition, if_true, if_false),
@@ -101,6 +108,6 @@ CONVERTERS: dict[str, Converter] = {
     "CAST": _cast,
     "DENSIFY": lambda x: x,  # Sparse weights are expanded as they are read.
     "DEQUANTIZE": _dequantize,
-    "FAKE_QUANT": elementwise.fake_quant,
+    "FAKE_QUANT": _fake_quant,
     "STABLEHLO_COMPOSITE": lambda *results: results,  # Its decomposition is written out as the file is read.
 }

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.importers.onnx.operators.table import converts
 from nnc.ir import INT32, Value
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -26,7 +25,6 @@ class _Term(NamedTuple):
         return ops.transpose(self.value, map(self.labels.index, labels))
 
 
-@converts("Einsum")
 def einsum(*operands: Value, equation: str) -> Value:
     left, arrow, right = equation.replace(" ", "").partition("->")
     texts = left.split(",")

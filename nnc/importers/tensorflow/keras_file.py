@@ -1,0 +1,71 @@
+"""A Keras model, in either of its files. Keras builds it, and tracing one call gives its graph."""
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.importers.tensorflow.inlining import FlatGraph, canonical
+from nnc.importers.tensorflow.model import GraphModel
+
+_EXPORT = "export it as a SavedModel from the program that defines it"
+
+
+def read_keras(path: Path, suffix: str) -> GraphModel:
+    try:
+        import keras
+
+        if keras.backend.backend() != "tensorflow":
+            raise Error(f"Keras is set to run on {keras.backend.backend()}", "set KERAS_BACKEND=tensorflow")
+        with tempfile.TemporaryDirectory() as folder:  # Keras goes by the suffix.
+            named = path if path.suffix == suffix else shutil.copyfile(path, Path(folder) / f"model{suffix}")
+            model = keras.saving.load_model(named, compile=False, safe_mode=True)
+    except Error:
+        raise
+    except Exception as error:  # Whatever another project's loader raises.
+        hint = f"if the file is whole, and more than weights, {_EXPORT}"
+        raise InvalidModel(f"Keras cannot load {path}: {_summary(error)}", hint) from error
+    try:
+        function, inputs, outputs = _trace(model)
+    except Exception as error:
+        raise Unsupported(f"Keras cannot trace {path}: {_summary(error)}", _EXPORT) from error
+
+    variables = {id(variable.handle): variable for variable in function.variables}
+    stored = {
+        canonical(inside.name): partial(np.asarray, variables.get(id(outside), outside))
+        for outside, inside in function.graph.captures
+    }
+    return GraphModel(FlatGraph(function.graph.as_graph_def(add_shapes=True)), stored).with_ports(
+        {name: canonical(tensor.name) for name, tensor in zip(inputs, function.inputs, strict=False)},
+        {name: canonical(tensor.name) for name, tensor in zip(outputs, function.outputs, strict=True)},
+    )
+
+
+def _trace(model: Any) -> tuple[Any, list[str], list[str]]:
+    """The model's function for inference, with the names of its inputs and outputs."""
+    is_functional = hasattr(model, "output_names")
+
+    def call(*inputs: Any) -> Any:
+        given = tf.nest.pack_sequence_as(model.input, inputs) if is_functional else inputs[0]
+        return tf.nest.flatten(model(given, training=False))
+
+    specs = [tf.TensorSpec(x.shape, x.dtype) for x in model.inputs]
+    function = tf.function(call, autograph=False).get_concrete_function(*specs)
+    if not is_functional:
+        outputs = [model.layers[-1].name] * len(function.outputs)
+    elif isinstance(model.output, dict) and len(model.output) == len(function.outputs):
+        outputs = sorted(model.output)
+    else:
+        outputs = list(model.output_names)
+    distinct = [f"{name}_{outputs[:k].count(name)}" if name in outputs[:k] else name for k, name in enumerate(outputs)]
+    return function, [x.name for x in model.inputs], distinct
+
+
+def _summary(error: Exception) -> str:
+    """Keras's messages can quote a whole model, with the cause in the last line."""
+    return str(error).strip().rpartition("\n")[2][:400] or type(error).__name__

@@ -1,0 +1,100 @@
+"""Convolutions and matrix products. Filters are [*kernel, inputs, outputs]."""
+
+from collections.abc import Sequence
+
+from nnc import ops
+from nnc.importers import layers
+from nnc.importers.einsum import einsum
+from nnc.importers.operands import integers
+from nnc.importers.source import Converter
+from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
+from nnc.importers.tf_common.linear import backward_conv, batch_matmul
+from nnc.ir import Value
+
+_Ints = Sequence[int]
+
+
+def _window(kernel: _Ints, strides: _Ints, dilations: _Ints, data_format: str) -> ops.Window:
+    return ops.Window.of(kernel, spatial(strides, data_format, 1), spatial(dilations, data_format, 1))
+
+
+def _convolution(is_depthwise: bool) -> Converter:
+    def convert(
+        x: Value,
+        weights: Value,
+        *,
+        strides: _Ints,
+        dilations: _Ints,
+        padding: str,
+        data_format: str,
+        explicit_paddings: _Ints = (),
+    ) -> Value:
+        *kernel, inputs, outputs = weights.shape
+        if is_depthwise:
+            weights = ops.reshape(weights, (*kernel, 1, inputs * outputs))
+        filters = ops.transpose(weights, (-1, *range(weights.rank - 1)))
+
+        def convolve(image: Value) -> Value:
+            """Filters with fewer channels than the input are the only sign of a grouped convolution."""
+            window = _window(kernel, strides, dilations, data_format)
+            window = padded(window, image.shape[1:-1], padding, explicit_paddings, data_format)
+            groups = max(image.shape[-1] // filters.shape[-1], 1)
+            return ops.Conv(window, groups)(image, filters, layers.bias_or_zeros(None, filters))
+
+        return layers.in_layout(x, is_channels_first(data_format), convolve)
+
+    return convert
+
+
+def _conv_backprop_input(
+    sizes: Value,
+    weights: Value,
+    x: Value,
+    *,
+    strides: _Ints,
+    dilations: _Ints,
+    padding: str,
+    data_format: str,
+    explicit_paddings: _Ints = (),
+) -> Value:
+    """`sizes` is the result's shape, or only its spatial part."""
+    shape, (*kernel, group_outputs, _) = integers(sizes, "result's shape"), weights.shape
+    extents = tuple(shape if len(shape) == len(kernel) else spatial(shape, data_format))
+    outputs = group_outputs if len(shape) == len(kernel) else shape[1 if is_channels_first(data_format) else -1]
+    groups = outputs // group_outputs
+    filters = layers.transposed_filters(ops.transpose(weights, (-1, *range(weights.rank - 1))), groups)
+    window = padded(_window(kernel, strides, dilations, data_format), extents, padding, explicit_paddings, data_format)
+
+    def convolve(image: Value) -> Value:
+        ops.require(window.positions(extents) == image.shape[1:-1], f"its result {shape} does not fit {x.type}")
+        conv = backward_conv(window, image.shape[1:-1], extents, groups)
+        return conv(image, filters, layers.bias_or_zeros(None, filters))
+
+    return layers.in_layout(x, is_channels_first(data_format), convolve)
+
+
+def _bias_add(x: Value, bias: Value, *, data_format: str = "NHWC") -> Value:
+    return ops.Add(x, layers.per_channel(bias, x, is_channels_first(data_format)))
+
+
+def _matmul(a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
+    return batch_matmul(a, b, adjoint_lhs=transpose_a, adjoint_rhs=transpose_b)
+
+
+def _batch_matmul(a: Value, b: Value, *, adj_x: bool, adj_y: bool) -> Value:
+    return batch_matmul(a, b, adjoint_lhs=adj_x, adjoint_rhs=adj_y)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Conv2D": _convolution(is_depthwise=False),
+    "Conv3D": _convolution(is_depthwise=False),
+    "DepthwiseConv2dNative": _convolution(is_depthwise=True),
+    "Conv2DBackpropInput": _conv_backprop_input,
+    "Conv3DBackpropInputV2": _conv_backprop_input,
+    "BiasAdd": _bias_add,
+    "BiasAddV1": _bias_add,
+    "MatMul": _matmul,
+    "BatchMatMul": _batch_matmul,
+    "BatchMatMulV2": _batch_matmul,
+    "Einsum": einsum,
+}

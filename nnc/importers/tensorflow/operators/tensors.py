@@ -1,0 +1,106 @@
+"""Operators that shape, slice, index and reduce."""
+
+from typing import Literal
+
+import numpy as np
+
+from nnc import ops
+from nnc.importers.operands import cast, integer, integers, pairs
+from nnc.importers.source import Converter
+from nnc.importers.tf_common import indexing, reduction, shaping, slicing
+from nnc.ir import INT32, Value, constant
+
+_MIRRORS: dict[str, ops.PadMode] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
+
+
+def _filled(value: int) -> Converter:
+    return lambda x: ops.broadcast_to(constant(value, x.dtype), x.shape)
+
+
+def _mirror_pad(x: Value, paddings: Value, *, mode: str) -> Value:
+    return ops.pad(x, pairs(paddings, "paddings", x.rank), _MIRRORS[mode])
+
+
+def _gather(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
+    return indexing.gather(x, indices, axis=integer(axis, "axis"), batch_dims=batch_dims)
+
+
+def _resource_gather(variable: Value, indices: Value, *, batch_dims: int, dtype: str) -> Value:
+    axis = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    return indexing.gather(variable, indices, axis=axis, batch_dims=batch_dims)
+
+
+def _band_part(x: Value, lower: Value, upper: Value) -> Value:
+    """A negative count keeps the whole triangle."""
+    (rows, columns), below, above = x.shape[-2:], integer(lower, "band"), integer(upper, "band")
+    distance = np.arange(columns) - np.arange(rows)[:, None]
+    return ops.Where(((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above)), x, 0)
+
+
+def _arg(extreme: Literal["max", "min"]) -> Converter:
+    def convert(x: Value, axis: Value, *, output_type: str) -> Value:
+        along = ops.normalize_axis(integer(axis, "axis"), x.rank)
+        return cast(ops.squeeze(ops.ArgReduce(along, extreme)(x), [along]), np.dtype(output_type))
+
+    return convert
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BroadcastArgs": shaping.broadcast_args,
+    "Rank": lambda x: constant(x.rank, INT32),
+    "Shape": lambda x, *, out_type: constant(x.shape, out_type),
+    "ShapeN": lambda *tensors, out_type: [constant(x.shape, out_type) for x in tensors],
+    "Size": lambda x, *, out_type: constant(x.size, out_type),
+    "Fill": lambda shape, value: ops.broadcast_to(ops.reshape(value, ()), integers(shape, "shape")),
+    "OnesLike": _filled(1),
+    "Range": shaping.sequence,
+    "ZerosLike": _filled(0),
+    "BroadcastTo": lambda x, shape: ops.broadcast_to(x, integers(shape, "shape")),
+    "ExpandDims": lambda x, axis: ops.unsqueeze(x, [integer(axis, "axis")]),
+    "Reshape": lambda x, shape: ops.reshape(x, integers(shape, "shape")),
+    "Squeeze": shaping.squeeze,
+    "Tile": lambda x, repeats: ops.tile(x, integers(repeats, "repeat counts")),
+    "Transpose": lambda x, permutation: ops.transpose(x, integers(permutation, "permutation")),
+    "InvertPermutation": lambda x: constant(np.argsort(integers(x, "permutation")), x.dtype),
+    "Concat": lambda axis, *parts: ops.concat(parts, integer(axis, "axis")),
+    "ConcatV2": lambda *operands: ops.concat(operands[:-1], integer(operands[-1], "axis")),
+    "Pack": lambda *parts, axis: ops.concat([ops.unsqueeze(part, [axis]) for part in parts], axis),
+    "MirrorPad": _mirror_pad,
+    "Pad": shaping.pad,
+    "PadV2": shaping.pad,
+    "ReverseV2": slicing.reverse,
+    "Slice": slicing.sized_slice,
+    "Split": lambda axis, x, *, num_split: slicing.split(axis, x, num_splits=num_split),
+    "SplitV": lambda x, sizes, axis, *, num_split: slicing.split_v(x, sizes, axis, num_splits=num_split),
+    "StridedSlice": slicing.strided_slice,
+    "Unpack": slicing.unpack,
+    "Gather": lambda x, indices: ops.Gather(0)(x, indices),
+    "GatherNd": indexing.gather_nd,
+    "GatherV2": _gather,
+    "ResourceGather": _resource_gather,
+    "MatrixBandPart": _band_part,
+    "MatrixDiag": indexing.matrix_diag,
+    "MatrixSetDiag": indexing.matrix_set_diag,
+    "OneHot": indexing.one_hot,
+    "ReverseSequence": indexing.reverse_sequence,
+    "ScatterNd": lambda indices, updates, shape: indexing.scatter(indices, updates, integers(shape, "shape")),
+    "SegmentSum": indexing.segment_sum,
+    "SparseToDense": indexing.sparse_to_dense,
+    "UnsortedSegmentMax": indexing.unsorted_segment("max"),
+    "UnsortedSegmentMin": indexing.unsorted_segment("min"),
+    "UnsortedSegmentProd": indexing.unsorted_segment("product"),
+    "UnsortedSegmentSum": indexing.unsorted_segment("sum"),
+    "Where": indexing.where,
+    "All": reduction.reducer("min"),
+    "Any": reduction.reducer("max"),
+    "Max": reduction.reducer("max"),
+    "Mean": reduction.reducer("mean"),
+    "Min": reduction.reducer("min"),
+    "Prod": reduction.reducer("product"),
+    "Sum": reduction.reducer("sum"),
+    "ArgMax": _arg("max"),
+    "ArgMin": _arg("min"),
+    "Cumsum": reduction.cumsum,
+    "LogSoftmax": lambda x: ops.Softmax(x.rank - 1, log=True)(x),
+    "Softmax": lambda x: ops.Softmax(x.rank - 1)(x),
+}
