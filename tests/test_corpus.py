@@ -1,6 +1,7 @@
 """Real trained models and known pitfalls, against the outputs that their own frameworks recorded."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -17,21 +18,28 @@ def supported_cases():
     for path in sorted(TEST_DATA.glob("corpus/*/*/case.json")):
         case = json.loads(path.read_text())
         plain_float = case["precision"] == "float" and set(case["needs"]) <= {"fp16"}
-        if plain_float and case["model"].endswith((".onnx", ".tflite")):
+        if plain_float:
             yield f"{path.parent.parent.name}/{path.parent.name}"
+
+
+def needs_tensorflow(name):
+    return name.startswith(("tensorflow/", "pitfalls/tf_"))
 
 
 # Without the data, these few remain, and skip with the reason.
 CASES = sorted({*supported_cases(), *COMPILED_IN_THE_QUICK_TIER})
+INTERPRETED_CASES = [pytest.param(c, marks=pytest.mark.slow if needs_tensorflow(c) else ()) for c in CASES]
 TIERED_CASES = [pytest.param(c, marks=() if c in COMPILED_IN_THE_QUICK_TIER else pytest.mark.slow) for c in CASES]
 
 
 class Case:
     def __init__(self, name):
         folder = shared(f"corpus/{name}")
+        if needs_tensorflow(name) and find_spec("tensorflow") is None:
+            pytest.skip("pip install 'nnc-compiler[tensorflow]'")
         case = json.loads((folder / "case.json").read_text())
         boundary = {key: case[key] for key in ("input_shapes", "constants", "inputs", "outputs")}
-        self.graph = nnc.load(folder / case["model"], **boundary)
+        self.graph = nnc.load(folder / case["model"], weights=case["weights"] and folder / case["weights"], **boundary)
         self.tolerances = case["atol"]
         with np.load(folder / "io.npz") as recorded:
             self.inputs = [recorded[f"input_{k}"] for k in range(len(self.graph.inputs))]
@@ -42,7 +50,7 @@ class Case:
             np.testing.assert_allclose(got, expected, rtol=0, atol=atol, strict=True)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", INTERPRETED_CASES)
 def test_interpreted(name):
     case = Case(name)
     case.check(nnc.Interpreter(case.graph))

@@ -30,7 +30,7 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
     if format is not None and format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     try:
-        format = format or _recognise(path)
+        format = format or recognise(path)
         return translate(importer(format).read(path, weights), boundary, path.absolute(), format, weights)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
@@ -40,7 +40,7 @@ def importer(format: str) -> Importer:
     return cast(Importer, import_module(f"nnc.importers.{format}"))
 
 
-def _recognise(path: Path) -> str:
+def recognise(path: Path) -> str:
     for format in FORMATS:
         if importer(format).recognises(path):
             return format

@@ -1,5 +1,9 @@
 """Telling formats apart by content."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from nnc.errors import Error
@@ -19,6 +23,45 @@ def test_the_content_decides_and_not_the_name(tmp_path):
     assert import_model(tmp_path / "b.onnx", Boundary()).source.format == "tflite"
 
 
+def test_formats_are_told_apart_without_tensorflow():
+    expected = {str(shared("topologies/squeezenet_predict_net.pb")): "caffe2"}
+    expected[str(shared("topologies/inception_v2_predict_net.pbtxt"))] = "caffe2"
+    expected[str(shared("corpus/tensorflow/mlperf_kws_savedmodel/mlperf_kws_savedmodel/saved_model.pb"))] = "tensorflow"
+    for path in shared("corpus").glob("*/*/case.json"):
+        case, family = json.loads(path.read_text()), path.parent.parent.name
+        format = path.parent.name.partition("_")[0] if family == "pitfalls" else family
+        for file in filter(None, (case["model"], case["weights"])):
+            expected[str(path.parent / file)] = {"tf": "tensorflow"}.get(format, format)
+    program = """if True:
+        import pathlib, sys
+        from nnc.importers.registry import recognise
+        print(*(recognise(pathlib.Path(name)) for name in sys.argv[1:]), "tensorflow" in sys.modules)"""
+    found = subprocess.check_output([sys.executable, "-c", program, *expected], text=True)
+    assert found.split() == [*expected.values(), "False"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'\xef\xbb\xbf# A graph.\r\nnode {\r\n name: "x"\r\n op: "Placeholder"\r\n}',
+        b"\x0a\x0a\x0a\x01x\x12\x05Const",
+        b"saved_model_schema_version: 1\nmeta_graphs {}",
+        b"\x89HDF\r\n\x1a\n",
+    ],
+)
+def test_a_missing_tensorflow_names_the_extra(content, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    (tmp_path / "model").write_bytes(content)
+    with pytest.raises(Error, match=r"nnc-compiler\[tensorflow\]"):
+        import_model(tmp_path / "model", Boundary())
+
+
+def test_only_a_saved_model_takes_a_signature(tmp_path):
+    (tmp_path / "model").write_bytes(ONNX)
+    with pytest.raises(Error, match="leave out --signature"):
+        import_model(tmp_path / "model", Boundary(signature="serve"))
+
+
 @pytest.mark.parametrize(
     ("content", "format", "message"),
     [
@@ -27,6 +70,10 @@ def test_the_content_decides_and_not_the_name(tmp_path):
         (b"\n<!DOCTYPE html><html>", None, "is a web page"),
         (b"\xff" * 64, None, "not in a format that nnc recognises"),
         (OTHER_PROTOBUF, None, "not in a format that nnc recognises"),
+        (b"name: a recipe\nsteps: {layer: 2}", None, "not in a format that nnc recognises"),
+        (b"PK\x03\x04 an archive", None, "not in a format that nnc recognises"),
+        (OTHER_PROTOBUF, "caffe2", "holds no Caffe2 net"),
+        (OTHER_PROTOBUF, "caffe", "damaged or cut short"),
         (OTHER_PROTOBUF, "onnx", "holds no ONNX graph"),
         (ONNX[: len(ONNX) // 2], None, "damaged or cut short"),
         (ONNX, "onxx", "did you mean 'onnx'"),

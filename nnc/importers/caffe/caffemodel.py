@@ -39,9 +39,9 @@ def is_caffemodel(path: Path) -> bool:
 
 def read_blobs(path: Path) -> dict[str, Sequence[Any]]:
     """Each layer's blobs, by its name."""
-    net = None if protobuf.first_text_fields(path) else protobuf.parse(path, net_type())
-    if net is None or not (net.layer or net.layers):
+    if protobuf.first_text_fields(path):
         raise InvalidModel(f"{path} is not a caffemodel", "give --weights the binary file that training wrote")
+    net = protobuf.parse(path, net_type())
     layers = [*(old.layer if old.HasField("layer") else old for old in net.layers), *net.layer]
     return {protobuf.string(layer.name): layer.blobs for layer in layers if layer.blobs}
 

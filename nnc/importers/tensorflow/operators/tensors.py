@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from nnc import ops
-from nnc.importers.operands import cast, integer, integers, pairs
+from nnc.importers.operands import cast, integer, integers, known, pairs
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing, reduction, shaping, slicing
 from nnc.ir import INT32, Value, constant
@@ -28,6 +28,12 @@ def _gather(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
 def _resource_gather(variable: Value, indices: Value, *, batch_dims: int, dtype: str) -> Value:
     axis = batch_dims + indices.rank if batch_dims < 0 else batch_dims
     return indexing.gather(variable, indices, axis=axis, batch_dims=batch_dims)
+
+
+def _list_diff(x: Value, removed: Value, *, out_idx: str) -> list[Value]:
+    """Early versions of tensordot use it to find the axes that are left."""
+    (kept,) = np.nonzero(~np.isin(known(x, "input"), known(removed, "input")))
+    return [ops.Gather(0)(x, kept), constant(kept, out_idx)]
 
 
 def _band_part(x: Value, lower: Value, upper: Value) -> Value:
@@ -62,6 +68,7 @@ CONVERTERS: dict[str, Converter] = {
     "Tile": lambda x, repeats: ops.tile(x, integers(repeats, "repeat counts")),
     "Transpose": lambda x, permutation: ops.transpose(x, integers(permutation, "permutation")),
     "InvertPermutation": lambda x: constant(np.argsort(integers(x, "permutation")), x.dtype),
+    "ListDiff": _list_diff,
     "Concat": lambda axis, *parts: ops.concat(parts, integer(axis, "axis")),
     "ConcatV2": lambda *operands: ops.concat(operands[:-1], integer(operands[-1], "axis")),
     "Pack": lambda *parts, axis: ops.concat([ops.unsqueeze(part, [axis]) for part in parts], axis),

@@ -1,0 +1,90 @@
+"""Each operator against TensorFlow's own kernel."""
+
+import numpy as np
+import pytest
+
+import nnc
+
+pytestmark = pytest.mark.slow
+
+
+def noise(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape).astype(np.float32)
+
+
+def raw(op, *constants, **attributes):
+    """The operator on x and then `constants`."""
+    return lambda tf, x: getattr(tf.raw_ops, op).__wrapped__(x, *constants, **attributes)
+
+
+def backwards(sizes, filters, stride, padding):
+    return lambda tf, x: tf.nn.conv2d_transpose(x, noise(*filters), sizes, stride, padding)
+
+
+UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv IsFinite IsInf IsNan Log Log1p
+    LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot Softmax
+    Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag Rank"""
+BINARY = """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod
+    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateMod BiasAdd"""
+STEP = [1, 2, 3, 1]
+# Each takes TensorFlow and x [2, 6, 9, 4].
+CASES = {
+    **{op: raw(op) for op in UNARY.split()},
+    **{op: raw(op, np.float32([0.7, -1.5, 2, 0.3 if "Mod" in op else 0])) for op in BINARY.split()},
+    **{op: raw(op, [1, -1]) for op in ("Max", "Mean", "Min", "Prod", "Sum")},
+    **{op: raw(op, -2) for op in ("ArgMax", "ArgMin", "Cumsum", "ExpandDims")},
+    **{
+        f"{op} {mode}": raw(op, [11, 5], **({mode: True} if mode else {}))
+        for op in ("ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor")
+        for mode in ("", "align_corners", "half_pixel_centers")
+    },
+    **{
+        f"{op} {pad}": raw(op, [1, 3, 4, 1], STEP, pad)
+        for op in ("AvgPool", "MaxPool", "MaxPoolV2")
+        for pad in ("SAME", "VALID")
+    },
+    "conv": raw("Conv2D", noise(3, 2, 4, 5), STEP, "SAME"),
+    "dilated conv": raw("Conv2D", noise(2, 3, 4, 5), [1] * 4, "SAME", dilations=STEP),
+    "depthwise": raw("DepthwiseConv2dNative", noise(3, 3, 4, 2), [1, 2, 2, 1], "VALID"),
+    "transposed same": backwards([2, 11, 18, 3], (3, 3, 3, 4), 2, "SAME"),
+    "transposed valid": backwards([2, 14, 19, 3], (3, 3, 3, 4), 2, "VALID"),
+    "transposed sparse": backwards([2, 18, 27, 3], (2, 2, 3, 4), 3, "SAME"),
+    "conv 3d": lambda tf, x: tf.nn.max_pool3d(
+        tf.nn.conv3d(x[None], noise(2, 3, 3, 4, 2), [1] * 5, "SAME"), 2, 2, "SAME"
+    ),
+    "dilated conv 1d": lambda tf, x: tf.nn.convolution(x[0], noise(3, 4, 2), padding="SAME", dilations=2),
+    "batch statistics": lambda tf, x: tf.compat.v1.nn.fused_batch_norm(x, noise(4), noise(4) + 1)[0],
+    "lrn": raw("LRN", depth_radius=1, alpha=0.3),
+    "matmul": lambda tf, x: tf.matmul(x[0, 0], x[1, 1], transpose_a=True),
+    "batch matmul": lambda tf, x: tf.matmul(x, x[:1], adjoint_b=True),
+    "einsum": lambda tf, x: tf.einsum("abcd,ecd->aeb", x, noise(3, 9, 4)),
+    "subscripts": lambda tf, x: x[1, None, ..., ::-2, 1:3],
+    "split": lambda tf, x: tf.concat([*tf.split(x, [2, -1], 2)[::-1], tf.tile(tf.split(x, 2, 3)[1], [1, 1, 1, 2])], 2),
+    "stack": lambda tf, x: tf.stack(tf.unstack(x, axis=1)[1:4], -1),
+    "shape arithmetic": lambda tf, x: (
+        tf.reshape(x, [tf.shape(x)[0], -1])[:, :5] + tf.cast(tf.range(tf.shape(x)[0] + 3), "float32")
+    ),
+    "mirror": raw("MirrorPad", [[0, 0], [2, 1], [0, 3], [0, 0]], "REFLECT"),
+    "pad": raw("PadV2", [[0, 1], [2, 1], [0, 3], [0, 0]], 2.5),
+    "blocks": lambda tf, x: tf.nn.space_to_depth(tf.nn.depth_to_space(x, 2), 3),
+    "gather": lambda tf, x: tf.gather(x, tf.argmax(x, 3), axis=2, batch_dims=2),
+    "one hot": lambda tf, x: tf.one_hot(tf.argmin(x, 3, tf.int32), 4),
+    "list difference": lambda tf, x: tf.transpose(x[0], tf.raw_ops.ListDiff(x=[2, 3, 0, 1], y=[3]).out),
+    "band": raw("MatrixBandPart", -1, 1),
+    "where": lambda tf, x: tf.where(tf.reduce_any(x > 1, 3, keepdims=True), x, tf.clip_by_value(x, -0.5, 0.5)),
+    "half": lambda tf, x: tf.cast(x, tf.float16),
+    "integers": lambda tf, x: tf.cast(x * 9, tf.int32) // -4 % 3,
+    "squeeze": lambda tf, x: tf.squeeze(tf.reverse(x[:1, :, :1], [1])),
+    "custom gradient": lambda tf, x: tf.identity_n([x + 1, x * 2])[1],
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_against_tensorflow(name, tf, tmp_path):
+    x = noise(2, 6, 9, 4)
+    function = tf.function(lambda x: CASES[name](tf, x), autograph=False)
+    traced = function.get_concrete_function(tf.TensorSpec([None, *x.shape[1:]]))
+    (tmp_path / "model").write_bytes(traced.graph.as_graph_def().SerializeToString())
+    graph = nnc.load(tmp_path / "model", inputs=["x"], outputs=["Identity"], input_shapes={"x": x.shape})
+    (got,) = nnc.Interpreter(graph).run([x])
+    np.testing.assert_allclose(got, traced(x).numpy(), rtol=1e-5, atol=1e-5, strict=True)
