@@ -42,7 +42,10 @@ constexpr int even_cut(int index, int parts, int total) {
   return index * (total / parts) + least(index, total % parts);
 }
 
-// Pulls memory into the second-level cache a little at every step of a product, so that it is never waited for.
+// The hardware's own prefetching into the first-level cache does not keep up with a whole line for every load.
+constexpr bool kLoadsWholeLines = sizeof(Floats) == kCacheLine;
+
+// Pulls memory into a cache a little at every step of a product, so that it is never waited for.
 // With a static geometry `step` is a constant, and a stream that stands still costs nothing.
 struct Stream {
   uintptr_t address = 0;  // Not a pointer, because it may run past the end of a tensor.
@@ -53,9 +56,10 @@ struct Stream {
     return {reinterpret_cast<uintptr_t>(base) + 4 * offset, step < 2 * kCacheLine ? int(step) : 2 * kCacheLine};
   }
 
+  template <int CacheLevel>
   NNC_INLINE void advance(int steps) {
     NNC_UNROLL for (int ahead = 0; ahead < steps * step; ahead += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const void*>(address + ahead), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(address + ahead), 0, 4 - CacheLevel);
     }
     address += steps * step;
   }
@@ -63,11 +67,12 @@ struct Stream {
 
 // What is needed after the current product.
 struct Lookahead {
-  Stream weights, activations;
+  Stream weights, activations, next_tile;
 
   NNC_INLINE void advance(int steps) {
-    weights.advance(steps);
-    activations.advance(steps);
+    weights.advance<2>(steps);
+    activations.advance<2>(steps);
+    if (kLoadsWholeLines) next_tile.advance<1>(steps);
   }
 };
 
@@ -124,8 +129,7 @@ struct Accumulators {
     Floats w[Vectors];
     NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
       w[v] = load(weights + v * kLanes);
-      // The hardware's own prefetching does not keep up with a whole line for every load.
-      if (sizeof(Floats) == kCacheLine && Vectors > 2) __builtin_prefetch(weights + v * kLanes + 6 * kWidth);
+      if (kLoadsWholeLines && Vectors > 2) __builtin_prefetch(weights + v * kLanes + 6 * kWidth);
     }
     NNC_UNROLL for (int row = 0; row < Rows; ++row) {
       const Floats x = splat(factor(row));

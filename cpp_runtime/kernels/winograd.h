@@ -136,6 +136,9 @@ struct Winograd {
       next += point_steps() * (point % 2 ? input_stream(nullptr, 0).step : output_stream(nullptr, 0).step);
       for (int tile = 0, patch = 0; tile < tiles; ++tile) {
         with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
+          const ptrdiff_t after = tile + 1 < tiles ? (patch + rows.value) * input_pitch() : input_step();
+          lookahead.next_tile =
+              Stream::over(inputs, point * input_step() + after, Tile::kRows * input_pitch(), g.in_channels);
           Accumulators<rows.value, Vectors> sums;
           sums.clear();
           sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights, g.in_channels,

@@ -21,7 +21,7 @@ from nnc.targets import InstructionSet
 # 2.3e-4 of its largest logit. Larger kernels are few, and gain more.
 _MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
 _MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
-_BLOCK_SIZES = (12, 18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
+_BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
 _LINE = 16  # Floats in a cache line.
 
 
