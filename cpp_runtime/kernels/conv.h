@@ -8,7 +8,9 @@
 //   staged        a block's input rows are first copied to scratch, with their padding; otherwise there is none
 //   passes        a depth too large for the cache is taken in this many parts, with partial sums kept in scratch:
 //                 a divisor of kernel_h or, for a 1x1 window, of the channels
-//   prefetch_input, prefetch_weights, prefetch_output   whether each is likely to be outside the cache
+//   prefetch_weights   whether to fetch the next panel during this one
+//   prefetch_input, prefetch_output   likewise the next block's
+//   prefetch_tile   or else a tile's output and operands, as it starts
 //
 // Parameters: for each group and panel, bias[width] and weights[kernel_h][kernel_w][channels][width].
 #pragma once
@@ -53,6 +55,7 @@ struct Conv {
   constexpr int group_panels() const { return divide_up(group_outputs(), Tile::kWidth); }
   constexpr int panels() const { return g.groups * group_panels(); }
   constexpr int depth() const { return g.kernel_h * g.kernel_w * group_inputs(); }
+  constexpr ptrdiff_t block_steps() const { return ptrdiff_t(g.block_tiles) * panels() * depth(); }
   constexpr int pass_depth() const { return depth() / g.passes; }
   constexpr ptrdiff_t pass_floats() const { return ptrdiff_t(pass_depth()) * Tile::kWidth; }
   constexpr ptrdiff_t panel_offset(int panel) const {
@@ -92,7 +95,8 @@ struct Conv {
     const float* source =
         g.staged ? stage(rows, y, end_tile / row_tiles(), scratch + partial_floats()) : rows[y * g.stride_h];
     Lookahead lookahead;
-    if constexpr (Rows::kMayBeCold) lookahead.activations = next_block_input(rows, y * row_tiles() + end_tile);
+    if constexpr (Rows::kMayBeCold) lookahead.input = next_block_input(rows, y * row_tiles() + end_tile);
+    lookahead.output = next_block_output(output.out, end_tile);
     for (int pass = 0; pass < g.passes; ++pass) {
       for (int panel = first_panel; panel < end_panel; ++panel) {
         const int group = panel / group_panels(), index = panel % group_panels();
@@ -115,8 +119,14 @@ struct Conv {
     const int y = first_tile / row_tiles() * g.stride_h - g.pad_top + greatest(source_rows(1) - g.stride_h, 0);
     const ptrdiff_t x = even_cut(first_tile % row_tiles(), row_tiles(), g.out_w) * g.stride_w;
     const ptrdiff_t floats = g.prefetch_input ? rows.step * g.stride_h * g.block_tiles / row_tiles() : 0;
-    return Stream::over(rows.first, y * rows.step + x * g.in_pitch, floats,
-                        ptrdiff_t(g.block_tiles) * panels() * depth());
+    return Stream::over(rows.first, y * rows.step + x * g.in_pitch, floats, block_steps());
+  }
+
+  NNC_INLINE Stream next_block_output(const float* out, int first_tile) const {
+    const ptrdiff_t pixel =
+        ptrdiff_t(first_tile / row_tiles()) * g.out_w + even_cut(first_tile % row_tiles(), row_tiles(), g.out_w);
+    const ptrdiff_t floats = g.prefetch_output ? ptrdiff_t(g.block_tiles) * Tile::kRows * g.out_pitch : 0;
+    return Stream::over(out, pixel * g.out_pitch, floats, block_steps());
   }
 
   template <class Rows>
@@ -148,7 +158,7 @@ struct Conv {
       const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
       float* const partial = g.passes > 1 ? panel.partial_sums + (tile - first_tile) * Tile::kRows * kWidth : nullptr;
       with_height<Tile>(even_cut(tile % row_tiles() + 1, row_tiles(), g.out_w) - x, [&](auto rows) NNC_INLINE_LAMBDA {
-        if (last_pass && g.prefetch_output) {
+        if (last_pass && g.prefetch_tile) {
           NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
         }
         Accumulators<rows.value, Vectors> sums;

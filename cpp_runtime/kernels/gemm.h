@@ -67,11 +67,12 @@ struct Stream {
 
 // What is needed after the current product.
 struct Lookahead {
-  Stream weights, activations, next_tile;
+  Stream weights, input, output, next_tile;
 
   NNC_INLINE void advance(int steps) {
     weights.advance<2>(steps);
-    activations.advance<2>(steps);
+    input.advance<2>(steps);
+    output.advance<2>(steps);
     if (kLoadsWholeLines) next_tile.advance<1>(steps);
   }
 };

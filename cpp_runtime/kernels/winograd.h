@@ -78,7 +78,7 @@ struct Winograd {
     const int patch = first + (g.block_patches % patches_across() ? patches_across() : 0);
     return Stream::over(tensor, offset + per_patch_row * patch / patches_across(),
                         per_patch_row * g.block_patches / patches_across(),
-                        ptrdiff_t(point_steps()) * panels() * (kPoints / 2));
+                        ptrdiff_t(point_steps()) * panels() * kPoints);
   }
   NNC_INLINE Stream input_stream(const float* input, int first) const {
     const ptrdiff_t row = g.prefetch_input ? ptrdiff_t(g.in_w) * g.in_pitch : 0;
@@ -86,9 +86,6 @@ struct Winograd {
   }
   NNC_INLINE Stream output_stream(const float* output, int first) const {
     return stream(output, 0, g.prefetch_output ? ptrdiff_t(Down::outputs) * g.out_w * g.out_pitch : 0, first);
-  }
-  NNC_INLINE int activation_step() const {
-    return greatest(input_stream(nullptr, 0).step, output_stream(nullptr, 0).step);
   }
 
   NNC_NOINLINE void transform_inputs(const float* input, int first, int count, float* inputs) const {
@@ -128,12 +125,10 @@ struct Winograd {
     const int tiles = divide_up(count, Tile::kRows), rows_each = count / tiles, taller = count % tiles;
     const int ahead = g.in_channels * kWidth;
     Lookahead lookahead;
+    lookahead.input = {upcoming.input, input_stream(nullptr, 0).step};
+    lookahead.output = {upcoming.output, output_stream(nullptr, 0).step};
     for (int point = 0; point < kPoints; ++point, weights += g.in_channels * kWidth) {
       lookahead.weights = Stream::over(weights, ahead, ahead, point_steps());
-      // Points take turns to fetch the output and the input.
-      uintptr_t& next = point % 2 ? upcoming.input : upcoming.output;
-      lookahead.activations = {next, activation_step()};
-      next += point_steps() * (point % 2 ? input_stream(nullptr, 0).step : output_stream(nullptr, 0).step);
       for (int tile = 0, patch = 0; tile < tiles; ++tile) {
         with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
           const ptrdiff_t after = tile + 1 < tiles ? (patch + rows.value) * input_pitch() : input_step();
@@ -148,6 +143,7 @@ struct Winograd {
         });
       }
     }
+    upcoming = {lookahead.input.address, lookahead.output.address};
   }
 
   template <int Width>

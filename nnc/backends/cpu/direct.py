@@ -29,6 +29,7 @@ class DirectConv(WindowPlan):
         if self.window.is_pointwise and not by_rows:
             self.plane = self.plane.as_one_row()
         plane = self.plane
+        self.by_rows = by_rows
         self.groups = layer.op.groups
         self.depth = plane.taps * plane.in_channels // self.groups
         self.weight_bytes = layer.inputs[1].type.nbytes
@@ -65,8 +66,21 @@ class DirectConv(WindowPlan):
             return 1
         return next((n for n in divisors if n >= wanted), divisors[-1])
 
+    def _prefetching(self, pitch: Pitches) -> dict[str, bool]:
+        """Whatever is too large to be in the cache. A stream needs dense memory, and room for what it fetches."""
+        plane, cache, x, y = self.plane, self.isa.cache_bytes, self.layer.inputs[0], self.layer.output
+        cold_input, cold_output = x.type.nbytes > cache // 2, y.type.nbytes > cache // 2 and not self.by_rows
+        block_fits = 4 * self.block_tiles * self.tile.rows * plane.out_channels <= cache // 4
+        stream_output = cold_output and block_fits and pitch(y) == plane.out_channels
+        return {
+            "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
+            "prefetch_input": cold_input and pitch(x) == plane.in_channels and plane.span_h >= plane.stride_h,
+            "prefetch_output": stream_output,
+            "prefetch_tile": cold_output and not stream_output,
+        }
+
     def kernel(self, pitch: Pitches) -> Kernel:
-        plane, tile, x, cache = self.plane, self.tile, self.layer.inputs[0], self.isa.cache_bytes
+        plane, tile = self.plane, self.tile
         weights, bias = weights_and_bias(self.layer)
         by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
         height, width = plane.reach(self.block_tiles // self.row_tiles)
@@ -80,11 +94,7 @@ class DirectConv(WindowPlan):
             block_tiles=self.block_tiles,
             staged=self.staged,
             passes=self.passes,
-            prefetch_input=x.type.nbytes > cache // 2
-            and pitch(x) == plane.in_channels
-            and plane.span_h >= plane.stride_h,
-            prefetch_weights=self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
-            prefetch_output=self.layer.output.type.nbytes > cache // 2 and self.block_tiles != self.row_tiles,
+            **self._prefetching(pitch),
         )
         return Kernel(
             Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type)),
