@@ -1,6 +1,7 @@
-"""The inner loop of a matrix product keeps its tile in registers, as the compilers' assembly shows."""
+"""The inner loop of a matrix product keeps its tile in registers, and prefetches what comes next."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -83,3 +84,40 @@ def test_no_shorter_tile_spills(platform, compiler, tmp_path):
     tools = toolchain(platform, compiler, must_run=False)
     tiles = enumerate(tools.instruction_set.tiles, start=1)
     assert spills(tools, [(rows, vectors) for vectors, most in tiles for rows in range(1, most)], tmp_path) == {}
+
+
+# Exits with the number of lines in the next panel that were not asked for.
+MISSED_LINES = """
+#include <stdint.h>
+static bool fetched[1024];
+alignas(64) static float weights[16 * 1024];
+static void note(const void* address) { fetched[(uintptr_t(address) - uintptr_t(weights)) / 64] = true; }
+#define __builtin_prefetch(address, ...) note(address)
+#include "kernels/gemm.h"
+
+int main() {
+  static float a[128];
+  int missed = 0;
+  for (int tiles = 1; tiles < 12; ++tiles) {
+    for (int depth = 1; depth < 128; ++depth) {
+      __builtin_memset(fetched, 0, sizeof fetched);
+      nnc::Accumulators<1, 2> sums;
+      sums.clear();
+      const int floats = depth * sums.kWidth;
+      nnc::Lookahead lookahead;
+      lookahead.weights = nnc::Stream::over(weights, floats, floats, depth * tiles);
+      for (int tile = 0; tile < tiles; ++tile) sums.accumulate(a, 0, weights, depth, lookahead);
+      // A line that is shared with the panel after it is left to that one's stream.
+      for (int line = nnc::divide_up(floats, 16); line < 2 * floats / 16; ++line) missed += !fetched[line];
+    }
+  }
+  return nnc::least(missed, 255);
+}
+"""
+
+
+@pytest.mark.parametrize("platform", ["x86-64", "aarch64", "armv7"])
+def test_the_next_panel_is_prefetched_whole(platform, tmp_path):
+    tools = toolchain(platform)
+    (tmp_path / "lines.cpp").write_text(MISSED_LINES)
+    assert subprocess.run([*tools.emulator, tools.compile(tmp_path / "lines.cpp", tmp_path / "lines")]).returncode == 0
