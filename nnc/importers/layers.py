@@ -74,7 +74,10 @@ def shuffle_channels(x: Value, groups: int) -> Value:
 
 def upsample_nearest(x: Value, height_scale: float, width_scale: float) -> Value:
     scales = np.float32(height_scale), np.float32(width_scale)
-    ops.require(x.rank == 4 and min(scales) > 0, f"{x.type} cannot be scaled by {height_scale} and {width_scale}")
+    ops.require(
+        x.rank == 4 and min(height_scale, width_scale) > 0,
+        f"{x.type} cannot be scaled by {height_scale} and {width_scale}",
+    )
     extents = [int(np.float32(extent) * scale) for extent, scale in zip(x.shape[1:3], scales, strict=True)]
     x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
     sources = (np.floor(np.arange(n, dtype=np.float32) / scale) for n, scale in zip(extents, scales, strict=True))

@@ -137,6 +137,6 @@ def _check_type(name: str, value: Any, parameter: inspect.Parameter) -> None:
         bool: value in (False, True),
         int: isinstance(value, int),
         float: isinstance(value, int | float),
-    }.get(parameter.annotation, True)
+    }.get(type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation, True)
     is_field = parameter.kind is parameter.KEYWORD_ONLY and name != "blobs"
     ops.require(fits and is_field, f"its field {name!r} cannot be {value!r}")

@@ -1,7 +1,7 @@
 """A SavedModel: a graph, its signatures, and a checkpoint with the values of its variables."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,7 @@ class _Checkpoint:
     def _reader(self) -> Any:
         return tf.train.load_checkpoint(str(self._prefix))
 
-    def _read(self, graph: FlatGraph, lists: list[str], index: int) -> Array:
+    def _read(self, graph: FlatGraph, lists: Sequence[str], index: int) -> Array:
         """`lists` hold the keys, and for partitioned variables which part: "rows columns start,length:-"."""
         try:
             key, part = (graph.producers[graph.origin(t)].attributes["value"].tensor.string_val for t in lists)

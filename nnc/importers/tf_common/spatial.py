@@ -7,11 +7,10 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.operands import integers, pairs, require_rank
-from nnc.importers.source import Converter
 from nnc.ir import Array, Value
 
 
-def resizer(taps: Callable[[Array, np.float32, bool, bool], ops.Taps]) -> Converter:
+def resizer(taps: Callable[[Array, np.float32, bool, bool], ops.Taps]) -> Callable[..., Value]:
     """Coordinates are worked out in float32, as in LiteRT: its rounding decides which pixel is nearest."""
 
     def convert(x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:

@@ -22,8 +22,8 @@ def backwards(sizes, filters, stride, padding):
 
 
 UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv IsFinite IsInf IsNan Log Log1p
-    LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot Softmax
-    Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag Rank"""
+    LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot
+    Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag Rank"""
 BINARY = """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod
     Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateMod BiasAdd"""
 STEP = [1, 2, 3, 1]

@@ -87,6 +87,10 @@ def _relu(x: Value, *, negative_slope: float = 0.0) -> Value:
     return ops.PRelu(x, negative_slope) if negative_slope else ops.relu(x)
 
 
+def _clip(x: Value, *, min: float, max: float) -> Value:
+    return ops.clip(x, min, max)
+
+
 def _prelu(x: Value, *, blobs: Blobs, channel_shared: bool = False) -> Value:
     (slope,) = blobs.shaped(() if channel_shared else x.shape[1:2])
     return ops.PRelu(x, layers.per_channel(slope, x))
@@ -152,7 +156,7 @@ CONVERTERS: dict[str, Converter] = {
     "Scale": _scale,
     "AbsVal": lambda x: ops.Abs(x),
     "BNLL": ops.softplus,
-    "Clip": lambda x, *, min, max: ops.clip(x, min, max),
+    "Clip": _clip,
     "Dropout": _dropout,
     "ELU": lambda x, *, alpha=1.0: ops.elu(x, alpha),
     "Exp": _exp,

@@ -1,14 +1,14 @@
 """Reading fields."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from nnc.errors import Unsupported
 
 T = TypeVar("T")
 
 # A repeated field, as the prototxt gives it.
-Repeated = T | list[T] | None
+Repeated: TypeAlias = T | list[T] | None
 # An enum's value, by name or by number.
 Enum = str | int
 

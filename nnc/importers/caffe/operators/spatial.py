@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 from nnc import ops
 from nnc.errors import Unsupported
@@ -14,7 +15,7 @@ from nnc.importers.source import Converter
 from nnc.importers.tf_common import reduction, spatial
 from nnc.ir import INT32, Value, constant
 
-_Ints = Repeated[int]
+_Ints: TypeAlias = Repeated[int]
 
 
 def _per_axis(what: str, x: Value, default: int | None, general: _Ints, h: _Ints = None, w: _Ints = None) -> list[int]:
