@@ -125,7 +125,8 @@ class Shapes:
         op = self.pick(
             *(ops.Reduce(kind, (1,)) for kind in ("mean", "max")), ops.Softmax(1), ops.Softmax(1, log=True), None
         )
-        return op(x) if op else self.fused(ops.Normalize((self.pick(1, 2),), 0.01), x), None
+        axis = self.pick(1 if x.shape[-1] > 1 else 2, 2)  # An epilogue's vectors must not straddle pixels.
+        return op(x) if op else self.fused(ops.Normalize((axis,), 0.01), x), None
 
     def any_shape(self):
         shape = [self.pick(1, 2, 3, self.channels()) for _ in range(self.upto(3))]
