@@ -7,8 +7,8 @@ from nnc.errors import Error
 _LONGEST = 100
 
 _TAKEN = {
-    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dlfcn endian "
-    "errno fcntl features fenv float immintrin inttypes limits locale malloc math sched semaphore "
+    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dlfcn elf endian "
+    "errno fcntl features fenv float getopt immintrin inttypes limits locale malloc math sched semaphore "
     "setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings time uchar unistd "
     "wchar wctype",
     "its library would hide a system library": "c dl gcc gcc_s m rt",
