@@ -86,7 +86,8 @@ def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == _FLOAT:
         return np.asarray(base**exponent)
     # The reciprocal of any integer but 1 and -1 truncates to 0.
-    return np.where((exponent < 0) & (np.abs(base) != 1), 0, base ** np.abs(exponent))
+    powers = base ** np.where(exponent < 0, exponent & 1, exponent)
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, powers)
 
 
 def _sigmoid(x: Array) -> Array:

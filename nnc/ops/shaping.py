@@ -88,6 +88,8 @@ def tile(x: Value, repeats: Sequence[int]) -> Value:
 def pad(x: Value, pads: Sequence[Sequence[int]], mode: PadMode = "constant", fill: Operand = 0) -> Value:
     """Negative padding crops."""
     require(len(pads) == x.rank, f"padding for {len(pads)} axes does not fit {x.type}")
+    left = (extent + min(before, 0) + min(after, 0) for extent, (before, after) in zip(x.shape, pads, strict=True))
+    require(min(left, default=0) >= 0, f"the padding crops more than there is of {x.type}")
     crops = (slice(max(-int(before), 0), min(int(after), 0) or None) for before, after in pads)
     x = slice_axes(x, dict(enumerate(crops)))
     added = tuple((max(int(before), 0), max(int(after), 0)) for before, after in pads)

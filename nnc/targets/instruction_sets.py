@@ -18,7 +18,7 @@ class InstructionSet:
     latency: int = 4  # Of a multiply-add.
     cache_bytes: int = 512 * KIB  # The largest cache that is fast.
     cache_bandwidth: float = 24  # Bytes from that cache, and from beyond it.
-    memory_bandwidth: float = 4
+    memory_bandwidth: float = 5
 
     @property
     def vector_bytes(self) -> int:
@@ -38,7 +38,7 @@ AVX512 = InstructionSet(
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,
     cache_bandwidth=32,
-    memory_bandwidth=5,
+    memory_bandwidth=6,
 )
 # The ARM figures are estimates, not measurements. They are low for memory, which four cores share, so that Winograd's
 # larger weights must clearly pay.

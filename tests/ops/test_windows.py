@@ -60,3 +60,5 @@ def test_misfits_are_refused():
         ops.MaxPool(ops.Window.of([6, 1]))(X)
     with pytest.raises(InvalidModel, match="do not fit 4 input channels"):
         ops.Conv(WINDOW)(X, noise(2, 3, 2, 3), noise(2))
+    with pytest.raises(InvalidModel, match="crops more than there is"):
+        ops.pad(X, [(0, 0), (-X.shape[1] - 1, 2), (0, 0), (0, 0)])

@@ -20,7 +20,7 @@ OPTIMISATIONS = {
     "fuse-rows": "run chains of convolutions and pools row by row, so that what lies between stays in the cache",
 }
 
-_WINOGRAD_MARGIN = 0.95  # A smaller gain is not worth larger weights and larger errors.
+_WINOGRAD_MARGIN = 0.97  # A smaller gain is not worth larger weights and larger errors.
 _COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape, Output)
 _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
     ops.ArgReduce: tensors.arg_reduce_tasks,

@@ -1,0 +1,116 @@
+"""Every elementwise function in generated code, at ordinary and extreme arguments."""
+
+import numpy as np
+import pytest
+
+import nnc
+from nnc import ops
+from nnc.ir import Graph, placeholder
+from nnc.ir.types import ELEMENT_TYPES
+from nnc.targets import TARGETS, runs_on_host
+
+FUNCTIONS = [op for op in vars(ops).values() if isinstance(op, ops.Function)]
+EDGES = [
+    0,
+    1e-45,
+    1e-39,
+    1e-30,
+    1e-8,
+    1e-4,
+    0.5,
+    1,
+    1.5,
+    2.5,
+    3,
+    17,
+    87.2,
+    88.5,
+    88.8,
+    103,
+    105,
+    2**23 + 1,
+    3e38,
+    np.inf,
+]
+HOST_TARGETS = [
+    name for name in ("scalar", "x86-64", "x86-64-v3", "x86-64-v4", "aarch64") if runs_on_host(TARGETS[name])
+]
+
+
+def samples(dtype):
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.array([np.nan, *EDGES, *(-x for x in EDGES), 65519, 65520, 2.0**31, 2.0**63, -0.0]).astype(dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    limits = np.iinfo(dtype)
+    numbers = {limits.min, limits.min + 1, -7, -2, -1, 0, 1, 2, 3, 7, 8, 31, 32, 64, limits.max - 1, limits.max}
+    return np.array(sorted(n for n in numbers if n >= limits.min), dtype)
+
+
+def run(cases, folder, target="host"):
+    """Each (name, operator, arrays) with its result from generated code."""
+    operands = [
+        [placeholder(f"{name} {k}", x.shape, x.dtype) for k, x in enumerate(arrays)] for name, _, arrays in cases
+    ]
+    results = {name: op(*values) for (name, op, _), values in zip(cases, operands, strict=True)}
+    graph = Graph([value for values in operands for value in values], results)
+    with nnc.compile(graph, folder, target=target).session() as session:
+        return zip(cases, session.run([x for _, _, arrays in cases for x in arrays]), strict=True)
+
+
+def all_pairs(values):
+    return [np.repeat(values, len(values)), np.tile(values, len(values))]
+
+
+@pytest.mark.parametrize("target", HOST_TARGETS)
+def test_float_functions_are_within_a_few_units_in_the_last_place(target, tmp_path):
+    rng = np.random.default_rng(0)
+    magnitudes = np.exp(rng.uniform(-100, 88, 2000)) * rng.choice([-1, 1], 2000)
+    wide = np.concatenate([samples(np.float32), rng.normal(0, 3, 4000), rng.uniform(-104, 89, 2000), magnitudes])
+    arguments = {1: [wide.astype(np.float32)], 2: all_pairs(samples(np.float32))}
+    cases = [(op.name, op, arguments[op.arity]) for op in FUNCTIONS if "f" in op.accepts]
+    for (name, op, arrays), actual in run(cases, tmp_path, target):
+        with np.errstate(all="ignore"):
+            exact = op.run([x.astype(np.float64) for x in arrays])[0].astype(actual.dtype)
+        # Below the smallest normal number, there is no relative precision to keep.
+        np.testing.assert_allclose(actual, exact, rtol=4 * 2.0**-23, atol=2.0**-126, err_msg=name)
+
+
+def test_activations_are_right_at_extreme_inputs(tmp_path):
+    def masked(x):
+        return ops.Where(ops.And(ops.Less(x, 3), ops.Not(ops.Equal(x, 1))), x, 7)
+
+    activations = [ops.relu, ops.hard_swish, ops.swish, ops.elu, ops.softplus, ops.gelu, masked]
+    cases = [(f.__name__, f, [samples(np.float32)]) for f in activations]
+    cases.append(("tanh gelu", lambda x: ops.gelu(x, approximate=True), [samples(np.float32)]))
+    for (name, build, (x,)), actual in run(cases, tmp_path):
+        np.testing.assert_allclose(actual, build(nnc.ir.constant(x)).data, rtol=1e-6, atol=1e-6, err_msg=name)
+
+
+def test_other_types_follow_numpy(tmp_path):
+    dtypes = [np.dtype(name) for name in ("bool", "int8", "uint16", "int32", "uint64", "int64", "float64")]
+    cases = [
+        (f"{op.name} of {dtype}", op, all_pairs(samples(dtype))[: op.arity])
+        for op in FUNCTIONS
+        for dtype in dtypes
+        if dtype.kind in op.accepts
+    ]
+    for (name, op, arrays), actual in run(cases, tmp_path):
+        (expected,) = op.run(arrays)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual, expected, rtol=1e-14, atol=1e-300, err_msg=name)
+        else:
+            np.testing.assert_array_equal(actual, expected, err_msg=name)
+
+
+def test_casts_follow_the_interpreter(tmp_path):
+    dtypes = sorted(ELEMENT_TYPES, key=str)
+    cases = [(f"{a} to {b}", ops.Cast(b), [samples(a)]) for a in dtypes for b in dtypes if a != b]
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    finite = halves[np.isfinite(halves)].astype(np.float32)
+    cases.append(("every half", ops.Cast(np.float32), [halves]))
+    cases.append(("every tie between halves", ops.Cast(np.float16), [(finite[1:] + finite[:-1]) / 2]))
+    for (name, op, arrays), actual in run(cases, tmp_path):
+        np.testing.assert_array_equal(actual, op.run(arrays)[0], err_msg=name)
