@@ -1,0 +1,62 @@
+"""Whole networks, compiled, against their own frameworks."""
+
+import numpy as np
+import onnx
+import pytest
+
+import nnc
+from benchmarks.accuracy import nnc_limit, relative_error
+from benchmarks.nets import DEFAULT_FOLDER, NETS
+from benchmarks.peers import FRAMEWORKS
+from benchmarks.workloads import build_if_missing, named_workload
+from nnc.api import Pipeline
+from tests.support.environment import ROOT, package, shared
+
+pytestmark = pytest.mark.slow
+
+
+def error_of(path, format, inputs, folder, disable):
+    reference = FRAMEWORKS[format].open(path, inputs, 1)
+    reference.run()
+    with nnc.compile(nnc.load(path), folder, disable=disable).session(threads=2) as session:
+        error = relative_error(session.run(inputs), reference.outputs())
+    print(f"{path.name} without {disable}: {error:.1e}")
+    return error
+
+
+def standard_net(name, source):
+    workload = named_workload(name, source, DEFAULT_FOLDER)
+    if not workload.files[source].exists():
+        package("tensorflow", "'.[benchmark]'")
+        build_if_missing(workload, DEFAULT_FOLDER)
+    return workload
+
+
+@pytest.mark.parametrize("source", FRAMEWORKS)
+@pytest.mark.parametrize("name", NETS)
+def test_direct_kernels_match_the_framework(name, source, tmp_path):
+    workload, disable = standard_net(name, source), ["winograd"]
+    inputs = workload.inputs(workload.load())
+    assert error_of(workload.files[source], source, inputs, tmp_path, disable) <= nnc_limit(disable)
+
+
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4", "aarch64"])
+@pytest.mark.parametrize("name", NETS)
+def test_the_arena_is_within_a_tenth_of_the_live_bytes(name, target):
+    arena = Pipeline.of(target=target).lower(standard_net(name, "tflite").load()).arena
+    print(f"{name} for {target}: {arena.size / arena.peak_live_bytes:.3f}")
+    assert arena.size <= 1.1 * arena.peak_live_bytes
+
+
+@pytest.mark.parametrize("model", ["resnet18", "resnet50"])
+def test_winograd_is_accurate_on_trained_weights(model, tmp_path, monkeypatch):
+    hub, safetensors = package("huggingface_hub", "huggingface_hub"), package("safetensors.numpy", "safetensors")
+    monkeypatch.syspath_prepend(ROOT / "examples" / "resnet18")
+    import classify
+
+    repository = f"timm/{model}.a1_in1k"
+    config = classify.fetch_config(repository)["pretrained_cfg"]
+    image = np.ascontiguousarray(classify.preprocess(shared("images/grace_hopper.bmp"), config))
+    weights = safetensors.load_file(hub.hf_hub_download(repository, "model.safetensors"))
+    onnx.save(classify.resnet_to_onnx(weights, image.shape), tmp_path / "net.onnx")
+    assert error_of(tmp_path / "net.onnx", "onnx", [image], tmp_path / "net", []) <= nnc_limit([])
