@@ -73,6 +73,8 @@ def epilogues_that_detach():
         *(ops.Add(y, noise(y.shape[-1])) for axis in (1, 3) for y in [ops.resize(tensor(2, 5, 3, 7), {axis: taps})])
     )
     yield graph_of(ops.Softmax(1, log=True)(tensor(70, 2)))
+    x = tensor()
+    yield graph_of(ops.Add(ops.Normalize((), 0.1)(x), x))
 
 
 def other_types():

@@ -135,6 +135,12 @@ struct Accumulators {
     NNC_UNROLL for (int row = 0; row < Rows; ++row) {
       const Floats x = splat(factor(row));
       NNC_UNROLL for (int v = 0; v < Vectors; ++v) at[row][v] = mul_add(x, w[v], at[row][v]);
+#if defined(__clang__) && defined(__AVX2__)
+      // Otherwise clang broadcasts every row's factor first, and has no registers left for the sums.
+      if constexpr (kLanes > 1) {
+        NNC_UNROLL for (int v = 0; v < Vectors; ++v) asm volatile("" : "+v"(at[row][v]));
+      }
+#endif
     }
   }
 };

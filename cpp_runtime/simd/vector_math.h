@@ -22,8 +22,6 @@ NNC_INLINE Mask less(Floats a, Floats b) { return a < b; }
 NNC_INLINE Mask less_equal(Floats a, Floats b) { return a <= b; }
 NNC_INLINE Mask bit_and(Mask a, Mask b) { return a & b; }
 NNC_INLINE Mask bit_or(Mask a, Mask b) { return a | b; }
-NNC_INLINE Mask bit_xor(Mask a, Mask b) { return a ^ b; }
-NNC_INLINE Mask bit_not(Mask x) { return x == 0; }
 NNC_INLINE Floats select(Mask condition, Floats a, Floats b) { return where(condition, a, b); }
 
 NNC_INLINE Floats add(Floats a, Floats b) { return a + b; }

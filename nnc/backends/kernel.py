@@ -12,7 +12,7 @@ Pitches = Callable[[Value], int]
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """An instantiation of a template in cpp_runtime/kernels/, whose kernel.h has the contract."""
+    """An instantiation of a template in cpp_runtime/kernels/, whose args.h has the contract."""
 
     type: Instance
     method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from nnc.ir import Array, DType, Op, TensorType
+from nnc.ir import BOOL, FLOAT32, Array, DType, Op, TensorType
 from nnc.ops.checks import require
-from nnc.ops.elementwise import Pointwise
+from nnc.ops.elementwise import Cast, Function, Pointwise
 
 T = TypeVar("T")
 
@@ -55,6 +55,21 @@ class Formula(Pointwise):
                 step(each.op, [registers[a] if isinstance(a, int) else literal(a) for a in each.arguments])
             )
         return registers[-1]
+
+    def fits_vectors(self, operands: Sequence[DType]) -> bool:
+        """Whether everything in it is float32, but for masks that go from a comparison to a select."""
+
+        def step(op: Pointwise, arguments: list[DType | None]) -> DType | None:
+            dtypes = [dtype for dtype in arguments if dtype is not None]
+            if isinstance(op, Cast) or len(dtypes) < len(arguments) or dtypes[-1] != FLOAT32:
+                return None
+            return BOOL if isinstance(op, Function) and op.is_predicate else FLOAT32
+
+        def given(dtype: DType) -> DType | None:
+            return dtype if dtype == FLOAT32 else None
+
+        result = self.trace([given(dtype) for dtype in operands], lambda literal: given(literal.dtype), step)
+        return result is not None and result == FLOAT32
 
     def infer(self, *inputs: TensorType) -> TensorType:
         return self.trace(inputs, lambda c: TensorType((), c.dtype), lambda op, types: op.result_types(types)[0])

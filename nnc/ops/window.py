@@ -6,11 +6,15 @@ from itertools import product
 
 import numpy as np
 
+from nnc.errors import Unsupported
 from nnc.ir import Array, Shape
 from nnc.ops.checks import require
 
 # For each axis, how many elements go before it and after it.
 Pads = tuple[tuple[int, int], ...]
+
+# Kernels add a few such lengths in 32-bit integers.
+_LONGEST_REACH = 2**29
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,11 @@ class Window:
     def positions(self, extents: Sequence[int]) -> Shape:
         """How often the window fits along each axis."""
         require(len(extents) == self.rank, f"a {self.rank}-D window does not fit {len(extents)} spatial axes")
+        if (
+            max((*extents, *self.spans, *self.strides, *self.dilations, *map(sum, self.pads)), default=0)
+            > _LONGEST_REACH
+        ):
+            raise Unsupported(f"the window {self} on {list(extents)} reaches over more than {_LONGEST_REACH} elements")
         slack = [n + sum(pad) - span for n, pad, span in zip(extents, self.pads, self.spans, strict=True)]
         require(all(n >= 0 for n in slack), f"the window {list(self.spans)} is larger than its input {list(extents)}")
         return tuple(n // stride + 1 for n, stride in zip(slack, self.strides, strict=True))

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from nnc.ir import BOOL, FLOAT32, DType, Node, Value
-from nnc.ops import Cast, Formula, Function, Literal, Pointwise, Step
+from nnc.ir import Node, Value
+from nnc.ops import Formula, Literal, Pointwise, Step
 
 
 def operands_of(nodes: Sequence[Node]) -> list[Value]:
@@ -32,20 +32,8 @@ def formula_of(nodes: Sequence[Node], operands: Sequence[Value]) -> Formula:
 
 
 def is_vectorizable(nodes: Sequence[Node]) -> bool:
-    """Whether everything in their formula is float32, but for masks that go from a comparison to a select."""
     operands = operands_of(nodes)
-
-    def step(op: Pointwise, arguments: list[DType | None]) -> DType | None:
-        dtypes = [dtype for dtype in arguments if dtype is not None]
-        if isinstance(op, Cast) or len(dtypes) < len(arguments) or dtypes[-1] != FLOAT32:
-            return None
-        return BOOL if isinstance(op, Function) and op.is_predicate else FLOAT32
-
-    def given(x: Value | Literal) -> DType | None:
-        return FLOAT32 if x.dtype == FLOAT32 else None
-
-    result = formula_of(nodes, operands).trace([given(value) for value in operands], given, step)
-    return result is not None and result == FLOAT32
+    return formula_of(nodes, operands).fits_vectors([value.dtype for value in operands])
 
 
 def _non_literals(node: Node) -> Sequence[Value]:

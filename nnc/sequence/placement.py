@@ -15,7 +15,11 @@ class Place(NamedTuple):
 
 
 class Placement:
-    """A forest of embeddings: a value lives inside its parent, and a root owns memory."""
+    """A forest of embeddings: a value lives inside its parent, and a root owns memory.
+
+    Say a [4, 3] is the last three columns of b [4, 8]. Then a starts at offset 5 with pitch 8, and so does anything
+    inside a. That takes kernels that accept a pitch, and views that keep a's rows: a reshape has no pitch to follow.
+    """
 
     def __init__(self, graph: Graph, tasks: Sequence[Task], in_place: bool) -> None:
         self._parent: dict[Value, Embedding] = {}
@@ -47,21 +51,22 @@ class Placement:
             value = link.whole
 
     def _embed(self, wanted: Embedding) -> bool:
-        # A reshaped value can move only together with its source.
-        links = list(self._links(wanted.part))
-        if any(link.part.size != link.whole.size for link in links):
-            return False
-        root = links[-1].whole if links else wanted.part
+        root = self.sole_owner(wanted.part)
         whole = self.place(wanted.whole)
-        if root in self._callers or root.data is not None or root is whole.owner:
+        if root is None or root is whole.owner:
             return False
-        if not wanted.contiguous or whole.pitch != _row(wanted.whole):
-            keeps_rows = not wanted.contiguous or _row(wanted.part) == _row(wanted.whole)
-            if not (keeps_rows and _row(root) == _row(wanted.part) and self._accepts_pitch(root)):
-                return False
+        becomes_pitched = not wanted.contiguous or whole.pitch != _row(wanted.whole)
+        keeps_rows = _row(root) == _row(wanted.part) and (not wanted.contiguous or _row(root) == _row(wanted.whole))
+        if becomes_pitched and not (keeps_rows and self._accepts_pitch(root)):
+            return False
         link = self._parent[root] = Embedding(root, wanted.whole, wanted.offset, wanted.contiguous)
         self._children[wanted.whole].append(link)
         return True
+
+    def sole_owner(self, value: Value) -> Value | None:
+        """The owner of the value's memory, if the value is all of it and it is not the caller's or a constant."""
+        owner = self.place(value).owner
+        return owner if owner.size == value.size and owner not in self._callers and owner.data is None else None
 
     def _accepts_pitch(self, root: Value) -> bool:
         pending = [root]

@@ -31,7 +31,7 @@ OPTIMISATIONS = {
 
 def sequence_graph(graph: Graph, tasks: List[Task], disabled: Collection[str] = ()) -> Sequence:
     placement = Placement(graph, tasks, in_place="in-place" not in disabled)
-    overwrites = {} if "overwrite" in disabled else _overwrites(graph, placement)
+    overwrites = {} if "overwrite" in disabled else _overwrites(placement)
     sequencer = _Sequencer(graph, placement, overwrites)
     actions = tuple(_with_lifetimes([sequencer.call(task) for task in placement.tasks]))
     inputs, outputs = (tuple(map(sequencer.tensor, values)) for values in (graph.inputs, graph.outputs))
@@ -40,21 +40,19 @@ def sequence_graph(graph: Graph, tasks: List[Task], disabled: Collection[str] = 
     return Sequence(inputs, outputs, tensors, actions, plan_arena(actions), sequencer.weights())
 
 
-def _overwrites(graph: Graph, placement: Placement) -> dict[Value, Value]:
-    """The owners of memory that take over another's, each with the first owner of that memory."""
+def _overwrites(placement: Placement) -> dict[Value, Value]:
+    """The owners of memory that take over another's, each with the first owner of that memory.
+
+    The output must be first written by the task, and the operand last read by it, and only element for element.
+    """
     last_use = {placement.place(x).owner: task for task in placement.tasks for x in (*task.inputs, *task.outputs)}
-    unavailable = {*graph.inputs, *graph.outputs}
     written: set[Value] = set()
     taken: dict[Value, Value] = {}
 
-    def sole_owner(value: Value) -> Value | None:
-        owner = placement.place(value).owner
-        return owner if owner.size == value.size and owner.data is None and owner not in unavailable else None
-
     for task in placement.tasks:
-        heir = sole_owner(task.outputs[0]) if task.overwritable else None
+        heir = placement.sole_owner(task.outputs[0]) if task.overwritable else None
         for operand in task.overwritable if heir and heir not in written else ():
-            owner = sole_owner(operand)
+            owner = placement.sole_owner(operand)
             read_otherwise = any(x is not operand and placement.place(x).owner is owner for x in task.inputs)
             if heir and owner and last_use[owner] is task and not read_otherwise:
                 taken[heir] = taken.get(owner, owner)

@@ -9,8 +9,6 @@ from tests.support.toolchains import PLATFORMS, builds, toolchain
 
 # softfp differs only in how functions are called.
 BUILDS = builds([name for name in PLATFORMS if name != "armv7-softfp"])
-SPILLS_ON_AVX = pytest.mark.xfail(reason="clang 14 broadcasts every row's factor first, and has no room for them")
-BUILDS = [pytest.param(p, c, marks=[SPILLS_ON_AVX] * (c == "clang++" and p.startswith("x86-64-v"))) for p, c in BUILDS]
 
 PRODUCT = """
 #include "kernels/gemm.h"

@@ -53,7 +53,9 @@ class Shapes:
         return self.inputs[-1]
 
     def image(self, channels=None):
-        return self.tensor(self.pick(1, 1, 2), self.upto(9), self.upto(20), channels or self.channels())
+        return self.tensor(
+            self.pick(1, 1, 2), self.upto(9), self.upto(self.pick(20, 20, 70)), channels or self.channels()
+        )
 
     def fused(self, op, *inputs):
         shape = op(*inputs).shape

@@ -5,6 +5,7 @@ import pytest
 
 from nnc import ops
 from nnc.api import Pipeline
+from nnc.errors import Unsupported
 from nnc.ir import constant
 from tests.support.graphs import conv, graph_of, tensor
 
@@ -53,6 +54,20 @@ def test_the_size_goal_and_the_option_keep_the_weights_as_they_are():
     assert lower(layer).weights.size > 2 * source_bytes
     assert lower(layer, optimize="size").weights.size == source_bytes
     assert lower(layer, disable=["winograd"]).weights.size == source_bytes
+
+
+def test_padding_is_staged_a_block_at_a_time():
+    dilated = conv(tensor(1, 65, 65, 256), 8, (3, 3), dilations=(36, 36), pads=[(36, 36)] * 2)
+    long_row = conv(tensor(1, 1_000_000, 8), 8, (3,), strides=(3,), pads=[(1, 1)])
+    for layer in dilated, long_row:
+        assert lower(layer).arena.size < layer.producer.inputs[0].type.nbytes / 8
+
+
+def test_what_kernels_cannot_compute_is_refused():
+    with pytest.raises(Unsupported, match="Add on float16"):
+        lower(ops.Add(tensor(4, dtype=np.float16), 1))
+    with pytest.raises(Unsupported, match="reaches over more than"):
+        ops.MaxPool(ops.Window.of([2], dilations=[2**31 - 1], pads=[(2**31 - 1, 0)]))(tensor(1, 6, 1))
 
 
 def test_rows_are_fused_where_the_intermediate_outgrows_the_cache():

@@ -36,7 +36,8 @@ class DirectConv(WindowPlan):
         self.tile, row_cycles = best_tile(isa, plane.out_w, self.depth, plane.out_channels // self.groups)
         self.row_tiles = divide_up(plane.out_w, self.tile.rows)
         self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1)
-        self.block_tiles = self.row_tiles if by_rows else self._block_tiles()
+        self.block_rows, self.block_tiles = (1, self.row_tiles) if by_rows else self._block()
+        self.block_pixels = self.block_rows * self.block_tiles * self.tile.rows
         self.passes = self._passes()
         arithmetic = plane.batch * plane.out_h * self.groups * row_cycles
         self.cycles = max(arithmetic, self.weight_bytes / isa.memory_bandwidth)
@@ -44,25 +45,27 @@ class DirectConv(WindowPlan):
     def as_stage(self) -> WindowPlan | None:
         return DirectConv(self.layer, self.isa, by_rows=True) if self.window.rank == 2 else None
 
-    def _block_tiles(self) -> int:
-        """Every block reads all the weights, so blocks are small if those stay in the cache, and otherwise large."""
+    def _block(self) -> tuple[int, int]:
+        """Rows, and tiles in each. Every block reads all the weights, so it is small only if they stay in the cache."""
         plane, cache = self.plane, self.isa.cache_bytes
-        unit = self.row_tiles if self.staged else 1
-        units = plane.out_h * self.row_tiles // unit
-        pixel_bytes = 4 * plane.in_channels * min(plane.stride_h * plane.stride_w, plane.taps)
-        unit_bytes = unit * self.tile.rows * pixel_bytes
+        tile_bytes = 4 * self.tile.rows * plane.in_channels * min(plane.stride_h * plane.stride_w, plane.taps)
         if self.weight_bytes > cache // 4:
-            return unit * even_block(units, cache * 3 // 8 // unit_bytes)
-        size = _FIRST_LEVEL_BLOCK * (4 if self.staged else 1)  # Staged blocks overlap.
-        return unit * even_block(units, min(size // unit_bytes, divide_up(units, _FEWEST_BLOCKS)))
+            tiles = cache * 3 // 8 // tile_bytes
+        else:
+            size = _FIRST_LEVEL_BLOCK * (4 if self.staged else 1)  # Staged blocks overlap.
+            tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, _FEWEST_BLOCKS))
+        if 2 * tiles < self.row_tiles or plane.out_h == 1:
+            fewest = divide_up(4 * plane.reach(1, 1)[1], self.tile.rows * plane.stride_w)  # To keep overlaps small.
+            return 1, even_block(self.row_tiles, max(tiles, fewest * self.staged))
+        return even_block(plane.out_h, tiles // self.row_tiles), self.row_tiles
 
     def _passes(self) -> int:
         """The cache must hold a block's input and partial sums, a pass of one panel's weights, and the next."""
         wanted = divide_up(4 * self.depth * self.tile.width, self.isa.cache_bytes // 8)
         whole = self.depth if self.plane.taps == 1 else self.plane.kernel_h
         divisors = [n for n in range(1, 4 * wanted) if whole % n == 0]
-        sums_bytes = 4 * self.block_tiles * self.tile.rows * self.plane.out_channels
-        if self.block_tiles == 1 or sums_bytes > self.isa.cache_bytes // 4:
+        sums_bytes = 4 * self.block_pixels * self.plane.out_channels
+        if self.block_pixels == self.tile.rows or sums_bytes > self.isa.cache_bytes // 4:
             return 1
         return next((n for n in divisors if n >= wanted), divisors[-1])
 
@@ -70,7 +73,7 @@ class DirectConv(WindowPlan):
         """Whatever is too large to be in the cache. A stream needs dense memory, and room for what it fetches."""
         plane, cache, x, y = self.plane, self.isa.cache_bytes, self.layer.inputs[0], self.layer.output
         cold_input, cold_output = x.type.nbytes > cache // 2, y.type.nbytes > cache // 2 and not self.by_rows
-        block_fits = 4 * self.block_tiles * self.tile.rows * plane.out_channels <= cache // 4
+        block_fits = 4 * self.block_pixels * plane.out_channels <= cache // 4
         stream_output = cold_output and block_fits and pitch(y) == plane.out_channels
         return {
             "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
@@ -83,14 +86,15 @@ class DirectConv(WindowPlan):
         plane, tile = self.plane, self.tile
         weights, bias = weights_and_bias(self.layer)
         by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
-        height, width = plane.reach(self.block_tiles // self.row_tiles)
-        staged_floats = height * width * plane.in_channels if self.staged else 0
+        height, width = plane.reach(self.block_rows, min(self.block_tiles * tile.rows, plane.out_w))
+        staged_floats = min(height, self.block_rows * plane.kernel_h) * width * plane.in_channels if self.staged else 0
         columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
-        partial_floats = self.block_tiles * tile.rows * columns if self.passes > 1 else 0
+        partial_floats = self.block_pixels * columns if self.passes > 1 else 0
         geometry = struct(
             "Geometry",
             **self.geometry(pitch),
             groups=self.groups,
+            block_rows=self.block_rows,
             block_tiles=self.block_tiles,
             staged=self.staged,
             passes=self.passes,

@@ -8,7 +8,8 @@ import numpy as np
 from nnc import ops
 from nnc.backends.cpp import Constant, Method, Struct, element_type, literal, struct
 from nnc.backends.kernel import Pitches
-from nnc.ir import BOOL, FLOAT32, DType, Node, Op, TensorType, Value
+from nnc.errors import Unsupported
+from nnc.ir import FLOAT16, FLOAT32, DType, Node, Op, TensorType, Value
 
 # Functions of a few instructions. Any other costs about as much as an exponential.
 _SHORT = {ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min, ops.PRelu, ops.Neg, ops.Abs, ops.Less, ops.LessEqual, ops.Where}
@@ -41,23 +42,6 @@ def scalar_formula(formula: ops.Formula, dtypes: Sequence[DType], *more: Method)
     return struct("Formula", apply, *more)
 
 
-def is_vectorisable(formula: ops.Formula, dtypes: Sequence[DType]) -> bool:
-    """Vectors hold floats, or the masks that comparing floats gives."""
-
-    def step(op: ops.Pointwise, arguments: list[DType | None]) -> DType | None:
-        known = [TensorType((), dtype) for dtype in arguments if dtype is not None]
-        if len(known) < len(arguments) or isinstance(op, ops.Cast):
-            return None
-        on_masks = op in (ops.And, ops.Or, ops.Xor, ops.Not)
-        return op.result_types(known)[0].dtype if (known[-1].dtype == BOOL) == on_masks else None
-
-    def leaf(dtype: DType) -> DType | None:
-        return dtype if dtype == FLOAT32 else None
-
-    result = formula.trace([leaf(dtype) for dtype in dtypes], lambda constant: leaf(constant.dtype), step)
-    return result is not None and result == FLOAT32
-
-
 class _Term(NamedTuple):
     text: str
     dtype: DType
@@ -75,6 +59,8 @@ def _body(formula: ops.Formula, operands: list[_Term], namespace: str) -> tuple[
         dtype = op.result_types([TensorType((), argument.dtype) for argument in arguments])[0].dtype
         if isinstance(op, ops.Cast):
             function = f"cast<{element_type(dtype)}>"
+        elif FLOAT16 in (x.dtype for x in arguments):
+            raise Unsupported(f"{op} on float16 cannot be compiled", "cast to float32 first, as the importers do")
         elif namespace == "vector" and op in (ops.Max, ops.Min) and any(x.is_number for x in arguments):
             function = "at_least" if op == ops.Max else "at_most"
             arguments = sorted(arguments, key=lambda x: x.is_number)

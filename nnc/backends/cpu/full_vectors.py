@@ -42,5 +42,5 @@ def _straddles_pixels(layer: Layer, lanes: int) -> bool:
         axes = [axis for axis in layer.op.axes if shape[axis] > 1] or [len(shape)]
         inner = prod(shape[axes[-1] + 1 :])
         run = inner if inner > 1 else prod(shape[axes[0] :])
-        return run != shape[-1] and shape[-1] % lanes != 0
+        return run != prod(shape[-1:]) and shape[-1] % lanes != 0
     return False

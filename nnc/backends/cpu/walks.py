@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nnc import ops
 from nnc.backends.cpp import Instance, Struct, element_type, struct
-from nnc.backends.cpu.formulas import as_formula, instructions, is_vectorisable, scalar_formula, vector_formula
+from nnc.backends.cpu.formulas import as_formula, instructions, scalar_formula, vector_formula
 from nnc.backends.cpu.tiling import claims_for, divide_up
 from nnc.backends.kernel import Embedding, Kernel, Pitches, Task
 from nnc.ir import Node, Shape, Value
@@ -66,7 +66,7 @@ def walk_geometry(shape: Shape, accesses: Sequence[Access], unit_columns: bool =
 
 def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: InstructionSet) -> Task:
     output, formula, dtypes = node.output, as_formula(op, len(inputs)), [x.dtype for x in inputs]
-    vectorised = is_vectorisable(formula, dtypes)
+    vectorised = formula.fits_vectors(dtypes)
 
     def kernel(pitch: Pitches) -> Kernel:
         accesses = [Access.of(x, pitch, output.shape) for x in (output, *inputs)]

@@ -57,14 +57,14 @@ class Plane:
     def out_pixels(self) -> int:
         return self.batch * self.out_h * self.out_w
 
-    def reach(self, out_rows: int) -> tuple[int, int]:
-        """The height and width of the padded input that so many whole output rows read."""
-        width = (self.out_w - 1) * self.stride_w + (self.kernel_w - 1) * self.dilation_w + 1
+    def reach(self, out_rows: int, out_columns: int) -> tuple[int, int]:
+        """The height and width of the padded input that a block of outputs reads."""
+        width = (out_columns - 1) * self.stride_w + (self.kernel_w - 1) * self.dilation_w + 1
         return (out_rows - 1) * self.stride_h + self.span_h, width
 
     @property
     def reads_padding(self) -> bool:
-        height, width = self.reach(self.out_h)
+        height, width = self.reach(self.out_h, self.out_w)
         return self.pad_top > 0 or self.pad_left > 0 or height > self.in_h or width > self.in_w
 
     def as_one_row(self) -> "Plane":

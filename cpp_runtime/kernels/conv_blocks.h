@@ -1,0 +1,94 @@
+// How a direct convolution's output is cut into blocks of tiles, and where a block's tiles read their input.
+//
+// A tile is a run of pixels in one output row. The geometry has, beyond window.h's:
+//
+//   block_rows, block_tiles   a block's size: output rows, and tiles in each
+//   staged                    a block's input is first copied to scratch, with its padding; otherwise there is none
+//   prefetch_input, prefetch_output   whether to fetch the next block's during this one
+#pragma once
+
+#include "kernels/gemm.h"
+#include "kernels/window.h"
+
+namespace nnc {
+namespace {
+
+struct Block {
+  int y, rows, first_tile, tiles;
+};
+
+template <class Geometry, int TileRows>
+struct ConvBlocks {
+  const Geometry& g;
+
+  constexpr int row_tiles() const { return divide_up(g.out_w, TileRows); }
+  constexpr int tile_x(int tile) const { return even_cut(tile, row_tiles(), g.out_w); }
+  constexpr int across() const { return divide_up(row_tiles(), g.block_tiles); }
+  constexpr int per_image() const { return divide_up(g.out_h, g.block_rows) * across(); }
+  constexpr int tiles_each() const { return g.block_rows * g.block_tiles; }
+
+  constexpr Block operator[](int index) const {
+    const int y = index / across() * g.block_rows, tile = index % across() * g.block_tiles;
+    return {y, least(g.block_rows, g.out_h - y), tile, least(g.block_tiles, row_tiles() - tile)};
+  }
+  constexpr Block after(const Block& block) const {
+    const int end = block.first_tile + block.tiles;
+    return end < row_tiles() ? Block{block.y, 0, end, 0} : Block{block.y + block.rows, 0, 0, 0};
+  }
+
+  // The steps, in floats, through what tiles read: the input itself, or the staged copy. Where a dilated window
+  // would drag along more rows than it reads, the copy has just each output row's own.
+  constexpr int halo_h() const { return (g.kernel_h - 1) * g.dilation_h; }
+  constexpr int spanned_rows() const { return (g.block_rows - 1) * g.stride_h + halo_h() + 1; }
+  constexpr bool rows_apart() const { return g.staged && g.block_rows * g.kernel_h < spanned_rows(); }
+  constexpr int staged_rows() const { return rows_apart() ? g.block_rows * g.kernel_h : spanned_rows(); }
+  constexpr int staged_w() const {
+    return (least(g.block_tiles * TileRows, g.out_w) - 1) * g.stride_w + (g.kernel_w - 1) * g.dilation_w + 1;
+  }
+  constexpr ptrdiff_t pitch() const { return g.staged ? g.in_channels : g.in_pitch; }
+  constexpr ptrdiff_t row_step() const { return (g.staged ? staged_w() : g.in_w) * pitch(); }
+  constexpr ptrdiff_t output_row_step() const { return (rows_apart() ? g.kernel_h : g.stride_h) * row_step(); }
+  constexpr ptrdiff_t tap_row_step() const { return (rows_apart() ? 1 : g.dilation_h) * row_step(); }
+  constexpr size_t staged_floats() const { return g.staged ? staged_rows() * row_step() : 0; }
+
+  // The first tap of the block's first pixel. Rows of padding are left unwritten, since tiles skip those taps.
+  template <class Rows>
+  NNC_INLINE const float* source(const Rows& rows, const Block& block, float* staged) const {
+    const int top = block.y * g.stride_h - g.pad_top;
+    const int left = (across() > 1 ? tile_x(block.first_tile) * g.stride_w : 0) - g.pad_left;
+    if (!g.staged) return rows[top] + left * pitch();
+
+    const int begin = least(greatest(-left, 0), staged_w()), end = greatest(least(g.in_w - left, staged_w()), begin);
+    const int run = g.in_pitch == g.in_channels ? end - begin : 1;
+    const int count = staged_rows() - (g.block_rows - block.rows) * (rows_apart() ? g.kernel_h : g.stride_h);
+    for (int row = 0; row < count; ++row) {
+      const int y = top + (rows_apart() ? row / g.kernel_h * g.stride_h + row % g.kernel_h * g.dilation_h : row);
+      if (y < 0 || y >= g.in_h) continue;
+      float* const to = staged + row * row_step();
+      zero_floats(to, begin * g.in_channels);
+      for (int x = begin; x < end; x += run) {
+        copy_floats(to + x * pitch(), rows[y] + ptrdiff_t(left + x) * g.in_pitch, run * g.in_channels);
+      }
+      zero_floats(to + end * pitch(), (staged_w() - end) * g.in_channels);
+    }
+    return staged;
+  }
+
+  // What the block after this one newly reads, and writes, each spread over `steps`.
+  NNC_INLINE Stream next_input(const ImageRows& rows, const Block& block, ptrdiff_t steps) const {
+    const Block next = after(block);
+    const int y = next.y * g.stride_h - g.pad_top + greatest(halo_h() + 1 - g.stride_h, 0);
+    const ptrdiff_t floats = g.prefetch_input ? rows.step * g.stride_h * tiles_each() / row_tiles() : 0;
+    return Stream::over(rows.first, y * rows.step + ptrdiff_t(tile_x(next.first_tile)) * g.stride_w * g.in_pitch,
+                        floats, steps);
+  }
+  NNC_INLINE Stream next_output(const float* block_row, const Block& block, ptrdiff_t steps) const {
+    const Block next = after(block);
+    const ptrdiff_t pixel = ptrdiff_t(next.y - block.y) * g.out_w + tile_x(next.first_tile);
+    const ptrdiff_t floats = g.prefetch_output ? ptrdiff_t(tiles_each()) * TileRows * g.out_pitch : 0;
+    return Stream::over(block_row, pixel * g.out_pitch, floats, steps);
+  }
+};
+
+}  // namespace
+}  // namespace nnc
