@@ -27,6 +27,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "onnx_backend":
+        return import_module("nnc.onnx_backend")
     if name not in _HOMES:
         raise AttributeError(f"module 'nnc' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -10,6 +10,7 @@ from onnx.backend.test.loader import load_model_tests
 
 from nnc.errors import Unsupported
 from nnc.importers import Boundary, import_model
+from nnc.importers.onnx.parameters import parameter_inputs
 from nnc.interpreter import Interpreter
 from tests.support.onnx_models import run_onnx_runtime
 
@@ -31,25 +32,6 @@ ROUNDING_MISSES = {
 
 # It counts the overhang of ceil mode in the divisor. ONNX Runtime does not, and decides this case instead.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-
-# The operands, by their names in the schemas, that a real model holds as constants. Data and indices stay inputs.
-PARAMETERS = {
-    *("axes", "axis", "block_shape", "depth", "image_shape", "pads", "repeats", "shape", "size", "split"),
-    *("starts", "ends", "steps", "start", "limit", "delta", "roi", "scales", "sizes", "ratio", "training_mode"),
-    *("dft_length", "frame_length", "frame_step", "cond"),
-}
-OPERATORS_OF_PARAMETERS_ONLY = {"ConstantOfShape", "MelWeightMatrix"}
-
-
-def parameter_inputs(model):
-    names = set()
-    for node in model.graph.node:
-        if onnx.defs.has(node.op_type):
-            formals = zip(node.input, onnx.defs.get_schema(node.op_type).inputs, strict=False)
-            names |= {
-                name for name, f in formals if f.name in PARAMETERS or node.op_type in OPERATORS_OF_PARAMETERS_ONLY
-            }
-    return names
 
 
 def as_arrays(values):

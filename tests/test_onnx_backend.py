@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import nnc
+from nnc import api, onnx_backend
+
+
+def model_of(node, inputs):
+    ports = [helper.make_tensor_value_info(name, dtype, shape) for name, (dtype, shape) in inputs.items()]
+    graph = helper.make_graph([node], "g", ports, [helper.make_empty_tensor_value_info("y")])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+
+
+def test_it_compiles_again_for_other_parameters_but_not_for_other_data(monkeypatch):
+    compiles, compile = [], api.compile
+    monkeypatch.setattr(api, "compile", lambda *arguments: compiles.append(1) or compile(*arguments))
+    inputs = {"x": (TensorProto.FLOAT, [2, 3]), "axes": (TensorProto.INT64, [1])}
+    prepared = onnx_backend.prepare(model_of(helper.make_node("ReduceSum", ["x", "axes"], ["y"], keepdims=0), inputs))
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for data, axis, count in (x, 0, 1), (-x, 0, 1), (x, 1, 2):
+        np.testing.assert_array_equal(prepared.run([data, np.array([axis])])["y"], data.sum(axis))
+        assert len(compiles) == count
+
+
+def test_a_single_node_runs():
+    (y,) = onnx_backend.run_node(helper.make_node("Relu", ["x"], ["y"]), [np.float16([-1, 2])])
+    np.testing.assert_array_equal(y, np.float16([0, 2]), strict=True)
+
+
+def test_what_it_cannot_do_is_an_error():
+    model = model_of(helper.make_node("NonZero", ["x"], ["y"]), {"x": (TensorProto.FLOAT, [2])})
+    with pytest.raises(nnc.Error, match="NonZero"):
+        onnx_backend.run_model(model, [np.float32([0, 1])])
+    with pytest.raises(nnc.Error, match="expected 1 input"):
+        onnx_backend.run_model(model, [])
+    with pytest.raises(nnc.Error, match="CUDA"):
+        onnx_backend.prepare(model, "CUDA")
