@@ -79,7 +79,9 @@ typedef struct digits_options {
   size_t size; /* sizeof(digits_options), so that later versions can add fields. */
   /* The calling thread included; 1 by default. The others sleep between runs. Results do not depend on it. */
   int threads;
-  /* Bit k allows processor k. It binds the library's threads, and the calling thread while it is in digits_run. */
+  /* Bit k allows processor k. It binds the library's threads, and the calling thread while it is in digits_run.
+   * By default, on an ARM chip with big and little cores, the big ones if there is one for each thread and
+   * `parallel_for` is not set. UINT64_MAX allows all. */
   uint64_t affinity;
   /* At least digits_arena_size(threads) bytes, aligned to digits_ARENA_ALIGNMENT, that outlive the instance. By default
    * digits_create allocates them. */

@@ -35,10 +35,14 @@ struct Geometry_1 {
   static constexpr int out_pitch = 8;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
+  static constexpr int block_rows = 1;
   static constexpr int block_tiles = 1;
   static constexpr bool staged = true;
   static constexpr int passes = 1;
-  static constexpr bool prefetch = false;
+  static constexpr bool prefetch_weights = false;
+  static constexpr bool prefetch_input = false;
+  static constexpr bool prefetch_output = false;
+  static constexpr bool prefetch_tile = false;
 };
 
 struct Formula_1 {
@@ -70,10 +74,14 @@ struct Geometry_2 {
   static constexpr int out_pitch = 16;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
+  static constexpr int block_rows = 1;
   static constexpr int block_tiles = 1;
   static constexpr bool staged = true;
   static constexpr int passes = 1;
-  static constexpr bool prefetch = false;
+  static constexpr bool prefetch_weights = false;
+  static constexpr bool prefetch_input = false;
+  static constexpr bool prefetch_output = false;
+  static constexpr bool prefetch_tile = false;
 };
 
 struct Geometry_3 {
@@ -96,10 +104,14 @@ struct Geometry_3 {
   static constexpr int out_pitch = 10;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
+  static constexpr int block_rows = 1;
   static constexpr int block_tiles = 1;
   static constexpr bool staged = false;
   static constexpr int passes = 1;
-  static constexpr bool prefetch = false;
+  static constexpr bool prefetch_weights = false;
+  static constexpr bool prefetch_input = false;
+  static constexpr bool prefetch_output = false;
+  static constexpr bool prefetch_tile = false;
 };
 
 struct Geometry_4 {

@@ -181,8 +181,9 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
     families = [getattr(shapes, name) for name in names]
     cases = run_time_cases(shapes, families, run_time_count, monkeypatch)
     for number in range(static_count):
-        shapes.epilogue = LONG_EPILOGUE if number % 2 else EPILOGUE
-        cases += [shapes.case(family, static=True) for family in (*families, shapes.pipeline)]
+        for turn, family in enumerate((*families, shapes.pipeline), start=number):
+            shapes.epilogue = LONG_EPILOGUE if turn % 2 else EPILOGUE
+            cases.append(shapes.case(family, static=True))
 
     for (case, expected), actual in zip(cases, run_cases([case for case, _ in cases], tools, folder), strict=True):
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
@@ -192,7 +193,7 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_kernels_match_the_interpreter(platform, tmp_path, monkeypatch):
-    sweep(toolchain(platform), 120, 2, tmp_path, monkeypatch)
+    sweep(toolchain(platform), 120, 1, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 
 from nnc import ops
 from nnc.errors import InvalidModel
-from tests.support.graphs import noise
+from tests.support.graphs import noise, tensor
 
 WINDOW = ops.Window.of([3, 2], strides=[2, 1], dilations=[1, 2], pads=[(1, 2), (0, 1)])
 X = noise(2, 5, 4, 4)
@@ -61,4 +61,4 @@ def test_misfits_are_refused():
     with pytest.raises(InvalidModel, match="do not fit 4 input channels"):
         ops.Conv(WINDOW)(X, noise(2, 3, 2, 3), noise(2))
     with pytest.raises(InvalidModel, match="crops more than there is"):
-        ops.pad(X, [(0, 0), (-X.shape[1] - 1, 2), (0, 0), (0, 0)])
+        ops.pad(tensor(3), [(-4, 2)])
