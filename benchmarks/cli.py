@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from benchmarks.race import PeerRefusal, race
 from benchmarks.results import Results, new_results, write_results
 from benchmarks.tables import markdown
 from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload
+from nnc.api import Pipeline
+from nnc.profiling import peak_gflops
 
 _DEFAULT_ROUNDS = {"speed": 15, "footprint": 3}
 
@@ -64,11 +67,18 @@ def _measure(workload: Workload, arguments: argparse.Namespace, rounds: int) -> 
         graph = workload.load()
         artifact = nnc.compile(graph, Path(folder) / "artifact", disable=arguments.disable)
         common = {"model": workload.name, "source": workload.source, "compile_seconds": time.perf_counter() - start}
+        if arguments.mode == "speed":
+            common |= {"flops": sum(node.flops for node in graph.nodes), "peak_gflops": _peak_gflops()}
         inputs = workload.inputs(graph)
         for threads in arguments.threads:
             _note(f"{workload.name}: measuring on {threads} thread(s)")
             figures = measure(workload, artifact, inputs, threads, rounds, nnc_limit(arguments.disable))
             yield {**common, "threads": threads, **figures}
+
+
+@cache
+def _peak_gflops() -> float:
+    return peak_gflops(Pipeline.of())
 
 
 def _note(message: str) -> None:

@@ -1,11 +1,13 @@
 """Results as Markdown."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from benchmarks.results import Results, engines_of, setting
 
 _LEGENDS = {
-    "speed": "Times are medians. The ratio is the fastest peer's time over nnc's, with its quartiles over the rounds.",
+    "speed": "Times are medians, each with its share of the cores' peak. The ratio is the fastest peer's time over "
+    "nnc's, with its quartiles over the rounds.",
     "footprint": "nnc's figures are its whole process's. The peers' leave out Python, and their time its imports.",
 }
 
@@ -23,10 +25,17 @@ def _speed_rows(results: Results) -> Iterator[list[str]]:
     names = engines_of(results)
     yield ["Model", "Source", "Threads", *(f"{name} (ms)" for name in names), "Ratio", "nnc's error"]
     for entry in results["entries"]:
-        times = [_number(entry["engines"].get(name, {}).get("seconds"), 1e-3) for name in names]
+        times = [_time_and_share(entry, name) for name in names]
         ratio = "{:.2f} ({:.2f}-{:.2f})".format(entry["ratio"], *entry["ratio_quartiles"])
         error = f"{entry['engines']['nnc']['error']:.1e}"
         yield [entry["model"], entry["source"], str(entry["threads"]), *times, ratio, error]
+
+
+def _time_and_share(entry: dict[str, Any], engine: str) -> str:
+    if engine not in entry["engines"]:
+        return "-"
+    seconds = entry["engines"][engine]["seconds"]
+    return f"{digits(seconds * 1e3)} ({entry['flops'] / seconds / (entry['threads'] * entry['peak_gflops'] * 1e9):.0%})"
 
 
 def _footprint_rows(results: Results) -> Iterator[list[str]]:

@@ -10,6 +10,8 @@ def entry(model, engines):
         "model": model,
         "source": "onnx",
         "threads": 1,
+        "flops": 1.2e8,
+        "peak_gflops": 100,
         "engines": {name: {"seconds": seconds, "error": 3e-6} for name, seconds in engines.items()},
         "left_out": {},
         "ratio": 1.5,
@@ -43,8 +45,8 @@ def test_table_and_chart(report, tmp_path, capsys):
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "| nnc (ms) | ONNX Runtime (ms) | OpenVINO (ms) |" in lines[0]
     assert lines[2:4] == [
-        "| a | onnx | 1 | 2.00 | - | 3.00 | 1.50 (1.25-1.75) | 3.0e-06 |",
-        "| b | onnx | 1 | 1200 | 1800 | - | 1.50 (1.25-1.75) | 3.0e-06 |",
+        "| a | onnx | 1 | 2.00 (60%) | - | 3.00 (40%) | 1.50 (1.25-1.75) | 3.0e-06 |",
+        "| b | onnx | 1 | 1200 (0%) | 1800 (0%) | - | 1.50 (1.25-1.75) | 3.0e-06 |",
     ]
     assert "Some CPU, 2 core(s); nnc 1, ONNX Runtime 3, OpenVINO 4; 5 round(s); without winograd." in lines
     assert lines[-2:] == ["- d was skipped: too old", "- c FAILED: it broke"]
