@@ -8,13 +8,12 @@ from math import inf
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import claims_for, divide_up
+from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for, divide_up
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import Node
 
 _MOST_STAGES = 8
-_LINE = 16  # Floats in a cache line.
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class RowPipeline:
     @property
     def ring_floats(self) -> list[int]:
         planes = [stage.plane for stage in self.stages[1:]]
-        return [divide_up(plane.span_h * plane.in_w * plane.in_channels, _LINE) * _LINE for plane in planes]
+        return [divide_up(plane.span_h * plane.in_w * plane.in_channels, LINE_FLOATS) * LINE_FLOATS for plane in planes]
 
     @property
     def working_bytes(self) -> int:
@@ -52,7 +51,7 @@ class RowPipeline:
     def _kernel(self, pitch: Pitches) -> Kernel:
         kernels = [stage.kernel(pitch) for stage in self.stages]
         parameters = [np.zeros(0, np.float32) if k.parameters is None else k.parameters for k in kernels]
-        parameters = [np.pad(each, (0, -len(each) % _LINE)) for each in parameters]
+        parameters = [np.pad(each, (0, -len(each) % LINE_FLOATS)) for each in parameters]
         plan = struct(
             "Plan",
             parameters=tuple(accumulate(map(len, parameters[:-1]), initial=0)),

@@ -10,6 +10,8 @@ from nnc.backends.cpp import Instance
 from nnc.ir import Array
 from nnc.targets import InstructionSet
 
+LINE_FLOATS = 16  # In a cache line.
+
 _ISSUE_WIDTH = 4
 _LOOP_INSTRUCTIONS = 5
 _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.

@@ -11,7 +11,7 @@ from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
 from nnc.backends.cpu.direct import weights_and_bias
 from nnc.backends.cpu.formulas import Layer
-from nnc.backends.cpu.tiling import Tile, candidate_tiles, claims_for, divide_up, even_block, heights
+from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, claims_for, divide_up, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.ir import Array
@@ -22,7 +22,6 @@ from nnc.targets import InstructionSet
 _MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
 _MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
-_LINE = 16  # Floats in a cache line.
 
 
 def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
@@ -122,7 +121,7 @@ class Winograd(WindowPlan):
 
     def _scratch_bytes(self) -> int:
         def odd_lines(floats: int) -> int:
-            return (divide_up(floats, _LINE) | 1) * _LINE
+            return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS
 
         channels, lanes = self.plane.in_channels, self.isa.lanes
         pitch = divide_up(channels, lanes) * lanes if channels % 128 else odd_lines(channels)
