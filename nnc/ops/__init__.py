@@ -1,7 +1,7 @@
 """The operator set. Each operator keeps its attributes, shape rule and numpy meaning together."""
 
 from nnc.ops.activations import clip, elu, gelu, hard_sigmoid, hard_swish, relu, softplus, swish
-from nnc.ops.checks import normalize_axis, require
+from nnc.ops.checks import BYTES, normalize_axis, require
 from nnc.ops.elementwise import (
     Abs,
     Acos,
@@ -55,9 +55,10 @@ from nnc.ops.elementwise import (
     Xor,
 )
 from nnc.ops.fused import Formula, Fused, Literal, Step
-from nnc.ops.linear import Conv, ConvTranspose, MatMul
+from nnc.ops.linear import Conv, ConvTranspose, Filter, MatMul
 from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from nnc.ops.pooling import AveragePool, MaxPool, Pool
+from nnc.ops.quantized import Dequantize, IntegerConv, Lookup, Quantize, Requantize, SumPool
 from nnc.ops.reduction import AlongAxis, ArgReduce, Normalize, Reduce, Reduction, Softmax, highest, lowest
 from nnc.ops.resampling import Resize, Taps, resize
 from nnc.ops.shaping import (
@@ -80,6 +81,7 @@ from nnc.ops.shaping import (
 from nnc.ops.window import Pads, Window
 
 __all__ = [
+    "BYTES",
     "Abs",
     "Acos",
     "Acosh",
@@ -101,22 +103,26 @@ __all__ = [
     "ConvTranspose",
     "Cos",
     "Cosh",
+    "Dequantize",
     "Div",
     "Equal",
     "Erf",
     "Exp",
     "Expm1",
+    "Filter",
     "Floor",
     "FloorMod",
     "Formula",
     "Function",
     "Fused",
     "Gather",
+    "IntegerConv",
     "Less",
     "LessEqual",
     "Literal",
     "Log",
     "Log1p",
+    "Lookup",
     "MatMul",
     "Max",
     "MaxPool",
@@ -133,8 +139,10 @@ __all__ = [
     "Pointwise",
     "Pool",
     "Pow",
+    "Quantize",
     "Reduce",
     "Reduction",
+    "Requantize",
     "Reshape",
     "Resize",
     "Round",
@@ -150,6 +158,7 @@ __all__ = [
     "Sqrt",
     "Step",
     "Sub",
+    "SumPool",
     "Tan",
     "Tanh",
     "Taps",

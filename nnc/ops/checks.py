@@ -7,6 +7,9 @@ import numpy as np
 from nnc.errors import InvalidModel
 from nnc.ir import DType, Shape, TensorType
 
+# The types of quantized tensors that have integer kernels.
+BYTES: tuple[DType, ...] = (np.dtype(np.int8), np.dtype(np.uint8))
+
 
 def require(holds: bool, problem: str) -> None:
     if not holds:

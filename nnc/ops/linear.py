@@ -12,7 +12,7 @@ from nnc.ops.window import Window
 
 
 @dataclass(frozen=True)
-class _Filter(Op):
+class Filter(Op):
     """Takes x [batch, *spatial, channels], weights [outputs, *kernel, channels / groups] and a bias [outputs]."""
 
     window: Window
@@ -23,13 +23,16 @@ class _Filter(Op):
 
     def infer(self, x: TensorType, weights: TensorType, bias: TensorType) -> TensorType:
         require_float(x, weights, bias)
+        return x.with_shape(self.result_shape(x, weights, bias))
+
+    def result_shape(self, x: TensorType, weights: TensorType, bias: TensorType) -> Shape:
         require(x.rank == weights.rank == self.window.rank + 2, f"{x} and the weights {weights} differ in rank")
         outputs, *kernel, group_channels = weights.shape
         require(tuple(kernel) == self.window.kernel, f"the weights {weights} do not match the window {self.window}")
         fits = self.groups > 0 and x.shape[-1] == group_channels * self.groups and outputs % self.groups == 0
         require(fits, f"the weights {weights} do not fit {x.shape[-1]} input channels in {self.groups} group(s)")
         require(bias.shape == (outputs,), f"the bias {bias} does not fit {outputs} output channels")
-        return x.with_shape((x.shape[0], *self.extents(x.shape[1:-1]), outputs))
+        return (x.shape[0], *self.extents(x.shape[1:-1]), outputs)
 
     def _mix_channels(self, pixels: Array, weights: Array) -> Array:
         """[..., channels] times one tap's weights [outputs, channels / groups]."""
@@ -42,7 +45,7 @@ class _Filter(Op):
 
 
 @dataclass(frozen=True)
-class Conv(_Filter):
+class Conv(Filter):
     """Cross-correlation with zero padding. With a pointwise window, of any rank, it is a dense layer."""
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Array:
@@ -56,7 +59,7 @@ class Conv(_Filter):
 
 
 @dataclass(frozen=True)
-class ConvTranspose(_Filter):
+class ConvTranspose(Filter):
     """Input position i adds to output position i * stride + tap * dilation - pads.before.
 
     The window's pads crop the result, after `output_padding` has lengthened the end of each axis.

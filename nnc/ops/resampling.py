@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc.ir import INT32, Array, Op, Operand, TensorType, Value
-from nnc.ops.checks import replaced, require, require_axes, require_float
+from nnc.ops.checks import BYTES, replaced, require, require_axes, require_float
 from nnc.ops.movement import Gather
 
 
@@ -16,6 +16,7 @@ class Resize(Op):
     """Takes x and, for each of `axes`, constant indices and weights, both [extent, taps].
 
     Along each axis in turn, result[i] == sum(weights[i, t] * x[indices[i, t]] for t in range(taps)).
+    With int32 weights, x is of int32 or 8 bits, and the result is int32.
     """
 
     axes: tuple[int, ...]
@@ -25,15 +26,16 @@ class Resize(Op):
         require(len(tables) == 2 * len(self.axes), "each resized axis needs indices and weights")
         shape = x.shape
         for axis, indices, weights in zip(self.axes, tables[::2], tables[1::2], strict=True):
-            require_float(x, weights)
+            if x.dtype not in (*BYTES, INT32) or weights.dtype != INT32:
+                require_float(x, weights)
             require(indices.dtype == INT32 and indices.rank == 2 and indices.shape == weights.shape, "invalid tables")
             shape = replaced(shape, axis, indices.shape[0])
-        return x.with_shape(shape)
+        return TensorType(shape, tables[1].dtype if tables else x.dtype)
 
     def evaluate(self, x: Array, *tables: Array) -> Array:
         for axis, indices, weights in zip(self.axes, tables[::2], tables[1::2], strict=True):
             spread = weights.reshape(weights.shape + (1,) * (x.ndim - axis - 1))
-            x = (np.take(x, indices, axis) * spread).sum(axis + 1)
+            x = (np.take(x, indices, axis) * spread).sum(axis + 1, weights.dtype)
         return x
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:

@@ -5,12 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from nnc.ir import FLOAT32, Node, Value
-from nnc.ops import AveragePool, Conv, MatMul, Pool, Reduce, Reshape, Transpose, Window, reshape, slice_axes, transpose
+from nnc.ops import (
+    AveragePool,
+    Conv,
+    MatMul,
+    MaxPool,
+    Pool,
+    Reduce,
+    Reshape,
+    Transpose,
+    Window,
+    reshape,
+    slice_axes,
+    transpose,
+)
 from nnc.passes.matching import producer
 from nnc.passes.rewrite import rewrite
 
 
-@rewrite(Pool)
+@rewrite(AveragePool, MaxPool)
 def pool_without_window(node: Node) -> Value | None:
     """A window over the whole map is a reduction, and a window of one pixel is a slice."""
     assert isinstance(node.op, Pool)
