@@ -59,6 +59,7 @@ from nnc.ops.linear import Conv, ConvTranspose, Filter, MatMul
 from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from nnc.ops.pooling import AveragePool, MaxPool, Pool
 from nnc.ops.quantized import Dequantize, IntegerConv, Lookup, Quantize, Requantize, SumPool
+from nnc.ops.recurrent import Gru, Lstm, Recurrent, Rnn, activation_formula
 from nnc.ops.reduction import AlongAxis, ArgReduce, Normalize, Reduce, Reduction, Softmax, highest, lowest
 from nnc.ops.resampling import Resize, Taps, resize
 from nnc.ops.shaping import (
@@ -116,6 +117,7 @@ __all__ = [
     "Function",
     "Fused",
     "Gather",
+    "Gru",
     "IntegerConv",
     "Less",
     "LessEqual",
@@ -123,6 +125,7 @@ __all__ = [
     "Log",
     "Log1p",
     "Lookup",
+    "Lstm",
     "MatMul",
     "Max",
     "MaxPool",
@@ -140,11 +143,13 @@ __all__ = [
     "Pool",
     "Pow",
     "Quantize",
+    "Recurrent",
     "Reduce",
     "Reduction",
     "Requantize",
     "Reshape",
     "Resize",
+    "Rnn",
     "Round",
     "Select",
     "ShiftLeft",
@@ -167,6 +172,7 @@ __all__ = [
     "Where",
     "Window",
     "Xor",
+    "activation_formula",
     "broadcast_to",
     "channels_first",
     "channels_last",

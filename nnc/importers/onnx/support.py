@@ -17,7 +17,7 @@ NEWEST_OPSET = 29
 _OPERATORS_BY_REASON = {
     "its output shape depends on the data": "NonMaxSuppression Unique",
     "nnc has no sorting kernel": "TopK",
-    "nnc has no recurrent kernels": "GRU LSTM RNN LinearAttention",
+    "nnc has no kernel for linear attention": "LinearAttention",
     "nnc does not compile loops": "Loop Scan SequenceMap LogCumSumExp",
     "nnc does not compile quantized ONNX models": (
         "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
