@@ -2,8 +2,6 @@
 // leaves a case undefined (overflow, division by zero, long shifts) these give numpy's answer.
 #pragma once
 
-#include <math.h>
-
 #include "simd/common.h"
 
 namespace nnc {
@@ -32,10 +30,11 @@ NNC_INLINE float from_half(Half x) {
 
 // From double, so that neither source type is rounded twice.
 NNC_INLINE Half to_half(double x) {
-  const uint64_t bits = bit_cast<uint64_t>(fabs(x));
-  const uint64_t subnormal = bit_cast<uint64_t>(fabs(x) + 0x1p28);  // Its last place is worth 2^-24.
+  const double size = __builtin_fabs(x);
+  const uint64_t bits = bit_cast<uint64_t>(size);
+  const uint64_t subnormal = bit_cast<uint64_t>(size + 0x1p28);  // Its last place is worth 2^-24.
   const uint64_t normal = (bits - (1008ull << 52) + (1ull << 41) - 1 + (bits >> 42 & 1)) >> 42;
-  const uint64_t magnitude = x != x ? 0x7e00 : fabs(x) >= 65520 ? 0x7c00 : fabs(x) < 0x1p-14 ? subnormal : normal;
+  const uint64_t magnitude = x != x ? 0x7e00 : size >= 65520 ? 0x7c00 : size < 0x1p-14 ? subnormal : normal;
   return Half{uint16_t((magnitude & 0x7fff) | bit_cast<uint64_t>(x) >> 63 << 15)};
 }
 
@@ -79,6 +78,17 @@ NNC_INLINE auto wrapping(T x) {
 }
 
 // clang-format off
+// The C library's functions, without <math.h>: in C++ it takes longer to compile than a small model's kernels do.
+#define NNC_LIBM(name, builtin) \
+  template <class... T> NNC_INLINE float name(float x, T... y) { return __builtin_##builtin##f(x, y...); } \
+  template <class... T> NNC_INLINE double name(double x, T... y) { return __builtin_##builtin(x, y...); }
+NNC_LIBM(acos, acos) NNC_LIBM(acosh, acosh) NNC_LIBM(asin, asin) NNC_LIBM(asinh, asinh) NNC_LIBM(atan, atan)
+NNC_LIBM(atan2, atan2) NNC_LIBM(atanh, atanh) NNC_LIBM(ceil, ceil) NNC_LIBM(cos, cos) NNC_LIBM(cosh, cosh)
+NNC_LIBM(erf, erf) NNC_LIBM(exp, exp) NNC_LIBM(expm1, expm1) NNC_LIBM(floor, floor) NNC_LIBM(fmod, fmod)
+NNC_LIBM(log, log) NNC_LIBM(log1p, log1p) NNC_LIBM(float_pow, pow) NNC_LIBM(round, rint) NNC_LIBM(sin, sin)
+NNC_LIBM(sinh, sinh) NNC_LIBM(sqrt, sqrt) NNC_LIBM(tan, tan) NNC_LIBM(tanh, tanh)
+#undef NNC_LIBM
+
 template <class T> NNC_INLINE T add(T a, T b) { return T(wrapping(a) + wrapping(b)); }
 template <class T> NNC_INLINE T sub(T a, T b) { return T(wrapping(a) - wrapping(b)); }
 template <class T> NNC_INLINE T mul(T a, T b) { return T(wrapping(a) * wrapping(b)); }
@@ -99,12 +109,8 @@ template <class T> NNC_INLINE T bit_not(T x) { return T(~x); }
 NNC_INLINE bool bit_not(bool x) { return !x; }
 template <class T> NNC_INLINE T shift_left(T x, T n) { return uint64_t(n) < 8 * sizeof(T) ? T(wrapping(x) << n) : T(0); }
 template <class T> NNC_INLINE T shift_right(T x, T n) { return uint64_t(n) < 8 * sizeof(T) ? T(x >> n) : T(-negative(x)); }
-template <class T> NNC_INLINE T round(T x) { return ::rint(x); }
-template <class T> NNC_INLINE T sigmoid(T x) { return 1 / (1 + ::exp(-x)); }
+template <class T> NNC_INLINE T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 // clang-format on
-
-using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::ceil, ::cos, ::cosh, ::erf, ::exp, ::expm1, ::floor;
-using ::log, ::log1p, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
 
 template <class T>
 NNC_INLINE T div(T a, T b) {
@@ -115,7 +121,7 @@ NNC_INLINE T div(T a, T b) {
 template <class T>
 NNC_INLINE T trunc_mod(T a, T b) {
   if constexpr (kIsFloat<T>) {
-    return ::fmod(a, b);
+    return fmod(a, b);
   } else {
     return b == 0 ? T(0) : sub(a, mul(div(a, b), b));
   }
@@ -130,7 +136,7 @@ NNC_INLINE T floor_mod(T a, T b) {
 template <class T>
 NNC_INLINE T pow(T base, T exponent) {
   if constexpr (kIsFloat<T>) {
-    return ::pow(base, exponent);
+    return float_pow(base, exponent);
   } else {
     if (negative(exponent) && abs(base) != 1) return 0;
     T result = 1;
