@@ -17,7 +17,7 @@ from nnc.backends import cpu
 from nnc.emit import SelfTest
 from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
-from nnc.ir import Graph
+from nnc.ir import Graph, StateFormat
 from nnc.progress import step
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
@@ -127,11 +127,12 @@ class Pipeline:
 
     def lower(self, graph: Graph) -> sequence.Sequence:
         with step("Optimising the graph"):
+            state_format = StateFormat.of(require_graph(graph))
             graph = self.run_passes(graph)
         with step("Choosing kernels and packing weights"):
             graph = cpu.fill_vectors(graph, self.target.instruction_set.lanes)
             tasks = cpu.select_tasks(graph, self.target.instruction_set, self.optimize, self.disabled)
-            return sequence.sequence_graph(graph, tasks, self.disabled)
+            return sequence.sequence_graph(graph, tasks, self.disabled, state_format)
 
     def build(
         self,

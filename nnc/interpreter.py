@@ -1,37 +1,46 @@
 """The numpy interpreter: the oracle for importers, passes and generated code."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
-from nnc.errors import Error
-from nnc.ir import Array, Arrays, Graph, Value, bind_inputs
+from nnc.ir import Array, Arrays, Graph, StateFormat, Value, bind_inputs, evaluate_graph, saved_bytes, trace_graph
 
 
 class Interpreter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.reset()
 
     def run(self, arrays: Arrays) -> list[Array]:
         """The outputs, in order, for inputs given as a list in order or as a dict by name."""
-        outputs = set(self.graph.outputs)
-        results = {value: array for value, array in self.trace(arrays) if value in outputs}
-        return [results[value] for value in self.graph.outputs]
-
-    def reset(self) -> None:
-        """Put recurrent state back to its start. No operator keeps any, so every run is already a first run."""
+        roots, count = evaluate_graph(self.graph, self._arguments(arrays)), len(self.graph.outputs)
+        self._state = roots[count:]
+        return roots[:count]
 
     def trace(self, arrays: Arrays) -> Iterator[tuple[Value, Array]]:
-        """Every computed tensor, in execution order. Only those that are still needed are kept in memory."""
-        live = dict(zip(self.graph.inputs, bind_inputs(self.graph.inputs, arrays), strict=True))
-        last_user = {value: node for node in self.graph.nodes for value in node.inputs}
-        for node in self.graph.nodes:
-            try:
-                results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
-            except Error as error:
-                raise Error(f"layer {node.name!r}: {error.message}", error.hint) from None
-            for value, array in zip(node.outputs, results, strict=True):
-                assert (array.shape, array.dtype) == (value.shape, value.dtype), f"{node} broke its own shape rule"
-                live[value] = array
+        """Every tensor that a run computes, in execution order. At its end the state has moved on, as after `run`."""
+        ends = dict(zip(self.graph.roots[len(self.graph.outputs) :], self._state, strict=True))
+        for value, array in trace_graph(self.graph, self._arguments(arrays)):
+            if value in ends:
+                ends[value] = array
+            else:
                 yield value, array
-            for value in node.inputs:
-                if last_user[value] is node:
-                    live.pop(value, None)
+        self._state = list(ends.values())
+
+    def reset(self) -> None:
+        """Put recurrent state back to its start."""
+        self._state = [variable.initial for variable in self.graph.state]
+
+    def save_state(self) -> bytes:
+        """The recurrent state, for `restore_state` of any interpreter, session or library of the same model."""
+        return self._state_format.save(self._state)
+
+    def restore_state(self, saved: bytes) -> None:
+        self._state = self._state_format.restore(saved_bytes(saved))
+
+    @cached_property
+    def _state_format(self) -> StateFormat:
+        return StateFormat.of(self.graph)
+
+    def _arguments(self, arrays: Arrays) -> list[Array]:
+        return [*bind_inputs(self.graph.inputs, arrays), *self._state]

@@ -25,6 +25,11 @@ def safe_inputs(ports: Sequence[Port], seed: int) -> list[Array]:
     ]
 
 
+def runs_to_check(graph: Graph) -> int:
+    """Consecutive runs that a check needs: by the third, each of an instance's two blocks of state has been reused."""
+    return 3 if graph.state else 1
+
+
 def _varied(value: Value, random: np.random.Generator) -> Array:
     if value.dtype.kind == "f":
         return random.standard_normal(value.shape)

@@ -25,6 +25,8 @@ constexpr Place nowhere = 0;
 constexpr Place place(uint64_t region, uint64_t offset) { return region << kOffsetBits | offset; }
 [[maybe_unused]] constexpr Place arena(uint64_t offset) { return place(RunFrame::kArena, offset); }
 [[maybe_unused]] constexpr Place weights(uint64_t offset) { return place(RunFrame::kWeights, offset); }
+[[maybe_unused]] constexpr Place state(uint64_t offset) { return place(RunFrame::kState, offset); }
+[[maybe_unused]] constexpr Place next_state(uint64_t offset) { return place(RunFrame::kNextState, offset); }
 [[maybe_unused]] constexpr Place input(size_t k, uint64_t offset = 0) { return place(RunFrame::input(k), offset); }
 [[maybe_unused]] constexpr Place output(size_t k, uint64_t offset = 0) { return place(RunFrame::output(k), offset); }
 
@@ -58,13 +60,14 @@ bool run_check(const Args& args, int, int) {
 }
 
 #ifdef NNC_PROFILING
+// A call in a loop keeps its first start, and the sum of its durations.
 class Stopwatch {
  public:
-  explicit Stopwatch(RunFrame& frame) : record_(frame.times) {
+  explicit Stopwatch(RunFrame& frame) : record_(frame.times), start_(now()) {
     frame.times += 2;
-    record_[0] = now();
+    if (record_[0] == 0) record_[0] = start_;
   }
-  ~Stopwatch() { record_[1] = now() - record_[0]; }
+  ~Stopwatch() { record_[1] += now() - start_; }
 
  private:
   static int64_t now() {
@@ -74,6 +77,7 @@ class Stopwatch {
   }
 
   int64_t* record_;
+  int64_t start_;
 };
 #endif
 

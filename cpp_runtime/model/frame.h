@@ -11,16 +11,18 @@ namespace {
 
 struct RunFrame {
   // Indices into `regions`. The region before the arena is null.
-  static constexpr size_t kArena = 1, kWeights = 2;
-  static constexpr size_t input(size_t index) { return 3 + 2 * index; }
-  static constexpr size_t output(size_t index) { return 4 + 2 * index; }
+  static constexpr size_t kArena = 1, kWeights = 2, kState = 3, kNextState = 4;
+  static constexpr size_t input(size_t index) { return 5 + 2 * index; }
+  static constexpr size_t output(size_t index) { return 6 + 2 * index; }
 
   char* const* regions;
   char* worker_scratch;  // Of thread 1. Those of the further threads follow.
   size_t worker_scratch_size;
   void (*share)(void* pool, const Job& job);  // Null with one thread.
   void* pool;
-  int64_t* times;  // Where a profiling build records the next call.
+  int64_t* times;  // Where a profiling build records the next call; null in any other.
+
+  int64_t* times_after(int calls) const { return times ? times + 2 * calls : nullptr; }
 };
 
 }  // namespace

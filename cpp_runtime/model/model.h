@@ -9,6 +9,7 @@
 #include "model/ports.h"
 #include "model/processor.h"
 #include "model/report.h"
+#include "model/state.h"
 #include "model/weights.h"
 #include "threads/affinity.h"
 #include "threads/big_cores.h"
@@ -58,12 +59,7 @@ class Model {
   }
 
   static Status run(Model* model, const Tensor* inputs, size_t input_count, Tensor* outputs, size_t output_count) {
-    Report report = model ? Report(model->error_, sizeof model->error_) : Report(thread_error, sizeof thread_error);
-    if (model) {
-      model->error_[0] = 0;
-    } else {
-      report.add("the model is null");
-    }
+    Report report = start_report(model);
     TensorChecker<Api> checker(report, model ? model->regions_[RunFrame::kArena] : nullptr,
                                model ? Api::arena_size(model->threads_) : 0);
     checker.check(inputs, input_count, outputs, output_count);
@@ -72,6 +68,20 @@ class Model {
     const char* failure = model->infer(inputs, outputs);
     if (failure) report.add("%s", failure);
     return failure ? Status::kInvalidData : Status::kOk;
+  }
+
+  static void reset(Model* model) {
+    if (model) model->state_.reset(model->regions_[RunFrame::kWeights]);
+  }
+
+  static Status save_state(Model* model, void* buffer, size_t size) {
+    Report report = start_report(model);
+    return model ? model->state_.save(buffer, size, report) : Status::kInvalidArgument;
+  }
+
+  static Status restore_state(Model* model, const void* buffer, size_t size) {
+    Report report = start_report(model);
+    return model ? model->state_.restore(buffer, size, report) : Status::kInvalidArgument;
   }
 
   static const char* last_error(const Model* model) { return model ? model->error_ : thread_error; }
@@ -83,6 +93,16 @@ class Model {
 
   // The standard placement form would need a C++ header.
   static void* operator new(size_t, void* memory) { return memory; }
+
+  static Report start_report(Model* model) {
+    if (model) {
+      model->error_[0] = 0;
+      return Report(model->error_, sizeof model->error_);
+    }
+    Report report(thread_error, sizeof thread_error);
+    report.add("the model is null");
+    return report;
+  }
 
   Status acquire(const Options& options, Report& report) {
     threads_ = options.threads;
@@ -100,6 +120,12 @@ class Model {
       return Status::kOutOfResources;
     }
 
+    if (!state_.allocate()) {
+      report.add("cannot allocate the state: %s", strerror(errno));
+      return Status::kOutOfResources;
+    }
+    reset(this);
+
 #if defined(__arm__) || defined(__aarch64__)
     if (!options.affinity && !options.parallel_for) big_cores_ = big_cores(allowed_processors(), threads_);
 #endif
@@ -115,17 +141,21 @@ class Model {
   const char* infer(const Tensor* inputs, Tensor* outputs) {
     for (size_t k = 0; k != Api::input_count; ++k) regions_[RunFrame::input(k)] = static_cast<char*>(inputs[k].data);
     for (size_t k = 0; k != Api::output_count; ++k) regions_[RunFrame::output(k)] = static_cast<char*>(outputs[k].data);
+    regions_[RunFrame::kState] = state_.current();
+    regions_[RunFrame::kNextState] = state_.next();
+    if (Api::timed_calls != 0) memset(times_, 0, sizeof times_);
     RunFrame frame = {regions_,
                       regions_[RunFrame::kArena] + Api::arena_size(1),
                       Api::arena_size(2) - Api::arena_size(1),
                       threads_ > 1 ? share : nullptr,
                       &pool_,
-                      times_};
+                      Api::timed_calls != 0 ? times_ : nullptr};
     // A default must not move the caller to where its program has since forbidden it.
     const ScopedAffinity affinity(big_cores_ ? big_cores_ & allowed_processors() : affinity_);
     pool_.wake();
     const char* failure = Api::run(&frame);
     pool_.rest();
+    if (!failure) state_.advance();
     return failure;
   }
 
@@ -134,6 +164,7 @@ class Model {
   ThreadPool pool_;
   Mapping weights_;
   Mapping arena_;
+  State state_{Api::state};
   int threads_ = 1;
   uint64_t affinity_ = 0;
   uint64_t big_cores_ = 0;  // In place of an affinity.

@@ -9,7 +9,15 @@ namespace nnc {
 namespace {
 
 // The values of N_status.
-enum class Status { kOk, kInvalidArgument, kOutOfResources, kUnsupportedProcessor, kInvalidWeights, kInvalidData };
+enum class Status {
+  kOk,
+  kInvalidArgument,
+  kOutOfResources,
+  kUnsupportedProcessor,
+  kInvalidWeights,
+  kInvalidData,
+  kInvalidState
+};
 
 // Collects problems, one to a line, in a buffer that it does not own. What does not fit is cut off.
 class Report {

@@ -93,11 +93,20 @@ class Artifact:
             raise Error(f"{self.path} has been compiled into since it was opened", "open it again with Artifact.open")
         calls = None if self.manifest["calls"] is None else len(self.manifest["calls"])
         weights = self.path / self.manifest["weights_file"] if self.manifest["weights_mode"] == "file" else None
+        state_size = self.manifest.get("saved_state_bytes")
         if elsewhere is None:
             instance = Library(self._shared_library(), self.name, self.inputs, self.outputs, placement, weights)
-            return Session(instance, self.inputs, self.outputs, calls)
+            return Session(instance, self.inputs, self.outputs, calls, state_size=state_size)
         channel, emulated = elsewhere.start(self._server(placement, weights))
-        return Session(Served(channel), self.inputs, self.outputs, calls, device=channel.where, emulated=emulated)
+        return Session(
+            Served(channel),
+            self.inputs,
+            self.outputs,
+            calls,
+            device=channel.where,
+            emulated=emulated,
+            state_size=state_size,
+        )
 
     def _shared_library(self) -> Path:
         if self.library and self.manifest["emit"] == "shared":

@@ -82,6 +82,16 @@ class Library:
     def reset(self) -> None:
         self._function("reset", None)(self._model)
 
+    def save_state(self, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        if self._function("save_state", c_int)(self._model, buffer, c_size_t(size)):
+            raise self._failure()
+        return buffer.raw
+
+    def restore_state(self, saved: bytes) -> None:
+        if self._function("restore_state", c_int)(self._model, c_char_p(saved), c_size_t(len(saved))):
+            raise self._failure()
+
     def close(self) -> None:
         self._function("destroy", None)(self._model)
         _unload(self._library)

@@ -38,6 +38,8 @@ class _Additions(TypedDict, total=False):
     toolchain: str | None  # As the user chose them.
     sysroot: str | None
     self_test: bool
+    state: list[dict[str, Any]]
+    saved_state_bytes: int
 
 
 class Manifest(_Additions):
@@ -108,6 +110,8 @@ def describe(
         details=dict(details),
         inputs=[_describe_port(tensor) for tensor in sequence.inputs],
         outputs=[_describe_port(tensor) for tensor in sequence.outputs],
+        state=[_describe_port(tensor) for tensor in sequence.state.starts],
+        saved_state_bytes=sequence.state.format.saved_size,
         arena_bytes=sequence.arena.size,
         arena_bytes_per_extra_thread=sequence.arena.worker_scratch,
         weights_bytes=sequence.weights.size,

@@ -46,8 +46,21 @@ class Served:
         with self._channel.exchange():
             self._request(b"z", 0)
 
+    def save_state(self, size: int) -> bytes:
+        return self._exchange_state(b"s", size, b"", reply_size=size)
+
+    def restore_state(self, saved: bytes) -> None:
+        self._exchange_state(b"l", len(saved), saved, reply_size=0)
+
     def close(self) -> None:
         self._channel.close()
+
+    def _exchange_state(self, letter: bytes, count: int, data: bytes, reply_size: int) -> bytes:
+        with self._channel.exchange():
+            self._request(letter, count, data)
+            if not (failure := self._outcome()):
+                return self._channel.receive(reply_size)
+        raise Error(failure)
 
     def _request(self, letter: bytes, count: int, *data: bytes) -> None:
         self._channel.send(struct.pack("<cq", letter, count), *data)

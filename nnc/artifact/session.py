@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Arrays, Port, bind_inputs
+from nnc.ir import Array, Arrays, Port, bind_inputs, saved_bytes
 
 
 class CallTime(NamedTuple):
@@ -23,6 +23,8 @@ class Runner(Protocol):
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None: ...
     def reset(self) -> None: ...
+    def save_state(self, size: int) -> bytes: ...
+    def restore_state(self, saved: bytes) -> None: ...
     def close(self) -> None: ...
     def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
         """The seconds of each run, by the clock of the machine that computes."""
@@ -43,6 +45,7 @@ class Session:
         *,
         device: str = "this machine",
         emulated: bool = False,
+        state_size: int | None = None,
     ) -> None:
         self.device = device  # In words.
         self.emulated = emulated  # If so, times say nothing about the real processor.
@@ -51,6 +54,7 @@ class Session:
         self._input_types = [(port.shape, port.dtype) for port in inputs]
         self._output_types = [(port.shape, port.dtype) for port in outputs]
         self._call_count = call_count
+        self._state_size = state_size
         self._lock = threading.RLock()
         self._closed = False
         self._release = weakref.finalize(self, runner.close)
@@ -81,12 +85,24 @@ class Session:
             self.run(arrays)
             nanoseconds = self._runner.profile(2 * self._call_count)
         pairs = zip(nanoseconds[::2], nanoseconds[1::2], strict=True)
-        return [CallTime((start - nanoseconds[0]) / 1e9, duration / 1e9) for start, duration in pairs]
+        first = min(filter(None, nanoseconds[::2]), default=0)  # A call that did not run has zeros.
+        return [CallTime(max(start - first, 0) / 1e9, duration / 1e9) for start, duration in pairs]
 
     def reset(self) -> None:
         """Put recurrent state back to its start."""
         with self._lock:
             self._open_runner().reset()
+
+    def save_state(self) -> bytes:
+        """The recurrent state, for `restore_state` of any session, interpreter or library of the same model."""
+        with self._lock:
+            return self._open_runner().save_state(self._require_state_size())
+
+    def restore_state(self, saved: bytes) -> None:
+        """Another model's state, or a damaged one, is refused and changes nothing."""
+        self._require_state_size()
+        with self._lock:
+            self._open_runner().restore_state(saved_bytes(saved))
 
     def close(self) -> None:
         with self._lock:
@@ -110,6 +126,11 @@ class Session:
             if len(ready) == len(arrays) and ready == self._input_types:
                 return arrays
         return bind_inputs(self._inputs, arrays)
+
+    def _require_state_size(self) -> int:
+        if self._state_size is None:
+            raise Error("this library is from an nnc that could not save state", "compile the model again")
+        return self._state_size
 
     def _open_runner(self) -> Runner:
         if self._closed:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array, Node, Value
+from nnc.ir import Array, Graph, Node, Value
 
 # A tensor is rows of its last axis. Its pitch is the distance, in elements, from one row to the next.
 Pitches = Callable[[Value], int]
@@ -43,3 +43,11 @@ class Task:
     accepts_pitch: bool = False  # Otherwise all its tensors are dense.
     overwritable: tuple[Value, ...] = ()  # Inputs whose memory the output may share, element for element.
     embedding: Embedding | None = None  # For a copy: the placement that would make it needless.
+    bodies: tuple["Body", ...] = ()  # For a branch or a loop, whose kernel runs them: see cpp_runtime/model/flow.h.
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    graph: Graph
+    tasks: list[Task]
+    runs: int = 1  # How often one call runs it, as far as that is known.

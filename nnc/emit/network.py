@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.kernel import Kernel
-from nnc.sequence import CallFunction, Sequence, Storage, Tensor
+from nnc.sequence import Block, CallFunction, Sequence, Tensor
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class StructView:
 class KernelView:
     name: str
     type: str
-    scratch_bytes: int | None  # None for a check.
+    scratch_bytes: int | None  # None for a check, a branch or a loop.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class CallView:
     template_arguments: str
     arguments: str
     failure: str | None
+    runs_blocks: bool
 
 
 class Network:
@@ -41,11 +42,24 @@ class Network:
         self.headers: set[str] = set()
         self.structs: dict[StructView, str] = {}
         self.kernels: dict[str, KernelView] = {}
-        self._sequence = sequence
+        self.blocks: dict[str, list[CallView]] = {}  # Each before those that call it.
         self._counts: Counter[str] = Counter()
-        self._ports = {tensor: ("input", index) for index, tensor in enumerate(sequence.inputs)}
-        self._ports |= {tensor: ("output", index) for index, tensor in enumerate(sequence.outputs)}
-        self.calls = [self._view_call(call) for call in sequence.calls]
+        self._ports: dict[Tensor, tuple[str, int]] = {}
+        self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.weights.offsets.items()}
+        for region, tensors in ("state", sequence.state.starts), ("next_state", sequence.state.ends):
+            self._offsets |= {t: (region, at) for t, at in zip(tensors, sequence.state.format.offsets, strict=True)}
+        self.calls = self._view_block(sequence)
+
+    def _view_block(self, block: Block) -> list[CallView]:
+        self._ports |= {tensor: ("input", index) for index, tensor in enumerate(block.inputs)}
+        self._ports |= {tensor: ("output", index) for index, tensor in enumerate(block.outputs)}
+        self._offsets |= {tensor: ("arena", offset) for tensor, offset in block.arena.offsets.items()}
+        return [self._view_call(action) for action in block.actions if isinstance(action, CallFunction)]
+
+    def _name_block(self, block: Block) -> str:
+        calls, name = self._view_block(block), self._new_name("block")
+        self.blocks[name] = calls
+        return f"nnc::Block{{{name}, {len(block.calls)}}}"
 
     def _view_call(self, call: CallFunction) -> CallView:
         kernel = call.kernel
@@ -53,11 +67,13 @@ class Network:
             f"{verb}<{', '.join(map(self._place, tensors))}>"
             for verb, tensors in (("reads", call.inputs), ("writes", call.outputs))
         ]
-        if call.parameters is not None or call.scratch:
+        scratch = self._place(call.scratch) if call.scratch else "nowhere"
+        if call.blocks:
+            arguments += [scratch, *map(self._name_block, call.blocks)]
+        elif call.parameters is not None or call.scratch:
             arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
-        if call.scratch:
-            arguments.append(self._place(call.scratch))
-        name = self._name_kernel(kernel)
+            arguments += [scratch] if call.scratch else []
+        name = self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
         shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
         return CallView(
             layers=", ".join(filter(None, call.layers)),
@@ -66,23 +82,23 @@ class Network:
             template_arguments=f"{name}, {kernel.claims}" if kernel.claims and kernel.failure is None else name,
             arguments=", ".join(arguments),
             failure=kernel.failure,
+            runs_blocks=bool(call.blocks),
         )
 
     def _place(self, tensor: Tensor) -> str:
         owner = tensor.owner
-        if owner.storage is Storage.TEMPORARY:
-            return f"arena({self._sequence.arena.offsets[owner] + tensor.offset})"
-        if owner.storage is Storage.CONSTANT:
-            return f"weights({self._sequence.weights.offsets[owner] + tensor.offset})"
+        if owner in self._offsets:
+            region, offset = self._offsets[owner]
+            return f"{region}({offset + tensor.offset})"
         role, index = self._ports[owner]
         return f"{role}({index}, {tensor.offset})" if tensor.offset else f"{role}({index})"
 
-    def _name_kernel(self, kernel: Kernel) -> str:
+    def _name_kernel(self, kernel: Kernel, computes: bool) -> str:
         spelled = self._spell(kernel.type)
         if spelled not in self.kernels:
             self.kernels[spelled] = KernelView(self._new_name(kernel.type.template), spelled, None)
         view = self.kernels[spelled]
-        if kernel.failure is None and (view.scratch_bytes is None or kernel.scratch_bytes < view.scratch_bytes):
+        if computes and (view.scratch_bytes is None or kernel.scratch_bytes < view.scratch_bytes):
             view.scratch_bytes = kernel.scratch_bytes
         return view.name
 

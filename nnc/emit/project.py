@@ -81,6 +81,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "max_threads": MAX_THREADS,
         "alignment": ALIGNMENT,
         "arena": sequence.arena,
+        "state": sequence.state,
+        "call_count": len(sequence.calls),
         "weights_size": sequence.weights.size,
         "weights_checksum": f"0x{write_weights(sequence.weights, folder / project.weights):016x}",
         "network": network,
@@ -113,7 +115,9 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
 
 def _require_32_bit_sizes(sequence: Sequence, target: Target) -> None:
     ports = sum(tensor.type.nbytes for tensor in (*sequence.inputs, *sequence.outputs))
-    if (total := sequence.arena.size + sequence.weights.size + ports) > _MOST_BYTES_ON_32_BITS:
+    if (
+        total := sequence.arena.size + sequence.weights.size + 2 * sequence.state.format.block_size + ports
+    ) > _MOST_BYTES_ON_32_BITS:
         raise Unsupported(
             f"the weights, the arena and the tensors take {total:,} bytes, too many for the 32-bit {target.name}",
             "use smaller input shapes, --optimize memory or a 64-bit target",

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph
-from nnc.samples import safe_inputs
+from nnc.samples import runs_to_check, safe_inputs
 
 # A prime, so that the cycle never lines up with rows or channels.
 _MOST_ELEMENTS = 1021
@@ -40,14 +40,16 @@ class Sample:
 @dataclass(frozen=True)
 class SelfTest:
     cycles: tuple[bytes, ...]  # Each input is its cycle, over and over.
-    samples: tuple[Sample, ...]
+    samples: tuple[Sample, ...]  # Of the last run.
+    runs: int = 1
 
     @staticmethod
     def record(graph: Graph) -> SelfTest:
         cycles = [array.reshape(-1)[:_MOST_ELEMENTS] for array in safe_inputs(graph.inputs, seed=0)]
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
-        outputs = Interpreter(graph).run(inputs)
-        return SelfTest(tuple(cycle.tobytes() for cycle in cycles), tuple(map(Sample.of, outputs)))
+        interpreter, runs = Interpreter(graph), runs_to_check(graph)
+        *_, outputs = (interpreter.run(inputs) for _ in range(runs))
+        return SelfTest(tuple(cycle.tobytes() for cycle in cycles), tuple(map(Sample.of, outputs)), runs)
 
 
 def _literal(element: np.generic) -> str:

@@ -2,9 +2,12 @@
 
 from nnc.ir.binding import Arrays, Port, bind_inputs
 from nnc.ir.builder import Op, Operand, Output, constant, placeholder
-from nnc.ir.graph import Graph, Source
+from nnc.ir.evaluation import evaluate_graph, trace_graph
+from nnc.ir.graph import Graph, Source, Variable
+from nnc.ir.nested import Nested, all_nodes, bodies_of
 from nnc.ir.node import Node, Value, topological_order
 from nnc.ir.printer import format_graph
+from nnc.ir.saved_state import StateFormat, saved_bytes
 from nnc.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, Array, DType, Quantization, Shape, TensorType
 from nnc.ir.verifier import verify_graph
 
@@ -18,6 +21,7 @@ __all__ = [
     "Arrays",
     "DType",
     "Graph",
+    "Nested",
     "Node",
     "Op",
     "Operand",
@@ -26,12 +30,19 @@ __all__ = [
     "Quantization",
     "Shape",
     "Source",
+    "StateFormat",
     "TensorType",
     "Value",
+    "Variable",
+    "all_nodes",
     "bind_inputs",
+    "bodies_of",
     "constant",
+    "evaluate_graph",
     "format_graph",
     "placeholder",
+    "saved_bytes",
     "topological_order",
+    "trace_graph",
     "verify_graph",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from nnc.ir.builder import Output
 from nnc.ir.node import Node, Value, topological_order
@@ -21,11 +22,22 @@ class Source:
     constants: Mapping[str, Array] = field(default_factory=dict)
 
 
+class Variable(NamedTuple):
+    """A tensor that is kept between runs. A run finds it in the placeholder `start`, and leaves `end` for the next."""
+
+    start: Value
+    end: Value
+    initial: Array
+
+
 class Graph:
     """Owns a private copy of the nodes between `inputs` and the named `outputs`.
 
     There is no node list to edit: a node belongs to the graph for as long as something uses it, so dead code
     disappears the moment that it dies.
+
+    State is a hidden input and a hidden output for each variable: `arguments` and `roots` are the inputs and the
+    outputs followed by those.
     """
 
     def __init__(
@@ -33,9 +45,13 @@ class Graph:
         inputs: Sequence[Value],
         outputs: Mapping[str, Value] | Iterable[tuple[str, Value]],
         source: Source | None = None,
+        state: Sequence[Variable] = (),
     ) -> None:
         named = list(outputs.items() if isinstance(outputs, Mapping) else outputs)
-        copies = {value: Value(value.type, value.name) for value in inputs}
+        output_count = len(named)
+        named += [(variable.start.name, variable.end) for variable in state]
+        arguments = [*inputs, *(variable.start for variable in state)]
+        copies = {value: Value(value.type, value.name) for value in arguments}
 
         def copy_of(value: Value) -> Value:
             if value not in copies:
@@ -46,17 +62,19 @@ class Graph:
             Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name)
 
         self.source = source
-        self.inputs = [copies[value] for value in inputs]
-        self.outputs = [Node(Output(), (copy_of(v),), (Value(v.type, name),), name).output for name, v in named]
+        self.arguments = [copies[value] for value in arguments]
+        self.roots = [Node(Output(), (copy_of(v),), (Value(v.type, name),), name).output for name, v in named]
+        self.inputs, self.outputs = self.arguments[: len(inputs)], self.roots[:output_count]
+        self._initial = [variable.initial for variable in state]
         self._members: set[Node] = set()
         self._order: list[Node] | None = None
-        self._adopt(self.outputs)
+        self._adopt(self.roots)
 
     @property
     def nodes(self) -> list[Node]:
         """Every node, producers before their users."""
         if self._order is None:
-            self._order = topological_order(self.outputs)
+            self._order = topological_order(self.roots)
         return self._order
 
     @property
@@ -64,11 +82,16 @@ class Graph:
         """Each output's name, with the value that its `Output` node hands over."""
         return [(output.name, output.producer.inputs[0]) for output in self.outputs if output.producer]
 
+    @property
+    def state(self) -> list[Variable]:
+        ends = [root.producer.inputs[0] for root in self.roots[len(self.outputs) :] if root.producer]
+        return list(map(Variable, self.arguments[len(self.inputs) :], ends, self._initial))
+
     def __contains__(self, node: Node) -> bool:
         return node in self._members
 
     def copy(self) -> Graph:
-        return Graph(self.inputs, self.results, self.source)
+        return Graph(self.inputs, self.results, self.source, self.state)
 
     def replace(self, old: Value, new: Value) -> list[Node]:
         """Make the users of `old` read `new`. Returns the nodes that this brought into the graph."""

@@ -4,6 +4,7 @@ from collections import Counter
 
 from nnc.ir.builder import Output
 from nnc.ir.graph import Graph
+from nnc.ir.nested import bodies_of
 from nnc.ir.node import Node, Value
 
 
@@ -12,7 +13,7 @@ class BrokenGraph(AssertionError):
 
 
 def verify_graph(graph: Graph) -> None:
-    defined = set(graph.inputs)
+    defined = set(graph.arguments)
     uses: Counter[tuple[Value, Node]] = Counter()
     for node in graph.nodes:
         for value in node.inputs:
@@ -30,6 +31,13 @@ def verify_graph(graph: Graph) -> None:
         _check(all(value.producer is node for value in node.outputs), node, "a result names another producer")
         _check(not isinstance(node.op, Output) or not node.output.users, node, "a graph output is read again")
         defined.update(node.outputs)
+        for body in bodies_of(node):
+            _check(not body.state, node, "its body keeps state")
+            verify_graph(body)
+
+    for variable in graph.state:
+        if len({(each.shape, each.dtype) for each in variable}) > 1:
+            raise BrokenGraph(f"the variable {variable.start} changes its type")
 
     recorded = Counter((value, user) for value in defined for user in value.users)
     for value, node in (recorded - uses) + (uses - recorded):

@@ -13,7 +13,7 @@ def fuse_epilogues(graph: Graph) -> Graph:
     graph = graph.copy()
     depths: dict[Node | None, int] = {None: 0}
     for node in graph.nodes:
-        depths[node] = 1 + max(depths[value.producer] for value in node.inputs)
+        depths[node] = 1 + max((depths[value.producer] for value in node.inputs), default=0)
     for node in graph.nodes:
         if isinstance(node.op, Pointwise) and (cores := _cores(node)) and is_vectorizable([node]):
             # Of a residual block's two branches, the longer one ends last, when the other's result is ready.

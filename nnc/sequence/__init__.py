@@ -1,12 +1,23 @@
 """From a graph to the order of its calls and the place of every tensor."""
 
-from nnc.sequence.model import ALIGNMENT, CallFunction, CreateTemp, DestroyTemp, Sequence, Storage, Tensor, Transpose
+from nnc.sequence.model import (
+    ALIGNMENT,
+    Block,
+    CallFunction,
+    CreateTemp,
+    DestroyTemp,
+    Sequence,
+    Storage,
+    Tensor,
+    Transpose,
+)
 from nnc.sequence.printer import format_sequence
 from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
 
 __all__ = [
     "ALIGNMENT",
     "OPTIMISATIONS",
+    "Block",
     "CallFunction",
     "CreateTemp",
     "DestroyTemp",

@@ -15,11 +15,9 @@ def plan_arena(actions: List[Action]) -> Arena:
     conflicts, crowd = _one_after_another(actions)
     peak = max(crowd.values(), default=0)
     offsets = min(_attempts(conflicts, crowd, peak), key=_extent)
-    scratches = [
-        _size(action.scratch)
-        for action in actions
-        if isinstance(action, CallFunction) and action.scratch and action.kernel.claims
-    ]
+    calls = [action for action in actions if isinstance(action, CallFunction)]
+    scratches = [_size(call.scratch) for call in calls if call.scratch and call.kernel.claims]
+    scratches += [block.arena.worker_scratch for call in calls for block in call.blocks]
     return Arena(offsets, _extent(offsets), max(scratches, default=0), peak)
 
 

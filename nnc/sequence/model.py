@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Array, TensorType
+from nnc.ir import Array, StateFormat, TensorType
 
 # Of the arena, the weights, and everything placed in either: a cache line, and the widest vector.
 ALIGNMENT = 64
@@ -19,7 +19,7 @@ def aligned(size: int) -> int:
 
 class Storage(StrEnum):
     INPUT = "input"  # The caller's buffer; never written.
-    PERSISTENT = "persistent"  # Outlives the run: the caller's output buffer.
+    PERSISTENT = "persistent"  # Outlives the run: the caller's output buffer, or the instance's state.
     TEMPORARY = "temporary"  # In the arena.
     CONSTANT = "constant"  # In the weights.
 
@@ -62,6 +62,7 @@ class CallFunction:
     layers: tuple[str, ...]  # The source model's names for what this computes.
     flops: int
     device: str = "cpu"
+    blocks: tuple[Block, ...] = ()  # Of a branch or a loop. Their arenas lie at the end of the scratch.
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -86,6 +87,37 @@ class Arena:
         return self.size + (threads - 1) * self.worker_scratch
 
 
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A function of its own. Whoever calls it says where its inputs, its outputs and its arena are."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    tensors: tuple[Tensor, ...]
+    actions: tuple[Action, ...]
+    arena: Arena
+
+    @property
+    def calls(self) -> list[CallFunction]:
+        """The calls of kernels, with those of its blocks in place of a branch or a loop."""
+        calls = [action for action in self.actions if isinstance(action, CallFunction)]
+        return [inner for call in calls for inner in (calls_of(call.blocks) if call.blocks else [call])]
+
+
+def calls_of(blocks: Iterable[Block]) -> list[CallFunction]:
+    return [call for block in blocks for call in block.calls]
+
+
+@dataclass(frozen=True)
+class State:
+    """An instance has two blocks of state. A run reads one and writes the other, and they swap if it succeeds."""
+
+    format: StateFormat = field(default_factory=StateFormat)
+    starts: tuple[Tensor, ...] = ()  # In the block that is read, at the format's offsets.
+    ends: tuple[Tensor, ...] = ()  # In the other.
+    initial: int | None = None  # The offset of the first block in the weights; None if it is all zeros.
+
+
 @dataclass(frozen=True)
 class Weights:
     parts: tuple[tuple[int, Array], ...]  # Each contiguous array with its offset, ascending.
@@ -99,15 +131,9 @@ class Weights:
             yield memoryview(bytes(aligned(array.nbytes) - array.nbytes))
 
 
-@dataclass(frozen=True)
-class Sequence:
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    tensors: tuple[Tensor, ...]
-    actions: tuple[Action, ...]
-    arena: Arena
-    weights: Weights
+@dataclass(frozen=True, eq=False)
+class Sequence(Block):
+    """The outermost block, with what all blocks share."""
 
-    @property
-    def calls(self) -> list[CallFunction]:
-        return [action for action in self.actions if isinstance(action, CallFunction)]
+    weights: Weights
+    state: State = field(default_factory=State)

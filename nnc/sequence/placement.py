@@ -24,7 +24,7 @@ class Placement:
     def __init__(self, graph: Graph, tasks: Sequence[Task], in_place: bool) -> None:
         self._parent: dict[Value, Embedding] = {}
         self._children: dict[Value, list[Embedding]] = defaultdict(list)
-        self._callers = {*graph.inputs, *graph.outputs}
+        self._callers = {*graph.arguments, *graph.roots}
         self._dense = {x for task in tasks if not task.accepts_pitch for x in (*task.inputs, *task.outputs)}
         # Views of an input first: they always save a copy, and can move along with it afterwards.
         copies = [(task, task.embedding) for task in tasks if task.embedding and in_place]

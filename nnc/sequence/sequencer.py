@@ -2,19 +2,22 @@
 
 from collections.abc import Collection, Iterator
 from collections.abc import Sequence as List
+from dataclasses import replace
 
 import numpy as np
 
 from nnc import ops
-from nnc.backends.kernel import Task
-from nnc.ir import Array, Graph, Node, TensorType, Value
+from nnc.backends.kernel import Body, Task
+from nnc.ir import Array, Graph, Node, StateFormat, TensorType, Value
 from nnc.sequence.arena import plan_arena
 from nnc.sequence.model import (
     Action,
+    Block,
     CallFunction,
     CreateTemp,
     DestroyTemp,
     Sequence,
+    State,
     Storage,
     Tensor,
     Transpose,
@@ -29,15 +32,21 @@ OPTIMISATIONS = {
 }
 
 
-def sequence_graph(graph: Graph, tasks: List[Task], disabled: Collection[str] = ()) -> Sequence:
-    placement = Placement(graph, tasks, in_place="in-place" not in disabled)
-    overwrites = {} if "overwrite" in disabled else _overwrites(placement)
-    sequencer = _Sequencer(graph, placement, overwrites)
-    actions = tuple(_with_lifetimes([sequencer.call(task) for task in placement.tasks]))
-    inputs, outputs = (tuple(map(sequencer.tensor, values)) for values in (graph.inputs, graph.outputs))
-    scratches = [action.scratch for action in actions if isinstance(action, CallFunction) and action.scratch]
-    tensors = (*sequencer.tensors.values(), *scratches)
-    return Sequence(inputs, outputs, tensors, actions, plan_arena(actions), sequencer.weights())
+def sequence_graph(
+    graph: Graph, tasks: List[Task], disabled: Collection[str] = (), state_format: StateFormat | None = None
+) -> Sequence:
+    """`state_format` is that of the graph before any pass."""
+    store = _Store()
+    block = _Sequencer(Body(graph, list(tasks)), disabled, store).block()
+    inputs, outputs = len(graph.inputs), len(graph.outputs)
+    state_format = state_format or StateFormat.of(graph)
+    initial = np.frombuffer(state_format.block([variable.initial for variable in graph.state]), np.uint8)
+    stored = store.add(initial) if initial.any() else None
+    state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored)
+    weights = Weights(tuple(store.parts), store.constants, store.size)
+    return Sequence(
+        block.inputs[:inputs], block.outputs[:outputs], block.tensors, block.actions, block.arena, weights, state
+    )
 
 
 def _overwrites(placement: Placement) -> dict[Value, Value]:
@@ -61,37 +70,60 @@ def _overwrites(placement: Placement) -> dict[Value, Value]:
     return taken
 
 
+class _Store:
+    """The weights of all blocks."""
+
+    def __init__(self) -> None:
+        self.parts: list[tuple[int, Array]] = []
+        self.constants: dict[Tensor, int] = {}
+        self.size = 0
+
+    def add(self, array: Array) -> int:
+        """In the order of use, so that prefetching past one layer's weights starts on the next one's."""
+        offset = self.size
+        self.parts.append((offset, np.ascontiguousarray(array)))
+        self.size += aligned(array.nbytes)
+        return offset
+
+
 class _Sequencer:
-    def __init__(self, graph: Graph, placement: Placement, overwrites: dict[Value, Value]) -> None:
+    def __init__(self, body: Body, disabled: Collection[str], store: _Store) -> None:
         self.tensors: dict[Value, Tensor] = {}
-        self._placement = placement
-        self._overwrites = overwrites
-        self._storage = dict.fromkeys(graph.inputs, Storage.INPUT) | dict.fromkeys(graph.outputs, Storage.PERSISTENT)
+        self._graph = graph = body.graph
+        self._runs = body.runs
+        self._disabled = disabled
+        self._store = store
+        self._placement = Placement(graph, body.tasks, in_place="in-place" not in disabled)
+        self._overwrites = {} if "overwrite" in disabled else _overwrites(self._placement)
+        self._storage = dict.fromkeys([*graph.arguments, *graph.roots], Storage.PERSISTENT)
+        self._storage |= dict.fromkeys(graph.inputs, Storage.INPUT)
         self._counted: set[Node] = set()
-        self._parts: list[tuple[int, Array]] = []
-        self._constants: dict[Tensor, int] = {}
-        self._size = 0
+
+    def block(self) -> Block:
+        actions = tuple(_with_lifetimes([self.call(task) for task in self._placement.tasks]))
+        inputs, outputs = (tuple(map(self.tensor, values)) for values in (self._graph.arguments, self._graph.roots))
+        scratches = [action.scratch for action in actions if isinstance(action, CallFunction) and action.scratch]
+        return Block(inputs, outputs, (*self.tensors.values(), *scratches), actions, plan_arena(actions))
 
     def call(self, task: Task) -> CallFunction:
         kernel = task.kernel(lambda value: self._placement.place(value).pitch)
         inputs, outputs = tuple(map(self.tensor, task.inputs)), tuple(map(self.tensor, task.outputs))
-        parameters = None if kernel.parameters is None else self._store(kernel.parameters)
-        scratch_type = TensorType((aligned(kernel.scratch_bytes) // 4,), np.dtype(np.float32))
-        scratch = Tensor("scratch", scratch_type, Storage.TEMPORARY) if kernel.scratch_bytes else None
-        flops = sum(node.flops for node in task.nodes if node not in self._counted)
+        parameters = None if kernel.parameters is None else self._store.add(kernel.parameters)
+        bodies = [replace(body, runs=body.runs * self._runs) for body in task.bodies]
+        blocks = tuple(_Sequencer(body, self._disabled, self._store).block() for body in bodies)
+        scratch_bytes = aligned(kernel.scratch_bytes) + max((block.arena.size for block in blocks), default=0)
+        scratch_type = TensorType((scratch_bytes // 4,), np.dtype(np.float32))
+        scratch = Tensor("scratch", scratch_type, Storage.TEMPORARY) if scratch_bytes else None
+        flops = self._runs * sum(node.flops for node in task.nodes if node not in self._counted)
         self._counted.update(task.nodes)
         action = Transpose if isinstance(task.nodes[0].op, ops.Transpose) else CallFunction
-        return action(
-            kernel, inputs, outputs, parameters, scratch, tuple(dict.fromkeys(node.name for node in task.nodes)), flops
-        )
+        layers = tuple(dict.fromkeys(node.name for node in task.nodes))
+        return action(kernel, inputs, outputs, parameters, scratch, layers, flops, blocks=blocks)
 
     def tensor(self, value: Value) -> Tensor:
         if value not in self.tensors:
             self.tensors[value] = self._describe(value)
         return self.tensors[value]
-
-    def weights(self) -> Weights:
-        return Weights(tuple(self._parts), self._constants, self._size)
 
     def _describe(self, value: Value) -> Tensor:
         owner, offset, pitch = self._placement.place(value)
@@ -110,15 +142,8 @@ class _Sequencer:
         if value.data is None:
             return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY))
         tensor = Tensor(value.name, value.type, Storage.CONSTANT)
-        self._constants[tensor] = self._store(value.data)
+        self._store.constants[tensor] = self._store.add(value.data)
         return tensor
-
-    def _store(self, array: Array) -> int:
-        """In the order of use, so that prefetching past one layer's weights starts on the next one's."""
-        offset = self._size
-        self._parts.append((offset, np.ascontiguousarray(array)))
-        self._size += aligned(array.nbytes)
-        return offset
 
 
 def _with_lifetimes(calls: List[CallFunction]) -> Iterator[Action]:

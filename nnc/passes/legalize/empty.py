@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnc.errors import InvalidModel
-from nnc.ir import Node, Op, Value, constant
+from nnc.ir import Nested, Node, Op, Value, constant
 from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, broadcast_to, concat
 from nnc.passes.rewrite import rewrite
 
@@ -13,6 +13,8 @@ def fold_empty_operands(node: Node) -> Value | None:
     """An empty operand adds nothing: what is left is the other parts, the fill, the bias or a neutral element."""
     if not node.op.foldable or all(value.size for value in (*node.inputs, *node.outputs)):
         return None
+    if len(node.outputs) > 1 or isinstance(node.op, Nested):
+        return None  # The other results still need computing; whatever reads an empty one folds.
     result = node.output
     if not result.size:
         return constant(np.empty(result.shape, result.dtype))

@@ -1,0 +1,110 @@
+// What an instance keeps between runs. A run reads one block and writes another, so a failed run changes nothing.
+//
+// A saved state is a header of 32 bytes and then the block. The header has "NNCSTATE" and then, little-endian, the
+// format's version and the block's Adler-32 in 32 bits each, and the model's identity and the block's size in 64.
+// In the block each variable is row-major, and padded with zeros to a multiple of 64 bytes.
+#pragma once
+
+#include <string.h>
+
+#include "model/mapping.h"
+#include "model/report.h"
+
+namespace nnc {
+namespace {
+
+struct StateLayout {
+  size_t size;  // Of a block.
+  uint64_t identity;
+  int64_t initial;  // The offset of the first block in the weights; -1 if it is all zeros.
+};
+
+class State {
+ public:
+  explicit State(const StateLayout& layout) : layout_(layout) {}
+
+  // Sets errno on failure.
+  bool allocate() {
+    if (layout_.size == 0) return true;
+    current_ = memory_.allocate(2 * layout_.size);
+    next_ = current_ ? current_ + layout_.size : nullptr;
+    return current_ != nullptr;
+  }
+
+  char* current() const { return current_; }
+  char* next() const { return next_; }
+
+  void advance() {
+    char* const written = next_;
+    next_ = current_;
+    current_ = written;
+  }
+
+  void reset(const char* weights) {
+    if (!current_) return;
+    if (layout_.initial < 0) {
+      memset(current_, 0, layout_.size);
+    } else {
+      memcpy(current_, weights + layout_.initial, layout_.size);
+    }
+  }
+
+  Status save(void* buffer, size_t size, Report& report) const {
+    if (!buffer || size < sizeof(Header) + layout_.size) {
+      report.add("saving the state takes a buffer of %zu bytes", sizeof(Header) + layout_.size);
+      return Status::kInvalidArgument;
+    }
+    const Header header = {kMagic, kVersion, adler32(current_, layout_.size), layout_.identity, layout_.size};
+    memcpy(buffer, &header, sizeof header);
+    if (current_) memcpy(static_cast<char*>(buffer) + sizeof header, current_, layout_.size);
+    return Status::kOk;
+  }
+
+  Status restore(const void* buffer, size_t size, Report& report) {
+    if (!buffer) {
+      report.add("the saved state is null");
+      return Status::kInvalidArgument;
+    }
+    const char* const saved = static_cast<const char*>(buffer);
+    Header header = {};
+    if (size >= sizeof header) memcpy(&header, saved, sizeof header);
+    if (header.magic != kMagic) {
+      report.add("this is not a saved state");
+    } else if (header.version != kVersion) {
+      report.add("the saved state has format version %u, not %u", unsigned(header.version), unsigned(kVersion));
+    } else if (header.identity != layout_.identity || header.size != layout_.size) {
+      report.add("the state was saved by another model");
+    } else if (size - sizeof header < layout_.size || adler32(saved + sizeof header, layout_.size) != header.checksum) {
+      report.add("the saved state is cut short or damaged");
+    } else if (current_) {
+      memcpy(current_, saved + sizeof header, layout_.size);
+    }
+    return report.failed() ? Status::kInvalidState : Status::kOk;
+  }
+
+ private:
+  struct Header {
+    uint64_t magic;
+    uint32_t version, checksum;
+    uint64_t identity, size;
+  };
+  static constexpr uint64_t kMagic = 0x4554415453434e4e;
+  static constexpr uint32_t kVersion = 1;
+
+  static uint32_t adler32(const char* bytes, size_t size) {
+    uint32_t low = 1, high = 0;
+    for (size_t i = 0; i < size; ++i) {
+      low += uint8_t(bytes[i]);
+      high += low;
+      if (i % 4096 == 4095 || i + 1 == size) low %= 65521, high %= 65521;
+    }
+    return high << 16 | low;
+  }
+
+  const StateLayout layout_;
+  Mapping memory_;
+  char *current_ = nullptr, *next_ = nullptr;
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,88 @@
+"""Branches and loops. `nnc.ops.bodies` has the convenient ways to build them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnc.ir import BOOL, Array, Graph, Nested, TensorType, Value, evaluate_graph
+from nnc.ops.checks import require
+
+_CONDITION = TensorType((), BOOL)
+
+
+@dataclass(frozen=True)
+class If(Nested):
+    """Runs the first body on the other operands if the first operand is true, and else the second."""
+
+    def infer(self, condition: TensorType, *operands: TensorType) -> tuple[TensorType, ...]:
+        require(condition == _CONDITION, f"the condition {condition} is not one truth value")
+        require(all(_types(body.inputs) == operands for body in self.bodies), "the operands do not fit the branches")
+        first, second = (_types(body.outputs) for body in self.bodies)
+        require(first == second, "the branches give results of different types")
+        return first
+
+    def evaluate(self, condition: Array, *operands: Array) -> tuple[Array, ...]:
+        return tuple(evaluate_graph(self.bodies[0 if condition else 1], operands))
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        return max(map(_flops, self.bodies))
+
+
+@dataclass(frozen=True)
+class Loop(Nested):
+    """Runs its body `steps` times or, without a number, for as long as its first carried operand is true.
+
+    The operands are the carried ones, the scanned ones and the fixed ones. A step takes the carried values from the
+    step before, and its own row of each scanned one. It gives the carried values, and then one row of each further
+    result. Only a loop with a number of steps has rows.
+    """
+
+    steps: int | None
+    carried: int
+    scanned: int = 0
+
+    @property
+    def body(self) -> Graph:
+        return self.bodies[0]
+
+    @property
+    def rows(self) -> range:
+        """The positions of the scanned operands."""
+        return range(self.carried, self.carried + self.scanned)
+
+    def infer(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        taken = tuple(self._stacked(x.type) if k in self.rows else x.type for k, x in enumerate(self.body.inputs))
+        given = _types(self.body.outputs)
+        require(taken == operands, "the operands do not fit the loop's body")
+        require(given[: self.carried] == operands[: self.carried], "a carried value changes its type")
+        require(self.steps is not None or (self.carried > 0 and operands[0] == _CONDITION), "the loop has no condition")
+        return given[: self.carried] + tuple(map(self._stacked, given[self.carried :]))
+
+    def evaluate(self, *operands: Array) -> tuple[Array, ...]:
+        carried, fixed = list(operands[: self.carried]), operands[self.rows.stop :]
+        stacks = [np.empty(self._stacked(y.type).shape, y.dtype) for y in self.body.outputs[self.carried :]]
+        step = 0
+        while carried[0] if self.steps is None else step < self.steps:
+            results = evaluate_graph(self.body, [*carried, *(operands[k][step, ...] for k in self.rows), *fixed])
+            carried = results[: self.carried]
+            for stack, row in zip(stacks, results[self.carried :], strict=True):
+                stack[step] = row
+            step += 1
+        return (*carried, *stacks)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+        """Where the data decides the number of steps, those of one."""
+        return (1 if self.steps is None else self.steps) * _flops(self.body)
+
+    def _stacked(self, row: TensorType) -> TensorType:
+        require(self.steps is not None, "a loop without a number of steps has no rows")
+        return row.with_shape((self.steps or 0, *row.shape))
+
+
+def _types(values: Sequence[Value]) -> tuple[TensorType, ...]:
+    return tuple(value.type for value in values)
+
+
+def _flops(body: Graph) -> int:
+    return sum(node.flops for node in body.nodes)

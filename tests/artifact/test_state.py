@@ -1,0 +1,133 @@
+"""State that is kept between runs, in the interpreter and in a library."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import nnc
+from nnc import ops
+from nnc.api import Pipeline
+from nnc.artifact import Session
+from nnc.artifact.channel import Channel
+from nnc.artifact.served import Served
+from nnc.ir import Graph, Variable, constant, placeholder
+
+
+def stateful(gain=0.5):
+    """A leaky sum, a delay line of three rows and a counter. An index beyond 3 fails after the sum is written."""
+    x, index = placeholder("x", (1, 4)), placeholder("index", (), np.int32)
+    total, line, count = placeholder("total", (1, 4)), placeholder("line", (3, 4)), placeholder("count", (), np.int64)
+    new_total = ops.Add(ops.Mul(total, gain), x)
+    oldest, rest = ops.split(line, 0, [1, 2])
+    state = [
+        Variable(total, new_total, np.arange(4, dtype=np.float32)[None]),
+        Variable(line, ops.concat([rest, x], 0), np.zeros((3, 4), np.float32)),
+        Variable(count, ops.Add(count, 1), np.array(7, np.int64)),
+    ]
+    outputs = {"total": new_total, "delayed": oldest, "count": count, "picked": ops.Gather(1)(new_total, index)}
+    return Graph([x, index], outputs, state=state)
+
+
+def frame(step, index=0):
+    return [np.full((1, 4), step + 1, np.float32), np.array(index, np.int32)]
+
+
+def assert_runs_from(engine, first, count):
+    total = np.arange(4, dtype=np.float32)[None]
+    for step in range(first + count):
+        total = total / 2 + (step + 1)
+        if step >= first:
+            got = engine.run(frame(step))
+            np.testing.assert_array_equal(got[0], total)
+            assert (got[1] == max(step - 2, 0)).all() and got[2] == 7 + step
+
+
+@pytest.fixture(scope="module")
+def artifact(tmp_path_factory):
+    return nnc.compile(stateful(), tmp_path_factory.mktemp("state"), self_test=True)
+
+
+@pytest.fixture(params=["interpreter", "library", "served"])
+def engine(request, artifact):
+    if request.param == "interpreter":
+        yield nnc.Interpreter(stateful())
+    elif request.param == "library":
+        with artifact.session() as session:
+            yield session
+    else:
+        served = Served(Channel([str(artifact.example_program), "--serve"], "this machine", ""))
+        size = artifact.manifest["saved_state_bytes"]
+        with Session(served, artifact.inputs, artifact.outputs, None, state_size=size) as session:
+            yield session
+
+
+def test_state_lasts_until_reset(engine):
+    assert_runs_from(engine, 0, 5)
+    engine.reset()
+    assert_runs_from(engine, 0, 2)
+
+
+def test_a_failed_run_leaves_the_state_whole(engine):
+    assert_runs_from(engine, 0, 3)
+    with pytest.raises(nnc.Error, match="out of range"):
+        engine.run(frame(50, index=4))
+    assert_runs_from(engine, 3, 3)
+
+
+def test_saved_state_moves_between_engines(engine):
+    other = nnc.Interpreter(stateful())
+    assert_runs_from(other, 0, 3)
+    engine.restore_state(other.save_state())
+    assert_runs_from(engine, 3, 1)
+    assert_runs_from(other, 3, 1)
+    assert engine.save_state() == other.save_state()
+
+
+def test_bad_saved_state_is_refused(engine):
+    good = engine.save_state()
+    assert_runs_from(engine, 0, 2)
+    for saved, reason in [
+        (b"", "not a saved state"),
+        (b"x" + good[1:], "not a saved state"),
+        (good[:8] + b"\2" + good[9:], "format version 2"),
+        (good[:-1], "cut short or damaged"),
+        (good[:40] + b"\1" + good[41:], "cut short or damaged"),
+        (nnc.Interpreter(stateful(gain=0.25)).save_state(), "another model"),
+        ("text", "is bytes"),
+    ]:
+        with pytest.raises(nnc.Error, match=reason):
+            engine.restore_state(saved)
+    assert_runs_from(engine, 2, 2)
+
+
+def test_instances_are_independent(artifact):
+    with artifact.session() as first, artifact.session() as second:
+        assert_runs_from(first, 0, 2)
+        assert_runs_from(second, 0, 4)
+        assert_runs_from(first, 2, 1)
+
+
+def test_the_self_test_covers_several_runs(artifact):
+    assert "self-test passed" in subprocess.check_output([artifact.example_program, "--self-test"], text=True)
+    assert "outputs, 3);" in (artifact.path / "example/self_test.h").read_text()
+
+
+def test_new_state_is_written_in_place():
+    total = placeholder("total", (64,))
+    graph = Graph([], {"zero": constant(np.float32(0))}, state=[Variable(total, ops.Exp(total), np.zeros(64, "f4"))])
+    sequence = Pipeline.of().lower(graph)
+    assert [call.kernel.method for call in sequence.calls] == ["copy", "exp"]
+    assert sequence.arena.size == 0 and sequence.state.initial is None
+
+
+def test_a_manifest_from_before_state_still_runs(artifact, tmp_path):
+    folder = shutil.copytree(artifact.path, tmp_path / "old")
+    manifest = {key: value for key, value in artifact.manifest.items() if "state" not in key}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    with nnc.Artifact.open(folder).session() as session:
+        assert_runs_from(session, 0, 1)
+        with pytest.raises(nnc.Error, match="compile the model again"):
+            session.save_state()
