@@ -1,4 +1,4 @@
-"""Builds the standard image nets with seeded weights, each as a TFLite and an ONNX file.
+"""Builds the standard image nets with seeded weights, each as a TFLite and an ONNX file, or as int8 TFLite.
 
 `python -m benchmarks.nets [NET ...]` builds them ahead of a race.
 """
@@ -20,6 +20,8 @@ NETS: dict[str, tuple[str, dict[str, Any]]] = {
     # Its built-in preprocessing expects pixels up to 255, and would flatten inputs in [-1, 1].
     "mobilenet_v3_small": ("MobileNetV3Small", {"input_shape": (224, 224, 3), "include_preprocessing": False}),
 }
+INT8_SUFFIX = "_int8"
+NETS |= {name + INT8_SUFFIX: NETS[name] for name in ("mobilenet_v1", "mobilenet_v2", "inception_v3")}
 
 _CALIBRATION_BATCH = 4
 _ONNX_OPSET = 17
@@ -27,7 +29,12 @@ _ONNX_OPSET = 17
 
 def net_files(name: str, folder: Path) -> dict[str, Path]:
     """Where the net's files belong, by format."""
-    return {source: folder / f"{name}.{source}" for source in ("tflite", "onnx")}
+    formats = ("tflite",) if name.endswith(INT8_SUFFIX) else ("tflite", "onnx")
+    return {source: folder / f"{name}.{source}" for source in formats}
+
+
+def _calibration_batch(shape: tuple[int, ...]) -> Any:
+    return np.random.default_rng(0).uniform(-1, 1, (_CALIBRATION_BATCH, *shape)).astype(np.float32)
 
 
 def _keras_model(name: str) -> Any:
@@ -40,34 +47,47 @@ def _keras_model(name: str) -> Any:
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
-    batch = np.random.default_rng(0).uniform(-1, 1, (_CALIBRATION_BATCH, *options["input_shape"]))
-    model(batch.astype(np.float32), training=True)
+    model(_calibration_batch(options["input_shape"]), training=True)
     return model
+
+
+def _as_onnx(frozen: Any) -> bytes:
+    import tf2onnx
+
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        input_names=[tensor.name for tensor in frozen.inputs],
+        output_names=[tensor.name for tensor in frozen.outputs],
+        opset=_ONNX_OPSET,
+    )
+    return bytes(model.SerializeToString())
+
+
+def _as_tflite(frozen: Any, int8: bool) -> bytes:
+    import tensorflow as tf
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
+    if int8:
+        images = _calibration_batch(tuple(frozen.inputs[0].shape[1:]))
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: ([image[None]] for image in images)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.inference_input_type = converter.inference_output_type = tf.int8
+    return bytes(converter.convert())
 
 
 def build(name: str, folder: Path) -> None:
     import tensorflow as tf
-    import tf2onnx
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     model = _keras_model(name)
     image = tf.TensorSpec((1, *model.input_shape[1:]), tf.float32, name="image")
     function = tf.function(lambda image: model(image, training=False))
     frozen = convert_variables_to_constants_v2(function.get_concrete_function(image))
-    onnx_model, _ = tf2onnx.convert.from_graph_def(
-        frozen.graph.as_graph_def(),
-        input_names=[tensor.name for tensor in frozen.inputs],
-        output_names=[tensor.name for tensor in frozen.outputs],
-        opset=_ONNX_OPSET,
-    )
-    contents = {
-        "tflite": tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert(),
-        "onnx": onnx_model.SerializeToString(),
-    }
     folder.mkdir(parents=True, exist_ok=True)
     for source, path in net_files(name, folder).items():
         partial = path.with_suffix(".partial")  # An interrupted build must not look finished.
-        partial.write_bytes(contents[source])
+        partial.write_bytes(_as_onnx(frozen) if source == "onnx" else _as_tflite(frozen, name.endswith(INT8_SUFFIX)))
         partial.replace(path)
 
 
