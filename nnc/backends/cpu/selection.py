@@ -7,12 +7,14 @@ from nnc import ops
 from nnc.backends.cpu import tensors
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.fourier import fourier_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.walks import copy_tasks, map_task
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.cpu.winograd import winograd_plans
 from nnc.backends.kernel import Task
 from nnc.ir import Graph, Node, Op, Output
+from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.targets import InstructionSet
 
 OPTIMISATIONS = {
@@ -31,6 +33,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Reduce: tensors.reduce_tasks,
     ops.Resize: tensors.resize_tasks,
     ops.Softmax: tensors.softmax_tasks,
+    **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
 }
 
 

@@ -8,7 +8,7 @@ from tensorflow.core.framework import types_pb2
 
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import protobuf
-from nnc.ir import Array, DType, TensorType
+from nnc.ir import FLOAT32, Array, DType, TensorType
 from nnc.ir.types import ELEMENT_TYPES
 
 _REFERENCE = 100  # A TF1 variable's type is its elements' plus this.
@@ -20,6 +20,10 @@ def type_name(code: int) -> str:
     code %= _REFERENCE
     name = types_pb2.DataType.Name(code)[3:].lower() if code in types_pb2.DataType.values() else f"type {code}"
     return _NUMPY_NAMES.get(name, name)
+
+
+def is_complex(code: int) -> bool:
+    return type_name(code).startswith("complex")
 
 
 def element_type(code: int) -> DType:
@@ -34,7 +38,8 @@ def declared_shape(shape: Any) -> tuple[int | None, ...] | None:
 
 
 def tensor_values(tensor: Any) -> Array:
-    TensorType(tuple(dim.size for dim in tensor.tensor_shape.dim), element_type(tensor.dtype))  # Checks the size.
+    dtype = FLOAT32 if is_complex(tensor.dtype) else element_type(tensor.dtype)
+    TensorType(tuple(dim.size for dim in tensor.tensor_shape.dim), dtype)  # Checks the size.
     try:
         return np.asarray(tf.make_ndarray(tensor))
     except (TypeError, ValueError, OverflowError) as fault:

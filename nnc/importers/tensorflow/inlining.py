@@ -28,6 +28,10 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)  # With the operator's defaults.
     definition: Any = None  # Its OpDef, if it has one.
 
+    def input_types(self) -> list[int]:
+        arguments = self.definition.input_arg if self.definition else ()
+        return [code for argument in arguments for code in _types(argument, self.attributes)]
+
     def output_types(self) -> list[int]:
         arguments = self.definition.output_arg if self.definition else ()
         return [code for argument in arguments for code in _types(argument, self.attributes)]

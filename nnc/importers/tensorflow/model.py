@@ -7,9 +7,17 @@ from typing import Any, Self
 
 from nnc.errors import Unsupported
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
-from nnc.importers.tensorflow.attributes import attribute_value, declared_shape, element_type, tensor_values, type_name
+from nnc.importers.tensorflow.attributes import (
+    attribute_value,
+    declared_shape,
+    element_type,
+    is_complex,
+    tensor_values,
+    type_name,
+)
 from nnc.importers.tensorflow.inlining import FlatGraph, Node, canonical
 from nnc.importers.tensorflow.operators import CONVERTERS
+from nnc.importers.tensorflow.operators.complex import on_complex_tensors
 from nnc.importers.tensorflow.operators.control import (
     BRANCHING,
     SWITCHES,
@@ -18,6 +26,7 @@ from nnc.importers.tensorflow.operators.control import (
     has_effect,
     refusal,
 )
+from nnc.importers.tf_common.complex import stored
 from nnc.ir import Array, Value, constant
 
 # They choose an implementation, or speak of the gradient or of checks.
@@ -67,11 +76,13 @@ class GraphModel(SourceModel):
     def converter(self, layer: Layer) -> Converter:
         node = self._nodes[layer]
         if node.op == "Const":
-            return lambda *, value, dtype: constant(tensor_values(value))
+            return lambda *, value, dtype: stored(tensor_values(value))
         if node.op in VARIABLES:
             raise Unsupported("the file holds no value for this variable", "freeze the graph, or export a SavedModel")
         if node.op not in CONVERTERS:
             raise refusal(node.op)
+        if any(map(is_complex, (*node.input_types(), *node.output_types()))):
+            return on_complex_tensors(node.op, CONVERTERS[node.op], list(map(is_complex, node.input_types())))
         for code in node.output_types():
             if code and type_name(code) != "resource":
                 element_type(code)

@@ -6,12 +6,14 @@ from typing import Any
 
 from nnc.errors import InvalidModel
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
+from nnc.importers.tf_common.complex import stored
 from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, text
 from nnc.importers.tflite.operators import converter_for
+from nnc.importers.tflite.operators.complex import on_complex_tensors
 from nnc.importers.tflite.options import attributes
 from nnc.importers.tflite.schema import BUILTINS, name_of
-from nnc.importers.tflite.tensors import declared_shape, plain_dtype, refuse_if_quantized, stored_values
-from nnc.ir import Value, constant
+from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, plain_dtype, refuse_if_quantized, stored_values
+from nnc.ir import Value
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ class TfliteModel(SourceModel):
         if (table := self._tensors.get(tensor)) is None:
             return None
         values = stored_values(table, self._file.data(table))
-        return None if values is None else constant(values, name=tensor)
+        return None if values is None else stored(values, name=tensor)
 
     def converter(self, layer: Layer) -> Converter:
         tables = [self._tensors[name] for name in (*layer.inputs, *layer.outputs) if name]
@@ -49,8 +51,12 @@ class TfliteModel(SourceModel):
             refuse_if_quantized(table)
         converter = converter_for(layer.kind, is_custom=layer in self._custom_layers)
         for table in tables:  # After the operator, whose own refusal says more than its state's or its type's.
-            plain_dtype(table)
+            if table.type not in COMPLEX_TYPES:
+                plain_dtype(table)
         _check_omitted_inputs(converter, layer)
+        if any(table.type in COMPLEX_TYPES for table in tables):
+            is_complex = [bool(name) and self._tensors[name].type in COMPLEX_TYPES for name in layer.inputs]
+            return on_complex_tensors(layer.kind, converter, is_complex)
         return converter
 
     def _named(self, indices: Any) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from nnc.ir.types import ELEMENT_TYPES
 
 _TYPES = circle.TensorType.TensorType
 _DTYPES = {getattr(_TYPES, dtype.name.upper()): dtype for dtype in ELEMENT_TYPES}
+COMPLEX_TYPES: dict[int, DType] = {_TYPES.COMPLEX64: np.dtype(np.complex64), _TYPES.COMPLEX128: np.dtype(np.complex128)}
 
 
 def element_type(code: int) -> DType:
@@ -56,6 +57,8 @@ def stored_values(tensor: Any, data: Array) -> Array | None:
         raise Unsupported(f"the tensor {text(tensor.name)!r} is compressed or stored in another file")
     if not data.size and tensor.sparsity is None and prod(items(tensor.shape)) != 0:
         return None
+    if tensor.type in COMPLEX_TYPES and data.size == prod(items(tensor.shape)) * COMPLEX_TYPES[tensor.type].itemsize:
+        return data.view(COMPLEX_TYPES[tensor.type]).reshape(items(tensor.shape))
     dense = TensorType(tuple(items(tensor.shape)), plain_dtype(tensor))
     if data.size % dense.dtype.itemsize or (tensor.sparsity is None and data.size != dense.nbytes):
         raise InvalidModel(f"the tensor {text(tensor.name)!r} is {dense}, but holds {data.size} bytes")

@@ -41,6 +41,7 @@ def test_compiled_operators_match_litert(family, tmp_path):
 
 def test_every_supported_operator_has_a_case():
     tested_alone = {"Convolution2DTransposeBias", "DENSIFY", "INSTANCE_NORM", "RMS_NORM", "STABLEHLO_COMPOSITE"}
+    tested_alone |= {"COMPLEX_ABS", "IMAG", "REAL", "RFFT2D"}
     assert set(supported_operators()) == {kind for kind, _, _ in ALL_CASES} | tested_alone
 
 

@@ -30,7 +30,6 @@ _REASONS: refusals.Reasons = {
     refusals.RANDOM: "*Random* *Multinomial *TruncatedNormal*",
     refusals.READS_DATA: "Decode* Parse* Iterator* *Queue* ReadFile AudioSpectrogram Mfcc",
     refusals.DATA_DEPENDENT: "*NonMaxSuppression* Unique* DynamicPartition",
-    ("complex numbers are not supported", None): "*FFT* Complex* Real Imag Angle Conj",
     ("hash tables are not supported", None): "*HashTable* LookupTable*",
     ("it is not an input of the signature", "feed it with --inputs, or fix it with --constant"): "Placeholder*",
     ("it is Python code", None): "*PyFunc*",

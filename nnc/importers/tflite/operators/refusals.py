@@ -23,7 +23,6 @@ _REASONS = {
     ),
     "its output shape depends on the data": ("UNIQUE",),
     "its result is random": ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"),
-    "complex numbers are not supported": ("COMPLEX_ABS", "IMAG", "REAL", "RFFT2D"),
     "hash tables are not supported": (
         "HASHTABLE",
         "HASHTABLE_FIND",
