@@ -59,9 +59,11 @@ from nnc.ops.linear import Conv, ConvTranspose, Filter, MatMul
 from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from nnc.ops.pooling import AveragePool, MaxPool, Pool
 from nnc.ops.quantized import Dequantize, IntegerConv, Lookup, Quantize, Requantize, SumPool
+from nnc.ops.ranking import Suppress, TopK
 from nnc.ops.recurrent import Gru, Lstm, Recurrent, Rnn, activation_formula
 from nnc.ops.reduction import AlongAxis, ArgReduce, Normalize, Reduce, Reduction, Softmax, highest, lowest
 from nnc.ops.resampling import Resize, Taps, resize
+from nnc.ops.scatter import Scatter
 from nnc.ops.shaping import (
     PadMode,
     broadcast_to,
@@ -151,6 +153,7 @@ __all__ = [
     "Resize",
     "Rnn",
     "Round",
+    "Scatter",
     "Select",
     "ShiftLeft",
     "ShiftRight",
@@ -164,9 +167,11 @@ __all__ = [
     "Step",
     "Sub",
     "SumPool",
+    "Suppress",
     "Tan",
     "Tanh",
     "Taps",
+    "TopK",
     "Transpose",
     "TruncMod",
     "Where",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from nnc import ops
-from nnc.backends.cpu import tensors
+from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
@@ -32,7 +32,10 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Pad: tensors.pad_tasks,
     ops.Reduce: tensors.reduce_tasks,
     ops.Resize: tensors.resize_tasks,
+    ops.Scatter: ranking.scatter_tasks,
     ops.Softmax: tensors.softmax_tasks,
+    ops.Suppress: ranking.suppress_tasks,
+    ops.TopK: ranking.top_k_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
 }
 
@@ -41,7 +44,7 @@ def select_tasks(
     graph: Graph, isa: InstructionSet, optimize: str = "speed", disabled: Collection[str] = ()
 ) -> list[Task]:
     """Tasks that compute the graph, in an order in which they can run."""
-    layers = {node: Layer.of(node) for node in graph.nodes if node.output.size}
+    layers = {node: Layer.of(node) for node in graph.nodes if any(value.size for value in node.outputs)}
     winograd = optimize == "speed" and "winograd" not in disabled
     plans = {
         node: _window_plan(layer, isa, winograd)
