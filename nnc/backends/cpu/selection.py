@@ -8,6 +8,7 @@ from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
+from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.walks import copy_tasks, map_task
 from nnc.backends.cpu.window import WindowPlan
@@ -37,6 +38,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Suppress: ranking.suppress_tasks,
     ops.TopK: ranking.top_k_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
+    **dict.fromkeys((ops.Gru, ops.Lstm, ops.Rnn), recurrent_tasks),
 }
 
 
