@@ -4,11 +4,11 @@ A converter receives every attribute that it names, with TensorFlow's default wh
 """
 
 from nnc.importers.source import Converter
-from nnc.importers.tensorflow.operators import complex, control, elementwise, images, linear, tensors
+from nnc.importers.tensorflow.operators import complex, control, elementwise, images, linear, recurrent, tensors
 
 CONVERTERS: dict[str, Converter] = {
     op: converter
-    for family in (complex, control, elementwise, images, linear, tensors)
+    for family in (complex, control, elementwise, images, linear, recurrent, tensors)
     for op, converter in family.CONVERTERS.items()
 }
 # These are dealt with as the graph is read.

@@ -24,7 +24,7 @@ _REASONS: refusals.Reasons = {
     ("loops are not supported", "unroll the loop; Keras's recurrent layers take unroll=True"): (
         "While StatelessWhile For Enter RefEnter Exit RefExit LoopCond *NextIteration TensorArray* TensorList*"
     ),
-    refusals.RECURRENT: "BlockLSTM* LSTMBlockCell GRUBlockCell CudnnRNN*",
+    ("it runs only in cuDNN", "export the model on a machine without a GPU"): "CudnnRNN*",
     ("state, which a variable keeps between runs, is not supported", None): _WRITERS,
     refusals.QUANTIZED: "*Quant* Dequantize Requantiz*",
     refusals.RANDOM: "*Random* *Multinomial *TruncatedNormal*",
