@@ -55,7 +55,8 @@ def load(
         signature,
     )
     with step(f"Reading {Path(path).name}"):
-        return import_model(Path(path), boundary, None if weights is None else Path(weights), format)
+        graph = import_model(Path(path), boundary, None if weights is None else Path(weights), format)
+        return passes.lower_to_integers(graph)
 
 
 def compile(

@@ -3,13 +3,14 @@
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.ir import Array, DType, Value
+from nnc.ops.quantizing import known_data
 
 
 def known(value: Value, what: str) -> Array:
-    if value.data is None:
+    if (data := known_data(value)) is None:
         hint = "if it comes from an input of the model, fix that with --constant NAME=VALUE"
         raise Unsupported(f"its {what} must be known at compile time, but depends on the data", hint)
-    return value.data
+    return data
 
 
 def known_ints(value: Value, what: str) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnc.errors import Error
-from nnc.ir import DType, Value
+from nnc.ir import DType, Quantization, Value
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
 # is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error,
@@ -45,6 +45,7 @@ class Declaration:
 
     shape: tuple[int | None, ...] | None = None
     dtype: DType | None = None
+    quantization: Quantization | None = None
 
 
 class SourceModel(ABC):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -34,7 +35,12 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     source = Source(path, format, weights, {value.name: value.data for value in fixed if value.data is not None})
     named = zip(outputs, map(translation.output, results), strict=True)
-    return Graph(inputs, named, source)
+    graph = Graph(inputs, named, source)
+    for port, tensor in zip(
+        graph.inputs + graph.outputs, [model.input_tensor(x.name) for x in inputs] + results, strict=True
+    ):
+        port.type = replace(port.type, quantization=model.declaration(tensor).quantization)
+    return graph
 
 
 def translate_body(body: SourceModel, given: Mapping[str, Value]) -> list[Value]:

@@ -91,7 +91,10 @@ class Graph:
         return node in self._members
 
     def copy(self) -> Graph:
-        return Graph(self.inputs, self.results, self.source, self.state)
+        copy = Graph(self.inputs, self.results, self.source, self.state)
+        for output, original in zip(copy.outputs, self.outputs, strict=True):
+            output.type = original.type  # With its quantization.
+        return copy
 
     def replace(self, old: Value, new: Value) -> list[Node]:
         """Make the users of `old` read `new`. Returns the nodes that this brought into the graph."""

@@ -1,7 +1,7 @@
 """Tensor types: a static shape, an element type and, for quantized tensors, their real meaning."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -45,7 +45,8 @@ class Quantization:
 class TensorType:
     shape: Shape
     dtype: DType
-    quantization: Quantization | None = None
+    # Only a graph's inputs and outputs have one, for the caller. Inside, operators take scales as operands.
+    quantization: Quantization | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(map(int, self.shape)))
@@ -70,7 +71,7 @@ class TensorType:
         return self.size * self.dtype.itemsize
 
     def with_shape(self, shape: Iterable[int]) -> "TensorType":
-        return TensorType(tuple(shape), self.dtype, self.quantization)
+        return TensorType(tuple(shape), self.dtype)
 
     def __str__(self) -> str:
         return f"{_TYPE_NAMES[self.dtype]}[{'x'.join(map(str, self.shape))}]"

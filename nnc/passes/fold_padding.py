@@ -3,7 +3,22 @@
 from dataclasses import replace
 
 from nnc.ir import Graph, Node, Value
-from nnc.ops import Abs, AveragePool, Conv, Exp, Max, MaxPool, Min, Pad, Sigmoid, Slice, Window, lowest
+from nnc.ops import (
+    Abs,
+    AveragePool,
+    Conv,
+    Exp,
+    IntegerConv,
+    Max,
+    MaxPool,
+    Min,
+    Pad,
+    Sigmoid,
+    Slice,
+    SumPool,
+    Window,
+    lowest,
+)
 from nnc.passes.matching import producer, scalar, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify.movement import add_pads
@@ -16,13 +31,13 @@ def fold_padding(graph: Graph) -> Graph:
     return apply_rules(graph, [fold_pad_into_window, fold_crop_into_conv])
 
 
-@rewrite(Conv, AveragePool, MaxPool)
+@rewrite(Conv, IntegerConv, AveragePool, MaxPool, SumPool)
 def fold_pad_into_window(node: Node) -> Value | None:
     """op(pad(x)) == op(x) with more padding in its window, if the fill acts as the window's own padding does."""
     op, padding = node.op, producer(node.inputs[0], Pad)
     if padding is None:
         return None
-    assert isinstance(op, Conv | AveragePool | MaxPool) and isinstance(padding.op, Pad)
+    assert isinstance(op, Conv | IntegerConv | AveragePool | MaxPool | SumPool) and isinstance(padding.op, Pad)
     x, fill, (batch, *pads, channels) = padding.inputs[0], scalar(padding.inputs[1]), padding.op.pads
     if any(batch + channels):
         return None
@@ -32,7 +47,9 @@ def fold_pad_into_window(node: Node) -> Value | None:
     if isinstance(op, MaxPool):
         exact = fill == lowest(x.dtype) or (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x))
     else:
-        exact = fill == 0
+        exact = fill == (
+            op.input_zero if isinstance(op, IntegerConv) else op.zero_point if isinstance(op, SumPool) else 0
+        )
     return node.rebuilt(x, *node.inputs[1:], op=op) if exact else None
 
 

@@ -14,6 +14,7 @@ from nnc.passes.hoist_elementwise import hoist_elementwise
 from nnc.passes.hoist_strides import hoist_strides
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import legalize, remove_empty_tensors
+from nnc.passes.quantized import fold_dequantized_constants
 from nnc.passes.simplify import simplify
 
 _log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ OPTIMISATIONS: Mapping[str, str] = {
 
 # A pass whose name is not an optimisation's always runs.
 _PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
+    ("dequantize-constants", fold_dequantized_constants),
     ("remove-empty", remove_empty_tensors),
     ("simplify", simplify),
     ("layout", assign_layouts),

@@ -35,8 +35,8 @@ def _bitcast(x: Value, *, result_type: int) -> Value:
     return cast(x, dtype)
 
 
-def _dequantize(x: Value) -> Value:
-    """Only float16 gets here, and it was widened as it was read."""
+def _convert_quantization(x: Value) -> Value:
+    """Its operand was made real as it was read, and its result takes the type that the file gives it."""
     ops.require(x.dtype == FLOAT32, f"its input {x.type} has no scale")
     return x
 
@@ -107,7 +107,8 @@ CONVERTERS: dict[str, Converter] = {
     "BUCKETIZE": elementwise.bucketize,
     "CAST": _cast,
     "DENSIFY": lambda x: x,  # Sparse weights are expanded as they are read.
-    "DEQUANTIZE": _dequantize,
+    "DEQUANTIZE": _convert_quantization,
+    "QUANTIZE": _convert_quantization,
     "FAKE_QUANT": _fake_quant,
     "STABLEHLO_COMPOSITE": lambda *results: results,  # Its decomposition is written out as the file is read.
 }

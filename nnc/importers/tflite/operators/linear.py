@@ -12,6 +12,7 @@ from nnc.importers.source import Converter
 from nnc.importers.tf_common import linear
 from nnc.importers.tflite.operators.common import SAME, activate, padded
 from nnc.ir import Operand, Value
+from nnc.ops.quantizing import known_data
 
 # The C struct that is MediaPipe's custom options: padding, stride_width, stride_height.
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
@@ -157,7 +158,7 @@ def _fully_connected(
     outputs, depth = weights.shape
     ops.require(not keep_num_dims or x.shape[-1:] == (depth,), f"its weights {weights.type} do not fit {x.type}")
     rows = x if keep_num_dims and x.rank >= 2 else ops.reshape(x, (-1, depth))
-    if weights.data is None:
+    if known_data(weights) is None:
         product = ops.MatMul()(rows, ops.transpose(weights, (1, 0)))
         result = product if bias is None else ops.Add(product, _bias(bias, weights))
     else:

@@ -1,0 +1,67 @@
+"""Rounding a sum of scaled integer tensors to a grid."""
+
+from functools import reduce
+
+import numpy as np
+
+from nnc.ir import FLOAT32, INT32, Array, Value
+from nnc.ops import Add, Mul, Requantize
+from nnc.ops.quantizing import Grid
+from nnc.passes.matching import compact
+from nnc.passes.quantized.filters import with_bias
+from nnc.passes.quantized.terms import BYTE_SPAN, Sum, Term
+
+# The bits of a fixed-point sum that lie below the result's step. With fewer, float is the more exact.
+_FEWEST_FRACTION_BITS, _MOST_FRACTION_BITS = 8, 22
+_SUM_BITS = 30
+
+
+def rounded(total: Sum, grid: Grid) -> Value | None:
+    """One term is scaled by `Requantize` itself. Several meet in fixed point first."""
+    if not total.terms or not all(np.isfinite(term.scale / grid.scale).all() for term in total.terms):
+        return None
+    if term := total.only_term or _with_constant_as_bias(total):
+        return _requantized(term.centred, term.scale / grid.scale, grid.zero_point)
+    return _in_fixed_point(total * (1 / grid.scale.astype(np.float64)), grid.zero_point)
+
+
+def _requantized(values: Value, multiplier: Array, zero_point: Array) -> Value:
+    largest = np.finfo(FLOAT32).max
+    return Requantize()(values, _smallest(np.clip(multiplier, -largest, largest).astype(FLOAT32)), zero_point)
+
+
+def _with_constant_as_bias(total: Sum) -> Term | None:
+    """A float bias is rounded to the sums' steps, as every runtime that quantizes one does."""
+    term, *others = total.terms
+    if others or term.zero_point or not term.scale.all():
+        return None
+    steps = np.rint(total.constant / term.scale)
+    biased = with_bias(term.values, steps)
+    return biased and Term(biased, term.scale, term.bound + np.abs(steps))
+
+
+def _in_fixed_point(steps: Sum, zero_point: Array) -> Value | None:
+    """`steps` is in steps of the result. A constant beyond the terms' reach saturates it, however large it is."""
+    reach = sum(float(np.max(np.abs(term.scale) * term.bound)) for term in steps.terms)
+    constant = np.clip(np.nan_to_num(steps.constant), -reach - BYTE_SPAN - 1, reach + BYTE_SPAN + 1)
+    largest = max(reach + float(np.abs(constant).max()), 1)
+    bits = min(_SUM_BITS - int(np.ceil(np.log2(largest))), _MOST_FRACTION_BITS)
+    if bits < _FEWEST_FRACTION_BITS:
+        return None
+    parts, offset = [], np.rint(constant * 2.0**bits)
+    for term in steps.terms:
+        multiplier = term.scale * 2.0**bits
+        if np.max(term.bound) > BYTE_SPAN:  # Its multiplier is small, and would lose too much as an integer.
+            parts.append(_requantized(term.centred, multiplier, np.zeros((), INT32)))
+        else:
+            parts.append(Mul(term.values, _smallest(np.rint(multiplier).astype(INT32))))
+            offset = offset - np.rint(multiplier) * term.zero_point
+    total = reduce(Add, parts)
+    if offset.any():
+        total = Add(total, _smallest(offset.astype(np.int64).astype(INT32)))
+    return _requantized(total, np.array(2.0**-bits), zero_point)
+
+
+def _smallest(array: Array) -> Array:
+    array = compact(np.asarray(array))
+    return array.reshape(()) if array.size == 1 else array

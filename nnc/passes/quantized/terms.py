@@ -1,0 +1,136 @@
+"""A real tensor as a sum of scaled integer tensors and a constant."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from nnc import ops
+from nnc.ir import INT32, Array, Node, Value
+from nnc.ops.quantizing import known_data, stored_bytes, stored_form
+from nnc.passes.matching import compact, either_order
+from nnc.passes.quantized.filters import INT32_LIMIT, largest_sums
+
+BYTE_SPAN = 255
+# The weights of a resize sum to 2 ** 11 on each axis, so that two axes of 8-bit values fit int32.
+_RESIZE_ONE = 2**11
+# How many layers back a sum may reach. It bounds the number of terms, too.
+_DEPTH = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """scale * (values - zero_point), where the int32 difference is at most `bound` in magnitude."""
+
+    values: Value
+    scale: Array
+    bound: Array | float
+    zero_point: int = 0
+
+    @property
+    def centred(self) -> Value:
+        return ops.Sub(self.values, self.zero_point) if self.zero_point else self.values
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    terms: tuple[Term, ...]
+    constant: Array = field(default_factory=lambda: np.zeros(()))
+
+    def __add__(self, other: "Sum") -> "Sum":
+        return Sum(self.terms + other.terms, self.constant + other.constant)
+
+    def __mul__(self, factor: Array | float) -> "Sum":
+        return Sum(tuple(replace(term, scale=term.scale * factor) for term in self.terms), self.constant * factor)
+
+    @property
+    def only_term(self) -> Term | None:
+        return self.terms[0] if len(self.terms) == 1 and not self.constant.any() else None
+
+
+def as_sum(x: Value, depth: int = _DEPTH) -> Sum | None:
+    """None if x cannot be had by exact int32 arithmetic."""
+    if term := _stored_term(x):
+        return Sum((term,))
+    if (node := x.producer) and depth and (found := _combined(node, depth - 1)):
+        return found
+    data = known_data(x)
+    return None if data is None else Sum((), data.astype(np.float64))
+
+
+def _stored_term(x: Value) -> Term | None:
+    if (form := stored_form(x)) is None or form[0].data is not None or form[1].zero_point.size > 1:
+        return None
+    stored, grid = form
+    scale, zero_point = grid.scale.astype(np.float64), int(grid.zero_point.item())
+    if stored.dtype in ops.BYTES:
+        return Term(ops.Cast(INT32)(stored), scale, BYTE_SPAN, zero_point)
+    return Term(stored, scale, largest_sums(stored)) if stored.dtype == INT32 and not zero_point else None
+
+
+def _combined(node: Node, depth: int) -> Sum | None:
+    if isinstance(node.op, ops.AveragePool | ops.Reduce | ops.Resize):
+        term = _summed(node)
+        return Sum((term,)) if term and np.all(term.bound <= INT32_LIMIT) else None
+    if node.op not in (ops.Add, ops.Sub, ops.Neg, ops.Mul, ops.Div, ops.PRelu):
+        return None
+    sums = {}
+    for operand in node.inputs:
+        if (found := as_sum(operand, depth)) is None:
+            return None
+        sums[operand] = found
+    first, last = sums[node.inputs[0]], sums[node.inputs[-1]]
+    if node.op == ops.Neg:
+        return first * -1
+    if node.op in (ops.Add, ops.Sub):
+        return first + last * (1 if node.op == ops.Add else -1)
+    if node.op == ops.Div:
+        return first * (1 / last.constant) if not last.terms and last.constant.all() else None
+    if node.op == ops.PRelu:
+        return _leaky(first.only_term, last.constant) if first.only_term and not last.terms else None
+    for x, factor in either_order(node):
+        if not sums[factor].terms:
+            return sums[x] * sums[factor].constant
+    return _product(first.only_term, last.only_term) if first.only_term and last.only_term else None
+
+
+def _product(a: Term, b: Term) -> Sum | None:
+    product = Term(ops.Mul(a.centred, b.centred), a.scale * b.scale, np.max(a.bound) * np.max(b.bound))
+    return Sum((product,)) if product.bound <= INT32_LIMIT else None
+
+
+def _leaky(x: Term, slope: Array) -> Sum | None:
+    """prelu(x) == max(x, 0) + slope * min(x, 0)"""
+    above = replace(x, values=ops.Max(x.values, x.zero_point))
+    below = replace(x, values=ops.Min(x.values, x.zero_point), scale=x.scale * slope)
+    return Sum((above, below)) if np.all(x.scale >= 0) else None
+
+
+def _summed(node: Node) -> Term | None:
+    if (form := stored_bytes(node.inputs[0])) is None:
+        return None
+    x, scale, zero_point, op = form[0], form[1].scale.astype(np.float64), int(form[1].zero_point), node.op
+    if isinstance(op, ops.AveragePool) and op.window.rank <= 2:
+        counts = reduce(np.multiply.outer, op.counts(x.shape[1:-1]), np.ones(()))
+        divisors = compact(np.maximum(counts, 1)[..., None])
+        sums = node.rebuilt(x, op=ops.SumPool(op.window, zero_point))
+        return Term(sums, scale / divisors, BYTE_SPAN * prod(op.window.kernel))
+    if isinstance(op, ops.Reduce) and op.reduction in ("sum", "mean"):
+        count = max(prod(x.shape[axis] for axis in op.axes), 1)
+        sums = node.rebuilt(ops.Cast(INT32)(x), op=ops.Reduce("sum", op.axes))
+        return Term(sums, scale / (count if op.reduction == "mean" else 1), BYTE_SPAN * count, zero_point * count)
+    return _blended(node, x, scale, zero_point) if isinstance(op, ops.Resize) else None
+
+
+def _blended(node: Node, x: Value, scale: Array, zero_point: int) -> Term | None:
+    """Rounding the running sum of the weights keeps their total exact, so a flat image stays flat."""
+    tables: list[Value | Array] = []
+    gain, bound = 1, float(BYTE_SPAN)
+    for indices, weights in zip(node.inputs[1::2], node.inputs[2::2], strict=True):
+        if weights.data is None or not np.allclose(weights.data.sum(axis=1), 1):
+            return None
+        steps = np.diff(np.rint(np.cumsum(weights.data, axis=1, dtype=np.float64) * _RESIZE_ONE), prepend=0)
+        tables += [indices, steps.astype(INT32)]
+        gain, bound = gain * _RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max()
+    return Term(node.rebuilt(x, *tables), scale / gain, bound, zero_point * gain)
