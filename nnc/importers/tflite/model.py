@@ -11,8 +11,9 @@ from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, t
 from nnc.importers.tflite.operators import converter_for
 from nnc.importers.tflite.operators.complex import on_complex_tensors
 from nnc.importers.tflite.options import attributes
+from nnc.importers.tflite.quantization import on_real_values, quantization_of
 from nnc.importers.tflite.schema import BUILTINS, name_of
-from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, plain_dtype, refuse_if_quantized, stored_values
+from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, plain_dtype, stored_values
 from nnc.ir import Value
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class TfliteModel(SourceModel):
         shape = declared_shape(table)
         # Older converters write no shape for a computed tensor, which looks just like a scalar's.
         is_known = bool(shape) or table.hasRank or tensor in self.inputs
-        return Declaration(shape if is_known else None, plain_dtype(table))
+        return Declaration(shape if is_known else None, plain_dtype(table), quantization_of(table))
 
     def constant(self, tensor: str) -> Value | None:
         if (table := self._tensors.get(tensor)) is None:
@@ -47,8 +48,6 @@ class TfliteModel(SourceModel):
 
     def converter(self, layer: Layer) -> Converter:
         tables = [self._tensors[name] for name in (*layer.inputs, *layer.outputs) if name]
-        for table in tables:
-            refuse_if_quantized(table)
         converter = converter_for(layer.kind, is_custom=layer in self._custom_layers)
         for table in tables:  # After the operator, whose own refusal says more than its state's or its type's.
             if table.type not in COMPLEX_TYPES:
@@ -57,7 +56,8 @@ class TfliteModel(SourceModel):
         if any(table.type in COMPLEX_TYPES for table in tables):
             is_complex = [bool(name) and self._tensors[name].type in COMPLEX_TYPES for name in layer.inputs]
             return on_complex_tensors(layer.kind, converter, is_complex)
-        return converter
+        inputs, outputs = ([self._tensors.get(name) for name in names] for names in (layer.inputs, layer.outputs))
+        return on_real_values(layer.kind, converter, inputs, outputs)
 
     def _named(self, indices: Any) -> tuple[str, ...]:
         return tuple("" if index == OMITTED else self._names[index] for index in items(indices))

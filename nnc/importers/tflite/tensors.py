@@ -23,20 +23,12 @@ def element_type(code: int) -> DType:
     return _DTYPES[code]
 
 
-def refuse_if_quantized(tensor: Any) -> None:
-    """Converters also leave ranges and scales on float tensors, where they mean nothing."""
-    if tensor.quantization is None or (tensor.type in _DTYPES and _DTYPES[tensor.type].kind in "bf"):
-        return
-    if any(items(tensor.quantization.scale)) or tensor.quantization.detailsType:
-        raise Unsupported(
-            "quantized tensors are not supported",
-            "use the model's float32 or float16 version, converted without integer quantization",
-        )
+def is_integer(tensor: Any) -> bool:
+    return tensor.type in _DTYPES and _DTYPES[tensor.type].kind in "iu"
 
 
 def plain_dtype(tensor: Any) -> DType:
-    """The type of a tensor whose elements mean just what they say, and which lasts for one run."""
-    refuse_if_quantized(tensor)
+    """The type of a tensor that lasts for one run."""
     if tensor.isVariable:
         raise Unsupported("variable tensors, which keep state between runs, are not supported")
     return element_type(tensor.type)
