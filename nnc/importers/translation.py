@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
 from nnc.importers.boundary import Boundary, fixed_input, input_shape
+from nnc.importers.plugins import plugin_converter
 from nnc.importers.problems import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.ir import FLOAT16, FLOAT32, Graph, Node, Source, Value, placeholder, topological_order
@@ -153,7 +154,7 @@ class _Translation:
         return [self._model.output_name(name) for name in good if name in self._values and self._values[name].producer]
 
     def _convert(self, layer: Layer, inputs: Sequence[str]) -> None:
-        converter = self._model.converter(layer)
+        converter = plugin_converter(self._model, layer) or self._model.converter(layer)
         keywords = _keywords(converter, layer)
         if any(name in self._lost and name not in self._values for name in layer.needs):
             return

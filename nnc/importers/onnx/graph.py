@@ -1,7 +1,7 @@
 """An ONNX graph as a source model: the file's main graph, a branch, or the body of a function."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,6 +86,14 @@ class OnnxGraph(SourceModel):
             self._inline_function,
             *functions.formals(schema),
         )
+
+    def operator_name(self, layer: Layer) -> tuple[str, str]:
+        return _callee(cast(NodeLayer, layer).node)[:2]
+
+    def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
+        self._require_tensors(layer.inputs)
+        texts = {a.name: a.strings for a in stated_attributes(cast(NodeLayer, layer).node) if a.strings}
+        return {**layer.attributes, **{name: [x.decode(errors="replace") for x in texts[name]] for name in texts}}
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         return read_tensor(tensor, self._context.path)

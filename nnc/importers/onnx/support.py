@@ -6,6 +6,7 @@ from onnx import NodeProto, defs
 from onnx.defs import OpSchema
 
 from nnc.errors import InvalidModel, Unsupported
+from nnc.importers import refusals
 from nnc.importers.onnx.functions import function_versions
 from nnc.importers.onnx.layers import domain_of
 from nnc.importers.onnx.operators import CONVERTERS
@@ -39,7 +40,7 @@ def supported_operators() -> list[str]:
 
 def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     if domain_of(node):
-        raise Unsupported("nnc compiles only ONNX's default domain and the model's own functions")
+        raise Unsupported(*refusals.NO_KERNEL)
     if (opset := opsets.get("", 0)) < 1:
         raise InvalidModel("the model does not say which ONNX opset it uses")
     if opset > defs.onnx_opset_version():
@@ -48,7 +49,7 @@ def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     try:
         schema = defs.get_schema(node.op_type, opset)
     except defs.SchemaError:
-        raise Unsupported("this opset has no such operator") from None
+        raise Unsupported("this opset has no such operator", refusals.NO_KERNEL[1]) from None
     if schema.since_version > NEWEST_OPSET:
         raise Unsupported("this version of it is newer than nnc", f"export the model with opset {NEWEST_OPSET}")
     return schema
