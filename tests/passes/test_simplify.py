@@ -90,6 +90,28 @@ def test_conv_over_the_whole_map_is_dense():
     assert graph.nodes[1].op.window.is_pointwise
 
 
+@pytest.mark.parametrize(
+    ("extents", "window", "kernel"),
+    [
+        ((1, 9), {"pads": [(1, 1), (2, 2)]}, (1, 5)),
+        ((2, 2), {"pads": [(1, 1), (2, 2)]}, (3, 3)),
+        ((4, 2), {"pads": [(1, 1), (2, 1)], "strides": [2, 2]}, (3, 2)),
+        ((3, 4), {"pads": [(6, 6), (8, 0)], "dilations": [6, 2]}, (1, 2)),
+        ((1, 5), {"pads": [(5, 0), (0, 0)], "strides": [9, 1]}, (1, 5)),
+    ],
+)
+def test_taps_that_meet_only_padding_are_dropped(extents, window, kernel):
+    graph = checked(simplify, conv(tensor(2, *extents, 3), 4, [3, 5], **window))
+    assert graph.nodes[0].op.window.kernel == kernel
+
+
+def test_long_runs_of_single_elements_are_sliced():
+    x = tensor(2, 50)
+    assert kinds(checked(simplify, ops.pad(x, [(0, 0), (3, 9)], "reflect"))) == "Slice Slice Slice Concat"
+    assert kinds(checked(simplify, ops.pad(x, [(0, 0), (3, 9)], "edge"))) == "Gather"
+    assert kinds(checked(simplify, ops.pad(swap(x), [(3, 9), (0, 0)], "reflect"))) == "Transpose Gather"
+
+
 def test_constant_matrix_is_a_dense_layer_and_is_not_copied():
     x, matrix = tensor(2, 3, 40), noise(40, 50)
     graph = checked(simplify, ops.MatMul()(x, matrix), ops.MatMul()(ops.Neg(x), matrix))

@@ -42,6 +42,27 @@ def drop_idle_reduction(node: Node) -> Value | None:
 
 
 @rewrite(Conv)
+def drop_taps_in_padding(node: Node) -> Value | None:
+    """On a small map, the outer taps of a window may meet only padding. Their finite weights add nothing."""
+    assert isinstance(node.op, Conv)
+    (x, weights, bias), window = node.inputs, node.op.window
+    kept, pads = {}, []
+    axes = zip(window.kernel, window.strides, window.dilations, window.pads, strict=True)
+    for axis, (taps, stride, dilation, (before, after)) in enumerate(axes, start=1):
+        offsets = np.arange(taps) * dilation - before
+        early = int((offsets + (node.output.shape[axis] - 1) * stride < 0).sum())
+        first = min(early, before // dilation, taps - 1)
+        last = min(int((offsets >= x.shape[axis]).sum()), after // dilation, taps - 1 - first)
+        kept[axis] = slice(first, taps - last)
+        pads.append((before - first * dilation, after - last * dilation))
+    if tuple(pads) == window.pads or weights.data is None or not np.isfinite(weights.data).all():
+        return None
+    weights = slice_axes(weights, kept)
+    smaller = replace(window, kernel=weights.shape[1:-1], pads=tuple(pads))
+    return node.rebuilt(x, weights, bias, op=replace(node.op, window=smaller))
+
+
+@rewrite(Conv)
 def whole_map_conv_to_dense(node: Node) -> Value | None:
     """A window over the whole map is a dense layer on the flattened map."""
     assert isinstance(node.op, Conv)
@@ -101,6 +122,7 @@ def dilate_batched_conv(node: Node) -> Value | None:
 RULES = [
     pool_without_window,
     drop_idle_reduction,
+    drop_taps_in_padding,
     whole_map_conv_to_dense,
     constant_matmul_to_dense,
     dilate_batched_conv,

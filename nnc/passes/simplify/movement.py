@@ -1,11 +1,31 @@
 """Shorter ways to move the same elements."""
 
+from collections.abc import Iterator
+from itertools import islice
+from math import prod
+
 import numpy as np
 
-from nnc.ir import Node, Value
-from nnc.ops import Broadcast, Concat, Gather, Pad, Pads, Reshape, Slice, Transpose, reshape, slice_axes, transpose
+from nnc.ir import Array, Node, Value
+from nnc.ops import (
+    Broadcast,
+    Concat,
+    Gather,
+    Pad,
+    Pads,
+    Reshape,
+    Slice,
+    Transpose,
+    concat,
+    reshape,
+    slice_axes,
+    transpose,
+)
 from nnc.passes.matching import producer, scalar, sole_producer
 from nnc.passes.rewrite import rewrite
+
+_MOST_RUNS = 3
+_SHORTEST_MEAN_RUN = 16
 
 
 @rewrite(Reshape, Broadcast, Pad, Concat, Slice)
@@ -116,18 +136,26 @@ def undo_split(node: Node) -> Value | None:
 
 @rewrite(Gather)
 def slice_evenly_spaced(node: Node) -> Value | None:
-    """x[[a, a + s, a + 2 * s, ...]] == x[a::s]"""
+    """x[[a, a + s, a + 2 * s, ...]] == x[a::s]. A few long runs, as in a mirrored padding, are slices joined."""
     assert isinstance(node.op, Gather)
     (x, indices), axis = node.inputs, node.op.axis
     extent = x.shape[axis]
     if indices.data is None or int(indices.data.min()) < -extent or int(indices.data.max()) >= extent:
         return None
-    wanted = indices.data.astype(np.int64).reshape(-1) % extent
-    step = int(wanted[1] - wanted[0]) if len(wanted) > 1 else 1
-    if step == 0 or (np.diff(wanted) != step).any():
+    runs = list(islice(_runs(indices.data.astype(np.int64).reshape(-1) % extent), _MOST_RUNS + 1))
+    picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
+    if len(runs) > (min(indices.size // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
         return None
-    kept = range(int(wanted[0]), int(wanted[-1]) + step, step)
-    return reshape(slice_axes(x, {axis: _as_slice(kept)}), node.output.shape)
+    return reshape(concat([slice_axes(x, {axis: _as_slice(run)}) for run in runs], axis), node.output.shape)
+
+
+def _runs(indices: Array) -> Iterator[range]:
+    while len(indices):
+        steps = np.diff(indices)
+        step = int(steps[0]) if len(steps) else 0
+        length = 1 + int(np.argmax(np.append(steps != step, True))) if step else 1
+        yield range(int(indices[0]), int(indices[length - 1]) + (step or 1), step or 1)
+        indices = indices[length:]
 
 
 def _as_slice(indices: range) -> slice:
