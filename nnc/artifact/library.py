@@ -4,8 +4,9 @@ import ctypes
 import os
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from functools import partial
 from math import prod
 from pathlib import Path
 from time import perf_counter
@@ -64,6 +65,18 @@ class Library:
         self._point_at(inputs, outputs)
         if self._run(*self._arguments):
             raise self._failure()
+
+    def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        self._point_at(inputs, outputs)
+        model, reads, read_count, writes, write_count = self._arguments
+        reads, writes = (type(tensors).from_buffer_copy(tensors) for tensors in (reads, writes))
+        call = partial(self._run, model, reads, read_count, writes, write_count)
+
+        def run() -> None:
+            if call():
+                raise self._failure()
+
+        return run
 
     def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
         self._point_at(inputs, outputs)

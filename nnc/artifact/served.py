@@ -1,7 +1,8 @@
 """A model in another process: the example program with --serve. templates/example/serve.h.j2 has the protocol."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Served:
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.time(inputs, outputs, 1)
+
+    def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        return partial(self.run, inputs, outputs)
 
     def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
         seconds: list[float] = []

@@ -2,13 +2,17 @@
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Arrays, Port, bind_inputs, saved_bytes
+from nnc.ir import Array, Arrays, DType, Port, Shape, bind_inputs, saved_bytes
+
+# Up to this size, copying tensors to and from fixed buffers is quicker than finding and passing their addresses.
+_MOST_STAGED_BYTES = 32 * 1024
 
 
 class CallTime(NamedTuple):
@@ -28,6 +32,9 @@ class Runner(Protocol):
     def close(self) -> None: ...
     def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
         """The seconds of each run, by the clock of the machine that computes."""
+
+    def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        """`run` on these arrays, for calling many times. The caller keeps them alive."""
 
     def profile(self, count: int) -> list[int]:
         """The first numbers of `N_profile`."""
@@ -59,21 +66,30 @@ class Session:
         self._closed = False
         self._release = weakref.finalize(self, runner.close)
         self._release.atexit = False  # A daemon thread may still be running the model.
+        self._run_staged = None
+        if sum(prod(port.shape) * port.dtype.itemsize for port in (*inputs, *outputs)) <= _MOST_STAGED_BYTES:
+            self._staged_inputs, self._staged_outputs = _empty(self._input_types), _empty(self._output_types)
+            self._run_staged = runner.bound_to(self._staged_inputs, self._staged_outputs)
 
     def run(self, arrays: Arrays) -> list[Array]:
         """The outputs, in order, for a list of inputs in order or a dict of them by name."""
-        inputs = self._bind(arrays)
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
         with self._lock:
-            self._open_runner().run(inputs, outputs)
+            runner = self._open_runner()
+            if self._run_staged:
+                if not self._stage(arrays):
+                    for buffer, array in zip(self._staged_inputs, bind_inputs(self._inputs, arrays), strict=True):
+                        buffer[...] = array
+                self._run_staged()
+                return [output.copy() for output in self._staged_outputs]
+            outputs = _empty(self._output_types)
+            runner.run(self._bind(arrays), outputs)
         return outputs
 
     def time(self, arrays: Arrays, runs: int = 1) -> list[float]:
         """The seconds that each of `runs` runs takes, without the time to bring the tensors to the device."""
         if not isinstance(runs, int | np.integer) or runs < 1:
             raise Error(f"runs must be a whole number from 1 up, not {runs!r}")
-        inputs = self._bind(arrays)
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+        inputs, outputs = self._bind(arrays), _empty(self._output_types)
         with self._lock:
             return self._open_runner().time(inputs, outputs, int(runs))
 
@@ -115,8 +131,18 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _stage(self, arrays: Arrays) -> bool:
+        """Whether they are a list of arrays that need no conversion."""
+        if type(arrays) is not list or len(arrays) != len(self._staged_inputs):
+            return False
+        for buffer, array in zip(self._staged_inputs, arrays, strict=True):
+            if not isinstance(array, np.ndarray) or array.shape != buffer.shape or array.dtype != buffer.dtype:
+                return False
+            buffer[...] = array
+        return True
+
     def _bind(self, arrays: Arrays) -> Sequence[Array]:
-        """A small model runs in microseconds, so arrays that are already right skip the general path."""
+        """Arrays that are already right skip the general path."""
         if type(arrays) is list:
             ready = [
                 (array.shape, array.dtype)
@@ -136,3 +162,7 @@ class Session:
         if self._closed:
             raise Error("this session is closed", "open another with artifact.session()")
         return self._runner
+
+
+def _empty(types: Sequence[tuple[Shape, DType]]) -> list[Array]:
+    return [np.empty(shape, dtype) for shape, dtype in types]
