@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from nnc.backends.cpp import Instance
 from nnc.ir import Array, Graph, Node, Value
@@ -13,6 +14,8 @@ Pitches = Callable[[Value], int]
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """An instantiation of a template in cpp_runtime/kernels/, whose args.h has the contract."""
+
+    device: ClassVar[str] = "cpu"
 
     type: Instance
     method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".

@@ -1,10 +1,11 @@
 """Choosing a kernel for every node of a legalised graph."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from nnc import ops
 from nnc.backends.cpu import ranking, tensors
+from nnc.backends.cpu.custom import custom_tasks
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
@@ -15,6 +16,7 @@ from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.cpu.winograd import winograd_plans
 from nnc.backends.kernel import Task
 from nnc.ir import Graph, Node, Op, Output
+from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.targets import InstructionSet
 
@@ -37,16 +39,25 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Softmax: tensors.softmax_tasks,
     ops.Suppress: ranking.suppress_tasks,
     ops.TopK: ranking.top_k_tasks,
+    Custom: custom_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
     **dict.fromkeys((ops.Gru, ops.Lstm, ops.Rnn), recurrent_tasks),
 }
 
 
 def select_tasks(
-    graph: Graph, isa: InstructionSet, optimize: str = "speed", disabled: Collection[str] = ()
+    graph: Graph,
+    isa: InstructionSet,
+    optimize: str = "speed",
+    disabled: Collection[str] = (),
+    nodes: Sequence[Node] | None = None,
 ) -> list[Task]:
-    """Tasks that compute the graph, in an order in which they can run."""
-    layers = {node: Layer.of(node) for node in graph.nodes if any(value.size for value in node.outputs)}
+    """Tasks that compute the graph, or only its `nodes`, in an order in which they can run."""
+    layers = {
+        node: Layer.of(node)
+        for node in (graph.nodes if nodes is None else nodes)
+        if any(value.size for value in node.outputs)
+    }
     winograd = optimize == "speed" and "winograd" not in disabled
     plans = {
         node: _window_plan(layer, isa, winograd)

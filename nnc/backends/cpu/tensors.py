@@ -24,7 +24,7 @@ def _dense(value: Value) -> int:
     return value.shape[-1]
 
 
-def _lines(shape: Shape, axes: Sequence[int]) -> dict[str, Constant]:
+def as_lines(shape: Shape, axes: Sequence[int]) -> dict[str, Constant]:
     """`shape` as [outer, extent, inner], where `axes` are the extent."""
     axes = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
     outer, extent, inner = prod(shape[: axes[0]]), prod(shape[axes[0] : axes[-1] + 1]), prod(shape[axes[-1] + 1 :])
@@ -46,7 +46,7 @@ def reduce_tasks(layer: Layer, op: ops.Reduce, isa: InstructionSet) -> Iterator[
         f"NNC_INLINE {element_type(x.dtype)} identity()", (f"return {literal(np.array(identity, x.dtype))};",)
     )
     divisor = x.size // layer.output.size if op.reduction == "mean" else 1
-    geometry = struct("Geometry", **_lines(x.shape, op.axes), divisor=divisor)
+    geometry = struct("Geometry", **as_lines(x.shape, op.axes), divisor=divisor)
     if x.dtype == FLOAT32:
         type_ = Instance("Reduce", "kernels/lines.h", (geometry, vector_formula(combine, start)))
     else:
@@ -57,33 +57,39 @@ def reduce_tasks(layer: Layer, op: ops.Reduce, isa: InstructionSet) -> Iterator[
 
 def arg_reduce_tasks(layer: Layer, op: ops.ArgReduce, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
-    geometry = struct("Geometry", **_lines(x.shape, [op.axis]), largest=op.reduction == "max", last=op.last)
+    geometry = struct("Geometry", **as_lines(x.shape, [op.axis]), largest=op.reduction == "max", last=op.last)
     type_ = Instance("ArgReduce", "kernels/plain.h", (geometry, element_type(x.dtype)))
     yield _task(layer, Kernel(type_, f"arg{op.reduction}", claims=claims_for(2 * x.size)))
 
 
 def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
-    type_ = Instance("Softmax", "kernels/lines.h", (struct("Geometry", **_lines(x.shape, [op.axis])), op.log))
+    type_ = Instance("Softmax", "kernels/lines.h", (struct("Geometry", **as_lines(x.shape, [op.axis])), op.log))
     cycles = 20 * x.size / min(isa.lanes, x.shape[-1])
     yield _task(layer, Kernel(type_, "log softmax" if op.log else "softmax", claims=claims_for(cycles)))
 
 
 def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
-    lines, channels = _lines(x.shape, op.axes), x.shape[-1] if x.rank else 1
+    lines, channels = as_lines(x.shape, op.axes), x.shape[-1] if x.rank else 1
     pitches = layer.epilogue_geometry(lambda _: channels)
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, layer.formula_type))
     yield _task(layer, Kernel(type_, "normalize", claims=claims_for(8 * x.size / isa.lanes)))
 
 
+def matrix_numbers(layer: Layer) -> Array:
+    """For each matrix of a product, which matrices of its two factors it takes."""
+    leading = layer.output.shape[:-2]
+    numbers = [np.broadcast_to(np.arange(prod(x.shape[:-2])).reshape(x.shape[:-2]), leading) for x in layer.inputs]
+    return np.stack(numbers, axis=-1).astype(np.int32)
+
+
 def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[Task]:
-    a, b = layer.inputs
+    a = layer.inputs[0]
     *leading, rows, columns = layer.output.shape
     batch, depth = prod(leading), a.shape[-1]
-    numbers = [np.broadcast_to(np.arange(prod(x.shape[:-2])).reshape(x.shape[:-2]), leading) for x in (a, b)]
-    matrices = np.stack(numbers, axis=-1).astype(np.int32)
+    matrices = matrix_numbers(layer)
     sizes: dict[str, Constant] = {"batch": batch, "rows": rows, "depth": depth, "columns": columns}
     if a.dtype != FLOAT32:
         type_ = Instance("PlainMatMul", "kernels/plain.h", (struct("Geometry", **sizes), element_type(a.dtype)))
@@ -100,9 +106,9 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
 
 def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[Task]:
     x, *tables = layer.inputs
-    taps = [_taps(indices.data, weights.data) for indices, weights in zip(tables[::2], tables[1::2], strict=True)]
+    taps = [pack_taps(indices.data, weights.data) for indices, weights in zip(tables[::2], tables[1::2], strict=True)]
     if len(taps) == 1:
-        taps.insert(0, _taps(np.zeros((1, 1)), np.ones((1, 1))))
+        taps.insert(0, pack_taps(np.zeros((1, 1)), np.ones((1, 1))))
     (out_h, taps_h), (out_w, taps_w) = (table.shape for table in taps)
     first, last = op.axes[0], op.axes[-1]
     in_w, channels = x.shape[last], prod(x.shape[last + 1 :])
@@ -134,7 +140,7 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
     yield Task((layer.node,), (x, *layer.operands), (layer.output,), kernel, in_pixels, layer.overwritable)
 
 
-def _taps(indices: Array | None, weights: Array | None) -> Array:
+def pack_taps(indices: Array | None, weights: Array | None) -> Array:
     assert indices is not None and weights is not None
     taps = np.empty(indices.shape, _TAP)
     taps["index"], taps["weight"] = indices, weights

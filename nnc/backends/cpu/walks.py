@@ -30,14 +30,24 @@ class Access(NamedTuple):
         return Access((0,) * (0 if shape is None else len(shape) - value.rank) + strides)
 
 
-def walk_geometry(shape: Shape, accesses: Sequence[Access], unit_columns: bool = False) -> Struct:
-    """The geometry of cpp_runtime/kernels/walk.h, with as few axes as the strides allow. The output comes first."""
+# Gives the kernel that walks a shape for a node, from the output's access and the source's.
+Copier = Callable[[Node, Shape, tuple[Access, Access]], Kernel]
+
+
+def merged_axes(shape: Shape, accesses: Sequence[Access]) -> list[tuple[int, Shape]]:
+    """As few axes as the strides allow: each one's extent, and its stride in each access."""
     axes: list[tuple[int, Shape]] = []
     for extent, strides in zip(shape, zip(*(access.strides for access in accesses), strict=True), strict=True):
         if axes and axes[-1][1] == tuple(stride * extent for stride in strides):
             axes[-1] = (axes[-1][0] * extent, strides)
         elif extent > 1:
             axes.append((extent, strides))
+    return axes
+
+
+def walk_geometry(shape: Shape, accesses: Sequence[Access], unit_columns: bool = False) -> Struct:
+    """The geometry of cpp_runtime/kernels/walk.h. The output comes first."""
+    axes = merged_axes(shape, accesses)
     unit_axis = (1, (1,) * len(accesses))
     if not axes or (unit_columns and not {*axes[-1][1]} <= {0, 1}):
         axes.append(unit_axis)
@@ -83,30 +93,44 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
     return Task((node,), tuple(inputs), (output,), kernel, True, overwritable)
 
 
-def copy_tasks(node: Node) -> Iterator[Task]:
+def _copy_kernel(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> Kernel:
+    arguments = (walk_geometry(shape, accesses), element_type(node.output.dtype))
+    method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
+    return Kernel(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
+
+
+def copy_tasks(node: Node, copier: Copier = _copy_kernel) -> Iterator[Task]:
     """For a Transpose, Slice, Broadcast, Concat, Reshape or Output."""
     op, x, y = node.op, node.inputs[0], node.output
     if isinstance(op, ops.Concat):
         start = 0
         for part in node.inputs:
             ranges = [range(start, start + n) if axis == op.axis else range(n) for axis, n in enumerate(part.shape)]
-            yield _region_copy(node, part, y, ranges, into_whole=True)
+            yield _region_copy(node, copier, part, y, ranges, into_whole=True)
             start += part.shape[op.axis]
     elif isinstance(op, ops.Slice):
-        yield _region_copy(node, y, x, op.ranges, into_whole=False)
+        yield _region_copy(node, copier, y, x, op.ranges, into_whole=False)
     elif isinstance(op, ops.Transpose):
         order = op.permutation
         yield _copy(
-            node, x, y.shape, lambda p: (Access.of(y, p), Access(tuple(Access.of(x, p).strides[k] for k in order)))
+            node,
+            copier,
+            x,
+            y.shape,
+            lambda p: (Access.of(y, p), Access(tuple(Access.of(x, p).strides[k] for k in order))),
         )
     elif isinstance(op, ops.Reshape):
-        yield _copy(node, x, (x.size,), lambda _: (Access((1,)), Access((1,))), Embedding(y, x), accepts_pitch=False)
+        yield _copy(
+            node, copier, x, (x.size,), lambda _: (Access((1,)), Access((1,))), Embedding(y, x), accepts_pitch=False
+        )
     else:
         embedding = Embedding(x, y) if x.shape == y.shape else None
-        yield _copy(node, x, y.shape, lambda p: (Access.of(y, p), Access.of(x, p, y.shape)), embedding)
+        yield _copy(node, copier, x, y.shape, lambda p: (Access.of(y, p), Access.of(x, p, y.shape)), embedding)
 
 
-def _region_copy(node: Node, part: Value, whole: Value, ranges: Sequence[range], into_whole: bool) -> Task:
+def _region_copy(
+    node: Node, copier: Copier, part: Value, whole: Value, ranges: Sequence[range], into_whole: bool
+) -> Task:
     def region(pitch: Pitches) -> Access:
         axes = list(zip(ranges, Access.of(whole, pitch).strides, strict=True))
         return Access(tuple(r.step * stride for r, stride in axes), sum(r.start * stride for r, stride in axes))
@@ -120,11 +144,12 @@ def _region_copy(node: Node, part: Value, whole: Value, ranges: Sequence[range],
         contiguous = prod(part.shape[: max(cut, default=0)]) == 1
         if contiguous or cut == [whole.rank - 1]:
             embedding = Embedding(part, whole, region(lambda value: value.shape[-1]).start, contiguous)
-    return _copy(node, part if into_whole else whole, part.shape, accesses, embedding)
+    return _copy(node, copier, part if into_whole else whole, part.shape, accesses, embedding)
 
 
 def _copy(
     node: Node,
+    copier: Copier,
     source: Value,
     shape: Shape,
     accesses: Callable[[Pitches], tuple[Access, Access]],
@@ -132,8 +157,6 @@ def _copy(
     accepts_pitch: bool = True,
 ) -> Task:
     def kernel(pitch: Pitches) -> Kernel:
-        arguments = (walk_geometry(shape, accesses(pitch)), element_type(source.dtype))
-        method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
-        return Kernel(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
+        return copier(node, shape, accesses(pitch))
 
     return Task((node,), (source,), (node.output,), kernel, accepts_pitch, embedding=embedding)
