@@ -11,13 +11,15 @@ if TYPE_CHECKING:
     from nnc.artifact import Artifact
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
+    from nnc.ops.custom import CustomOperator
     from nnc.verification import verify
 
-__all__ = ["Artifact", "Error", "Graph", "Interpreter", "__version__", "compile", "load", "verify"]
+__all__ = ["Artifact", "CustomOperator", "Error", "Graph", "Interpreter", "__version__", "compile", "load", "verify"]
 
 # Imported on first use, so that `nnc --help` does not wait for numpy.
 _HOMES = {
     "Artifact": "nnc.artifact",
+    "CustomOperator": "nnc.ops.custom",
     "Graph": "nnc.ir",
     "Interpreter": "nnc.interpreter",
     "compile": "nnc.api",

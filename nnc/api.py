@@ -17,6 +17,7 @@ from nnc.backends import cpu
 from nnc.emit import SelfTest
 from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
+from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
 from nnc.progress import step
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
@@ -40,12 +41,13 @@ def load(
     outputs: Sequence[str] | None = None,
     format: str | None = None,
     signature: str | None = None,
+    plugins: Iterable[Plugin] | None = None,
 ) -> Graph:
     """The model in a file, as a graph with static shapes.
 
     `input_shapes` and `constants` fix inputs' shapes and values by name. `inputs` and `outputs` cut the graph at
     named tensors and set their order. The format is recognised from the content unless `format` names it.
-    `signature` picks one of a SavedModel's.
+    `signature` picks one of a SavedModel's. `plugins` are custom operators, or Python files that define some.
     """
     boundary = Boundary(
         input_shapes or {},
@@ -54,7 +56,7 @@ def load(
         None if outputs is None else _names(outputs),
         signature,
     )
-    with step(f"Reading {Path(path).name}"):
+    with using_plugins(plugins), step(f"Reading {Path(path).name}"):
         graph = import_model(Path(path), boundary, None if weights is None else Path(weights), format)
         return passes.lower_to_integers(graph)
 

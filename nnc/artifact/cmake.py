@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -52,6 +53,7 @@ class CMakeBuilder:
                 shutil.move(tree / product, destination / product)
 
     def _cmake(self, temporary: str, *arguments: str) -> None:
+        sources = Path(temporary, "sources")
         command = [str(Path(cmake.CMAKE_BIN_DIR, "cmake")), *arguments]
         _log.debug("%s", shlex.join(command))
         # Zig would otherwise keep a copy of every object, weights and all, in the user's cache.
@@ -72,6 +74,13 @@ class CMakeBuilder:
             lines = output.strip().splitlines()
             first_error = next((index for index, line in enumerate(lines) if "error:" in line), 0)
             shown = "\n".join(f"  {line}" for line in lines[max(first_error - 5, 0) :][:_SHOWN_LINES])
+            if (sources / "custom").is_dir() and re.search(
+                r"FAILED: .*/custom/|undefined (reference|symbol)", "\n".join(lines)
+            ):
+                raise Error(
+                    f"the source of a custom operator did not build with {self._toolchain.name}:\n{shown}",
+                    "it is C11 or C++17, and may use libc and libm, but neither exceptions nor libstdc++",
+                )
             raise Error(
                 f"the generated code did not build with {self._toolchain.name}:\n{shown}",
                 "it needs g++ or clang++ with C++17 (see --toolchain); --emit source writes it without building",

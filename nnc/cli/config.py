@@ -22,7 +22,13 @@ def apply_config(context: typer.Context, given: Path | None) -> None:
     group = context.find_root().command
     assert isinstance(group, TyperGroup)
     options = {
-        name: {o.opts[0].removeprefix("--"): o for o in command.params if isinstance(o, TyperOption) and o.envvar}
+        name: {
+            flag.removeprefix("--"): option
+            for option in command.params
+            if isinstance(option, TyperOption) and option.envvar
+            for flag in option.opts
+            if flag.startswith("--")
+        }
         for name, command in group.commands.items()
     }
     text = read_text(Path(path))

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def option(flag: str, *short: str, **settings: Any) -> Any:
+def option(flag: str, *aliases: str, **settings: Any) -> Any:
     """An option that NNC_<OPTION> and the config file can also set."""
-    variable = "NNC_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
-    return typer.Option(flag, *short, envvar=variable, show_envvar=False, **settings)
+    names = [name.partition("/")[0].removeprefix("--") for name in (flag, *aliases) if name.startswith("--")]
+    variables = ["NNC_" + name.replace("-", "_").upper() for name in names]
+    return typer.Option(flag, *aliases, envvar=variables, show_envvar=False, **settings)
 
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -46,6 +47,9 @@ class LoadOptions:
     ] = None
     inputs: Annotated[str | None, option("--inputs", metavar="A,B", help="Start the graph at these tensors.")] = None
     outputs: Annotated[str | None, option("--outputs", metavar="C,D", help="End the graph at these tensors.")] = None
+    plugins: Annotated[
+        list[Path] | None, option("--plugins", "--plugin", metavar="FILE", help="A Python file of custom operators.")
+    ] = None
 
     def load(self, model: Path) -> "nnc.Graph":
         input_shapes = _assignments("--input-shape", self.input_shape, _shape, "image=1x3x224x224")
@@ -55,6 +59,7 @@ class LoadOptions:
             weights=self.weights,
             format=self.format,
             signature=self.signature,
+            plugins=self.plugins,
             input_shapes=input_shapes,
             constants=constants,
             inputs=None if self.inputs is None else _split(self.inputs),

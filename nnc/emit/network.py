@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
+from nnc.backends.cpu.custom import CustomKernel
 from nnc.backends.kernel import Kernel
+from nnc.emit.custom import CustomCall, CustomCode
 from nnc.sequence import Block, CallFunction, Sequence, Tensor
 
 
@@ -33,6 +35,7 @@ class CallView:
     arguments: str
     failure: str | None
     runs_blocks: bool
+    custom: CustomCall | None
 
 
 class Network:
@@ -43,6 +46,7 @@ class Network:
         self.structs: dict[StructView, str] = {}
         self.kernels: dict[str, KernelView] = {}
         self.blocks: dict[str, list[CallView]] = {}  # Each before those that call it.
+        self.custom = CustomCode()
         self._counts: Counter[str] = Counter()
         self._ports: dict[Tensor, tuple[str, int]] = {}
         self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.weights.offsets.items()}
@@ -73,7 +77,9 @@ class Network:
         elif call.parameters is not None or call.scratch:
             arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
             arguments += [scratch] if call.scratch else []
-        name = self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
+        custom = self.custom.add_call(kernel.op, call.layers[0]) if isinstance(kernel, CustomKernel) else None
+        name = "" if custom else self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
+        self.headers.add(kernel.type.header)
         shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
         return CallView(
             layers=", ".join(filter(None, call.layers)),
@@ -83,6 +89,7 @@ class Network:
             arguments=", ".join(arguments),
             failure=kernel.failure,
             runs_blocks=bool(call.blocks),
+            custom=custom,
         )
 
     def _place(self, tensor: Tensor) -> str:

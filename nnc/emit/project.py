@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, view_ports
 from nnc.emit.names import check_library_name
 from nnc.emit.network import Network
@@ -14,7 +15,7 @@ from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
 from nnc.emit.weights import write_weights
 from nnc.errors import Unsupported, unknown_name
-from nnc.resources import TEMPLATES, TOOLCHAINS
+from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
 from nnc.sequence import ALIGNMENT, Sequence
 from nnc.targets import Target
 from nnc.version import __version__
@@ -103,13 +104,18 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
         headers |= runtime_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}
+    for unit in network.custom.units.values():
+        files[unit.path] = _environment().get_template("custom.c.j2").render(facts, unit=unit)
+        files[f"custom/{CUSTOM_HEADER}"] = (CPP_RUNTIME / CUSTOM_HEADER).read_text(encoding="utf-8")
+        # Surrogates carry the bytes of a source that is not UTF-8.
+        files |= {f"custom/{unit.name}/{p}": text.decode(errors="surrogateescape") for p, text in unit.files.items()}
     if project.target.abi:
         for path in (project.target.toolchain_file, "toolchains/common.cmake"):
             files[path] = (TOOLCHAINS / Path(path).name).read_text(encoding="utf-8")
 
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(text.encode())
+        (folder / path).write_bytes(text.encode(errors="surrogateescape"))
     return sorted([*files, project.weights])
 
 

@@ -13,6 +13,7 @@ QUANTIZED = "quantized operators are not supported in this format", "use the flo
 RANDOM = "its result is random", "export the model for inference"
 DATA_DEPENDENT = "its output shape depends on the data", None
 READS_DATA = "it reads or decodes data", "feed its result with --inputs NAME --input-shape NAME=SHAPE"
+NO_KERNEL = "no kernel is registered for it", "define it as a custom operator in a file, and name that with --plugin"
 TRAINING = "it serves training", "use the net as it is deployed"
 
 

@@ -76,6 +76,18 @@ class SourceModel(ABC):
         """The inverse of `output_tensor`."""
         return tensor
 
+    def operator_name(self, layer: Layer) -> tuple[str, str]:
+        """The domain and the name by which a plugin claims a layer."""
+        return "", layer.kind
+
+    def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
+        """A layer's attributes as plain values. `is_named` tells whether the plugin asks for one."""
+        return layer.attributes
+
+    def require_output_order(self, layer: Layer) -> None:
+        """Raises if the file does not say which of a plugin's several results is which."""
+        return
+
     @abstractmethod
     def declaration(self, tensor: str) -> Declaration: ...
 

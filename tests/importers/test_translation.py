@@ -100,9 +100,10 @@ def test_every_problem_is_in_one_report(tmp_path):
     assert str(report.value).splitlines() == [
         "model.onnx uses 3 operators that nnc cannot compile",
         "  NonZero (opset 18), node 'find': its output shape depends on the data",
-        "  Decode (domain local), node 'decode': nnc compiles only ONNX's default domain and the model's own functions",
+        "  Decode (domain local), node 'decode': no kernel is registered for it",
         "  Neg (opset 18), node 'odd': unsupported attribute 'strength'",
-        "hint: cut the graph before them with --outputs scores",
+        "hint: define it as a custom operator in a file, and name that with --plugin; "
+        "or cut the graph before them with --outputs scores",
     ]
 
 

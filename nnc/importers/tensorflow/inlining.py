@@ -37,6 +37,10 @@ class Node:
         return [code for argument in arguments for code in _types(argument, self.attributes)]
 
 
+def is_registered(op: str) -> bool:
+    return _registered(op) is not None
+
+
 def tensor_name(node: str, index: int) -> str:
     return f"{node}:{index}" if index else node
 
@@ -55,8 +59,11 @@ def _types(argument: Any, attributes: Mapping[str, Any]) -> list[int]:
 
 
 class FlatGraph:
-    def __init__(self, graph_def: Any) -> None:
+    def __init__(self, graph_def: Any, definitions: Iterable[Any] = ()) -> None:
+        """`definitions` are the OpDefs that the file brings along."""
         self.nodes: list[Node] = []
+        self.unnumbered: set[str] = set()  # Nodes without a definition, whose outputs a function reads by name.
+        self._definitions = {definition.name: definition for definition in definitions}
         self._functions = {function.signature.name: function for function in graph_def.library.function}
         self._depth = 0
         try:
@@ -85,8 +92,11 @@ class FlatGraph:
         node.outputs = [tensor_name(node.name, k) for k in range(max(len(node.output_types()), 1))]
         return node
 
+    def _definition(self, op: str) -> Any:
+        return _registered(op) or self._definitions.get(op)
+
     def _signature(self, proto: Any, bound: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        definition = self._functions[proto.op].signature if proto.op in self._functions else _registered(proto.op)
+        definition = self._functions[proto.op].signature if proto.op in self._functions else self._definition(proto.op)
         declared = definition.attr if definition else ()
         defaults = {a.name: a.default_value for a in declared if a.HasField("default_value")}
         return definition, defaults | {k: bound[v.placeholder] if v.placeholder else v for k, v in proto.attr.items()}
@@ -153,6 +163,8 @@ class FlatGraph:
             node, wanted, index = reference.split(":")
             definition, attributes = self._signature(protos[node], bound)
             offset = 0
+            if definition is None:
+                self.unnumbered.add(prefix + node)
             for argument in definition.output_arg if definition else ():
                 if argument.name == wanted:
                     break
@@ -167,7 +179,8 @@ class FlatGraph:
     def _add_outputs_of_unknown_operators(self) -> None:
         """Only their users tell how many they have."""
         for tensor in (tensor for node in self.nodes for tensor in node.inputs if tensor not in self.producers):
-            producer = self.producers.get(tensor.rpartition(":")[0])
-            if producer and _registered(producer.op) is None:
-                producer.outputs.append(tensor)
-                self.producers[tensor] = producer
+            name, _, index = tensor.rpartition(":")
+            if (producer := self.producers.get(name)) and self._definition(producer.op) is None and index.isdecimal():
+                count = min(int(index) + 1, _MOST_OUTPUTS)
+                producer.outputs += [tensor_name(name, k) for k in range(len(producer.outputs), count)]
+                self.producers |= dict.fromkeys(producer.outputs, producer)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Self
 
 from nnc.errors import Unsupported
+from nnc.importers.refusals import NO_KERNEL
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
 from nnc.importers.tensorflow.attributes import (
     attribute_value,
@@ -15,7 +16,7 @@ from nnc.importers.tensorflow.attributes import (
     tensor_values,
     type_name,
 )
-from nnc.importers.tensorflow.inlining import FlatGraph, Node, canonical
+from nnc.importers.tensorflow.inlining import FlatGraph, Node, canonical, is_registered
 from nnc.importers.tensorflow.operators import CONVERTERS
 from nnc.importers.tensorflow.operators.complex import on_complex_tensors
 from nnc.importers.tensorflow.operators.control import (
@@ -80,13 +81,25 @@ class GraphModel(SourceModel):
         if node.op in VARIABLES:
             raise Unsupported("the file holds no value for this variable", "freeze the graph, or export a SavedModel")
         if node.op not in CONVERTERS:
-            raise refusal(node.op)
+            raise refusal(node.op) if is_registered(node.op) else Unsupported(*NO_KERNEL)
         if any(map(is_complex, (*node.input_types(), *node.output_types()))):
             return on_complex_tensors(node.op, CONVERTERS[node.op], list(map(is_complex, node.input_types())))
         for code in node.output_types():
             if code and type_name(code) != "resource":
                 element_type(code)
         return CONVERTERS[node.op]
+
+    def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
+        """By convention N counts the operands, and T... is the type of one. A plugin sees both for itself."""
+        given = self._nodes[layer].attributes
+        implied = {name for name, x in given.items() if name == "N" or (name[:1] == "T" and (x.type or x.list.type))}
+        kept = (name for name in given if is_named(name) or not (name.startswith("_") or name in implied))
+        return {name: attribute_value(given[name]) for name in kept}
+
+    def require_output_order(self, layer: Layer) -> None:
+        if layer.name in self._graph.unnumbered:
+            hint = "export a SavedModel, or call tf.load_op_library in the plugin"
+            raise Unsupported("it lies in a function, and the file does not give the order of its outputs", hint)
 
     def _layer(self, node: Node) -> Layer:
         # A loop's edge back would be a cycle, which hides the loop. A check's operands are of no use without it.

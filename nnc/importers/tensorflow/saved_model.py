@@ -29,7 +29,7 @@ class SavedModel(GraphModel):
         served = [meta for meta in meta_graphs if "serve" in meta.meta_info_def.tags] or meta_graphs
         if not served or not served[0].graph_def.node:
             raise InvalidModel(f"{file} holds no TensorFlow graph", "download or export it again")
-        graph = FlatGraph(served[0].graph_def)
+        graph = FlatGraph(served[0].graph_def, served[0].meta_info_def.stripped_op_list.op)
         super().__init__(graph, dict(_Checkpoint(file.parent).variables(graph)))
         self._path, self._signatures = path, served[0].signature_def
 

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nnc.errors import InvalidModel
@@ -10,7 +11,7 @@ from nnc.importers.tf_common.complex import stored
 from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, text
 from nnc.importers.tflite.operators import converter_for
 from nnc.importers.tflite.operators.complex import on_complex_tensors
-from nnc.importers.tflite.options import attributes
+from nnc.importers.tflite.options import attributes, flexbuffer_attributes
 from nnc.importers.tflite.quantization import on_real_values, quantization_of
 from nnc.importers.tflite.schema import BUILTINS, name_of
 from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, plain_dtype, stored_values
@@ -58,6 +59,11 @@ class TfliteModel(SourceModel):
             return on_complex_tensors(layer.kind, converter, is_complex)
         inputs, outputs = ([self._tensors.get(name) for name in names] for names in (layer.inputs, layer.outputs))
         return on_real_values(layer.kind, converter, inputs, outputs)
+
+    def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
+        if layer not in self._custom_layers or is_named("custom_options"):
+            return layer.attributes
+        return flexbuffer_attributes(layer.attributes["custom_options"])
 
     def _named(self, indices: Any) -> tuple[str, ...]:
         return tuple("" if index == OMITTED else self._names[index] for index in items(indices))

@@ -4,6 +4,9 @@ import re
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
+
+from nnc.errors import Unsupported
 
 # A table is named after its operator, except for those that several operators share or that abbreviate it.
 _TABLES = {
@@ -15,6 +18,17 @@ _TABLES = {
 
 # These steer only quantized arithmetic, and converters set them on float operators too.
 _QUANTIZED_ONLY = {"asymmetricQuantizeInputs", "potScaleInt16", "quantizedBiasType"}
+
+
+def flexbuffer_attributes(options: bytes) -> dict[str, Any]:
+    """A custom operator's options. The format leaves their meaning open, but converters write a FlexBuffers map."""
+    try:
+        if not options or (root := flexbuffers.GetRoot(options)).IsMap:
+            return dict(root.Value) if options else {}
+    except Exception:  # The reader trusts its input, and fails in many ways on other bytes.
+        pass
+    hint = "give the plugin's functions a parameter `custom_options`, which receives the bytes"
+    raise Unsupported("its options are not a FlexBuffers map", hint)
 
 
 def table_name(kind: str) -> str:

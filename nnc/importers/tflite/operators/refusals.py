@@ -1,6 +1,7 @@
 """Why an operator has no converter."""
 
 from nnc.errors import Unsupported
+from nnc.importers.refusals import NO_KERNEL
 
 _REASONS = {
     "recurrent layers are not supported": (
@@ -43,5 +44,5 @@ def refusal(kind: str, is_custom: bool) -> Unsupported:
     if is_custom and kind.startswith("Flex"):
         return Unsupported("it is a TensorFlow operator", "convert the model with TFLITE_BUILTINS only")
     if is_custom:
-        return Unsupported("no kernel is registered for this custom operator")
+        return Unsupported(*NO_KERNEL)
     return Unsupported("nnc has no converter for it")

@@ -1,0 +1,37 @@
+// Calling a custom operator. `Function` is generated beside the user's source, and describes the tensors to its kernel.
+#pragma once
+
+#include <stdio.h>
+
+#include "model/call.h"
+
+namespace nnc {
+namespace {
+namespace calls {
+
+using CustomFunction = const char* (*)(const void* const* inputs, void* const* outputs, void* scratch);
+
+// The start of the scratch holds the message of a failure, and the rest is the kernel's.
+constexpr size_t kCustomMessageBytes = 1024;
+
+template <CustomFunction Function>
+bool run_custom(const Args& args, int, int) {
+  char* const message = static_cast<char*>(args.scratch);
+  const char* const failure = Function(args.inputs, args.outputs, message + kCustomMessageBytes);
+  if (failure) *reinterpret_cast<const char**>(message) = failure;
+  return !failure;
+}
+
+// Returns what went wrong, or null.
+template <CustomFunction Function>
+const char* custom(void* frame, const char* title, const Place* inputs, const Place* outputs, Place parameters,
+                   Place scratch) {
+  if (dispatch(frame, {run_custom<Function>, 1, 0}, inputs, outputs, parameters, scratch)) return nullptr;
+  char* const message = static_cast<char*>(address(*static_cast<RunFrame*>(frame), scratch));
+  snprintf(message, kCustomMessageBytes, "%s: %s", title, *reinterpret_cast<const char**>(message));
+  return message;
+}
+
+}  // namespace calls
+}  // namespace
+}  // namespace nnc
