@@ -17,14 +17,12 @@ NEWEST_OPSET = 29
 
 _OPERATORS_BY_REASON = {
     "its output shape depends on the data": "NonMaxSuppression Unique",
-    "nnc has no sorting kernel": "TopK",
     "nnc has no kernel for linear attention": "LinearAttention",
     "nnc does not compile loops": "Loop Scan SequenceMap LogCumSumExp",
     "nnc does not compile quantized ONNX models": (
         "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
         "QuantizeLinear"
     ),
-    "it writes at positions that depend on the data": "MaxUnpool TensorScatter",
     "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
     "nnc has no optional values": "Optional OptionalGetElement OptionalHasElement",

@@ -84,6 +84,8 @@ class TfliteModel(SourceModel):
             given["out_data_type"] = self._tensors[name].type
         if builtin == BUILTINS.BITCAST and name:
             given["result_type"] = self._tensors[name].type
+        if builtin == BUILTINS.TOPK_V2 and outputs and outputs[-1]:
+            given["index_type"] = self._tensors[outputs[-1]].type
         return Layer(kind, name, inputs, outputs, given)
 
 
