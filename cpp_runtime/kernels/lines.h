@@ -110,9 +110,14 @@ struct Softmax {
       const Floats total = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA {
         const Floats shifted = load(in + i, n) - peak, power = vector::exp(shifted);
         store(out + i, Log ? shifted : power, n);
-        return power;
+        return Log ? where(shifted == splat(0), splat(0), power) : power;
       });
-      const Floats norm = Log ? vector::log(total) : splat(1) / total;
+      Floats norm = splat(1) / total;
+      if constexpr (Log) {  // The peak's own 1 stays out of the sum, where it would round a near certainty to log(1).
+        const Floats peaks = lines.sum(
+            [&](int i, int n) NNC_INLINE_LAMBDA { return where(load(out + i, n) == splat(0), splat(1), splat(0)); });
+        norm = vector::log1p(total + (peaks - splat(1)));
+      }
       lines.each([&](int i, int n)
                      NNC_INLINE_LAMBDA { store(out + i, Log ? load(out + i, n) - norm : load(out + i, n) * norm, n); });
     });

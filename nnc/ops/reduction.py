@@ -95,8 +95,11 @@ class Softmax(AlongAxis):
     def evaluate(self, x: Array) -> Array:
         shifted = x - x.max(self.axis, keepdims=True, initial=-np.inf)
         powers = np.exp(shifted)
-        total = powers.sum(self.axis, np.float64, keepdims=True).astype(x.dtype)
-        return np.asarray(shifted - np.log(total) if self.log else powers / total)
+        if self.log:  # The peak's own 1 stays out of the sum, where it would round a near certainty to log(1).
+            others = np.where(shifted == 0, 0, powers).sum(self.axis, np.float64, keepdims=True)
+            ties = np.count_nonzero(shifted == 0, self.axis, keepdims=True) - 1
+            return np.asarray(shifted - np.log1p(others + ties).astype(x.dtype))
+        return np.asarray(powers / powers.sum(self.axis, np.float64, keepdims=True).astype(x.dtype))
 
 
 @dataclass(frozen=True)

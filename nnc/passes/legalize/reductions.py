@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from nnc.ir import FLOAT32, Node, Shape, Value
-from nnc.ops import Add, Div, Exp, Log, Mul, Normalize, Reduce, Softmax, Sqrt, Sub
+from nnc.ops import Add, Cast, Div, Equal, Exp, Log1p, Mul, Normalize, Reduce, Softmax, Sqrt, Sub, Where
 from nnc.passes.rewrite import rewrite
 
 
@@ -50,9 +50,12 @@ def spell_out_softmax(node: Node) -> Value | None:
     if x.dtype == FLOAT32:
         return None
     shifted = Sub(x, Reduce("max", axes)(x))
-    powers = Exp(shifted)
-    total = Reduce("sum", axes)(powers)
-    return Sub(shifted, Log(total)) if node.op.log else Div(powers, total)
+    powers, total = Exp(shifted), Reduce("sum", axes)
+    if not node.op.log:
+        return Div(powers, total(powers))
+    is_peak = Equal(shifted, 0)
+    ties = Sub(total(Cast(x.dtype)(is_peak)), 1)
+    return Sub(shifted, Log1p(Add(total(Where(is_peak, 0, powers)), ties)))
 
 
 RULES = [reduce_in_runs, spell_out_normalize, spell_out_softmax]
