@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from nnc.errors import InvalidModel, Unsupported
+from nnc.importers.tflite import IDENTIFIERS
 from nnc.importers.tflite.schema import BUILTINS, circle
+from nnc.importers.tflite.versions import NEWEST_VERSION, unpacked, version_of
 from nnc.ir import Array
 
 OMITTED = -1  # The tensor index of an optional operand that is left out.
 
-_SCHEMA_VERSION = 3
 # What the bindings raise when an offset leads outside the file or to something of another type.
-_BAD_OFFSET = (struct.error, AssertionError, IndexError, OverflowError, TypeError, ValueError)
+_BAD_OFFSET = (struct.error, AssertionError, LookupError, OverflowError, TypeError, ValueError)
 
 
 def items(vector: Any) -> list[Any]:
@@ -65,12 +66,14 @@ class ModelFile:
     def _unpack(self) -> Any:
         try:
             root = circle.Model.Model.GetRootAs(self._bytes)
-            if (version := root.Version()) != _SCHEMA_VERSION:
+            if self._bytes[4:8] not in IDENTIFIERS:
+                return unpacked(root, version_of(root))
+            if (version := root.Version()) != NEWEST_VERSION:
                 raise Unsupported(
-                    f"{self.name} has schema version {version}, and nnc reads version {_SCHEMA_VERSION}",
+                    f"{self.name} has the identifier of schema version {NEWEST_VERSION}, but schema version {version}",
                     "convert the model again; if that is the wrong version, the file is damaged",
                 )
-            return circle.Model.ModelT.InitFromObj(root)
+            return unpacked(root, version)
         except _BAD_OFFSET:
             raise self._damaged("it is cut short, or an offset in it is wrong") from None
 
