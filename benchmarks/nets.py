@@ -42,16 +42,21 @@ def _keras_model(name: str) -> Any:
 
     keras.utils.set_random_seed(0)
     constructor, options = NETS[name]
-    model = getattr(keras.applications, constructor)(weights=None, classifier_activation=None, **options)
-    # With their initial statistics, activations vanish and the logits no longer depend on the input.
+    return calibrated(getattr(keras.applications, constructor)(weights=None, classifier_activation=None, **options))
+
+
+def calibrated(model: Any) -> Any:
+    """With the batch norms' initial statistics, activations vanish and the logits no longer depend on the input."""
+    import keras
+
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
-    model(_calibration_batch(options["input_shape"]), training=True)
+    model(_calibration_batch(model.input_shape[1:]), training=True)
     return model
 
 
-def _as_onnx(frozen: Any) -> bytes:
+def as_onnx(frozen: Any) -> bytes:
     import tf2onnx
 
     model, _ = tf2onnx.convert.from_graph_def(
@@ -63,7 +68,7 @@ def _as_onnx(frozen: Any) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _as_tflite(frozen: Any, int8: bool) -> bytes:
+def as_tflite(frozen: Any, int8: bool) -> bytes:
     import tensorflow as tf
 
     converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
@@ -76,18 +81,21 @@ def _as_tflite(frozen: Any, int8: bool) -> bytes:
     return bytes(converter.convert())
 
 
-def build(name: str, folder: Path) -> None:
+def frozen_function(model: Any) -> Any:
     import tensorflow as tf
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    model = _keras_model(name)
     image = tf.TensorSpec((1, *model.input_shape[1:]), tf.float32, name="image")
     function = tf.function(lambda image: model(image, training=False))
-    frozen = convert_variables_to_constants_v2(function.get_concrete_function(image))
+    return convert_variables_to_constants_v2(function.get_concrete_function(image))
+
+
+def build(name: str, folder: Path) -> None:
+    frozen = frozen_function(_keras_model(name))
     folder.mkdir(parents=True, exist_ok=True)
     for source, path in net_files(name, folder).items():
         partial = path.with_suffix(".partial")  # An interrupted build must not look finished.
-        partial.write_bytes(_as_onnx(frozen) if source == "onnx" else _as_tflite(frozen, name.endswith(INT8_SUFFIX)))
+        partial.write_bytes(as_onnx(frozen) if source == "onnx" else as_tflite(frozen, name.endswith(INT8_SUFFIX)))
         partial.replace(path)
 
 

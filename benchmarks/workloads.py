@@ -1,4 +1,4 @@
-"""What is raced: the standard nets, the user's files and the image models of a corpus."""
+"""What is raced: the standard nets, a text encoder, the user's files and the image models of a corpus."""
 
 import json
 import sys
@@ -13,6 +13,9 @@ from benchmarks.nets import NETS, net_files
 from benchmarks.peers import FRAMEWORKS, PEERS, Array
 from benchmarks.processes import output_of, python_module
 from nnc.errors import unknown_name
+
+MINILM = "minilm"
+_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,30 @@ def named_workload(name: str, source: str, cache: Path) -> Workload:
     """A standard net, or a model file."""
     if name in NETS:
         return Workload(name, net_files(name, cache), source)
+    if name == MINILM:
+        return _minilm()
     path = Path(name)
     if (format := path.suffix.removeprefix(".")) not in FRAMEWORKS:
-        raise unknown_name("net", name, [*NETS, "FILE.onnx", "FILE.tflite"])
+        raise unknown_name("net", name, [*NETS, MINILM, "FILE.onnx", "FILE.tflite"])
     if not path.is_file():
         raise nnc.Error(f"{path} does not exist")
     return Workload(path.name, {format: path}, format)
+
+
+def _minilm() -> Workload:
+    """A trained sentence encoder, on seeded words that leave the last quarter of its tokens as padding."""
+    repository, vocabulary = "Xenova/all-MiniLM-L6-v2", 30522
+    try:
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(repository, "onnx/model.onnx"))
+    except Exception as failure:  # Its own exception types, and its HTTP client's.
+        hint = "it needs the Hugging Face hub, and pip install -e '.[benchmark]'"
+        raise nnc.Error(f"cannot download {repository}: {failure}", hint) from None
+    mask = (np.arange(_TOKENS) < _TOKENS * 3 // 4).astype(np.int64)[None]
+    words = np.random.default_rng(1).integers(vocabulary, size=mask.shape)
+    sample = {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+    return Workload(MINILM, {"onnx": path}, "onnx", dict.fromkeys(sample, mask.shape), list(sample.values()))
 
 
 def build_if_missing(workload: Workload, cache: Path) -> None:

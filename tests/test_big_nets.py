@@ -8,17 +8,17 @@ import nnc
 from benchmarks.accuracy import nnc_limit, relative_error
 from benchmarks.nets import DEFAULT_FOLDER, NETS
 from benchmarks.peers import FRAMEWORKS
-from benchmarks.workloads import build_if_missing, named_workload
+from benchmarks.workloads import MINILM, build_if_missing, named_workload
 from nnc.api import Pipeline
 from tests.support.environment import ROOT, package, shared
 
 pytestmark = pytest.mark.slow
 
 
-def error_of(path, format, inputs, folder, disable):
+def error_of(path, format, inputs, folder, disable, input_shapes=None):
     reference = FRAMEWORKS[format].open(path, inputs, 1)
     reference.run()
-    with nnc.compile(nnc.load(path), folder, disable=disable).session(threads=2) as session:
+    with nnc.compile(nnc.load(path, input_shapes=input_shapes), folder, disable=disable).session(threads=2) as session:
         error = relative_error(session.run(inputs), reference.outputs())
     print(f"{path.name} without {disable}: {error:.1e}")
     return error
@@ -46,6 +46,12 @@ def test_the_arena_is_within_a_tenth_of_the_live_bytes(name, target):
     arena = Pipeline.of(target=target).lower(standard_net(name, "tflite").load()).arena
     print(f"{name} for {target}: {arena.size / arena.peak_live_bytes:.3f}")
     assert arena.size <= 1.1 * arena.peak_live_bytes
+
+
+def test_a_transformer_matches_onnx_runtime(tmp_path):
+    package("huggingface_hub", "huggingface_hub")
+    net = named_workload(MINILM, "onnx", DEFAULT_FOLDER)
+    assert error_of(net.files["onnx"], "onnx", net.sample, tmp_path, [], net.input_shapes) <= 1e-5
 
 
 @pytest.mark.parametrize("model", ["resnet18", "resnet50"])

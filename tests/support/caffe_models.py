@@ -1,4 +1,4 @@
-"""Writing Caffe and Caffe2 weights, and seeded ones for nets that have none."""
+"""Seeded weights for Caffe nets that have none."""
 
 from math import prod
 from unittest import mock
@@ -6,33 +6,9 @@ from unittest import mock
 import numpy as np
 
 import nnc
-from nnc.importers import protobuf
+from benchmarks.caffe_files import write_caffemodel
 from nnc.importers.caffe import caffemodel
-from nnc.importers.caffe2 import net
 from nnc.ir import constant
-
-
-def write_caffemodel(path, arrays_by_layer):
-    with_types = caffemodel._MESSAGES | {"Layer": caffemodel._MESSAGES["Layer"] + "string type = 2;"}
-    model = protobuf.describe(with_types)()
-    for name, arrays in arrays_by_layer.items():
-        layer = model.layer.add(name=name, type="Any")
-        for array in map(np.asarray, arrays):
-            blob = layer.blobs.add()
-            blob.shape.dim.extend(array.shape)
-            blob.data.extend(array.ravel().tolist())
-    path.write_bytes(model.SerializeToString())
-    return path
-
-
-def write_init_net(path, arrays):
-    init = net.net_type()()
-    for name, array in arrays.items():
-        fill = init.op.add(type="GivenTensorFill", output=[name])
-        fill.arg.add(name="shape", ints=np.shape(array))
-        fill.arg.add(name="values", floats=np.ravel(array).tolist())
-    path.write_bytes(init.SerializeToString())
-    return path
 
 
 def seeded(rng, shape, is_bias=False):
