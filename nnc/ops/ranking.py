@@ -56,6 +56,7 @@ class Suppress(Op):
         require(common_dtype(boxes, scores) == FLOAT32, f"the boxes {boxes} are not float32")
         fits = scores.rank == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4)
         require(fits, f"the boxes {boxes} do not fit the scores {scores}")
+        require(scores.shape[2] > 0, "there are no boxes to choose from")
         shape = replaced(scores.shape, 2, self.count)
         return TensorType(shape, FLOAT32), TensorType(shape, INT32)
 

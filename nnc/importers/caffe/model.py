@@ -35,7 +35,7 @@ _REASONS: refusals.Reasons = {
     refusals.RECURRENT: "LSTM* RNN Recurrent",
     refusals.READS_DATA: "*Data *_DATA",
     refusals.TRAINING: "*Loss *_LOSS Accuracy",
-    refusals.DATA_DEPENDENT: "DetectionOutput Filter Proposal",
+    refusals.DATA_DEPENDENT: "Filter Proposal",
     ("it is Python code", None): "Python",
 }
 

@@ -9,7 +9,7 @@ PARAMETERS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys((f"Reduce{name}" for name in _REDUCTIONS), (1,)),
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "ConstantOfShape", "If"), (0,)),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "CumProd", "CumSum", "Expand", "OneHot", "Reshape"), (1,)),
-    **dict.fromkeys(("Split", "SplitToSequence", "Squeeze", "Tile", "Unsqueeze", "Upsample"), (1,)),
+    **dict.fromkeys(("Split", "SplitToSequence", "Squeeze", "Tile", "TopK", "Unpack", "Unsqueeze", "Upsample"), (1,)),
     **dict.fromkeys(("Col2Im", "DFT", "Dropout"), (1, 2)),
     "MaxUnpool": (2,),
     "MelWeightMatrix": (0, 1, 2, 3, 4),

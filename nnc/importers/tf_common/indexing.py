@@ -12,8 +12,7 @@ from nnc.importers.operands import cast, integer, integers, require_integers, re
 from nnc.importers.source import Converter
 from nnc.ir import INT32, INT64, Array, TensorType, Value, constant
 
-# Without a kernel that scatters, every result looks at every candidate. This bounds the cost of that.
-_MOST_SCATTER_CANDIDATES = 2**24
+_COMBINED_BY = {"sum": ops.Add, "product": ops.Mul, "max": ops.Max, "min": ops.Min}
 
 
 def _positions(extent: int) -> Array:
@@ -97,28 +96,10 @@ def _combine(x: Value, segments: Value, count: int, reduction: ops.Reduction, em
     """Result k reduces the parts of x whose segment is k. Parts with a negative segment are left out."""
     require_integers(segments, "indices")
     ops.require(x.shape[: segments.rank] == segments.shape, f"its indices {segments.type} do not fit {x.type}")
-    result = x.type.with_shape((count, *x.shape[segments.rank :]))
-    rows = ops.reshape(x, (segments.size, prod(result.shape[1:])))
-    segments = ops.reshape(cast(segments, INT64), [segments.size])
-    if segments.data is not None:
-        candidates = ops.Gather(0)(ops.pad(rows, [(0, 1), (0, 0)], fill=empty), _members(segments.data, count))
-    elif count * rows.size <= _MOST_SCATTER_CANDIDATES:
-        kept = ops.Where(ops.Less(segments, 0), np.int32(-1), _checked(ops.Max(segments, 0), count))
-        candidates = ops.Where(ops.Equal(with_rank(kept, 2), _positions(count)[:, None, None]), rows, empty)
-    else:
-        raise Unsupported("at this size its indices must be known at compile time, but they depend on the data")
-    return ops.reshape(ops.Reduce(reduction, (1,))(candidates), result.shape)
-
-
-def _members(segments: Array, count: int) -> Array:
-    """For each segment, the positions that belong to it, filled up with the position after the last."""
-    ops.require(segments.max(initial=-1) < count, f"an index is out of range for an axis of {count}")
-    positions = np.argsort(segments, kind="stable")[np.count_nonzero(segments < 0) :]
-    owners = segments[positions]
-    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    members = np.full(TensorType((count, places.max(initial=0) + 1), INT32).shape, len(segments), INT32)
-    members[owners, places] = positions
-    return members
+    segments = cast(segments, INT64)
+    places = ops.Where(ops.Less(segments, 0), np.int32(-1), _checked(ops.Max(segments, 0), max(count, 1)))
+    start = ops.broadcast_to(constant(empty, x.dtype), (count, *x.shape[segments.rank :]))
+    return ops.Scatter(_COMBINED_BY[reduction])(start, places, x)
 
 
 def unsorted_segment(reduction: ops.Reduction) -> Converter:
@@ -137,9 +118,13 @@ def segment_sum(x: Value, segments: Value) -> Value:
 
 def scatter(indices: Value, updates: Value, shape: Sequence[int]) -> Value:
     """Zeros, with the updates added at their coordinates."""
-    indexed = shape[: _coordinate_count(indices, shape)]
-    result = updates.type.with_shape(shape)
-    return ops.reshape(_combine(updates, _flat_indices(indices, indexed), prod(indexed), "sum", 0), result.shape)
+    return scatter_into(ops.broadcast_to(constant(0, updates.dtype), shape), indices, updates, ops.Add)
+
+
+def scatter_into(x: Value, indices: Value, updates: Value, combine: ops.Function | None) -> Value:
+    count = _coordinate_count(indices, x.shape)
+    rows = ops.reshape(x, (prod(x.shape[:count]), *x.shape[count:]))
+    return ops.reshape(ops.Scatter(combine)(rows, _flat_indices(indices, x.shape[:count]), updates), x.shape)
 
 
 def sparse_to_dense(
@@ -150,7 +135,5 @@ def sparse_to_dense(
     coordinates = indices if indices.rank > 1 else ops.reshape(indices, (indices.size, 1))
     require_rank(coordinates, 2, "indices")
     ops.require(_coordinate_count(coordinates, dense.shape) == dense.rank, f"{indices.type} cannot index {dense}")
-    count = coordinates.shape[0]
-    choices = ops.concat([ops.reshape(default, [1]), ops.broadcast_to(values, [count])], 0)
-    chosen = _combine(constant(_positions(count) + 1), _flat_indices(coordinates, dense.shape), dense.size, "max", 0)
-    return ops.reshape(ops.Gather(0)(choices, chosen), dense.shape)
+    defaults = ops.broadcast_to(ops.reshape(default, ()), dense.shape)
+    return scatter_into(defaults, coordinates, ops.broadcast_to(values, coordinates.shape[:1]), None)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnc.errors import InvalidModel
 from nnc.ir import Nested, Node, Op, Value, constant
-from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, broadcast_to, concat
+from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, Scatter, broadcast_to, concat
 from nnc.passes.rewrite import rewrite
 
 
@@ -22,6 +22,8 @@ def fold_empty_operands(node: Node) -> Value | None:
         return concat(node.inputs, node.op.axis)
     if isinstance(node.op, Pad | Conv | ConvTranspose):
         return broadcast_to(node.inputs[-1], result.shape)
+    if isinstance(node.op, Scatter):
+        return node.inputs[0]
     if isinstance(node.op, Gather):
         raise InvalidModel(f"layer {node.name!r} picks elements from the empty tensor {node.inputs[0].type}")
     return node.rebuilt(*(np.zeros(value.shape, value.dtype) for value in node.inputs))

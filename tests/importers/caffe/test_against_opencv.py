@@ -46,7 +46,7 @@ LAYERS = [
 ]
 
 
-def compare(prototxt, tmp_path):
+def compare(prototxt, tmp_path, compiled=False):
     cv2 = pytest.importorskip("cv2")
     if not hasattr(cv2.dnn, "readNetFromCaffe"):
         pytest.skip("OpenCV 5 reads no Caffe models: pip install 'opencv-python-headless<5'")
@@ -55,8 +55,10 @@ def compare(prototxt, tmp_path):
     x = np.random.default_rng(1).standard_normal(graph.inputs[0].shape, np.float32)
     reference = cv2.dnn.readNetFromCaffe(str(prototxt), str(weights))
     reference.setInput(x)
-    (got,) = nnc.Interpreter(graph).run([x])
-    return got, reference.forward()
+    if not compiled:
+        return nnc.Interpreter(graph).run([x])[0], reference.forward()
+    with nnc.compile(graph, tmp_path / "out").session() as session:
+        return session.run([x])[0], reference.forward()
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -71,8 +73,43 @@ def test_layer(layer, tmp_path):
     np.testing.assert_allclose(*compare(tmp_path / "net", tmp_path), rtol=1e-5, atol=1e-5, strict=True)
 
 
+def ssd(images, location_sets, detection):
+    """Three classes, and four boxes around each of 5x6 places."""
+    heads = "".join(
+        f"""layer {{ name: "{name}" type: "Convolution" bottom: "x" top: "{name}_map"
+                convolution_param {{ num_output: {4 * channels} kernel_size: 1 }} }}
+            layer {{ name: "{name}_last" type: "Permute" bottom: "{name}_map" top: "{name}_last"
+                permute_param {{ order: [0, 2, 3, 1] }} }}
+            layer {{ name: "{name}_flat" type: "Flatten" bottom: "{name}_last" top: "{name}_flat" }}"""
+        for name, channels in (("loc", 4 * location_sets), ("conf", 3))
+    )
+    return f"""input: "x" input_dim: [{images}, 8, 5, 6] {heads}
+        layer {{ name: "priors" type: "PriorBox" bottom: "loc_map" bottom: "x" top: "priors" prior_box_param {{
+            min_size: 2 max_size: 3 aspect_ratio: 2 flip: true clip: false variance: [0.1, 0.1, 0.2, 0.2] }} }}
+        layer {{ name: "y" type: "DetectionOutput" bottom: ["loc_flat", "conf_flat", "priors"] top: "y"
+            detection_output_param {{ num_classes: 3 share_location: {location_sets == 1:d} {detection} }} }}"""
+
+
+@pytest.mark.parametrize(
+    ("images", "location_sets", "code", "top_k", "keep", "background", "compiled"),
+    [
+        (1, 1, "CENTER_SIZE", 30, 20, 0, True),
+        (2, 1, "CENTER_SIZE", 400, 200, 1, False),
+        (2, 3, "CORNER", 15, 20, 0, True),
+        (1, 3, "CENTER_SIZE", 400, 20, -1, False),
+    ],
+)
+def test_detection_output(images, location_sets, code, top_k, keep, background, compiled, tmp_path):
+    detection = f"""code_type: {code} keep_top_k: {keep} background_label_id: {background} confidence_threshold: 0.25
+        nms_param {{ nms_threshold: 0.45 top_k: {top_k} }}"""
+    (tmp_path / "net").write_text(ssd(images, location_sets, detection))
+    got, expected = compare(tmp_path / "net", tmp_path, compiled)
+    assert np.count_nonzero(expected[..., 2]) >= 20
+    np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, strict=True)
+
+
 @pytest.mark.parametrize("name", ["alexnet", "inception_v3", "mobilenet_v1", "mobilenet_v2"])
 def test_topology(name, tmp_path):
-    got, expected = compare(shared(f"topologies/{name}.prototxt"), tmp_path)
+    got, expected = compare(shared(f"topologies/{name}.prototxt"), tmp_path, compiled=True)
     assert expected.max() < 0.9 and expected.max() > 1.2 * expected.min(), "the seeded net says too little"
     np.testing.assert_allclose(got, expected.reshape(got.shape), rtol=1e-3)

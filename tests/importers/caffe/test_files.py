@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nnc
+from benchmarks.caffe_files import write_caffemodel
 from nnc.importers.caffe.caffemodel import net_type
-from tests.support.caffe_models import write_caffemodel
 from tests.support.damage import load_damaged
 
 X = np.float32([1, -2, 3, -4]).reshape(1, 2, 1, 2)
@@ -78,6 +78,7 @@ def test_v1_layers_with_four_dimensional_blobs(tmp_path):
         ('"Tile" tile_param { axis: 3 tiles: 2 }', [], [[1, -2, 1, -2, 3, -4, 3, -4]]),
         ('"Reduction" reduction_param { operation: ASUM axis: 2 coeff: 2 }', [], [[6, 14]]),
         ('"ArgMax" argmax_param { out_max_val: true }', [], [[2, 3]]),
+        ('"ArgMax" argmax_param { out_max_val: true top_k: 3 }', [], [[2, 0, 1, 3, 1, -2]]),
         ('"Threshold" threshold_param { threshold: 1 }', [], [[0, 0, 1, 0]]),
         ('"Bias" bias_param { axis: 3 }', [[10, 20]], [[11, 18, 13, 16]]),
         ('"Scale" bottom: "x" scale_param { axis: 0 }', [], [[1, 4, 9, 16]]),
@@ -99,7 +100,7 @@ def test_layer(layer, blobs, expected, load):
         (IN_PLACE.replace("power_param", "quantization_param"), None, "unsupported attribute 'quantization_param'"),
         (IN_PLACE.replace("scale: 2", "scale: 2 scale: 3"), None, "'scale' cannot be"),
         (
-            IN_PLACE.replace('"ReLU"', '"DetectionOutput" odd_param { a { b: C } }'),
+            IN_PLACE.replace('"ReLU"', '"Proposal" odd_param { a { b: C } }'),
             None,
             r"(?s)on the data.*--outputs y#1",
         ),

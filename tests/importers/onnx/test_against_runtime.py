@@ -196,6 +196,17 @@ def indexing():
     yield from sweep(
         "ScatterElements", X[0, 0], [[1, -1, 1], [0, 2, 3]], floats(2, 3), axis=(0, 1), reduction=("none", "min")
     )
+    yield case("MaxUnpool", X[:1, :1, :2, :2], np.array([[[[1, 3], [8, 14]]]]), kernel_shape=[2, 2], strides=[2, 2])
+    yield from sweep("TopK", np.round(X), [2], axis=(0, -1), largest=(0, 1), outputs=2)
+    yield case("TopK", X, k=3, opset=9, outputs=2)
+    regions = np.float32([[0, 0, 6, 4], [-5, 1.5, 3, 1.7], [4, 2, 22, 15]]), np.array([1, 0, 1])
+    sizes = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
+    modes = ("half_pixel", "output_half_pixel")
+    yield from sweep("RoiAlign", X, *regions, sampling_ratio=(1, 3), coordinate_transformation_mode=modes, **sizes)
+    yield case("RoiAlign", X, *regions, sampling_ratio=2, opset=10, **sizes)
+    deforming = floats(6, 2, 2, 3), floats(2, 24, 3, 4) * 2, floats(6), floats(2, 12, 3, 4)
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
+    yield case("DeformConv", X, *deforming, group=2, offset_group=2, opset=19, **window)
     yield from sweep("OneHot", np.array([[0, -1, 7], [2, -9, 3]]), scalar(4, np.int64), floats(2), axis=(0, -1))
     yield from sweep("Trilu", X, np.array(-1), upper=(0, 1))
     yield case("Compress", X, Fixed([True, False, True]), axis=2)

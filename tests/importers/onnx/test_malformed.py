@@ -38,7 +38,7 @@ W = floats(2, 4, 3, 3)
         ("Cast", [X], {"to": onnx.TensorProto.BFLOAT16}, Unsupported, "bfloat16"),
         ("Dropout", [X, None, Fixed(True)], {}, Unsupported, "evaluation mode"),
         ("NonZero", [X], {}, Unsupported, "output shape depends on the data"),
-        ("TopK", [X, [2]], {"outputs": 2}, Unsupported, r"TopK \(opset 18\), node 'node': nnc has no sorting"),
+        ("Unique", [X], {}, Unsupported, r"Unique \(opset 18\), node 'node': its output shape depends"),
         ("Gelu", [X], {"opset": 19}, Unsupported, "no such operator"),
         ("Relu", [X], {"opset": 999}, Unsupported, "does not know this opset"),
     ],

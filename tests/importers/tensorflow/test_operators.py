@@ -21,6 +21,15 @@ def backwards(sizes, filters, stride, padding):
     return lambda tf, x: tf.nn.conv2d_transpose(x, noise(*filters), sizes, stride, padding)
 
 
+def joined(build):
+    """Several results as one."""
+    return lambda tf, x: tf.concat([tf.cast(tf.reshape(y, [-1]), tf.float32) for y in build(tf, x)], 0)
+
+
+def suppression(op, *limits, **attributes):
+    return lambda tf, x: raw(op, noise(108), *limits, **attributes)(tf, tf.reshape(x, [108, 4]))
+
+
 UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv IsFinite IsInf IsNan Log Log1p
     LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot
     Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag Rank"""
@@ -75,6 +84,19 @@ CASES = {
     "half": lambda tf, x: tf.cast(x, tf.float16),
     "integers": lambda tf, x: tf.cast(x * 9, tf.int32) // -4 % 3,
     "squeeze": lambda tf, x: tf.squeeze(tf.reverse(x[:1, :, :1], [1])),
+    "top k": joined(lambda tf, x: tf.math.top_k(tf.round(x), 3)),
+    "suppression": joined(suppression("NonMaxSuppressionV4", 50, 0.3, -0.5, pad_to_max_output_size=True)),
+    "soft suppression": joined(suppression("NonMaxSuppressionV5", 50, 0.3, 0.1, 0.4, pad_to_max_output_size=True)),
+    "combined suppression": joined(
+        lambda tf, x: tf.image.combined_non_max_suppression(x[:, :, :1], x[:, :, 1], 3, 20, 0.2, -1.0)
+    ),
+    "combined suppression by class": joined(
+        lambda tf, x: tf.image.combined_non_max_suppression(x, x[..., 0], 2, 30, 0.1, 0.0, True, False)
+    ),
+    **{
+        f"scatter {kind}": raw(f"TensorScatter{kind}", [[1, 2], [0, 5], [1, 2]], noise(3, 9, 4))
+        for kind in ("Add", "Max", "Min", "Sub", "Update")
+    },
     "custom gradient": lambda tf, x: tf.identity_n([x + 1, x * 2])[1],
 }
 

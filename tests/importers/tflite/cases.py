@@ -194,6 +194,30 @@ def indexing():
         yield case("SPARSE_TO_DENSE", operand([1, 3]), [5], f32(2), f32(-1), validateIndices=True)
 
 
-FAMILIES = (elementwise, linear, spatial, reductions, shapes, slices, indexing)
+def ranking():
+    yield case("TOPK_V2", floats(2, 3, 20), 5, result=[f32, i32])
+    yield case("TOPK_V2", ints(3, 40, dtype=np.int8), 40, result=[np.int8, np.int16])
+    # Corners in any order, on a grid on which some overlaps equal the threshold. No box is without area.
+    corners = np.concatenate([ints(60, 2, low=0, high=3).array * 2, ints(60, 2, low=0, high=3).array * 2 + 1], 1)
+    boxes, scores = fed(corners, f32), floats(60)
+    for count, overlap in (5, 0.5), (70, 1 / 3):
+        limits = count, f32(overlap), f32(0.1)
+        yield case("NON_MAX_SUPPRESSION_V4", boxes, scores, *limits, result=[i32, i32])
+        yield case("NON_MAX_SUPPRESSION_V5", boxes, scores, *limits, f32(0.3), result=[i32, f32, i32])
+
+
+def hashing():
+    for keys in [4], [-7, -2, 0, 3, 8], list(range(-8, 8, 2)):
+        yield case("HASHTABLE_LOOKUP", fed(range(-9, 10)), keys, weights(len(keys), 2), result=[f32, np.uint8])
+    for combiner in range(3):
+        ids, indices = fed([1, 3, 0, 1]), fed([[0, 0, 0], [0, 0, 1], [1, 1, 0], [1, 1, 2]])
+        operands = ids, indices, [2, 2, 3], floats(4, low=1), weights(4, 3, 2)
+        yield case("EMBEDDING_LOOKUP_SPARSE", *operands, combiner=combiner)
+    for words in 1, 3, 4, 7, 8, 15:
+        yield case("LSH_PROJECTION", weights(3, 9), ints(5, words), floats(5), type=1 + words % 2, result=i32)
+    yield case("LSH_PROJECTION", weights(3, 9), ints(5), type=1, result=i32)
+
+
+FAMILIES = (ranking, hashing, elementwise, linear, spatial, reductions, shapes, slices, indexing)
 CASES = {family.__name__: list(family()) for family in FAMILIES}
 ALL_CASES = [one for cases in CASES.values() for one in cases]

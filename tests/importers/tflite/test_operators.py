@@ -40,7 +40,14 @@ def test_compiled_operators_match_litert(family, tmp_path):
 
 
 def test_every_supported_operator_has_a_case():
-    tested_alone = {"Convolution2DTransposeBias", "DENSIFY", "INSTANCE_NORM", "RMS_NORM", "STABLEHLO_COMPOSITE"}
+    tested_alone = {
+        "TFLite_Detection_PostProcess",
+        "Convolution2DTransposeBias",
+        "DENSIFY",
+        "INSTANCE_NORM",
+        "RMS_NORM",
+        "STABLEHLO_COMPOSITE",
+    }
     tested_alone |= {"COMPLEX_ABS", "IMAG", "REAL", "RFFT2D"}
     assert set(supported_operators()) == {kind for kind, _, _ in ALL_CASES} | tested_alone
 
@@ -93,7 +100,7 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
 @pytest.mark.parametrize(
     ("writer", "error", "message"),
     [
-        (model_of("TOPK_V2", floats(5), 2, results=2), Unsupported, "TOPK_V2, node 't2': nnc has no kernel that sorts"),
+        (model_of("LSH_PROJECTION", weights(1, 1), floats(5), type=1), Unsupported, "only rows of .* integers"),
         (model_of("WHILE", floats(5)), Unsupported, "WHILE.*control flow"),
         (model_of("SVDF", floats(5)), Unsupported, "SVDF.*recurrent"),
         (model_of("WHERE", ints(5)), Unsupported, "shape depends on the data"),
@@ -103,7 +110,6 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
         (model_of("BITCAST", floats(4), result=np.int32), Unsupported, "not float32 as int32"),
         (model_of("ADD", floats(4), floats(4), fusedActivationFunction=5), Unsupported, "activation SIGN_BIT"),
         (model_of("FULLY_CONNECTED", floats(1, 4), weights(2, 4), weightsFormat=1), Unsupported, "'weights_format'"),
-        (model_of("SCATTER_ND", ints(5000, 1), floats(5000), [5000]), Unsupported, "must be known at compile time"),
         (model_of("ADD", floats(4)), InvalidModel, "do not fit the operator"),
         (model_of("ADD", None, floats(4)), InvalidModel, "input 0 is missing"),
         (model_of("CONV_2D", floats(1, 4, 4, 1), weights(1, 1, 1, 1)), InvalidModel, "strides .* must be positive"),

@@ -94,7 +94,7 @@ class Writer:
     def apply(self, kind, *operands, result=np.float32, results=1, shape=(), **options):
         """An operator on fresh operands, whose results are outputs of the model."""
         inputs = [-1 if x is None else self.input(x) if isinstance(x, Fed) else self.constant(x) for x in operands]
-        outputs = [self.tensor(result, shape) for _ in range(results)]
+        outputs = [self.tensor(dtype, shape) for dtype in (result if isinstance(result, list) else [result] * results)]
         self.graph.outputs += outputs
         return self.operator(kind, inputs, outputs, **options)
 

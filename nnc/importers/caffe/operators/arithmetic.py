@@ -4,7 +4,6 @@ import math
 from functools import reduce
 
 from nnc import ops
-from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
@@ -137,13 +136,13 @@ def _reduction(x: Value, *, operation: Enum = "SUM", axis: int = 0, coeff: float
 
 def _arg_max(x: Value, *, out_max_val: bool = False, top_k: int = 1, axis: int | None = None) -> Value:
     """Indices are floats, and of equal values the last wins."""
-    if top_k != 1:
-        raise Unsupported("its top_k must be 1")
     lines, along = (layers.as_matrix(x, 1), 1) if axis is None else (x, ops.normalize_axis(axis, x.rank))
-    index, value = cast(ops.ArgReduce(along, "max", last=True)(lines), FLOAT32), ops.Reduce("max", (along,))(lines)
+    value, from_end = ops.TopK(along, top_k).apply(ops.slice_axes(lines, {along: slice(None, None, -1)}))
+    index = cast(ops.Sub(lines.shape[along] - 1, from_end), FLOAT32)
     if axis is not None:
         return value if out_max_val else index
-    return with_rank(ops.concat([index, value], 1) if out_max_val else index, max(x.rank, 3))
+    rows = ops.concat([index, value], 1) if out_max_val else index
+    return with_rank(ops.reshape(rows, (rows.shape[0], -1, top_k)), max(x.rank, 3))
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -11,6 +11,7 @@ from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family ent
     pooling,
     recurrent,
     reduction,
+    regions,
     resize,
     sampling,
     sequences,

@@ -65,6 +65,20 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = Tensor
     return constant(first + np.arange(result.size) * step, result.dtype)
 
 
+@converts("MelWeightMatrix")
+def mel_weights(
+    bands: Value, length: Value, rate: Value, low: Value, high: Value, *, output_datatype: int = TensorProto.FLOAT
+) -> Value:
+    """Triangles whose corners are spaced evenly in log(1 + hertz / 700), and rounded down to whole bins."""
+    count, size, hertz, *edges = (known(scalar(x, "sizes"), "sizes").item() for x in (bands, length, rate, low, high))
+    result = TensorType((size // 2 + 1, count), element_type(output_datatype))
+    first, last = np.log1p(np.divide(edges, 700))
+    corners = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False)) * (size + 1) // hertz
+    bins, left, peak, right = np.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
+    reach = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
+    return constant(np.maximum(1 - np.abs(bins - peak) / reach, 0), result.dtype)
+
+
 @converts("NonZero")
 def nonzero(x: Value) -> Value:
     if x.data is None:

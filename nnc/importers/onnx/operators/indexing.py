@@ -9,8 +9,9 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.operators.common import along, cast, choose, known_int, scalar
 from nnc.importers.onnx.operators.table import converts
-from nnc.importers.operands import known
-from nnc.ir import INT32, INT64, Array, Value, constant
+from nnc.importers.operands import with_rank
+from nnc.ir import INT32, INT64, Value, constant
+from nnc.ops.checks import replaced
 
 _SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.Max, "min": ops.Min}
 
@@ -78,36 +79,35 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
 
 
 def _scatter(rows: Value, places: Value, updates: Value, reduction: str) -> Value:
-    """With known places, each row of the result is a known row of the input or of the updates: a gather."""
-    combine = choose("reduction", reduction, _SCATTER_REDUCTIONS)
-    fits = updates.shape == (*places.shape, *rows.shape[1:])
-    ops.require(fits, f"the updates {updates.type} do not fit the indices")
-    targets = known(places, "indices").reshape(-1)
-    updates = ops.reshape(updates, (len(targets), *rows.shape[1:]))
-    for turn in _turns(targets):
-        new = ops.Gather(0)(updates, turn) if len(turn) < len(targets) else updates
-        if combine:
-            new = combine(ops.Gather(0)(rows, targets[turn]), new)
-        sources = np.arange(rows.shape[0], dtype=INT32)
-        sources[targets[turn]] = rows.shape[0] + np.arange(len(turn))
-        rows = ops.Gather(0)(ops.concat([rows, new], 0), sources)
-    return rows
+    if reduction == "mean":
+        return _scatter_mean(rows, places, updates)
+    return ops.Scatter(choose("reduction", reduction, _SCATTER_REDUCTIONS))(rows, places, updates)
 
 
-_MOST_UPDATES_OF_ONE_PLACE = 16
+def _scatter_mean(rows: Value, places: Value, updates: Value) -> Value:
+    """Of a row and its updates, summed in 64 bits. Integers round down."""
+    wide = np.dtype(f"{rows.dtype.kind.replace('b', 'u')}8")
+    add, one = ops.Scatter(ops.Add), constant(1, wide)
+    total = add(cast(rows, wide), places, cast(updates, wide))
+    counts = add(ops.broadcast_to(one, rows.shape[:1]), places, ops.broadcast_to(one, places.shape))
+    counts = with_rank(counts, rows.rank)
+    floored = total if wide.kind == "f" else ops.Sub(total, ops.FloorMod(total, counts))
+    return cast(ops.Div(floored, counts), rows.dtype)
 
 
-def _turns(targets: Array) -> list[Array]:
-    """The updates in groups, none of which meets a place twice, that keep the order of each place's updates."""
-    turns: list[Array] = []
-    pending = np.arange(len(targets), dtype=INT32)
-    while len(pending):
-        if len(turns) == _MOST_UPDATES_OF_ONE_PLACE:
-            raise Unsupported(f"it updates one place more than {_MOST_UPDATES_OF_ONE_PLACE} times")
-        first = np.sort(np.unique(targets[pending], return_index=True)[1])
-        turns.append(pending[first])
-        pending = np.delete(pending, first)
-    return turns
+@converts("TensorScatter")
+def tensor_scatter(
+    cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Value:
+    axis, wraps = ops.normalize_axis(axis, cache.rank), choose("mode", mode, {"linear": False, "circular": True})
+    fits = axis > 0 and update.rank == cache.rank and update.shape == replaced(cache.shape, axis, update.shape[axis])
+    ops.require(fits, f"the update {update.type} does not fit axis {axis} of {cache.type}")
+    first = with_rank(starts or constant(0, INT64), axis + 1)
+    steps = ops.Add(first, np.arange(update.shape[axis], dtype=INT64))
+    steps = ops.broadcast_to(ops.FloorMod(steps, cache.shape[axis]) if wraps else steps, update.shape[: axis + 1])
+    lines = np.arange(prod(cache.shape[:axis]), dtype=INT32).reshape(*cache.shape[:axis], 1) * cache.shape[axis]
+    rows = ops.reshape(cache, (prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :]))
+    return ops.reshape(ops.Scatter()(rows, ops.Add(_offsets(steps, cache.shape[axis], 1), lines), update), cache.shape)
 
 
 @converts("Compress")

@@ -5,11 +5,14 @@ from math import prod
 import numpy as np
 
 from nnc import ops
+from nnc.errors import Unsupported
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, spatial_axes
+from nnc.importers.onnx.operators.indexing import scatter_elements
 from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, rounded_up, stated_window
+from nnc.importers.operands import known_ints
 from nnc.ir import INT64, Value, constant
 
 
@@ -44,6 +47,19 @@ def _places(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> 
         candidates, places = ops.slice_axes(padded, dict(enumerate(part, 2))), padded_places[*part].astype(INT64)
         found = ops.Where(ops.And(ops.Equal(candidates, maxima), places >= 0), places, found)
     return ops.Add(found, planes.astype(INT64))
+
+
+@converts("MaxUnpool")
+def max_unpool(
+    x: Value, places: Value, stated: Value | None = None, *, kernel_shape: Ints, pads: Ints = (), strides: Ints = ()
+) -> Value:
+    window = stated_window(kernel_shape, strides, (), pads)
+    axes = zip(x.shape[2:], window.strides, window.kernel, window.pads, strict=True)
+    shape = [*x.shape[:2], *((extent - 1) * stride + size - sum(pad) for extent, stride, size, pad in axes)]
+    if stated and known_ints(stated, "output shape") != shape:
+        raise Unsupported(f"its output shape is not {shape}, and runtimes disagree on which one its indices count in")
+    zeros = ops.broadcast_to(constant(0, x.dtype), [prod(shape)])
+    return ops.reshape(scatter_elements(zeros, ops.reshape(places, [-1]), ops.reshape(x, [-1])), shape)
 
 
 @converts("AveragePool")

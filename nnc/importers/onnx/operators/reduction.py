@@ -9,7 +9,7 @@ import numpy as np
 from nnc import ops
 from nnc.importers.onnx.operators.common import Ints, cast, floating, known_int, listed_ints
 from nnc.importers.onnx.operators.table import converts
-from nnc.ir import Value
+from nnc.ir import INT64, Value
 
 Axes = tuple[int, ...]
 
@@ -78,20 +78,46 @@ def _enter_search(name: str, extreme: Literal["max", "min"]) -> None:
         return found if keepdims else ops.squeeze(found, [axis])
 
 
+@converts("TopK")
+def top_k(
+    x: Value, operand: Value | None = None, *, axis: int = -1, k: int | None = None, largest: int = 1, sorted: int = 1
+) -> tuple[Value, Value]:
+    """Without `sorted` any order will do."""
+    counts = listed_ints(operand, None if k is None else [k], "k") or []
+    ops.require(len(counts) == 1, "its k must be a single value")
+    values, indices = ops.TopK(ops.normalize_axis(axis, x.rank), counts[0], bool(largest)).apply(x)
+    return values, cast(indices, INT64)
+
+
+def _scan(
+    x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral: float, exclusive: int = 0, reverse: int = 0
+) -> Value:
+    """Each step doubles the number of elements that every position has taken in."""
+    axis = ops.normalize_axis(axis, x.rank)
+
+    def shifted(value: Value, distance: int) -> Value:
+        ends = (-distance, distance) if reverse else (distance, -distance)
+        return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
+
+    result = shifted(x, 1) if exclusive and x.size else x
+    for step in range(max(x.shape[axis] - 1, 0).bit_length()):
+        result = combine(result, shifted(result, 2**step))
+    return result
+
+
 def _enter_scan(name: str, combine: ops.Function, neutral: int) -> None:
     @converts(name)
     def scan(x: Value, axis_operand: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-        """Each step doubles the number of elements that every position has taken in."""
-        axis = ops.normalize_axis(known_int(axis_operand, "axis"), x.rank)
+        return _scan(x, known_int(axis_operand, "axis"), combine, neutral, exclusive, reverse)
 
-        def shifted(value: Value, distance: int) -> Value:
-            ends = (-distance, distance) if reverse else (distance, -distance)
-            return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
 
-        result = shifted(x, 1) if exclusive and x.size else x
-        for step in range(max(x.shape[axis] - 1, 0).bit_length()):
-            result = combine(result, shifted(result, 2**step))
-        return result
+@converts("LogCumSumExp")
+def log_cumulative_sum_exp(x: Value, *, axis: int = 0) -> Value:
+    def log_add_exp(a: Value, b: Value) -> Value:
+        gap = ops.Where(ops.Equal(a, b), 0, ops.Abs(ops.Sub(a, b)))  # Equal infinities have no difference.
+        return ops.Add(ops.Max(a, b), ops.Log1p(ops.Exp(ops.Neg(gap))))
+
+    return _scan(x, axis, log_add_exp, -np.inf)
 
 
 for _name, _function in _REDUCTIONS.items():

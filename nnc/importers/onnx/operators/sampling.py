@@ -1,6 +1,6 @@
 """Sampling at places that are computed at run time, as weighted gathers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import product
 from math import prod
@@ -10,7 +10,7 @@ import numpy as np
 from nnc import ops
 from nnc.importers.onnx.operators.common import along, cast, choose, spatial_axes
 from nnc.importers.onnx.operators.table import converts
-from nnc.ir import INT32, Value
+from nnc.ir import INT32, Value, constant
 
 # Along one axis, the coordinate of each neighbour, with its weight unless it is the only one.
 _Neighbours = list[tuple[Value, Value | None]]
@@ -66,32 +66,41 @@ def grid_sample(
         choose("mode", mode, _MODES),
         choose("padding_mode", padding_mode, {"zeros": 1, "border": 0, "reflection": 0}),
     )
-    # With a border of zeros, clamping the coordinates serves every padding mode.
-    pixels = ops.pad(ops.channels_last(x), [(0, 0), *[(border, border)] * rank, (0, 0)])
-    rows = ops.reshape(pixels, (prod(pixels.shape[:-1]), x.shape[1]))
+    reflects = padding_mode == "reflection"
 
-    def neighbours(axis: int, normalized: Value) -> _Neighbours:
-        """With the offsets of their rows in place of coordinates."""
-        extent, stride = x.shape[2 + axis], prod(pixels.shape[2 + axis : -1])
+    def neighbours(extent: int, normalized: Value) -> _Neighbours:
         place = ops.Mul(ops.Add(normalized, 1), (extent - 1 if align_corners else extent) / 2)
         place = place if align_corners else ops.Sub(place, 0.5)
-        reflects = padding_mode == "reflection"
         if reflects and find is _nearest:  # Reflecting changes which way a tie rounds.
             place = _reflected(place, extent, bool(align_corners))
-        found = []
-        for coordinate, weight in find(place):
-            inside = _reflected(coordinate, extent, bool(align_corners)) if reflects else coordinate
-            index = ops.Add(ops.clip(cast(inside, INT32), -border, extent - 1 + border), border)
-            found.append((ops.Mul(index, stride), weight))
-        return found
+        return [(_reflected(at, extent, bool(align_corners)) if reflects else at, weight) for at, weight in find(place)]
 
-    by_axis = [neighbours(axis, column) for axis, column in enumerate(reversed(ops.split(grid, -1, [1] * rank)))]
-    images = (np.arange(x.shape[0], dtype=INT32) * prod(pixels.shape[1:-1])).reshape(along(0, grid.rank))
+    by_axis = list(map(neighbours, x.shape[2:], reversed(ops.split(grid, -1, [1] * rank))))
+    images = constant(np.arange(x.shape[0]).reshape(along(0, grid.rank)), INT32)
+    return ops.channels_first(_weighted_sum(ops.channels_last(x), images, by_axis, border))
+
+
+def interpolated(pixels: Value, images: Value, places: Sequence[Value]) -> Value:
+    """Linearly, with zeros outside `pixels` [n, *spatial, channels]. The other operands' last axis has extent 1."""
+    return _weighted_sum(pixels, images, list(map(_linear, places)), border=1)
+
+
+def _weighted_sum(pixels: Value, images: Value, by_axis: Sequence[_Neighbours], border: int) -> Value:
+    """With a border of zeros, or with none, clamping the coordinates serves every padding mode."""
+    padded = ops.pad(pixels, [(0, 0), *[(border, border)] * len(by_axis), (0, 0)])
+    rows = ops.reshape(padded, (prod(padded.shape[:-1]), pixels.shape[-1]))
+
+    def offsets(axis: int, coordinate: Value) -> Value:
+        index = ops.Add(ops.clip(cast(coordinate, INT32), -border, pixels.shape[axis] - 1 + border), border)
+        return ops.Mul(index, prod(padded.shape[axis + 1 : -1]))
+
+    by_axis = [[(offsets(axis, at), weight) for at, weight in found] for axis, found in enumerate(by_axis, 1)]
+    starts = ops.Mul(images, prod(padded.shape[1:-1]))
     terms = []
     for corner in product(*by_axis):
-        term = ops.Gather(0)(rows, ops.squeeze(ops.Add(reduce(ops.Add, (row for row, _ in corner)), images), [-1]))
+        term = ops.Gather(0)(rows, ops.squeeze(reduce(ops.Add, (row for row, _ in corner), starts), [-1]))
         if weights := [weight for _, weight in corner if weight]:
-            dtype = x.dtype if x.dtype.kind == "f" else grid.dtype
+            dtype = pixels.dtype if pixels.dtype.kind == "f" else weights[0].dtype
             term = ops.Mul(cast(term, dtype), cast(reduce(ops.Mul, weights), dtype))
         terms.append(term)
-    return ops.channels_first(cast(reduce(ops.Add, terms), x.dtype))
+    return cast(reduce(ops.Add, terms), pixels.dtype)

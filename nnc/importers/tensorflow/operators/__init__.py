@@ -4,11 +4,20 @@ A converter receives every attribute that it names, with TensorFlow's default wh
 """
 
 from nnc.importers.source import Converter
-from nnc.importers.tensorflow.operators import complex, control, elementwise, images, linear, recurrent, tensors
+from nnc.importers.tensorflow.operators import (
+    complex,
+    control,
+    detection,
+    elementwise,
+    images,
+    linear,
+    recurrent,
+    tensors,
+)
 
 CONVERTERS: dict[str, Converter] = {
     op: converter
-    for family in (complex, control, elementwise, images, linear, recurrent, tensors)
+    for family in (complex, control, detection, elementwise, images, linear, recurrent, tensors)
     for op, converter in family.CONVERTERS.items()
 }
 # These are dealt with as the graph is read.

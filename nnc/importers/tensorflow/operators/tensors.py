@@ -30,6 +30,10 @@ def _resource_gather(variable: Value, indices: Value, *, batch_dims: int, dtype:
     return indexing.gather(variable, indices, axis=axis, batch_dims=batch_dims)
 
 
+def _scatter_into(combine: ops.Function | None) -> Converter:
+    return lambda x, indices, updates: indexing.scatter_into(x, indices, updates, combine)
+
+
 def _list_diff(x: Value, removed: Value, *, out_idx: str) -> list[Value]:
     """Early versions of tensordot use it to find the axes that are left."""
     (kept,) = np.nonzero(~np.isin(known(x, "input"), known(removed, "input")))
@@ -93,6 +97,11 @@ CONVERTERS: dict[str, Converter] = {
     "ScatterNd": lambda indices, updates, shape: indexing.scatter(indices, updates, integers(shape, "shape")),
     "SegmentSum": indexing.segment_sum,
     "SparseToDense": indexing.sparse_to_dense,
+    "TensorScatterAdd": _scatter_into(ops.Add),
+    "TensorScatterMax": _scatter_into(ops.Max),
+    "TensorScatterMin": _scatter_into(ops.Min),
+    "TensorScatterSub": _scatter_into(ops.Sub),
+    "TensorScatterUpdate": _scatter_into(None),
     "UnsortedSegmentMax": indexing.unsorted_segment("max"),
     "UnsortedSegmentMin": indexing.unsorted_segment("min"),
     "UnsortedSegmentProd": indexing.unsorted_segment("product"),

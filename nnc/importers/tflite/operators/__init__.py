@@ -4,15 +4,29 @@ A layer carries only the options that differ from the schema's defaults, so a co
 """
 
 from nnc.importers.source import Converter
-from nnc.importers.tflite.operators import complex, elementwise, indexing, linear, reduction, shaping, slicing, spatial
+from nnc.importers.tflite.operators import (
+    complex,
+    detection,
+    elementwise,
+    hashing,
+    indexing,
+    linear,
+    reduction,
+    shaping,
+    slicing,
+    spatial,
+)
 from nnc.importers.tflite.operators.refusals import refusal
 
 _BUILTINS: dict[str, Converter] = {
     kind: converter
-    for family in (complex, elementwise, indexing, linear, reduction, shaping, slicing, spatial)
+    for family in (complex, detection, elementwise, hashing, indexing, linear, reduction, shaping, slicing, spatial)
     for kind, converter in family.CONVERTERS.items()
 }
-_CUSTOM: dict[str, Converter] = {"Convolution2DTransposeBias": linear.mediapipe_transpose_conv}
+_CUSTOM: dict[str, Converter] = {
+    "Convolution2DTransposeBias": linear.mediapipe_transpose_conv,
+    "TFLite_Detection_PostProcess": detection.post_process,
+}
 
 CONVERTERS = _BUILTINS | _CUSTOM
 

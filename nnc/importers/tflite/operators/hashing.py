@@ -1,0 +1,72 @@
+"""The lookups and hashes of text and recommendation models."""
+
+import numpy as np
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers.operands import cast, integers, known, require_rank, with_rank
+from nnc.importers.source import Converter
+from nnc.importers.tf_common import indexing
+from nnc.importers.tflite.fingerprint import MOST_WORDS, fingerprint
+from nnc.importers.tflite.schema import circle, name_of
+from nnc.ir import INT32, INT64, Value, constant
+
+
+def _hashtable_lookup(wanted: Value, keys: Value, values: Value) -> tuple[Value, Value]:
+    """A binary search of the sorted keys, for all that are wanted at once."""
+    require_rank(wanted, 1, "lookups")
+    ops.require(keys.shape == values.shape[:1] and keys.size > 0, f"its keys {keys.type} do not fit {values.type}")
+    places = constant(np.zeros(wanted.shape, INT32))
+    for bit in reversed(range((keys.size - 1).bit_length())):
+        further = ops.Min(ops.Add(places, 2**bit), keys.size - 1)
+        places = ops.Where(ops.LessEqual(ops.Gather(0)(keys, further), wanted), further, places)
+    hits = ops.Equal(ops.Gather(0)(keys, places), wanted)
+    return ops.Where(with_rank(hits, values.rank), ops.Gather(0)(values, places), 0), cast(hits, np.dtype(np.uint8))
+
+
+def _embedding_lookup_sparse(
+    ids: Value, indices: Value, shape: Value, weights: Value, table: Value, *, combiner: int = 0
+) -> Value:
+    """Combines the weighted rows of the table along the last axis of a sparse tensor of ids."""
+    require_rank(indices, 2, "indices")
+    bags, name = integers(shape, "shape", indices.shape[1])[:-1], name_of(circle.CombinerType.CombinerType, combiner)
+    ops.require(name in ("SUM", "MEAN", "SQRTN"), f"there is no combiner {combiner}")
+    ops.require(ids.shape == weights.shape == indices.shape[:1], "its ids, indices and weights differ in length")
+    owners = ops.pad(ops.slice_axes(indices, {1: slice(-1)}), [(0, 0), (1, 0)])  # So that even one bag has an index.
+
+    def total(x: Value) -> Value:
+        return ops.squeeze(indexing.scatter(owners, x, (1, *bags, *x.shape[1:])), [0])
+
+    weights = with_rank(weights, table.rank)
+    sums = total(ops.Mul(ops.Gather(0)(table, ids), weights))
+    if name == "SUM":
+        return sums
+    divisors = total(weights) if name == "MEAN" else ops.Sqrt(total(ops.Mul(weights, weights)))
+    is_empty = ops.Equal(total(constant(np.ones(weights.shape, INT32))), 0)
+    return ops.Div(sums, ops.Where(is_empty, 1, divisors))
+
+
+def _lsh_projection(seeds: Value, x: Value, weights: Value | None = None, *, type: int = 0) -> Value:
+    """Each bit is the sign of a weighted sum, over the rows of x, of the hash of a seed and the row."""
+    require_rank(seeds, 2, "seeds")
+    (functions, width), name = seeds.shape, name_of(circle.LSHProjectionType.LSHProjectionType, type)
+    ops.require(name in ("DENSE", "SPARSE") and width <= 32, f"it cannot make {width} bits of the type {name}")
+    rows = ops.reshape(x, (x.shape[0], -1))
+    if x.dtype not in (INT32, np.uint32) or rows.shape[1] >= MOST_WORDS:
+        raise Unsupported(f"nnc hashes only rows of up to {MOST_WORDS - 1} 32-bit integers, not those of {x.type}")
+    seed_bits = constant(known(seeds, "seeds").astype(np.float32).view(np.uint32).reshape(-1, 1))
+    columns = ops.split(ops.transpose(cast(rows, np.dtype(np.uint32)), (1, 0)), 0, [1] * rows.shape[1])
+    terms = cast(cast(fingerprint([seed_bits, *columns]), INT64), np.dtype(np.float64))
+    scores = ops.Reduce("sum", (1,))(ops.Mul(terms, cast(weights, terms.dtype)) if weights else terms)
+    bits = ops.reshape(cast(ops.Less(0, scores), INT64), seeds.shape)
+    if name == "SPARSE":
+        numbers = ops.Reduce("sum", (1,))(ops.Mul(bits, 2 ** np.arange(width, dtype=INT64)[::-1]))
+        bits = ops.Add(numbers, np.arange(functions, dtype=INT64)[:, None] << width)
+    return cast(ops.reshape(bits, [-1]), INT32)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "EMBEDDING_LOOKUP_SPARSE": _embedding_lookup_sparse,
+    "HASHTABLE_LOOKUP": _hashtable_lookup,
+    "LSH_PROJECTION": _lsh_projection,
+}
