@@ -1,71 +1,95 @@
-"""ONNX's own operator tests, on the interpreter: each case is right or refused, and never wrong."""
+"""ONNX's own operator tests: each case is right at its own tolerance or refused, and never wrong."""
 
-import re
-import warnings
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.loader import load_model_tests
 
+import nnc
+from benchmarks import onnx_suite
+from benchmarks.onnx_suite import all_cases, judge
 from nnc.errors import Unsupported
-from nnc.importers import Boundary, import_model
 from nnc.importers.onnx.parameters import parameter_inputs
-from nnc.interpreter import Interpreter
-from tests.support.onnx_models import run_onnx_runtime
+from tests.support.compiled import merged
+from tests.support.environment import package
 
-pytestmark = pytest.mark.slow
+# Of the 1,361 standard cases in onnx 1.24, and of its 867 others.
+FEWEST_PASSES = 1230
+FEWEST_OTHER_PASSES = 450
 
-# Of the cases in onnx 1.24.
-FEWEST_PASSES = 1638
+SHARDS = 24
 
-# These miss their own tolerance and are not counted as passes. Each is held to the absolute error beside it.
-ROUNDING_MISSES = {
-    # They want log(1 + tiny) to three digits. The log of a sum, which is ONNX's own definition, gives 0.
-    r"test_(logsoftmax_small_log_probability|sce_small_loss)_float32": 2e-7,
-    r"test_(logsoftmax_small_log_probability|sce_small_loss)_float64": 1e-16,
-    # The expected values hold rounding noise where the exact result is 0.
-    r"test_dft_inverse(_opset19)?$": 1e-6,
-    # The expected values were rounded to float16 after every step; the miss is two units in the last place.
-    r"test_attention_4d_causal_fp16_expanded$": 2**-11,
-}
-
-# It counts the overhang of ceil mode in the divisor. ONNX Runtime does not, and decides this case instead.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# Their expected values hold the reference's own rounding: noise where the result is 0, or float16 at every step.
+ROUNDED = {"test_dft_inverse", "test_dft_inverse_opset19", "test_attention_4d_causal_fp16_expanded"}
+# It counts the overhang of ceil mode in the divisor, which ONNX Runtime does not.
+DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
 
-def as_arrays(values):
-    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
+def standard_cases():
+    return [case for case in all_cases() if case.is_standard]
 
 
-def check(case, path, atol=None):
-    onnx.save(case.model, path)
-    inputs, expected = map(as_arrays, case.data_sets[0])
-    feed = {info.name: array for info, array in zip(case.model.graph.input, inputs, strict=True)}
-    if case.name == DISPUTED:
-        expected = run_onnx_runtime(case.model, feed)
-    constants = {name: feed.pop(name) for name in parameter_inputs(case.model) & set(feed)}
+def load(case, folder):
+    """The graph and its data, as `nnc.onnx_backend` divides the inputs."""
+    onnx.save(case.model, folder / "model.onnx")
+    feed = {info.name: array for info, array in zip(case.model.graph.input, case.inputs, strict=True)}
+    constants = {name: feed.pop(name) for name in parameter_inputs(case.model)}
     shapes = {name: array.shape for name, array in feed.items() if isinstance(array, np.ndarray)}
-    graph = import_model(path, Boundary(shapes, constants))
-    for got, want in zip(Interpreter(graph).run(feed), expected, strict=True):
-        if got.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, case.rtol, atol or case.atol, strict=True)
-        else:
-            np.testing.assert_array_equal(got, want, strict=True)
+    return nnc.load(folder / "model.onnx", input_shapes=shapes, constants=constants), list(feed.values())
 
 
-def test_every_case_is_right_or_refused(tmp_path):
-    with warnings.catch_warnings(action="ignore"):
-        cases = load_model_tests(kind="node")
-    passes, wrong = 0, {}
+def interpret(case, folder):
+    graph, arrays = load(case, folder)
+    return nnc.Interpreter(graph).run(arrays)
+
+
+def count_passes(verdicts):
+    package("onnxruntime", "onnxruntime")
+    assert not {name: verdict.reason for name, verdict in verdicts.items() if verdict.outcome == "wrong"}
+    for outcome, known in ("rounded", ROUNDED), ("disputed", DISPUTED):
+        assert {name for name, verdict in verdicts.items() if verdict.outcome == outcome} <= known
+    return sum(verdict.outcome == "passed" for verdict in verdicts.values())
+
+
+def assert_right_when_compiled(cases, folder):
+    """All that import are compiled as one graph."""
+    loaded = []
     for case in cases:
-        bound = next((bound for pattern, bound in ROUNDING_MISSES.items() if re.match(pattern, case.name)), None)
         try:
-            check(case, tmp_path / "model.onnx", bound)
-            passes += bound is None and case.name != DISPUTED
+            loaded.append((case, *load(case, folder)))
         except Unsupported:
             continue
-        except Exception as failure:
-            wrong[case.name] = failure
-    assert not wrong
-    assert passes >= FEWEST_PASSES
+    with nnc.compile(merged([graph for _, graph, _ in loaded]), folder / "out").session() as session:
+        outputs = iter(session.run([array for _, _, arrays in loaded for array in arrays]))
+    results = {case.name: [next(outputs) for _ in graph.outputs] for case, graph, _ in loaded}
+    verdicts = {case.name: judge(case, lambda case: results[case.name]) for case, _, _ in loaded}
+    assert count_passes(verdicts) > 0.8 * len(cases)
+
+
+def test_the_standard_cases_on_the_interpreter(tmp_path):
+    verdicts = {case.name: judge(case, partial(interpret, folder=tmp_path)) for case in standard_cases()}
+    assert count_passes(verdicts) >= FEWEST_PASSES
+
+
+def test_a_sample_on_compiled_code(tmp_path):
+    assert_right_when_compiled(standard_cases()[::40], tmp_path)
+
+
+def test_the_command_counts_each_outcome(monkeypatch, capsys):
+    relu, non_zero = (next(c for c in all_cases() if c.name == f"test_{name}") for name in ("relu", "nonzero_example"))
+    monkeypatch.setattr(onnx_suite, "all_cases", lambda: [relu, non_zero, relu._replace(expected=relu.inputs)])
+    assert onnx_suite.main([]) == 1
+    assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 0 disputed, 1 wrong\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_the_standard_cases_on_compiled_code(shard, tmp_path):
+    assert_right_when_compiled(standard_cases()[shard::SHARDS], tmp_path)
+
+
+@pytest.mark.slow
+def test_the_other_cases_on_the_interpreter(tmp_path):
+    verdicts = {c.name: judge(c, partial(interpret, folder=tmp_path)) for c in all_cases() if not c.is_standard}
+    assert count_passes(verdicts) >= FEWEST_OTHER_PASSES
