@@ -10,17 +10,12 @@ from nnc.cli.options import option
 
 if TYPE_CHECKING:
     from nnc.ir import Array, Port
+    from nnc.tensor_files.pictures import Preprocessing
 
 
 @dataclass(frozen=True)
-class InputOptions:
+class PictureOptions:
     context: typer.Context
-    input: Annotated[
-        list[str] | None,
-        option("--input", "-i", metavar="[NAME=]FILE", help="The inputs: .npy, .npz, raw bytes or pictures."),
-    ] = None
-    # An option cannot take a variable number of values, so the B of `--input A B` arrives as an argument.
-    further_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")] = None
     mean: Annotated[
         str, option("--mean", metavar="M,M,M", help="A pixel of 0 to 255 becomes (pixel - mean) * scale.")
     ] = "0"
@@ -34,6 +29,23 @@ class InputOptions:
         Literal["auto", "nhwc", "nchw"], option("--layout", case_sensitive=False, help="The model's order of axes.")
     ] = "auto"
 
+    @property
+    def preprocessing(self) -> "Preprocessing":
+        from nnc.tensor_files.pictures import Preprocessing
+
+        mean, scale = _numbers("--mean", self.mean), _numbers("--scale", self.scale)
+        return Preprocessing(mean, scale, self.channel_order, self.layout)
+
+
+@dataclass(frozen=True)
+class InputOptions(PictureOptions):
+    input: Annotated[
+        list[str] | None,
+        option("--input", "-i", metavar="[NAME=]FILE", help="The inputs: .npy, .npz, raw bytes or pictures."),
+    ] = None
+    # An option cannot take a variable number of values, so the B of `--input A B` arrives as an argument.
+    further_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")] = None
+
     def __post_init__(self) -> None:
         if self.further_inputs and len(self.input or ()) > 1:
             self.context.fail("the order of the inputs is unclear: give one --input for all the files, or one for each")
@@ -43,11 +55,9 @@ class InputOptions:
         return [*(self.input or ()), *(self.further_inputs or ())]
 
     def read(self, ports: Sequence["Port"]) -> list["Array"]:
-        from nnc.cli.arrays import read_inputs
-        from nnc.cli.pictures import Preprocessing
+        from nnc.tensor_files.arrays import read_inputs
 
-        mean, scale = _numbers("--mean", self.mean), _numbers("--scale", self.scale)
-        return read_inputs(self.files, ports, Preprocessing(mean, scale, self.channel_order, self.layout))
+        return read_inputs(self.files, ports, self.preprocessing)
 
 
 def _numbers(flag: str, text: str) -> tuple[float, ...]:

@@ -146,7 +146,7 @@ def _shape(text: str) -> tuple[int, ...]:
 def _constant(text: str) -> "ArrayLike":
     import numpy as np
 
-    from nnc.cli.arrays import read_npy
+    from nnc.tensor_files.arrays import read_npy
 
     if text.endswith(".npy"):
         return read_npy(Path(text))

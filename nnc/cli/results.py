@@ -10,6 +10,8 @@ import numpy as np
 from nnc.cli.text import counted, read_text, say, say_table, type_text
 from nnc.errors import Error
 from nnc.ir import Array, Port
+from nnc.ops import Dequantize
+from nnc.ops.quantizing import Grid
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,10 @@ def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
 
 def say_outputs(ports: Sequence[Port], arrays: Sequence[Array], labels: list[str] | None, top_k: int | None) -> None:
     for port, array in zip(ports, arrays, strict=True):
-        say(f"{port.name}: {type_text(port)}")
+        say(f"{port.name}: {type_text(port)}" + ", shown dequantized" * bool(port.quantization))
+        if port.quantization:
+            grid = Grid.of(port.quantization, port.dtype, array.ndim)
+            (array,) = Dequantize().run([array, grid.scale, grid.zero_point])
         names = labels if labels and len(labels) == _classes(port) else None
         if array.size and (names or (top_k and not labels)):
             for k, scores in enumerate(rows := array.reshape(-1, _classes(port))):

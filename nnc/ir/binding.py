@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from nnc.errors import Error
-from nnc.ir.types import Array, DType, Shape
+from nnc.ir.types import Array, DType, Quantization, Shape
 
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike]
 
@@ -21,6 +21,8 @@ class Port(Protocol):
     def shape(self) -> Shape: ...
     @property
     def dtype(self) -> DType: ...
+    @property
+    def quantization(self) -> Quantization | None: ...
 
 
 def bind_inputs(ports: Sequence[Port], arrays: Arrays) -> list[Array]:

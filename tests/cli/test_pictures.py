@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 import nnc
-from nnc.cli.pictures import Preprocessing, is_picture, read_picture
 from nnc.ir import placeholder
+from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture
 
 PIXELS = np.arange(2 * 5 * 3, dtype=np.uint8).reshape(2, 5, 3) * 8
 

@@ -25,8 +25,8 @@ def run(
     interpreter: Annotated[bool, option("--interpreter", help="Use the numpy interpreter; compile nothing.")] = False,
 ) -> None:
     """Run a model or a compiled folder on input files."""
-    from nnc.cli.arrays import check_output_file, save_outputs
     from nnc.cli.results import read_labels, say_outputs
+    from nnc.tensor_files.arrays import check_output_file, save_outputs
 
     if interpreter and is_artifact(model):
         context.fail(f"--interpreter needs the model file, and {model} is already compiled")

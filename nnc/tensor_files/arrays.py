@@ -9,10 +9,9 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from nnc.cli.pictures import Preprocessing, is_picture, read_picture
-from nnc.cli.text import counted, type_text
 from nnc.errors import Error, unknown_name
 from nnc.ir import Array, Port, bind_inputs
+from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +25,16 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
     given: list[tuple[str | None, Path | Array]] = []
     for argument in files:
         name, path = _named(argument, by_name)
-        given += _archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
+        given += read_archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
 
     named = [name for name, _ in given if name is not None]
     if twice := [name for name in named if named.count(name) > 1]:
         raise Error(f"the input {twice[0]!r} is given twice")
     if len(given) != len(ports):
-        takes = ", ".join(f"{port.name!r} {type_text(port)}" for port in ports) or "nothing"
-        raise Error(f"expected {counted(len(ports), 'input')}, got {len(given)}", f"with --input, give {takes}")
+        takes = ", ".join(f"{port.name!r} {type_of(port)}" for port in ports) or "nothing"
+        raise Error(
+            f"expected {len(ports)} input{'s' * (len(ports) != 1)}, got {len(given)}", f"with --input, give {takes}"
+        )
 
     free = (port for port in ports if port.name not in named)
     arrays, pictures = {}, False
@@ -90,7 +91,7 @@ def _starts_with(path: Path, signature: bytes) -> bool:
         return file.read(len(signature)) == signature
 
 
-def _archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, Array]]:
+def read_archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, Array]]:
     try:
         with np.load(path) as archive:
             arrays = {key: np.asarray(archive[key]) for key in archive.files}
@@ -111,7 +112,7 @@ def _read_array(path: Path, port: Port) -> Array:
         raise Error(f"{path} is text, which nnc does not read as a tensor", "save the array with numpy.save")
     if (size := path.stat().st_size) != (needed := prod(port.shape) * port.dtype.itemsize):
         raise Error(
-            f"{path} has {size} bytes, but input {port.name!r} is {type_text(port)}, which is {needed} bytes",
+            f"{path} has {size} bytes, but input {port.name!r} is {type_of(port)}, which is {needed} bytes",
             "a file that is not .npy, .npz or a picture is read as the tensor's raw bytes",
         )
     return np.fromfile(path, port.dtype).reshape(port.shape)

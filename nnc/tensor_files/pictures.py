@@ -1,15 +1,16 @@
 """Pictures as a model's input."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from nnc.cli.text import type_text
 from nnc.errors import Error
-from nnc.ir import Array, Port
+from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
+from nnc.ops import Quantize
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,10 @@ class Preprocessing:
     def changes_values(self) -> bool:
         return self != Preprocessing(layout=self.layout)
 
+    @property
+    def rescales(self) -> bool:
+        return (self.mean, self.scale) != ((0,), (1,))
+
 
 def is_picture(path: Path) -> bool:
     """By its name, or else by its content. Raw tensors can start with a picture's signature by chance."""
@@ -45,6 +50,18 @@ def is_picture(path: Path) -> bool:
 
 def read_picture(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
     """The picture, upright and stretched to the input's size."""
+    return read_pictures([path], port, preprocessing)[0]
+
+
+def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessing) -> list[Array]:
+    arrays = [_read(path, port, preprocessing) for path in paths]
+    if port.dtype.kind == "f" and not preprocessing.rescales:
+        what = f"{paths[0].name} goes" if len(paths) == 1 else "the pictures go"
+        log.warning("%s in as values from 0 to 255; --mean and --scale change that", what)
+    return arrays
+
+
+def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
     height, width, channels, channels_first = _geometry(port, preprocessing.layout)
     try:
         with Image.open(path, formats=_FORMATS) as opened:
@@ -62,12 +79,25 @@ def read_picture(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
         if len(numbers) not in (1, channels):
             raise Error(f"{flag} has {len(numbers)} numbers, but input {port.name!r} has {channels} channel(s)")
     values = (pixels - preprocessing.mean) * preprocessing.scale
-    if port.dtype.kind == "f":
-        if (preprocessing.mean, preprocessing.scale) == ((0,), (1,)):
-            log.warning("%s goes in as values from 0 to 255; --mean and --scale change that", path.name)
-    elif not np.array_equal((values := values.round()).astype(port.dtype), values):
-        raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_text(port)}", "adjust --mean")
+    if port.quantization:
+        values = _quantized(values, port.quantization, port.dtype, preprocessing)
+    elif port.dtype.kind != "f" and not np.array_equal((values := values.round()).astype(port.dtype), values):
+        raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_of(port)}", "adjust --mean")
     return (values.transpose(2, 0, 1) if channels_first else values).astype(port.dtype).reshape(port.shape)
+
+
+def _quantized(values: Array, quantization: Quantization, dtype: DType, preprocessing: Preprocessing) -> Array:
+    """Without a mean or a scale, the 256 levels of a pixel are taken to be those of an 8-bit input."""
+    if dtype.itemsize == 1 and not preprocessing.rescales:
+        return values + np.iinfo(dtype).min
+    if len(quantization.scale) not in (1, values.shape[-1]):
+        raise Error("the input has a scale for each row or column", "pass the tensor as an .npy file")
+    grid = np.array(quantization.scale, FLOAT32), np.array(quantization.zero_point, dtype)
+    return Quantize().run([values.astype(FLOAT32), *grid])[0]
+
+
+def type_of(port: Port) -> TensorType:
+    return TensorType(port.shape, port.dtype)
 
 
 def _converted(picture: Image.Image, mode: str) -> Image.Image:
@@ -88,10 +118,10 @@ def _geometry(port: Port, layout: str) -> tuple[int, int, int, bool]:
     fitting = [found for name, found in readings.items() if layout in ("auto", name) and found[2] in _MODES]
     if not fitting:
         raise Error(
-            f"input {port.name!r} is {type_text(port)}, which is not one picture of 1, 3 or 4 channels"
+            f"input {port.name!r} is {type_of(port)}, which is not one picture of 1, 3 or 4 channels"
             + ("" if layout == "auto" else f" in the layout {layout}"),
             "pass the tensor as an .npy file",
         )
     if len(fitting) > 1:
-        raise Error(f"input {port.name!r}, {type_text(port)}, may be NHWC or NCHW", "say which with --layout")
+        raise Error(f"input {port.name!r}, {type_of(port)}, may be NHWC or NCHW", "say which with --layout")
     return fitting[0]

@@ -1,0 +1,1 @@
+"""Tensors in files: arrays and pictures."""
