@@ -1,6 +1,7 @@
 // Branches and loops:
 //
-//   const char* failure = flow<If<Geometry>>(frame, reads<...>, writes<...>, scratch, Block{...}, Block{...});
+//   const char* failure = flow<If<Geometry>>(frame, reads<...>, writes<...>, scratch, Subroutine{...},
+//   Subroutine{...});
 //
 // A block is a function like the network's own. It runs on a frame whose inputs, outputs and arena point into its
 // caller's tensors, so nothing is copied on the way in or out.
@@ -11,7 +12,7 @@
 namespace nnc {
 namespace {
 
-struct Block {
+struct Subroutine {
   const char* (*run)(void* frame);  // Returns what went wrong, or null.
   int calls;                        // Of kernels, which a profiling build times.
 };
@@ -29,7 +30,7 @@ class BlockFrame {
   char*& input(int k) { return regions_[RunFrame::input(size_t(k))]; }
   char*& output(int k) { return regions_[RunFrame::output(size_t(k))]; }
 
-  const char* run(const Block& block, int64_t* times) {
+  const char* run(const Subroutine& block, int64_t* times) {
     frame_.times = times;
     return block.run(&frame_);
   }
@@ -52,7 +53,7 @@ struct FlowArgs {
 // Input 0 chooses the block; the others are its inputs. Geometry: inputs and outputs, of either block.
 template <class G>
 struct If {
-  static const char* run(const FlowArgs& args, const Block& first, const Block& second) {
+  static const char* run(const FlowArgs& args, const Subroutine& first, const Subroutine& second) {
     BlockFrame<G::inputs, G::outputs> inner(args.frame, args.scratch);
     for (int k = 0; k < G::inputs; ++k) inner.input(k) = args.input(k + 1);
     for (int k = 0; k < G::outputs; ++k) inner.output(k) = args.output(k);
@@ -66,7 +67,7 @@ struct If {
 // arena.
 template <class G>
 struct Loop {
-  static const char* run(const FlowArgs& args, const Block& body) {
+  static const char* run(const FlowArgs& args, const Subroutine& body) {
     BlockFrame<G::inputs, G::outputs> inner(args.frame, args.scratch + G::spares[G::carried]);
     for (int k = 0; k < G::inputs; ++k) inner.input(k) = args.input(k);
     for (int k = G::carried; k < G::outputs; ++k) inner.output(k) = args.output(k);

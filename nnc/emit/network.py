@@ -63,7 +63,7 @@ class Network:
     def _name_block(self, block: Block) -> str:
         calls, name = self._view_block(block), self._new_name("block")
         self.blocks[name] = calls
-        return f"nnc::Block{{{name}, {len(block.calls)}}}"
+        return f"nnc::Subroutine{{{name}, {len(block.calls)}}}"
 
     def _view_call(self, call: CallFunction) -> CallView:
         kernel = call.kernel

@@ -55,6 +55,8 @@ class SourceModel(ABC):
     outputs: Sequence[str]
     layers: Sequence[Layer]
     keeps_unread_inputs = True
+    # For each tensor that is kept between runs, the one that replaces it after a run. It starts as its `constant`.
+    variables: Mapping[str, str] = {}
 
     def with_signature(self, name: str | None) -> "SourceModel":
         """The model behind one of its named interfaces; for None, behind the usual one."""

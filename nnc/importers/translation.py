@@ -12,7 +12,7 @@ from nnc.importers.boundary import Boundary, fixed_input, input_shape
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.problems import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
-from nnc.ir import FLOAT16, FLOAT32, Graph, Node, Source, Value, placeholder, topological_order
+from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, placeholder, topological_order
 from nnc.ops import Cast
 
 
@@ -24,11 +24,15 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
         raise InvalidModel(f"{path.name} has no outputs", "name some with --outputs")
     results = [model.output_tensor(name) for name in outputs]
     cut = {model.input_tensor(name) for name in (*(boundary.inputs or ()), *boundary.constants)}
-    layers = _layers_behind(model, results, cut)
+    layers, kept = _layers_and_state(model, results, cut)
+    ends = [model.variables[name] for name in kept]
 
     fixed = [fixed_input(n, model.declaration(model.input_tensor(n)), v) for n, v in boundary.constants.items()]
-    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, results)]
-    translation = _Translation(model, {model.input_tensor(value.name): value for value in (*inputs, *fixed)})
+    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, results + ends)]
+    initial = {name: _initial(model, name) for name in kept}
+    starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
+    given = {model.input_tensor(value.name): value for value in (*inputs, *fixed)}
+    translation = _Translation(model, given | starts)
     for layer in layers:
         translation.add(layer)
     if translation.problems:
@@ -36,7 +40,9 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     source = Source(path, format, weights, {value.name: value.data for value in fixed if value.data is not None})
     named = zip(outputs, map(translation.output, results), strict=True)
-    graph = Graph(inputs, named, source)
+    state = [_variable(starts[name], translation.output(model.variables[name]), initial[name]) for name in kept]
+    graph = Graph(inputs, named, source, state)
+    _require_closed(graph)
     for port, tensor in zip(
         graph.inputs + graph.outputs, [model.input_tensor(x.name) for x in inputs] + results, strict=True
     ):
@@ -44,14 +50,15 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     return graph
 
 
-def translate_body(body: SourceModel, given: Mapping[str, Value]) -> list[Value]:
-    """The outputs of a function or a branch, inlined on the `given` tensors. For use inside a converter."""
+def translate_body(body: SourceModel, given: Mapping[str, Value], outputs: Sequence[str] | None = None) -> list[Value]:
+    """The outputs of a function, a branch or a step, inlined on the `given` tensors. For use inside a converter."""
+    outputs = body.outputs if outputs is None else outputs
     translation = _Translation(body, given, is_body=True)
-    for layer in _layers_behind(body, body.outputs, cut=set(given)):
+    for layer in _layers_behind(body, outputs, cut=set(given)):
         translation.add(layer)
     if translation.problems:
         raise ProblemsInBody(translation.problems)
-    return [translation.value(name) for name in body.outputs]
+    return [translation.value(name) for name in outputs]
 
 
 def _check_names(model: SourceModel, boundary: Boundary) -> None:
@@ -83,6 +90,39 @@ def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) ->
         return list(TopologicalSorter({layer: needs[layer] for layer in model.layers if layer in needs}).static_order())
     except CycleError as cycle:
         raise InvalidModel(f"the graph has a cycle through the layer {cycle.args[1][0].name!r}") from None
+
+
+def _layers_and_state(model: SourceModel, outputs: Sequence[str], cut: set[str]) -> tuple[list[Layer], list[str]]:
+    """The layers and the variables that the outputs depend on, in this run or a later one."""
+    kept: list[str] = []
+    while True:
+        results = [*outputs, *(model.variables[name] for name in kept)]
+        layers = _layers_behind(model, results, cut)
+        read = {*results, *(name for layer in layers for name in layer.needs)} - cut
+        before, kept = kept, [name for name in model.variables if name in read]
+        if kept == before:
+            return layers, kept
+
+
+def _initial(model: SourceModel, variable: str) -> Array:
+    if (stored := model.constant(variable)) is None or stored.data is None:
+        raise InvalidModel(f"the variable {variable!r} is read before anything gives it a value")
+    return stored.data
+
+
+def _variable(start: Value, end: Value, initial: Array) -> Variable:
+    if start.dtype == FLOAT16 and end.dtype == FLOAT32:
+        end = Cast(FLOAT16)(end, name=start.name)
+    if (end.shape, end.dtype) != (start.shape, start.dtype):
+        raise Unsupported(f"the variable {start.name!r} changes from {start.type} to {end.type}, but shapes are static")
+    return Variable(start, end, initial)
+
+
+def _require_closed(graph: Graph) -> None:
+    """Layers on a branch that is chosen at run time compute on placeholders, until the branches join."""
+    for node in graph.nodes:
+        if any(x.data is None and x.producer is None and x not in graph.arguments for x in node.inputs):
+            raise Unsupported(f"layer {node.name!r} is needed outside its branch, which is chosen at run time")
 
 
 def _input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.ir import BOOL, Array, Graph, Nested, TensorType, Value, evaluate_graph
+from nnc.errors import Error
+from nnc.ir import BOOL, Array, Graph, Nested, Op, TensorType, Value, evaluate_graph
 from nnc.ops.checks import require
 
 _CONDITION = TensorType((), BOOL)
@@ -78,6 +79,23 @@ class Loop(Nested):
     def _stacked(self, row: TensorType) -> TensorType:
         require(self.steps is not None, "a loop without a number of steps has no rows")
         return row.with_shape((self.steps or 0, *row.shape))
+
+
+@dataclass(frozen=True)
+class PutRow(Op):
+    """x with x[index] replaced, as a loop collects its results. The index means what it does to `Gather`."""
+
+    def infer(self, x: TensorType, index: TensorType, row: TensorType) -> TensorType:
+        require(index.rank == 0 and index.dtype.kind in "iu", f"the index {index} is not one integer")
+        require(x.rank > 0 and row == x.with_shape(x.shape[1:]), f"{row} is not a row of {x}")
+        return x
+
+    def evaluate(self, x: Array, index: Array, row: Array) -> Array:
+        if not -len(x) <= index < len(x):
+            raise Error(f"the index {index} is out of range for an axis of {len(x)}")
+        result = x.copy()
+        result[index] = row
+        return result
 
 
 def _types(values: Sequence[Value]) -> tuple[TensorType, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from nnc.ir import Graph, verify_graph
 from nnc.passes.commute_resampling import commute_resampling
+from nnc.passes.control import inside_bodies, legalize_control, simplify_control
 from nnc.passes.fold_affine import fold_affine
 from nnc.passes.fold_padding import fold_padding
 from nnc.passes.fuse_elementwise import fuse_elementwise
@@ -20,6 +21,7 @@ from nnc.passes.simplify import simplify
 _log = logging.getLogger(__name__)
 
 OPTIMISATIONS: Mapping[str, str] = {
+    "loops": "drop unused results of branches and loops, and do what a loop can for all its steps at once",
     "simplify": "fold constants, drop identities, merge moves and share common subexpressions",
     "layout": "choose the order of axes that leaves the fewest transposes",
     "fold-affine": "fold batch norm, scales and shifts into convolutions",
@@ -34,6 +36,8 @@ OPTIMISATIONS: Mapping[str, str] = {
 _PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
     ("dequantize-constants", fold_dequantized_constants),
     ("remove-empty", remove_empty_tensors),
+    ("loops", simplify_control),
+    ("legalize-loops", legalize_control),
     ("simplify", simplify),
     ("layout", assign_layouts),
     ("simplify", simplify),
@@ -58,4 +62,4 @@ def run_passes(graph: Graph, disabled: Collection[str] = ()) -> Graph:
             graph = run(graph)
             verify_graph(graph)
             _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
-    return graph
+    return inside_bodies(graph, lambda body: run_passes(body, disabled))

@@ -5,6 +5,7 @@ from math import prod
 from nnc import ops
 from nnc.backends.cpu.formulas import Layer, is_short
 from nnc.ir import Graph, Node, Value
+from nnc.passes.control import inside_bodies
 from nnc.passes.rewrite import apply_rules, rewrite
 
 
@@ -30,6 +31,7 @@ def fill_vectors(graph: Graph, lanes: int) -> Graph:
         turned = ops.Softmax(0, op.log)(ops.transpose(ops.reshape(x, (-1, extent)), (1, 0)))
         return ops.reshape(ops.transpose(turned, (1, 0)), x.shape)
 
+    graph = inside_bodies(graph, lambda body: fill_vectors(body, lanes))
     return apply_rules(graph, [detach_epilogue, turn_short_lines])
 
 

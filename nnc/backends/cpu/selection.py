@@ -7,6 +7,7 @@ from nnc import ops
 from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.custom import custom_tasks
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
+from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
@@ -15,7 +16,7 @@ from nnc.backends.cpu.walks import copy_tasks, map_task
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.cpu.winograd import winograd_plans
 from nnc.backends.kernel import Task
-from nnc.ir import Graph, Node, Op, Output
+from nnc.ir import Graph, Nested, Node, Op, Output
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.targets import InstructionSet
@@ -73,6 +74,8 @@ def select_tasks(
             tasks += [fused[node]] if node is fused[node].nodes[-1] else []
         elif node in plans:
             tasks.append(plans[node].task())
+        elif isinstance(node.op, Nested):
+            tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):
             tasks.append(map_task(node, node.op, node.inputs, isa))
         elif isinstance(node.op, _COPIES):

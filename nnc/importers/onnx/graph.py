@@ -1,7 +1,7 @@
 """An ONNX graph as a source model: the file's main graph, a branch, or the body of a function."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -98,10 +98,12 @@ class OnnxGraph(SourceModel):
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         return read_tensor(tensor, self._context.path)
 
-    def inline_branch(self, branch: GraphProto, captured: Mapping[str, Value]) -> list[Value]:
-        body = OnnxGraph(branch, self._context)
+    def inline_body(self, graph: GraphProto, arguments: Sequence[Value], captured: Mapping[str, Value]) -> list[Value]:
+        body = OnnxGraph(graph, self._context)
+        require(len(arguments) == len(body.inputs), f"its body takes {len(body.inputs)} inputs, not {len(arguments)}")
         own = {*body._stored, *(name for layer in body.layers for name in layer.outputs)}
-        return body._inline({name: value for name, value in captured.items() if name not in own})
+        outer = {name: value for name, value in captured.items() if name not in own}
+        return translate_body(body, outer | dict(zip(body.inputs, arguments, strict=True)))
 
     def _inline_function(
         self, body: GraphProto, opsets: Mapping[str, int], caller: NodeLayer, given: Mapping[str, Value]

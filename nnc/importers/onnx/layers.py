@@ -1,6 +1,6 @@
 """ONNX nodes as layers, and the check of a node against its operator's schema."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsInt, cast
 
@@ -39,7 +39,9 @@ class Scope(Protocol):
 
     def declaration(self, tensor: str) -> Declaration: ...
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array: ...
-    def inline_branch(self, branch: GraphProto, captured: Mapping[str, Value]) -> list[Value]: ...
+    def inline_body(
+        self, graph: GraphProto, arguments: Sequence[Value], captured: Mapping[str, Value]
+    ) -> list[Value]: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

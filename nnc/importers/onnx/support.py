@@ -18,7 +18,7 @@ NEWEST_OPSET = 29
 _OPERATORS_BY_REASON = {
     "its output shape depends on the data": "NonMaxSuppression Unique",
     "nnc has no kernel for linear attention": "LinearAttention",
-    "nnc does not compile loops": "Loop Scan SequenceMap LogCumSumExp",
+    "nnc has no sequences as inputs or outputs": "SequenceMap",
     "nnc does not compile quantized ONNX models": (
         "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
         "QuantizeLinear"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnc import ops
+from nnc.importers.offsets import offsets, window
 from nnc.importers.operands import cast, integer, integers, require_integers
 from nnc.ir import INT64, Value
 
@@ -68,8 +69,8 @@ def strided_slice(
     offset: bool = False,
 ) -> Value:
     """Python's x[...]. Bit k of a mask says what kind of subscript entry k is; with `offset`, ends are lengths."""
-    starts = integers(begin, "start")
-    ends, steps = integers(end, "end", len(starts)), integers(strides, "strides", len(starts))
+    starts, ends, steps = offsets(begin, "start"), offsets(end, "end"), integers(strides, "strides", begin.size)
+    ops.require(len(ends) == len(starts), f"its end {end.type} must have {len(starts)} element(s)")
     ellipses = [k for k in range(len(starts)) if ellipsis_mask >> k & 1]
     subscripts = sum(not (ellipsis_mask | new_axis_mask) >> k & 1 for k in range(len(starts)))
     ops.require(len(ellipses) <= 1 and subscripts <= x.rank, f"its subscripts do not fit {x.type}")
@@ -77,13 +78,22 @@ def strided_slice(
     slices: dict[int, slice] = {}
     shape: list[int] = []
     axis = 0
-    for k, (start, stop, step) in enumerate(zip(starts, ends, steps, strict=True)):
+    for k, (since, until, step) in enumerate(zip(starts, ends, steps, strict=True)):
+        start, stop = since.amount, until.amount
+        starts_late = since.base is not None and not begin_mask >> k & 1
+        ends_late = until.base is not None and not (end_mask | shrink_axis_mask) >> k & 1
         if k in ellipses:
             skipped = x.shape[axis : axis + x.rank - subscripts]
             shape += skipped
             axis += len(skipped)
         elif new_axis_mask >> k & 1:
             shape.append(1)
+        elif starts_late or ends_late:
+            is_window = starts_late and step == 1 and not (end_mask >> k & 1 or offset)
+            length = 1 if shrink_axis_mask >> k & 1 else until.since(since) if is_window else None
+            x = window(x, axis, since, length)
+            shape += [] if shrink_axis_mask >> k & 1 else [x.shape[axis]]
+            axis += 1
         elif shrink_axis_mask >> k & 1:
             index = 0 if begin_mask >> k & 1 else start
             ops.require(-x.shape[axis] <= index < x.shape[axis], f"the index {index} leaves axis {axis} of {x.type}")

@@ -4,6 +4,7 @@ This fixes a quantized model's bits, so it runs once, before the interpreter or 
 """
 
 from nnc.ir import Graph, verify_graph
+from nnc.passes.control import inside_bodies
 from nnc.passes.quantized import filters, moves, results
 from nnc.passes.quantized.survey import float_layers, is_quantized
 from nnc.passes.quantized.weights import fold_dequantized_constants
@@ -14,6 +15,7 @@ __all__ = ["float_layers", "fold_dequantized_constants", "is_quantized", "lower_
 
 
 def lower_to_integers(graph: Graph) -> Graph:
+    graph = inside_bodies(graph, lower_to_integers)
     if not is_quantized(graph):
         return graph
     graph = apply_rules(share_common_subexpressions(graph), [*moves.RULES, *filters.RULES])

@@ -1,24 +1,24 @@
 """What of a graph is quantized, and what still computes in float."""
 
-from nnc.ir import Graph, Node, Output, Value
+from nnc.ir import Graph, Nested, Node, Output, Value, all_nodes
 from nnc.ops import Cast, Concat, Dequantize, Div, IntegerConv, Lookup, Pad, Quantize, Requantize
 from nnc.passes.quantized.moves import MOVES
 
 _QUANTIZED = (Quantize, Dequantize, Requantize, Lookup, IntegerConv)
 # These round in one defined way, or not at all.
-_EXACT = (*_QUANTIZED, *MOVES, Cast, Concat, Pad, Output)
+_EXACT = (*_QUANTIZED, *MOVES, Cast, Concat, Nested, Pad, Output)
 
 
 def is_quantized(graph: Graph) -> bool:
     """Whether any tensor other than a constant is quantized."""
-    return any(isinstance(node.op, _QUANTIZED) and node.inputs[0].data is None for node in graph.nodes)
+    return any(isinstance(node.op, _QUANTIZED) and node.inputs[0].data is None for node in all_nodes(graph))
 
 
 def float_layers(graph: Graph) -> list[str]:
     """The layers that do float arithmetic. Without any, the results are the same bits on every processor."""
     constants: set[Value] = set()
     names: dict[str, None] = {}
-    for node in graph.nodes:
+    for node in all_nodes(graph):
         if node.inputs and all(value.data is not None or value in constants for value in node.inputs):
             constants.update(node.outputs)
         elif any(value.dtype.kind == "f" for value in node.outputs) and not _is_exact(node):

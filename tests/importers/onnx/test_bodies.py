@@ -30,8 +30,8 @@ def test_a_problem_in_a_branch_names_its_own_node(tmp_path):
         load(parse(BRANCHES), tmp_path, constants={"outer": True, "inner": False})
 
 
-def test_a_condition_on_the_data_is_refused(tmp_path):
-    with pytest.raises(Unsupported, match=r"(?s)condition must be known at compile time.*--constant"):
+def test_a_condition_on_the_data_needs_both_branches(tmp_path):
+    with pytest.raises(Unsupported, match=r"NonZero \(opset 18\), node 'bad'"):
         load(parse(BRANCHES), tmp_path)
 
 

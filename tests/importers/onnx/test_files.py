@@ -146,7 +146,7 @@ def test_a_second_file_is_refused(tmp_path):
 def test_the_list_of_operators_has_converted_and_expanded_ones():
     names = set(supported_operators())
     assert {"Conv", "Resize", "Mish", "Softsign"} <= names
-    assert not names & {"LSTM", "Loop", "Bernoulli", "DynamicQuantizeLinear"}
+    assert not names & {"Bernoulli", "DynamicQuantizeLinear"}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from math import prod
 
 from nnc import ops
+from nnc.importers.offsets import offsets, window
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, before_and_after, choose, distinct_axes, listed_ints, scalar
 from nnc.importers.onnx.operators.table import converts
@@ -85,6 +86,16 @@ def slice_by_attributes(x: Value, *, starts: Ints, ends: Ints, axes: Ints | None
 def slice_by_operands(
     x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
 ) -> Value:
+    if starts.data is None and set(listed_ints(steps, None, "step") or [1]) == {1}:
+        along = distinct_axes(listed_ints(axes, None, "axes") or range(starts.size), x.rank)
+        for axis, start, end in zip(along, offsets(starts, "start"), offsets(ends, "end"), strict=True):
+            is_known = start.base is None and end.base is None
+            x = (
+                _slice(x, [start.amount], [end.amount], [axis], None)
+                if is_known
+                else window(x, axis, start, end.since(start))
+            )
+        return x
     bounds = known_ints(starts, "start"), known_ints(ends, "end")
     return _slice(x, *bounds, listed_ints(axes, None, "axes"), listed_ints(steps, None, "step"))
 
