@@ -109,6 +109,8 @@ def _check_omitted_inputs(converter: Converter, layer: Layer) -> None:
         return
     operands = [p for p in inspect.signature(converter).parameters.values() if p.kind is not p.KEYWORD_ONLY]
     optional = {position for position, operand in enumerate(operands) if operand.default is None}
+    if operands and operands[-1].annotation == Value | None:  # It may be `*operands`, and then covers all the rest.
+        optional |= set(range(len(operands) - 1, len(layer.inputs)))
     for position, name in enumerate(layer.inputs):
         if not name and position not in optional:
             raise InvalidModel(f"its input {position} is missing")

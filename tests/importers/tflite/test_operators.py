@@ -102,7 +102,7 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
     [
         (model_of("LSH_PROJECTION", weights(1, 1), floats(5), type=1), Unsupported, "only rows of .* integers"),
         (model_of("WHILE", floats(5)), Unsupported, "WHILE.*control flow"),
-        (model_of("SVDF", floats(5)), Unsupported, "SVDF.*recurrent"),
+        (model_of("SVDF", floats(5)), InvalidModel, "SVDF.*feature matrix is missing"),
         (model_of("WHERE", ints(5)), Unsupported, "shape depends on the data"),
         (model_of("FlexErf", floats(5)), Unsupported, "FlexErf.*TensorFlow operator"),
         (model_of("MyDecode", floats(5)), Unsupported, "MyDecode.*no kernel is registered"),

@@ -11,6 +11,7 @@ from nnc.importers.tflite.operators import (
     hashing,
     indexing,
     linear,
+    recurrent,
     reduction,
     shaping,
     slicing,
@@ -18,10 +19,9 @@ from nnc.importers.tflite.operators import (
 )
 from nnc.importers.tflite.operators.refusals import refusal
 
+_FAMILIES = complex, detection, elementwise, hashing, indexing, linear, recurrent, reduction, shaping, slicing, spatial
 _BUILTINS: dict[str, Converter] = {
-    kind: converter
-    for family in (complex, detection, elementwise, hashing, indexing, linear, reduction, shaping, slicing, spatial)
-    for kind, converter in family.CONVERTERS.items()
+    kind: converter for family in _FAMILIES for kind, converter in family.CONVERTERS.items()
 }
 _CUSTOM: dict[str, Converter] = {
     "Convolution2DTransposeBias": linear.mediapipe_transpose_conv,

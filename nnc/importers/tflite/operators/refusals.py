@@ -4,16 +4,6 @@ from nnc.errors import Unsupported
 from nnc.importers.refusals import NO_KERNEL
 
 _REASONS = {
-    "recurrent layers are not supported": (
-        "BIDIRECTIONAL_SEQUENCE_LSTM",
-        "BIDIRECTIONAL_SEQUENCE_RNN",
-        "GRU",
-        "LSTM",
-        "RNN",
-        "SVDF",
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        "UNIDIRECTIONAL_SEQUENCE_RNN",
-    ),
     "control flow and calls of subgraphs are not supported": ("CALL", "CALL_ONCE", "IF", "WHILE"),
     "variables, which keep state between runs, are not supported": ("ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"),
     "no runtime defines what it computes": ("CONCAT_EMBEDDINGS",),
