@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
 from nnc.importers.boundary import Boundary, fixed_input, input_shape
 from nnc.importers.plugins import plugin_converter
+from nnc.importers.ports import label_ports
 from nnc.importers.problems import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, placeholder, topological_order
@@ -43,10 +43,8 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     state = [_variable(starts[name], translation.output(model.variables[name]), initial[name]) for name in kept]
     graph = Graph(inputs, named, source, state)
     _require_closed(graph)
-    for port, tensor in zip(
-        graph.inputs + graph.outputs, [model.input_tensor(x.name) for x in inputs] + results, strict=True
-    ):
-        port.type = replace(port.type, quantization=model.declaration(tensor).quantization)
+    ports = [*(model.input_tensor(value.name) for value in inputs), *results]
+    label_ports(graph, [model.declaration(tensor).quantization for tensor in ports])
     return graph
 
 

@@ -19,10 +19,7 @@ _OPERATORS_BY_REASON = {
     "its output shape depends on the data": "NonMaxSuppression Unique",
     "nnc has no kernel for linear attention": "LinearAttention",
     "nnc has no sequences as inputs or outputs": "SequenceMap",
-    "nnc does not compile quantized ONNX models": (
-        "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
-        "QuantizeLinear"
-    ),
+    "nnc has no tensors of fewer than 8 bits": "DequantizePacked",
     "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
     "nnc has no optional values": "Optional OptionalGetElement OptionalHasElement",

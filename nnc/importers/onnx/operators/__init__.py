@@ -9,6 +9,7 @@ from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family ent
     linear,
     normalization,
     pooling,
+    quantized,
     recurrent,
     reduction,
     regions,

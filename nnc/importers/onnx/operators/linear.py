@@ -27,7 +27,7 @@ def conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    window = stated_window(_kernel(x, weights, kernel_shape), strides, dilations, pads)
+    window = stated_window(kernel_of(x, weights, kernel_shape), strides, dilations, pads)
     return _filter(ops.Conv(auto_padded(window, x.shape[2:], auto_pad), group), x, weights, bias)
 
 
@@ -46,7 +46,7 @@ def conv_transpose(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    window = stated_window(_kernel(x, weights, kernel_shape), strides, dilations, pads)
+    window = stated_window(kernel_of(x, weights, kernel_shape), strides, dilations, pads)
     op = ops.ConvTranspose(window, group, tuple(output_padding) or (0,) * window.rank)
     if not output_shape and extra_goes_before(auto_pad) is not None:
         output_shape = [extent * stride for extent, stride in zip(x.shape[2:], window.strides, strict=True)]
@@ -89,7 +89,7 @@ def columns_to_image(
     return _filter(replace(op, output_padding=unreached), ops.reshape(x, (*x.shape[:2], *positions)), weights, None)
 
 
-def _kernel(x: Value, weights: Value, kernel_shape: Ints) -> Ints:
+def kernel_of(x: Value, weights: Value, kernel_shape: Ints) -> Ints:
     kernel = weights.shape[2:]
     ops.require(len(spatial_axes(x)) == len(kernel), f"{x.type} and the weights {weights.type} differ in rank")
     ops.require(tuple(kernel_shape) in ((), kernel), f"its kernel_shape does not match the weights {weights.type}")

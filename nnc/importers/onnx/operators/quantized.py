@@ -36,8 +36,9 @@ def _zero(zero_point: Value | None, dtype: DType) -> Value:
     """Equal zero points count as one."""
     if zero_point is None:
         return constant(0, dtype)
-    is_uniform = zero_point.data is not None and len(np.unique(zero_point.data)) == 1
-    return constant(zero_point.data.flat[0], zero_point.dtype) if is_uniform else zero_point
+    if zero_point.data is not None and len(distinct := np.unique(zero_point.data)) == 1:
+        return constant(distinct[0])
+    return zero_point
 
 
 def _grid(x: Value, scale: Value, zero: Value, axis: int, block_size: int) -> tuple[Value, Value]:
