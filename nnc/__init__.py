@@ -7,23 +7,38 @@ from nnc.errors import Error
 from nnc.version import __version__
 
 if TYPE_CHECKING:
-    from nnc.api import compile, load
+    from nnc.api import compile, load, quantize
     from nnc.artifact import Artifact
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
     from nnc.ops.custom import CustomOperator
+    from nnc.quantization import Calibration
     from nnc.verification import verify
 
-__all__ = ["Artifact", "CustomOperator", "Error", "Graph", "Interpreter", "__version__", "compile", "load", "verify"]
+__all__ = [
+    "Artifact",
+    "Calibration",
+    "CustomOperator",
+    "Error",
+    "Graph",
+    "Interpreter",
+    "__version__",
+    "compile",
+    "load",
+    "quantize",
+    "verify",
+]
 
 # Imported on first use, so that `nnc --help` does not wait for numpy.
 _HOMES = {
     "Artifact": "nnc.artifact",
     "CustomOperator": "nnc.ops.custom",
+    "Calibration": "nnc.quantization",
     "Graph": "nnc.ir",
     "Interpreter": "nnc.interpreter",
     "compile": "nnc.api",
     "load": "nnc.api",
+    "quantize": "nnc.api",
     "verify": "nnc.verification",
 }
 

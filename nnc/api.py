@@ -20,6 +20,7 @@ from nnc.importers import Boundary, import_model
 from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
 from nnc.progress import step
+from nnc.quantization import CalibrationData, Quantized, quantize_graph
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
 _log = logging.getLogger(__name__)
@@ -61,6 +62,15 @@ def load(
         return passes.lower_to_integers(graph)
 
 
+def quantize(graph: Graph, calibration: CalibrationData, *, keep_float: Iterable[str] = ()) -> Quantized:
+    """A float graph in int8, as `.graph`, with the error of each layer. Its inputs and outputs stay float.
+
+    `calibration` holds typical inputs: a folder or a file of pictures, .npy or .npz, a `Calibration`, or an iterable
+    of arrays. `keep_float` names layers to leave alone; * matches anything.
+    """
+    return quantize_graph(require_graph(graph), calibration, _names(keep_float))
+
+
 def compile(
     graph: Graph,
     out_dir: StrPath,
@@ -75,17 +85,22 @@ def compile(
     toolchain: StrPath | None = None,
     sysroot: StrPath | None = None,
     self_test: bool | None = None,
+    quantize: str | None = None,
+    calibration: CalibrationData | None = None,
+    keep_float: Iterable[str] = (),
 ) -> Artifact:
     """Write the library `name` into `out_dir`, and build it unless `emit` is "source".
 
     `toolchain` is "zig", "gnu", a CMake toolchain file or a C++ compiler, and `sysroot` a copy of the device's root
     folder. `self_test` stores outputs of the interpreter in the example program; by default only for another machine.
+    `quantize="int8"` first passes the graph, `calibration` and `keep_float` through the function `quantize`.
     """
     pipeline = Pipeline.of(
         target=target, backend=backend, optimize=optimize, disable=disable, toolchain=toolchain, sysroot=sysroot
     )
     if emit != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
+    graph = _quantized(graph, quantize, calibration, _names(keep_float))
     lowered = pipeline.lower(graph)
     stored = _record_self_test(graph, self_test, pipeline.target)
     return pipeline.build(lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored)
@@ -167,6 +182,17 @@ def require_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise Error(f"expected a graph, not {type(graph).__name__}", "read the model with nnc.load(path) first")
     return graph
+
+
+def _quantized(graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: list[str]) -> Graph:
+    if to is None:
+        if calibration is not None or keep_float:
+            raise Error("`calibration` and `keep_float` apply only to quantization", 'add quantize="int8"')
+        return graph
+    _check_choice("quantized type", to, ["int8"])
+    if calibration is None:
+        raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
+    return quantize(graph, calibration, keep_float=keep_float).graph
 
 
 def _record_self_test(graph: Graph, wanted: bool | None, target: Target) -> SelfTest | None:

@@ -91,7 +91,7 @@ def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str 
 def _text(value: Any, option: TyperOption, folder: Path) -> str:
     if not isinstance(value, str):
         return json.dumps(value, default=str)
-    if option.metavar in ("FILE", "DIR") or (
+    if option.metavar in ("FILE", "DIR", "PATH") or (
         option.metavar == "TOOLCHAIN" and ("/" in value or value.endswith(".cmake"))
     ):
         return str(folder / Path(value).expanduser())

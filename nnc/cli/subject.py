@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import nnc
+from nnc.cli.input_options import PictureOptions
 from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions
+from nnc.cli.quantizing import QuantizeOptions
 
 if TYPE_CHECKING:
     from nnc.artifact import Session
@@ -25,12 +27,13 @@ def is_artifact(path: Path) -> bool:
 
 
 def open_subject(
-    context: typer.Context, path: Path, loading: LoadOptions, code: CodeOptions
+    context: typer.Context, path: Path, loading: LoadOptions, quantizing: QuantizeOptions, code: CodeOptions
 ) -> "nnc.Graph | nnc.Artifact":
     if not is_artifact(path):
-        return loading.load(path)
+        return quantizing.applied(loading.load(path))
     # The environment and the config file also serve other commands, so only a flag is a mistake.
-    for field in (*fields(loading), *fields(code)):
+    shared = {field.name for field in fields(PictureOptions)}
+    for field in (*fields(loading), *(f for f in fields(quantizing) if f.name not in shared), *fields(code)):
         if (source := context.get_parameter_source(field.name)) and source.name == "COMMANDLINE":
             context.fail(f"--{field.name.replace('_', '-')} applies to a model, and {path} is already compiled")
     return nnc.Artifact.open(path)

@@ -33,7 +33,8 @@ OPTIMISATIONS: Mapping[str, str] = {
 }
 
 # A pass whose name is not an optimisation's always runs.
-_PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
+_Passes = list[tuple[str, Callable[[Graph], Graph]]]
+_FOLDING: _Passes = [
     ("dequantize-constants", fold_dequantized_constants),
     ("remove-empty", remove_empty_tensors),
     ("loops", simplify_control),
@@ -45,6 +46,8 @@ _PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
     ("fold-affine", fold_affine),
     ("hoist-strides", hoist_strides),
     ("commute-resampling", commute_resampling),
+]
+_LOWERING: _Passes = [
     ("legalize", legalize),
     ("simplify", simplify),
     ("fuse-elementwise", fuse_elementwise),  # First, so that an activation of several steps moves as one.
@@ -56,10 +59,20 @@ _PIPELINE: list[tuple[str, Callable[[Graph], Graph]]] = [
 
 def run_passes(graph: Graph, disabled: Collection[str] = ()) -> Graph:
     """An equivalent graph that the kernels can compute. `disabled` may also hold other stages' optimisations."""
-    for name, run in _PIPELINE:
+    graph = _run(_FOLDING + _LOWERING, graph, disabled)
+    return inside_bodies(graph, lambda body: run_passes(body, disabled))
+
+
+def fold_layers(graph: Graph) -> Graph:
+    """The passes that settle a model's layers and their weights, and so come before its quantization."""
+    return _run(_FOLDING, graph, ())
+
+
+def _run(passes: _Passes, graph: Graph, disabled: Collection[str]) -> Graph:
+    for name, run in passes:
         if name not in OPTIMISATIONS or name not in disabled:
             before, start = len(graph.nodes), time.perf_counter()
             graph = run(graph)
             verify_graph(graph)
             _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
-    return inside_bodies(graph, lambda body: run_passes(body, disabled))
+    return graph

@@ -6,6 +6,7 @@ import typer
 
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Runs, SessionOptions, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
 from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_text
 
@@ -17,6 +18,7 @@ def bench(
     model: ModelOrArtifact,
     given: InputOptions,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     running: SessionOptions,
     runs: Runs = None,
@@ -40,7 +42,7 @@ def bench(
     for name, rival in rivals.items():
         if Pipeline.of(**rival.keywords) == Pipeline.of(**code.keywords):
             context.fail(f"--compare {name} would time the same build twice: it is already disabled")
-    subject = open_subject(context, model, loading, code)
+    subject = open_subject(context, model, loading, quantizing, code)
     arrays = given.read(subject.inputs) if given.files else safe_inputs(subject.inputs, seed=0)
     with ExitStack() as stack:
         sessions = [stack.enter_context(session_of(subject, each, running)) for each in (code, *rivals.values())]

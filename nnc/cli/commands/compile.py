@@ -4,12 +4,14 @@ from typing import Annotated
 
 import nnc
 from nnc.cli.options import CodeOptions, LoadOptions, Model, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.text import bytes_text, say, say_ports, say_table
 
 
 def compile(
     model: Model,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     out_dir: Annotated[
         Path | None, option("--out-dir", "-o", metavar="DIR", help="Where to write.  [default: artifacts/NAME]")
@@ -29,7 +31,7 @@ def compile(
     """Compile a model into a C++ library."""
     folder = out_dir or Path("artifacts", name)
     artifact = nnc.compile(
-        loading.load(model),
+        quantizing.applied(loading.load(model), report=True),
         folder,
         name=name,
         emit=emit,

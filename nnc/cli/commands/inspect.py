@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import nnc
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.text import bytes_text, counted, flops_text, say, say_json, say_ports, say_table
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 def inspect(
     model: Model,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     ir: Annotated[bool, option("--ir", help="Print the graph after the passes; --optimize none skips most.")] = False,
     sequence: Annotated[bool, option("--sequence", help="Print the kernel calls and the arena's plan.")] = False,
@@ -25,7 +27,7 @@ def inspect(
     from nnc.sequence import format_sequence
 
     pipeline = Pipeline.of(**code.keywords)
-    graph = loading.load(model)
+    graph = quantizing.applied(loading.load(model))
     lowered = pipeline.lower(graph)
     listings = {}
     if ir:

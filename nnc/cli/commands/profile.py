@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_text
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ def profile(
     model: Model,
     given: InputOptions,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     running: SessionOptions,
     runs: Runs = None,
@@ -26,7 +28,7 @@ def profile(
     from nnc.profiling import chrome_trace, profile_graph
     from nnc.samples import safe_inputs
 
-    graph = loading.load(model)
+    graph = quantizing.applied(loading.load(model))
     arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
     found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **running.keywords)
     if json:

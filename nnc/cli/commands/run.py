@@ -6,6 +6,7 @@ import typer
 import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
 from nnc.cli.text import say
 
@@ -15,6 +16,7 @@ def run(
     model: ModelOrArtifact,
     given: InputOptions,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     running: SessionOptions,
     labels: Annotated[Path | None, option("--labels", metavar="FILE", help="Class names, one to a line.")] = None,
@@ -32,7 +34,7 @@ def run(
         context.fail(f"--interpreter needs the model file, and {model} is already compiled")
     if interpreter and (source := context.get_parameter_source("device")) and source.name == "COMMANDLINE":
         context.fail("--interpreter runs on this machine, and not on a --device")
-    subject = open_subject(context, model, loading, code)
+    subject = open_subject(context, model, loading, quantizing, code)
     arrays = given.read(subject.inputs)
     names = read_labels(labels, subject.outputs) if labels else None
     if save:

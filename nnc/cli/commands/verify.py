@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
+from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.text import say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ def verify(
     model: Model,
     given: InputOptions,
     loading: LoadOptions,
+    quantizing: QuantizeOptions,
     code: CodeOptions,
     running: SessionOptions,
     seed: Annotated[int, option("--seed", metavar="N", min=0, help="Draws the inputs if there is no --input.")] = 0,
@@ -23,7 +25,7 @@ def verify(
     json: Json = False,
 ) -> None:
     """Check the code against the interpreter and the framework."""
-    graph = loading.load(model)
+    graph = quantizing.applied(loading.load(model))
     arrays = given.read(graph.inputs) if given.files else None
     report = nnc.verify(graph, arrays, seed=seed, tolerance=tolerance, **running.keywords, **code.keywords)
     if json:

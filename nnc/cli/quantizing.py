@@ -1,0 +1,58 @@
+"""The options of post-training quantization, and its report."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import nnc
+from nnc.cli.input_options import PictureOptions
+from nnc.cli.options import option
+from nnc.cli.text import counted, say, say_table
+
+if TYPE_CHECKING:
+    from nnc.quantization import Quantized
+
+
+@dataclass(frozen=True)
+class QuantizeOptions(PictureOptions):
+    quantize: Annotated[
+        Literal["int8"] | None, option("--quantize", case_sensitive=False, help="Quantize a float model.")
+    ] = None
+    calibration: Annotated[
+        Path | None, option("--calibration", metavar="PATH", help="Typical inputs: a folder of pictures, .npy or .npz.")
+    ] = None
+    keep_float: Annotated[
+        list[str] | None,
+        option("--keep-float", metavar="LAYER", help="Do not quantize this layer; * matches anything."),
+    ] = None
+
+    def applied(self, graph: "nnc.Graph", report: bool = False) -> "nnc.Graph":
+        if not self.quantize:
+            for name in "calibration", "keep_float":
+                if (source := self.context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+                    self.context.fail(f"--{name.replace('_', '-')} needs --quantize int8")
+            return graph
+        if self.calibration is None:
+            self.context.fail("--quantize needs --calibration, a folder of typical inputs")
+        data = nnc.Calibration(self.calibration, **vars(self.preprocessing))
+        quantized = nnc.quantize(graph, data, keep_float=self.keep_float or ())
+        if report:
+            _say_report(quantized)
+        else:
+            say(_summary(quantized), stream=sys.stderr)
+        return quantized.graph
+
+
+def _say_report(quantized: "Quantized") -> None:
+    rows = [(f"{each.own:.2%}", f"{each.accumulated:.2%}", each.operator, each.name) for each in quantized.layers]
+    say("Error of each quantized layer, as a share of its float result")
+    say_table(">><<", [("own", "accumulated", "operator", "layer"), *rows])
+    if quantized.float_layers:
+        say("In float: " + ", ".join(quantized.float_layers))
+    say(_summary(quantized), "")
+
+
+def _summary(quantized: "Quantized") -> str:
+    errors = ", ".join(f"{error:.2%} in {name!r}" for name, error in quantized.outputs.items())
+    return f"Quantized to int8 on {counted(quantized.samples, 'sample')}, with an error of {errors}"

@@ -1,0 +1,111 @@
+"""Calibration data, from files or from arrays, as the inputs of one run after another."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnc.errors import Error, unknown_name
+from nnc.ir import Array, Port, bind_inputs
+from nnc.tensor_files.arrays import read_archive, read_npy
+from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A folder or a file of samples, whose pixels of 0 to 255 become (pixel - mean) * scale."""
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    mean: float | Sequence[float] = 0
+    scale: float | Sequence[float] = 1
+    channel_order: str = "rgb"
+    layout: str = "auto"
+
+
+# Of an iterable, each item is an array, or for several inputs a list in order or a dict by name.
+CalibrationData = Calibration | str | os.PathLike[str] | Iterable[Any]
+
+
+def read_samples(data: CalibrationData, ports: Sequence[Port]) -> list[list[Array]]:
+    if isinstance(data, str | os.PathLike):
+        data = Calibration(data)
+    if isinstance(data, Calibration):
+        samples = list(_from_files(data, ports))
+    elif isinstance(data, np.ndarray | Mapping):
+        samples = _unstacked(data, ports, "the calibration data")
+    elif isinstance(data, Iterable):
+        samples = [each for k, item in enumerate(data) for each in _unstacked(item, ports, f"calibration sample {k}")]
+    else:
+        raise Error(f"cannot calibrate on {type(data).__name__}", "pass a folder, a file or an iterable of arrays")
+    if not samples:
+        raise Error("there are no calibration samples", "give pictures, .npy or .npz files that are typical inputs")
+    return samples
+
+
+def _from_files(calibration: Calibration, ports: Sequence[Port]) -> Iterator[list[Array]]:
+    """Subfolders count. Hidden files, and those of other kinds such as a list of labels, do not."""
+    root, preprocessing = Path(calibration.path), _preprocessing(calibration)
+    if not root.exists():
+        raise Error(f"the calibration data {root} does not exist")
+    visible = (path for path in root.rglob("*") if not any(p.startswith(".") for p in path.relative_to(root).parts))
+    pictures = []
+    try:
+        for path in sorted(filter(Path.is_file, visible)) if root.is_dir() else [root]:
+            if path.suffix.lower() == ".npy":
+                yield from _unstacked(read_npy(path), ports, str(path))
+            elif path.suffix.lower() == ".npz":
+                yield from _unstacked(dict(_by_name(path, ports)), ports, str(path))
+            elif is_picture(path):
+                pictures.append(path)
+    except OSError as error:
+        raise Error(f"cannot read {error.filename or root}: {error.strerror}") from None
+    if pictures and len(ports) != 1:
+        raise Error(f"a picture cannot feed the model's {len(ports)} inputs", "give an .npz file for each sample")
+    yield from ([array] for array in (read_pictures(pictures, ports[0], preprocessing) if pictures else ()))
+
+
+def _by_name(path: Path, ports: Sequence[Port]) -> Iterator[tuple[str, Array]]:
+    for (name, array), port in zip(read_archive(path, None, {p.name: p for p in ports}), ports, strict=False):
+        yield name or port.name, array
+
+
+def _preprocessing(calibration: Calibration) -> Preprocessing:
+    if calibration.channel_order not in (orders := ("rgb", "bgr")):
+        raise unknown_name("channel order", calibration.channel_order, orders)
+    if calibration.layout not in (layouts := ("auto", "nhwc", "nchw")):
+        raise unknown_name("layout", calibration.layout, layouts)
+    mean, scale = (tuple(np.ravel(numbers).tolist()) for numbers in (calibration.mean, calibration.scale))
+    return Preprocessing(mean, scale, calibration.channel_order, calibration.layout)
+
+
+def _unstacked(item: Any, ports: Sequence[Port], origin: str) -> list[list[Array]]:
+    """An array is one input, with or without its batch axis of 1, or several along a first axis."""
+    if isinstance(item, Mapping):
+        given = dict(item)
+    else:
+        is_list = (
+            isinstance(item, list | tuple) and len(item) == len(ports) and np.ndim(item[0]) >= len(ports[0].shape) - 1
+        )
+        given = dict(zip((port.name for port in ports), item if is_list else [item], strict=False))
+    shapes = {port.name: port.shape for port in ports}
+    try:
+        stacks = {name: _as_stack(np.asarray(array), shapes.get(name)) for name, array in given.items()}
+        if len(counts := {len(stack) for stack in stacks.values()}) > 1:
+            raise Error(f"its inputs hold different numbers of samples, {sorted(counts)}")
+        runs = range(max(counts, default=1))
+        return [bind_inputs(ports, {name: stack[k].copy() for name, stack in stacks.items()}) for k in runs]
+    except Error as error:
+        raise Error(f"{origin}: {error.message}", error.hint) from None
+
+
+def _as_stack(array: Array, shape: tuple[int, ...] | None) -> Array:
+    """What does not fit is left for `bind_inputs` to describe."""
+    if shape is not None and array.size and 0 not in shape:
+        is_concatenated = len(shape) == array.ndim > 0 and array.shape[1:] == shape[1:] and len(array) % shape[0] == 0
+        if is_concatenated or shape in (array.shape[1:], (1, *array.shape)):
+            return array.reshape(-1, *shape)
+    return array[None]

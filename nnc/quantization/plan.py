@@ -1,0 +1,125 @@
+"""Which layers of a float graph go into integers, and which tensors between them get a grid."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nnc import ops
+from nnc.ir import FLOAT32, Graph, Node, Value
+from nnc.ops.quantizing import has_integer_kernel
+from nnc.passes.matching import has_constant_parameters, producer
+from nnc.passes.quantized.moves import picks_elements
+
+
+@dataclass(frozen=True)
+class Plan:
+    layers: frozenset[Node]
+    # Each tensor that is stored in 8 bits, with the first of those that share its grid.
+    leaders: dict[Value, Value]
+
+
+def make_plan(graph: Graph, kept: Collection[str]) -> Plan:
+    """Filters go into integers, and so does what lies between them. What only leads to an output stays float."""
+    filters = {node for node in graph.nodes if is_filter(node) and node.name not in kept}
+    stored = {node.inputs[0] for node in filters}
+    sources: dict[Value, Value] = {}  # For a function of one tensor, that tensor.
+    able = set(filters)
+    for node in graph.nodes:
+        operands = _variables(node)
+        if node.name not in kept and all(x in stored or x.producer in able for x in operands):
+            if (source := _only_source(node, sources)) and not _clamps_its_layer(node, sources):
+                sources[node.output] = source
+            if source or _has_integer_form(node):
+                able.add(node)
+
+    layers = set(filters)
+    for node in reversed(graph.nodes):
+        if node in able and any(user in layers for user in node.output.users):
+            layers.add(node)
+    read = (x for node in graph.nodes if node in layers for x in _variables(node) if x.dtype == FLOAT32)
+    gridded = [x for x in dict.fromkeys(read) if not _is_inside_a_layer(x, layers, sources)]
+    return Plan(frozenset(layers), _share_grids(gridded, layers))
+
+
+def is_filter(node: Node) -> bool:
+    op = node.op
+    fits = (
+        has_integer_kernel(op)
+        if isinstance(op, ops.Conv)
+        else isinstance(op, ops.ConvTranspose) and op.window.rank <= 2
+    )
+    return fits and node.output.dtype == FLOAT32 and has_constant_parameters(node)
+
+
+def _variables(node: Node) -> list[Value]:
+    return [x for x in node.inputs if x.data is None]
+
+
+def _only_source(node: Node, sources: dict[Value, Value]) -> Value | None:
+    found = {sources.get(x, x) for x in _variables(node)}
+    is_tabular = isinstance(node.op, ops.Pointwise) and all(x.data is None or x.size == 1 for x in node.inputs)
+    return source if is_tabular and len(found) == 1 and (source := found.pop()).dtype == FLOAT32 else None
+
+
+def _is_clamp(node: Node) -> bool:
+    return node.op in (ops.Max, ops.Min) and len(_variables(node)) == 1
+
+
+def _clamps_its_layer(node: Node, sources: dict[Value, Value]) -> bool:
+    """Such a clamp is the range of the layer's own grid, and no part of a table."""
+    return _is_clamp(node) and all(x.sole_user and x not in sources for x in _variables(node))
+
+
+def _is_affine(node: Node) -> bool:
+    return node.op in (ops.Add, ops.Sub, ops.Mul) and len(_variables(node)) == 1
+
+
+def _keeps_values(node: Node) -> bool:
+    return picks_elements(node) or isinstance(node.op, ops.Concat | ops.Pad)
+
+
+def _has_integer_form(node: Node) -> bool:
+    op = node.op
+    if any(x.dtype != FLOAT32 for x in (*_variables(node), *node.outputs)):
+        return False
+    if isinstance(op, ops.AveragePool):
+        return op.window.rank <= 2
+    if isinstance(op, ops.Reduce):
+        return op.reduction != "product"
+    if isinstance(op, ops.Resize):
+        return len(op.axes) <= 2
+    if op == ops.PRelu:
+        return has_constant_parameters(node)
+    return _keeps_values(node) or op in (ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min)
+
+
+def _is_inside_a_layer(x: Value, layers: Collection[Node], sources: dict[Value, Value]) -> bool:
+    """Whether the integer form of x's readers reaches back through x, so that it need not be rounded."""
+    if x.producer not in layers or not all(user in layers for user in x.users):
+        return False
+    if x in sources and all(sources.get(user.output) is sources[x] for user in x.users):
+        return True
+    if (user := x.sole_user) is None or sources.get(user.output) is x:
+        return False
+    scaling = producer(x, ops.Pointwise)
+    return _is_clamp(user) or _keeps_values(user) or bool(scaling and _is_affine(scaling) and _is_affine(user))
+
+
+def _share_grids(gridded: list[Value], layers: Collection[Node]) -> dict[Value, Value]:
+    """Moves, max pools and concatenations cost nothing if their operands and their result have one grid."""
+    leaders = {x: x for x in gridded}
+
+    def leader(x: Value) -> Value:
+        while leaders[x] is not x:
+            x = leaders[x]
+        return x
+
+    for x in gridded:
+        pending = [x]
+        while pending:
+            node = pending.pop().producer
+            for operand in _variables(node) if node in layers and node and _keeps_values(node) else ():
+                if operand in leaders:
+                    leaders[leader(x)] = leader(operand)
+                else:
+                    pending.append(operand)
+    return {x: leader(x) for x in gridded}
