@@ -17,7 +17,14 @@ from benchmarks.peers import FRAMEWORKS
 from benchmarks.race import PeerRefusal, race
 from benchmarks.results import Results, new_results, write_results
 from benchmarks.tables import markdown
-from benchmarks.workloads import MINILM, Workload, build_if_missing, corpus_workloads, named_workload
+from benchmarks.workloads import (
+    MINILM,
+    Workload,
+    build_if_missing,
+    corpus_workloads,
+    named_workload,
+    streaming_workloads,
+)
 from nnc.api import Pipeline
 from nnc.profiling import peak_gflops
 
@@ -36,9 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace) -> Results:
     """One model's failure does not stop the others, and the file is kept up to date in case the run is stopped."""
-    names = arguments.models or ([] if arguments.corpus else [*NETS, MINILM])
+    names = arguments.models or ([] if arguments.corpus or arguments.streaming else [*NETS, MINILM])
     workloads = [named_workload(name, arguments.source, arguments.cache) for name in names]
     workloads += corpus_workloads(arguments.corpus) if arguments.corpus else []
+    workloads += streaming_workloads(arguments.streaming) if arguments.streaming else []
     results = new_results(arguments.mode, arguments.rounds or _DEFAULT_ROUNDS[arguments.mode], arguments.disable)
 
     def save() -> None:
@@ -104,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
         help=f"an .onnx or .tflite file, or of {', '.join(NETS)}, {MINILM} (default: all)",
     )
     add("--corpus", type=Path, metavar="DIR", help="race the float image models of this test corpus")
+    add("--streaming", type=Path, metavar="DIR", help="race the recurrent models of this test corpus, on one frame")
     add(
         "--threads",
         type=lambda text: [_count(part) for part in text.split(",")],

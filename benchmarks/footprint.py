@@ -49,7 +49,7 @@ def footprint(
     own, outputs = _nnc_footprint(meter, artifact, inputs, threads, folder)
     engines: dict[str, dict[str, Any]] = {NNC: {"error": check(outputs, field, limit), **own}}
 
-    np.savez(archive := folder / "inputs.npz", *inputs)
+    np.savez(archive := folder / "inputs.npz", *workload.peer_inputs(inputs))
     python = meter.cost(python_module("first_result"))
     for name, error in field.errors.items():
         model = workload.files_by_peer[name]

@@ -1,12 +1,14 @@
-"""What is raced: the standard nets, a text encoder, the user's files and the image models of a corpus."""
+"""What is raced: the standard nets, a text encoder, the user's files and the models of a corpus."""
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
 
 import nnc
 from benchmarks.nets import NETS, net_files
@@ -26,9 +28,10 @@ class Workload:
     input_shapes: Mapping[str, Sequence[int]] | None = None
     sample: Sequence[Array] | None = None
     is_optional: bool = False  # It was not asked for by name, so it is no failure if its framework cannot run it.
+    constants: Mapping[str, Any] | None = None  # Inputs of an ONNX file that nnc fixes, and the peers are fed.
 
     def load(self) -> nnc.Graph:
-        return nnc.load(self.files[self.source], input_shapes=self.input_shapes)
+        return nnc.load(self.files[self.source], input_shapes=self.input_shapes, constants=self.constants)
 
     @property
     def files_by_peer(self) -> dict[str, Path]:
@@ -42,6 +45,20 @@ class Workload:
         return self.sample or [
             (noise.uniform(-1, 1, port.shape) if port.dtype.kind == "f" else np.zeros(port.shape)).astype(port.dtype)
             for port in graph.inputs
+        ]
+
+    def peer_inputs(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """nnc's inputs, with the constants among them in the file's order."""
+        if not self.constants:
+            return inputs
+        graph, free = onnx.load(self.files["onnx"]).graph, iter(inputs)
+        stored = {tensor.name for tensor in graph.initializer}
+        return [
+            np.asarray(self.constants[port.name], onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type))
+            if port.name in self.constants
+            else next(free)
+            for port in graph.input
+            if port.name not in stored
         ]
 
 
@@ -85,22 +102,34 @@ def build_if_missing(workload: Workload, cache: Path) -> None:
 
 
 def corpus_workloads(corpus: Path) -> list[Workload]:
-    """The float ONNX and TFLite cases that take an image and run whole, since the peers cannot cut a graph."""
-    workloads = []
+    """The cases that take an image."""
+    workloads = [each for each, _ in _cases(corpus) if not each.constants and any(map(_is_image, each.sample or ()))]
+    if not workloads:
+        raise nnc.Error(f"{corpus} has no float image models", "name the folder that holds onnx/ and tflite/")
+    return workloads
+
+
+def streaming_workloads(corpus: Path) -> list[Workload]:
+    """The recurrent cases. A run is one frame, and the caller passes the state."""
+    workloads = [each for each, case in _cases(corpus) if "recurrent" in case["needs"]]
+    if not workloads:
+        raise nnc.Error(f"{corpus} has no recurrent models", "name the folder that holds onnx/ and tflite/")
+    return workloads
+
+
+def _cases(corpus: Path) -> Iterator[tuple[Workload, dict[str, Any]]]:
+    """The float ONNX and TFLite cases that keep no state and run whole, since the peers cannot cut a graph."""
     for format in FRAMEWORKS:
         for description in sorted(corpus.glob(f"{format}/*/case.json")):
             case, folder = json.loads(description.read_text()), description.parent
-            is_cut = case["inputs"] or case["outputs"] or case["constants"]
+            is_cut = case["inputs"] or case["outputs"] or (case["constants"] and format != "onnx")
             if case["precision"] != "float" or is_cut or case["steps"] > 1:
                 continue
             with np.load(folder / "io.npz") as arrays:
                 sample = [arrays[f"input_{k}"] for k in range(sum(key.startswith("input_") for key in arrays))]
-            if any(map(_is_image, sample)):
-                name, files = f"{format}/{folder.name}", {format: folder / case["model"]}
-                workloads.append(Workload(name, files, format, case["input_shapes"], sample, is_optional=True))
-    if not workloads:
-        raise nnc.Error(f"{corpus} has no float image models", "name the folder that holds onnx/ and tflite/")
-    return workloads
+            name, files = f"{format}/{folder.name}", {format: folder / case["model"]}
+            shapes, constants = case["input_shapes"], case["constants"]
+            yield Workload(name, files, format, shapes, sample, is_optional=True, constants=constants), case
 
 
 def _is_image(array: Array) -> bool:

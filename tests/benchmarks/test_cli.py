@@ -13,7 +13,7 @@ from benchmarks.accuracy import relative_error
 from benchmarks.cli import main
 from benchmarks.peers import FRAMEWORKS, PEERS
 from benchmarks.race import PeerRefusal, check, open_peers
-from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload
+from benchmarks.workloads import Workload, build_if_missing, corpus_workloads, named_workload, streaming_workloads
 from tests.importers.tflite.writer import floats, model_of, weights
 from tests.support.environment import ROOT, package, shared
 
@@ -114,6 +114,14 @@ def test_the_corpus_gives_its_float_image_models():
     names = {workload.name for workload in corpus_workloads(shared("corpus"))}
     assert {"tflite/mlperf_resnet8_fp32", "onnx/mnist_8"} <= names
     assert not names & {"tflite/mlperf_resnet8_int8", "tflite/mlperf_ad01_fp32", "tflite/dtln_1_fp32"}
+
+
+def test_the_peers_are_fed_what_nnc_fixes(peers):
+    workloads = {workload.name: workload for workload in streaming_workloads(shared("corpus"))}
+    assert {"onnx/dtln_1", "onnx/silero_vad"} <= workloads.keys()
+    silero = workloads["onnx/silero_vad_8k"]
+    results = nnc.Interpreter(silero.load()).run(silero.sample)
+    assert relative_error(results, open_peers(silero, silero.sample, 1).expected) < 1e-5
 
 
 @pytest.mark.slow
