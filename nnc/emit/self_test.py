@@ -10,6 +10,7 @@ import numpy as np
 
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph
+from nnc.passes.quantized import DRIFT, may_drift
 from nnc.samples import runs_to_check, safe_inputs
 
 # A prime, so that the cycle never lines up with rows or channels.
@@ -26,7 +27,7 @@ class Sample:
     tolerance: str
 
     @staticmethod
-    def of(output: Array) -> Sample:
+    def of(output: Array, drift: float = 0) -> Sample:
         least = max(1, -(-output.size // _MOST_ELEMENTS))
         stride = next(stride for stride in count(least) if gcd(stride, output.size) == 1)  # Visits every channel.
         tolerance = 0.0
@@ -34,6 +35,10 @@ class Sample:
             limits, largest = np.finfo(output.dtype), float(np.abs(output[np.isfinite(output)]).max(initial=0))
             # 32-bit NEON flushes denormals.
             tolerance = (_TOLERANCE + float(limits.eps)) * largest + float(np.finfo(np.float32).tiny)
+        if drift and output.dtype.kind == "f":
+            tolerance += drift * largest
+        elif output.dtype.kind in "iu" and output.itemsize <= 2:
+            tolerance = drift * 256**output.itemsize
         return Sample(stride, tuple(map(_literal, output.reshape(-1)[::stride])), f"{tolerance:.3g}")
 
 
@@ -49,7 +54,8 @@ class SelfTest:
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
         interpreter, runs = Interpreter(graph), runs_to_check(graph)
         *_, outputs = (interpreter.run(inputs) for _ in range(runs))
-        return SelfTest(tuple(cycle.tobytes() for cycle in cycles), tuple(map(Sample.of, outputs)), runs)
+        samples = tuple(Sample.of(output, DRIFT * may_drift(graph)) for output in outputs)
+        return SelfTest(tuple(cycle.tobytes() for cycle in cycles), samples, runs)
 
 
 def _literal(element: np.generic) -> str:

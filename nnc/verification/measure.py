@@ -35,5 +35,14 @@ def difference(name: str, got: Array, reference: Array, tolerance: float, noise:
     return Difference(name, float(error), tolerance, f"{got[worst]!s}, not {reference[worst]!s}, at {list(worst)}")
 
 
+def difference_in_steps(name: str, got: Array, reference: Array, share: float) -> Difference:
+    """Between quantized tensors, which may differ by that share of their type's range."""
+    found, allowed = difference(name, got, reference, 0), float(round(share * (256**reference.itemsize - 1)))
+    if (got.shape, got.dtype) != (reference.shape, reference.dtype):
+        return found
+    steps = float(np.abs(got.astype(np.int64) - reference).max(initial=0))
+    return Difference(name, steps, allowed, found.detail, in_steps=True)
+
+
 def first_failure(found: Iterable[Difference]) -> Difference | None:
     return next((each for each in found if not each.passed), None)

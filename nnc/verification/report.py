@@ -12,6 +12,7 @@ class Difference:
     error: float  # Infinite where the shapes, the types, or the NaNs and infinities differ.
     tolerance: float
     detail: str  # The worst element, in words.
+    in_steps: bool = False  # For a quantized tensor, both figures count its steps instead.
 
     @property
     def passed(self) -> bool:

@@ -1,7 +1,7 @@
 """Running a graph through some or all of the compiler, on fixed inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,7 +10,7 @@ from nnc.api import Pipeline
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Output, Value
 from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
-from nnc.verification.measure import difference
+from nnc.verification.measure import difference, difference_in_steps
 from nnc.verification.report import Difference
 
 
@@ -20,6 +20,8 @@ class Trial:
     tolerance: float
     running: Mapping[str, Any]  # The arguments of `Artifact.session`.
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
+    # For a quantized graph, the share of its range by which a result may move; 0 demands the same bits.
+    drift: float | None = None
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         return Interpreter(pipeline.run_passes(graph)).run(self.arrays)
@@ -34,7 +36,12 @@ class Trial:
         return tuple(self.measure(*each) for each in zip(graph.outputs, got, expected, strict=True))
 
     def measure(self, value: Value, got: Array, expected: Array) -> Difference:
-        return difference(value.name, got, expected, self.tolerance, self.sigmoid_noise * _holds_sigmoids(value))
+        if self.drift is not None and value.dtype.kind in "iu" and value.quantization:
+            return difference_in_steps(value.name, got, expected, self.drift)
+        if self.drift == 0:
+            return replace(difference(value.name, got, expected, 0), tolerance=0.0)
+        tolerance = max(self.tolerance, self.drift or 0)
+        return difference(value.name, got, expected, tolerance, self.sigmoid_noise * _holds_sigmoids(value))
 
 
 def _holds_sigmoids(value: Value) -> bool:

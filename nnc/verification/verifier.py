@@ -11,12 +11,15 @@ from nnc.artifact import Placement
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
+from nnc.ops import Dequantize
+from nnc.passes.quantized import DRIFT, float_layers, is_quantized, may_drift
 from nnc.progress import step
 from nnc.samples import safe_inputs, varied_inputs
 from nnc.verification.faults import compiler_fault, import_fault
 from nnc.verification.frameworks import Unavailable, open_framework
 from nnc.verification.measure import first_failure
-from nnc.verification.report import Comparison, Report
+from nnc.verification.quantized import compare_by_layer
+from nnc.verification.report import Comparison, Fault, Report
 from nnc.verification.trial import Trial
 
 # A framework may round a float16 model's tensors after every layer, where nnc keeps them in float32.
@@ -55,25 +58,16 @@ def verify(
         raise Error(f"the tolerance {tolerance} is not a finite number from 0 up")
     with step("Running the interpreter"):
         inputs, expected = _interpret(graph, arrays, seed)
-    trial = Trial(inputs, tolerance, {"threads": threads, "device": device, "affinity": affinity})
+    trial = Trial(inputs, tolerance, {"threads": threads, "device": device, "affinity": affinity}, drift=_drift(graph))
     got = trial.compiled(graph, pipeline)
     comparisons = [Comparison("interpreter", trial.compare(graph, got, expected))]
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]
 
     fault = None
     try:
-        with step("Running the model's own framework"):
-            framework = open_framework(graph)
-            results = framework.run(inputs, [output.name for output in graph.outputs])
-        references = [results[output.name] for output in graph.outputs]
-        outside = replace(trial, sigmoid_noise=_SIGMOID_NOISE)
-        if framework.computes_in_float16 and tolerance < _FLOAT16_TOLERANCE:
-            outside = replace(outside, tolerance=_FLOAT16_TOLERANCE)
-            notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
-        comparisons.append(Comparison(framework.name, outside.compare(graph, got, references)))
-        if not comparisons[-1].passed and first_failure(outside.compare(graph, expected, references)):
-            with step("Finding the first layer that diverges"):
-                fault = import_fault(graph, framework, outside)
+        comparison, fault, remarks = _beside_framework(graph, trial, got, expected)
+        comparisons.append(comparison)
+        notes += remarks
     except Unavailable as reason:
         notes.append(f"the import was not checked against the model's own framework: {reason}")
 
@@ -81,6 +75,36 @@ def verify(
         with step("Finding the first layer that diverges"):
             fault = compiler_fault(graph, pipeline, trial)
     return Report(tuple(comparisons), fault, tuple(notes))
+
+
+def _beside_framework(
+    graph: Graph, trial: Trial, got: list[Array], expected: list[Array]
+) -> tuple[Comparison, Fault | None, list[str]]:
+    """The comparison, the import's fault if it has one, and notes."""
+    if graph.source and graph.source.quantized_by_nnc:
+        raise Unavailable("it runs the float model, which `nnc verify` checks without --quantize")
+    outside, notes = replace(trial, sigmoid_noise=_SIGMOID_NOISE, drift=None), []
+    with step("Running the model's own framework"):
+        framework = open_framework(graph)
+        if framework.computes_in_float16 and trial.tolerance < _FLOAT16_TOLERANCE:
+            outside = replace(outside, tolerance=_FLOAT16_TOLERANCE)
+            notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
+        if is_quantized(graph) or any(isinstance(node.op, Dequantize) for node in graph.nodes):
+            notes.append(f"{framework.name} rounds in its own way, so each layer was given that runtime's operands")
+            return *compare_by_layer(graph, framework, outside), notes
+        results = framework.run(trial.arrays, [output.name for output in graph.outputs])
+    references = [results[output.name] for output in graph.outputs]
+    comparison = Comparison(framework.name, outside.compare(graph, got, references))
+    if comparison.passed or not first_failure(outside.compare(graph, expected, references)):
+        return comparison, None, notes
+    with step("Finding the first layer that diverges"):
+        return comparison, import_fault(graph, framework, outside), notes
+
+
+def _drift(graph: Graph) -> float | None:
+    if is_quantized(graph) and not float_layers(graph):
+        return 0
+    return DRIFT if may_drift(graph) else None
 
 
 def _interpret(graph: Graph, arrays: Arrays | None, seed: int) -> tuple[list[Array], list[Array]]:

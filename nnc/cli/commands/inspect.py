@@ -48,6 +48,7 @@ def inspect(
 
 def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
     from nnc.ir import Output
+    from nnc.passes.quantized import float_layers, is_quantized
 
     nodes = [node for node in graph.nodes if not isinstance(node.op, Output)]
     flops: Counter[str] = Counter()
@@ -60,6 +61,7 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
         "outputs": list(map(_port, graph.outputs)),
         "operators": {kind: {"count": counts[kind], "flops": total} for kind, total in flops.most_common()},
         "flops": flops.total(),
+        "float_layers": float_layers(graph) if is_quantized(graph) else None,
         "parameters": sum(value.size for value in {v for node in nodes for v in node.inputs if v.data is not None}),
         "kernel_calls": len(lowered.calls),
         "weights_bytes": lowered.weights.size,
@@ -79,6 +81,10 @@ def _say_facts(facts: dict[str, Any]) -> None:
     total = ("total", sum(count for _, count, _ in operators), flops_text(facts["flops"]))
     say("", f"Operators, with {facts['parameters']:,} parameters")
     say_table("<>>", [*operators, total])
+    if facts["float_layers"]:
+        say("", "Quantized, but for these layers in float", *(f"  {name}" for name in facts["float_layers"]))
+    elif facts["float_layers"] is not None:
+        say("", "Quantized throughout: the results are the same bits on every processor")
     say("", f"Memory, compiled for {facts['target']} into {counted(facts['kernel_calls'], 'kernel call')}")
     say_table(
         "<>",

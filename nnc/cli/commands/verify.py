@@ -5,10 +5,10 @@ import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import say, say_json, say_table
+from nnc.cli.text import counted, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from nnc.verification import Fault, Report
+    from nnc.verification import Difference, Fault, Report
 
 
 def verify(
@@ -41,7 +41,7 @@ def verify(
 
 def _say_report(report: "Report", model: str) -> None:
     rows = [
-        (comparison.reference, found.name, f"{found.error:.1e}", f"{found.tolerance:.1e}")
+        (comparison.reference, found.name, *_figures(found))
         + (("ok",) if found.passed else (f"MISMATCH: {found.detail}",))
         for comparison in report.comparisons
         for found in comparison.outputs
@@ -53,6 +53,10 @@ def _say_report(report: "Report", model: str) -> None:
         say(f"The code for {model} matches the {references}.")
 
 
+def _figures(found: "Difference") -> list[str]:
+    return [counted(int(x), "step") if found.in_steps else f"{x:.1e}" for x in (found.error, found.tolerance)]
+
+
 def _error(report: "Report", model: str) -> nnc.Error:
     references = " and from ".join(each.reference for each in report.comparisons if not each.passed)
     message = f"the code for {model} differs from {references.replace('interpreter', 'the interpreter')}"
@@ -61,7 +65,7 @@ def _error(report: "Report", model: str) -> nnc.Error:
     lines = (
         message,
         f"  first layer that diverges: {fault.layer!r} ({fault.operator})",
-        f"  there, {fault.difference.name!r} is {fault.difference.detail} (error {fault.difference.error:.1e})",
+        f"  there, {fault.difference.name!r} is {fault.difference.detail} (error {_figures(fault.difference)[0]})",
         f"  at fault: {_stage(fault)}",
     )
     return nnc.Error("\n".join(lines), fault.optimisation and f"--disable {fault.optimisation} avoids it")

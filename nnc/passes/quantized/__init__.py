@@ -6,12 +6,12 @@ This fixes a quantized model's bits, so it runs once, before the interpreter or 
 from nnc.ir import Graph, verify_graph
 from nnc.passes.control import inside_bodies
 from nnc.passes.quantized import filters, moves, results
-from nnc.passes.quantized.survey import float_layers, is_quantized
+from nnc.passes.quantized.survey import DRIFT, float_layers, is_quantized, may_drift
 from nnc.passes.quantized.weights import fold_dequantized_constants
 from nnc.passes.rewrite import apply_rules
 from nnc.passes.simplify.sharing import share_common_subexpressions
 
-__all__ = ["float_layers", "fold_dequantized_constants", "is_quantized", "lower_to_integers"]
+__all__ = ["DRIFT", "float_layers", "fold_dequantized_constants", "is_quantized", "lower_to_integers", "may_drift"]
 
 
 def lower_to_integers(graph: Graph) -> Graph:

@@ -1,5 +1,7 @@
 """What of a graph is quantized, and what still computes in float."""
 
+from collections.abc import Iterator
+
 from nnc.ir import Graph, Nested, Node, Output, Value, all_nodes
 from nnc.ops import Cast, Concat, Dequantize, Div, IntegerConv, Lookup, Pad, Quantize, Requantize
 from nnc.passes.quantized.moves import MOVES
@@ -7,6 +9,8 @@ from nnc.passes.quantized.moves import MOVES
 _QUANTIZED = (Quantize, Dequantize, Requantize, Lookup, IntegerConv)
 # These round in one defined way, or not at all.
 _EXACT = (*_QUANTIZED, *MOVES, Cast, Concat, Nested, Pad, Output)
+# How far, as a share of its range, a result may move once two engines have rounded a tensor before it differently.
+DRIFT = 0.05
 
 
 def is_quantized(graph: Graph) -> bool:
@@ -16,14 +20,28 @@ def is_quantized(graph: Graph) -> bool:
 
 def float_layers(graph: Graph) -> list[str]:
     """The layers that do float arithmetic. Without any, the results are the same bits on every processor."""
+    return list(dict.fromkeys(node.name for node in _float_nodes(graph)))
+
+
+def may_drift(graph: Graph) -> bool:
+    """Whether float arithmetic is quantized afterwards, where its last bit can become a whole step."""
+    inexact = set(_float_nodes(graph))
+    can_loop_back = bool(inexact) and (bool(graph.state) or any(isinstance(node.op, Nested) for node in graph.nodes))
+    for node in all_nodes(graph):
+        if can_loop_back or any(value.producer in inexact for value in node.inputs):
+            if isinstance(node.op, Quantize):
+                return True
+            inexact.add(node)
+    return False
+
+
+def _float_nodes(graph: Graph) -> Iterator[Node]:
     constants: set[Value] = set()
-    names: dict[str, None] = {}
     for node in all_nodes(graph):
         if node.inputs and all(value.data is not None or value in constants for value in node.inputs):
             constants.update(node.outputs)
         elif any(value.dtype.kind == "f" for value in node.outputs) and not _is_exact(node):
-            names[node.name] = None
-    return list(names)
+            yield node
 
 
 def _is_exact(node: Node) -> bool:

@@ -7,7 +7,7 @@ from nnc.ir import Array, Graph, Node
 from nnc.passes.rewrite import matches, replace_node
 
 # They jump, or their domain ends, at values that an exact quotient can hit: floor(49 * (1 / 49)) is 0.
-_JUMPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.Cast, ops.FloorMod, ops.TruncMod)
+_JUMPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.Cast, ops.FloorMod, ops.TruncMod, ops.Quantize)
 _COMPARISONS = (ops.Equal, ops.Less, ops.LessEqual)
 _BOUNDED = (ops.Sqrt, ops.Pow, ops.Log, ops.Log1p, ops.Asin, ops.Acos, ops.Acosh, ops.Atanh)
 
