@@ -6,14 +6,15 @@ model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> 
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy.typing as npt
 
 from nnc import passes, sequence
 from nnc.artifact import Artifact, build_artifact, find_device
-from nnc.backends import cpu
+from nnc.backends import cpu, opencl
 from nnc.emit import SelfTest
 from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
@@ -21,6 +22,7 @@ from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
 from nnc.progress import step
 from nnc.quantization import CalibrationData, Quantized, quantize_graph
+from nnc.scheduling import Offload, Schedule, interleave
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
 _log = logging.getLogger(__name__)
@@ -85,6 +87,9 @@ def compile(
     toolchain: StrPath | None = None,
     sysroot: StrPath | None = None,
     self_test: bool | None = None,
+    profile: StrPath | None = None,
+    pin: Mapping[str, str] | None = None,
+    gpu_precision: str = "float32",
     quantize: str | None = None,
     calibration: CalibrationData | None = None,
     keep_float: Iterable[str] = (),
@@ -93,10 +98,20 @@ def compile(
 
     `toolchain` is "zig", "gnu", a CMake toolchain file or a C++ compiler, and `sysroot` a copy of the device's root
     folder. `self_test` stores outputs of the interpreter in the example program; by default only for another machine.
+    The hetero backend schedules from the file `profile`. With it and with opencl, `pin` maps layers to "cpu" or
+    "opencl", and `gpu_precision` "float16" halves what the GPU stores.
     `quantize="int8"` first passes the graph, `calibration` and `keep_float` through the function `quantize`.
     """
     pipeline = Pipeline.of(
-        target=target, backend=backend, optimize=optimize, disable=disable, toolchain=toolchain, sysroot=sysroot
+        target=target,
+        backend=backend,
+        optimize=optimize,
+        disable=disable,
+        toolchain=toolchain,
+        sysroot=sysroot,
+        profile=profile,
+        pin=pin,
+        gpu_precision=gpu_precision,
     )
     if emit != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
@@ -114,6 +129,7 @@ class Pipeline:
     optimize: str
     disabled: frozenset[str]
     choice: ToolchainChoice = field(default_factory=ToolchainChoice)
+    offload: Offload = field(default_factory=Offload)
 
     @staticmethod
     def of(
@@ -124,16 +140,17 @@ class Pipeline:
         disable: Iterable[str] = (),
         toolchain: StrPath | None = None,
         sysroot: StrPath | None = None,
+        profile: StrPath | None = None,
+        pin: Mapping[str, str] | None = None,
+        gpu_precision: str = "float32",
     ) -> "Pipeline":
-        if backend in ("opencl", "hetero"):
-            raise Error(f"the {backend} backend is not built yet", "use --backend cpu")
-        _check_choice("backend", backend, ["cpu"])
+        offload = Offload.of(backend, gpu_precision, profile, pin)
         _check_choice("optimisation goal", optimize, GOALS)
         disabled = _names(disable)
         for name in disabled:
             _check_choice("optimisation", name, OPTIMISATIONS)
         turned_off = frozenset(OPTIMISATIONS if optimize == "none" else disabled)
-        return Pipeline(find_target(target), optimize, turned_off, ToolchainChoice.of(toolchain, sysroot))
+        return Pipeline(find_target(target), optimize, turned_off, ToolchainChoice.of(toolchain, sysroot), offload)
 
     def require_runnable(self, device: str | None) -> None:
         """For tools that go on to run the code, so that they fail before the build and not after it."""
@@ -143,14 +160,30 @@ class Pipeline:
     def run_passes(self, graph: Graph) -> Graph:
         return passes.run_passes(require_graph(graph), self.disabled)
 
-    def lower(self, graph: Graph) -> sequence.Sequence:
+    def prepare(self, graph: Graph) -> Graph:
+        """The graph whose nodes the devices share out."""
         with step("Optimising the graph"):
-            state_format = StateFormat.of(require_graph(graph))
-            graph = self.run_passes(graph)
+            return cpu.fill_vectors(self.run_passes(graph), self.target.instruction_set.lanes)
+
+    def lower(self, graph: Graph, fallback: bool = True) -> sequence.Sequence:
+        """With `fallback`, a sequence that uses the GPU also holds one that does not."""
+        prepared = self.prepare(graph)
+        schedule = self.offload.schedule(prepared, self.target)
+        return self.lower_prepared(prepared, schedule, StateFormat.of(graph), fallback)
+
+    def lower_prepared(
+        self, graph: Graph, schedule: Schedule, state_format: StateFormat | None = None, fallback: bool = False
+    ) -> sequence.Sequence:
+        cpu_tasks = partial(cpu.select_tasks, graph, self.target.instruction_set, self.optimize, self.disabled)
         with step("Choosing kernels and packing weights"):
-            graph = cpu.fill_vectors(graph, self.target.instruction_set.lanes)
-            tasks = cpu.select_tasks(graph, self.target.instruction_set, self.optimize, self.disabled)
-            return sequence.sequence_graph(graph, tasks, self.disabled, state_format)
+            if schedule.on_gpu:
+                tasks = interleave(schedule, opencl.gpu_for(self.target, self.offload.gpu_precision), cpu_tasks)
+            else:
+                tasks, fallback = cpu_tasks(), False
+            lowered = sequence.sequence_graph(
+                graph, tasks, self.disabled, state_format, cpu_tasks() if fallback else None
+            )
+        return replace(lowered, prediction=schedule.prediction)
 
     def build(
         self,
@@ -165,7 +198,7 @@ class Pipeline:
     ) -> Artifact:
         with step("Writing C++" if emit == "source" else "Compiling C++"):
             return build_artifact(
-                lowered,
+                replace(lowered, fallback=None) if profiling else lowered,  # Its calls have no place in a profile.
                 out_dir,
                 name=name,
                 target=self.target,
@@ -174,7 +207,12 @@ class Pipeline:
                 profiling=profiling,
                 choice=self.choice,
                 self_test=self_test,
-                details={"backend": "cpu", "optimize": self.optimize, "disabled": sorted(self.disabled)},
+                details={
+                    "backend": self.offload.backend,
+                    "gpu_precision": self.offload.gpu_precision,
+                    "optimize": self.optimize,
+                    "disabled": sorted(self.disabled),
+                },
             )
 
 

@@ -21,6 +21,7 @@ struct RunFrame {
   void (*share)(void* pool, const Job& job);  // Null with one thread.
   void* pool;
   int64_t* times;  // Where a profiling build records the next call; null in any other.
+  void* device;    // The OpenCL device; null if the CPU does all the work.
 
   int64_t* times_after(int calls) const { return times ? times + 2 * calls : nullptr; }
 };

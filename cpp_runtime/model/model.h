@@ -5,6 +5,7 @@
 
 #include "model/frame.h"
 #include "model/mapping.h"
+#include "model/no_device.h"
 #include "model/options.h"
 #include "model/ports.h"
 #include "model/processor.h"
@@ -66,6 +67,8 @@ class Model {
     if (!model || report.failed()) return Status::kInvalidArgument;
 
     const char* failure = model->infer(inputs, outputs);
+    if (!model->device_.end_run(report)) return Status::kDeviceError;
+    if (!failure) model->state_.advance();
     if (failure) report.add("%s", failure);
     return failure ? Status::kInvalidData : Status::kOk;
   }
@@ -85,6 +88,8 @@ class Model {
   }
 
   static const char* last_error(const Model* model) { return model ? model->error_ : thread_error; }
+
+  const char* device_name() const { return device_.name(); }
 
   const int64_t* call_times() const { return times_; }
 
@@ -126,6 +131,13 @@ class Model {
     }
     reset(this);
 
+    Report why_not(error_, sizeof error_);  // After a fallback, it stays for the caller to read.
+    if (!device_.open(Api::device_plan, weights, options.opencl_device, options.opencl_cache, why_not) &&
+        !(options.cpu_fallback && Api::has_fallback)) {
+      report.add("%s", error_);
+      return Status::kDeviceError;
+    }
+
 #if defined(__arm__) || defined(__aarch64__)
     if (!options.affinity && !options.parallel_for) big_cores_ = big_cores(allowed_processors(), threads_);
 #endif
@@ -149,13 +161,13 @@ class Model {
                       Api::arena_size(2) - Api::arena_size(1),
                       threads_ > 1 ? share : nullptr,
                       &pool_,
-                      Api::timed_calls != 0 ? times_ : nullptr};
+                      Api::timed_calls != 0 ? times_ : nullptr,
+                      device_.name() ? &device_ : nullptr};
     // A default must not move the caller to where its program has since forbidden it.
     const ScopedAffinity affinity(big_cores_ ? big_cores_ & allowed_processors() : affinity_);
     pool_.wake();
     const char* failure = Api::run(&frame);
     pool_.rest();
-    if (!failure) state_.advance();
     return failure;
   }
 
@@ -165,6 +177,7 @@ class Model {
   Mapping weights_;
   Mapping arena_;
   State state_{Api::state};
+  typename Api::Device device_;
   int threads_ = 1;
   uint64_t affinity_ = 0;
   uint64_t big_cores_ = 0;  // In place of an affinity.

@@ -1,6 +1,7 @@
 // Reading N_options, whose size depends on the header that the caller was compiled with.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -9,11 +10,17 @@
 namespace nnc {
 namespace {
 
+// The first version ended before `cpu_fallback`.
+template <class Options>
+constexpr size_t kFirstFields = offsetof(Options, cpu_fallback);
+template <class Options>
+constexpr size_t kFirstSize = (kFirstFields<Options> + alignof(Options) - 1) / alignof(Options) * alignof(Options);
+
 // A newer caller's further fields are fine as long as they ask for the default.
 template <class Options>
 bool has_known_layout(const Options& options) {
   constexpr size_t kLargestPlausible = 1024;
-  if (options.size == 0) return true;
+  if (options.size == 0 || options.size == kFirstSize<Options>) return true;
   if (options.size < sizeof(Options) || options.size > kLargestPlausible) return false;
   for (size_t k = sizeof(Options); k < options.size; ++k) {
     if (reinterpret_cast<const char*>(&options)[k]) return false;
@@ -26,7 +33,9 @@ template <class Api, class Options = typename Api::Options>
 Options read_options(const Options* given, Report& report) {
   Options options = {};
   if (given && has_known_layout(*given)) {
-    options = *given;
+    // A size of 0 may hide the first version, so only a library that needs the later fields reads them.
+    const bool has_later_fields = given->size ? given->size > kFirstSize<Options> : Api::uses_device;
+    memcpy(&options, given, has_later_fields ? sizeof options : kFirstFields<Options>);
   } else if (given) {
     report.add("options.size is %zu, but this library's options have %zu bytes", given->size, sizeof options);
   }

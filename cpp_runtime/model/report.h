@@ -16,7 +16,8 @@ enum class Status {
   kUnsupportedProcessor,
   kInvalidWeights,
   kInvalidData,
-  kInvalidState
+  kInvalidState,
+  kDeviceError
 };
 
 // Collects problems, one to a line, in a buffer that it does not own. What does not fit is cut off.

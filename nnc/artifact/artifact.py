@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from nnc.artifact.cmake import CMakeBuilder
-from nnc.artifact.devices import Program, find_device
+from nnc.artifact.devices import Emulator, Program, find_device
 from nnc.artifact.elf import check_program
 from nnc.artifact.folder import replacing_artifact
+from nnc.artifact.gpu_choice import GpuChoice, note_device
 from nnc.artifact.library import Library
 from nnc.artifact.manifest import MANIFEST, Manifest, TensorInfo, describe, read_manifest, write_manifest
 from nnc.artifact.placement import Placement
 from nnc.artifact.served import Served
-from nnc.artifact.session import Session
+from nnc.artifact.session import Runner, Session
 from nnc.emit import Project, SelfTest, write_project
 from nnc.errors import Error
 from nnc.sequence import Sequence
@@ -81,11 +82,21 @@ class Artifact:
         except (KeyError, TypeError, ValueError) as problem:
             raise Error(f"{folder / MANIFEST} is damaged: {problem!r}", "compile the model again") from None
 
-    def session(self, *, threads: int = 1, device: str | None = None, affinity: Iterable[int] | None = None) -> Session:
+    def session(
+        self,
+        *,
+        threads: int = 1,
+        device: str | None = None,
+        affinity: Iterable[int] | None = None,
+        opencl_device: str | int | None = None,
+        cpu_fallback: bool | None = None,
+    ) -> Session:
         """An instance of the model, with its own memory and threads.
 
         It runs in this process if it can, and else under QEMU. `device` is "qemu" or "ssh://user@host[:port]".
         `affinity` lists the processors to run on; by default they are the big cores of a big.LITTLE chip.
+        `opencl_device` is a number or a part of a name. Without a usable one, `cpu_fallback` allows the CPU to do all
+        the work; by default only under QEMU.
         """
         placement = Placement.of(threads, affinity)
         elsewhere = find_device(device, find_target(self.manifest["target"]), self._choice.sysroot)
@@ -94,18 +105,27 @@ class Artifact:
         calls = None if self.manifest["calls"] is None else len(self.manifest["calls"])
         weights = self.path / self.manifest["weights_file"] if self.manifest["weights_mode"] == "file" else None
         state_size = self.manifest.get("saved_state_bytes")
+        opencl = self.manifest.get("opencl")
+        gpu = GpuChoice.of(opencl_device, cpu_fallback, emulated=isinstance(elsewhere, Emulator))
+        runner: Runner
         if elsewhere is None:
-            instance = Library(self._shared_library(), self.name, self.inputs, self.outputs, placement, weights)
-            return Session(instance, self.inputs, self.outputs, calls, state_size=state_size)
-        channel, emulated = elsewhere.start(self._server(placement, weights))
+            library, where, emulated = self._shared_library(), "this machine", False
+            runner = Library(library, self.name, self.inputs, self.outputs, placement, weights, gpu if opencl else None)
+        else:
+            channel, emulated = elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ()))
+            runner, where = Served(channel), channel.where
+        name, reason = runner.opencl_device() if opencl else (None, "")
+        if opencl:
+            note_device(name, reason, placement.threads, opencl)
         return Session(
-            Served(channel),
+            runner,
             self.inputs,
             self.outputs,
             calls,
-            device=channel.where,
+            device=where,
             emulated=emulated,
             state_size=state_size,
+            opencl_device=name,
         )
 
     def _shared_library(self) -> Path:
@@ -113,7 +133,7 @@ class Artifact:
             return self.library
         return self._built_for_now(f"lib{self.name}.so", shared=True)
 
-    def _server(self, placement: Placement, weights: Path | None) -> Program:
+    def _server(self, placement: Placement, weights: Path | None, flags: tuple[str, ...]) -> Program:
         if "example/serve.h" not in self.manifest["files"]:
             raise Error(f"{self.path} is from an nnc that could not run it on a device", "compile the model again")
         executable = self.example_program or self._built_for_now(f"{self.name}_example", shared=False)
@@ -123,7 +143,7 @@ class Artifact:
             if not file.is_file():
                 raise Error(f"{file} is missing", "compile the model again")
         affinity = ("-a", hex(placement.mask)) if placement.mask else ()
-        return Program(executable, companions, ("--serve", "-t", str(placement.threads), *affinity))
+        return Program(executable, companions, ("--serve", "-t", str(placement.threads), *affinity, *flags))
 
     def _built_for_now(self, product: str, shared: bool) -> Path:
         """What a session needs and the folder lacks. It lasts as long as this object."""

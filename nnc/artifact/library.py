@@ -12,10 +12,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from nnc.artifact.gpu_choice import NO_DEVICE_HINT, GpuChoice
 from nnc.artifact.placement import Placement
 from nnc.emit import TYPE_CODES, max_rank
 from nnc.errors import Error
 from nnc.ir import Array, Port
+
+_DEVICE_ERROR = 7
 
 
 class _Options(ctypes.Structure):
@@ -28,6 +31,10 @@ class _Options(ctypes.Structure):
         ("weights_file", c_char_p),
         ("parallel_for", c_void_p),
         ("parallel_for_context", c_void_p),
+        # A library from before these accepts them as long as they are zero.
+        ("cpu_fallback", c_int),
+        ("opencl_device", c_char_p),
+        ("opencl_cache", c_char_p),
     )
 
 
@@ -42,6 +49,7 @@ class Library:
         outputs: Sequence[Port],
         placement: Placement,
         weights: Path | None,
+        gpu: GpuChoice | None = None,
     ) -> None:
         self._name = name
         self._library = _load(path)
@@ -51,8 +59,13 @@ class Library:
             self._last_error = self._function("last_error", c_char_p)
             options = _Options(ctypes.sizeof(_Options), placement.threads, placement.mask)
             options.weights_file = weights and os.fsencode(weights)
-            if self._function("create", c_int)(byref(options), byref(self._model)):
-                raise self._failure()
+            if gpu:
+                options.cpu_fallback, options.opencl_device = (
+                    gpu.cpu_fallback,
+                    None if gpu.device is None else os.fsencode(gpu.device),
+                )
+            if status := self._function("create", c_int)(byref(options), byref(self._model)):
+                raise Error(self._failure().message, NO_DEVICE_HINT if status == _DEVICE_ERROR else None)
         except Error:
             _unload(self._library)
             raise
@@ -91,6 +104,10 @@ class Library:
 
     def profile(self, count: int) -> list[int]:
         return list(self._function("profile", POINTER(c_int64))(self._model)[:count])
+
+    def opencl_device(self) -> tuple[str | None, str]:
+        name = self._function("opencl_device", c_char_p)(self._model)
+        return name and name.decode(errors="replace"), self._failure().message
 
     def reset(self) -> None:
         self._function("reset", None)(self._model)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -27,9 +27,18 @@ class CallInfo(TypedDict):
     layers: list[str]
     kernel: str
     method: str
+    device: NotRequired[str]
     flops: int
     inputs: list[list[int]]
     outputs: list[list[int]]
+
+
+class OpenCLInfo(TypedDict):
+    arena_bytes: int
+    flops: int  # Of the model's `total_flops`, those on the device.
+    total_flops: int
+    profiled_device: str | None
+    profiled_threads: int | None
 
 
 class _Additions(TypedDict, total=False):
@@ -40,6 +49,8 @@ class _Additions(TypedDict, total=False):
     self_test: bool
     state: list[dict[str, Any]]
     saved_state_bytes: int
+    opencl: OpenCLInfo | None  # None if the CPU does all the work.
+    predicted_seconds: dict[str, float] | None  # By the profile: of the schedule, and of each device alone.
 
 
 class Manifest(_Additions):
@@ -94,6 +105,7 @@ def describe(
     for source in sources:
         if source != project.weights:  # The sources hold their checksum.
             digest.update((folder / source).read_bytes())
+    prediction = sequence.prediction
     built = [project.library, project.example] if project.library else []
     return Manifest(
         format=FORMAT,
@@ -105,6 +117,9 @@ def describe(
         toolchain=choice.toolchain,
         sysroot=choice.sysroot,
         self_test=project.self_test is not None,
+        opencl=_describe_opencl(sequence),
+        predicted_seconds=prediction
+        and {"hetero": prediction.seconds, "cpu": prediction.cpu_seconds, "opencl": prediction.opencl_seconds},
         emit=project.emit,
         weights_mode=project.weights_mode,
         details=dict(details),
@@ -164,11 +179,25 @@ def _describe_port(tensor: Tensor) -> dict[str, Any]:
     }
 
 
+def _describe_opencl(sequence: Sequence) -> OpenCLInfo | None:
+    if sequence.device_arena is None:
+        return None
+    prediction = sequence.prediction
+    return OpenCLInfo(
+        arena_bytes=sequence.device_arena.size,
+        flops=sum(int(call.flops) for call in sequence.calls if call.device != "cpu"),
+        total_flops=sum(int(call.flops) for call in sequence.calls),
+        profiled_device=prediction.opencl_device if prediction else None,
+        profiled_threads=prediction.threads if prediction else None,
+    )
+
+
 def _describe_call(call: CallFunction) -> CallInfo:
     return CallInfo(
         layers=list(call.layers),
         kernel=call.kernel.type.template,
         method=call.kernel.method,
+        device=call.device,
         flops=int(call.flops),
         inputs=[list(tensor.type.shape) for tensor in call.inputs],
         outputs=[list(tensor.type.shape) for tensor in call.outputs],

@@ -46,6 +46,11 @@ class Served:
             self._request(b"p", count)
             return self._numbers(count)
 
+    def opencl_device(self) -> tuple[str | None, str]:
+        with self._channel.exchange():
+            self._request(b"d", 0)
+            return self._outcome() or None, self._outcome()
+
     def reset(self) -> None:
         with self._channel.exchange():
             self._request(b"z", 0)

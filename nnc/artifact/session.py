@@ -36,6 +36,9 @@ class Runner(Protocol):
     def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         """`run` on these arrays, for calling many times. The caller keeps them alive."""
 
+    def opencl_device(self) -> tuple[str | None, str]:
+        """Before the first run: the device's name, or else why the instance fell back to the CPU."""
+
     def profile(self, count: int) -> list[int]:
         """The first numbers of `N_profile`."""
 
@@ -53,9 +56,11 @@ class Session:
         device: str = "this machine",
         emulated: bool = False,
         state_size: int | None = None,
+        opencl_device: str | None = None,
     ) -> None:
         self.device = device  # In words.
         self.emulated = emulated  # If so, times say nothing about the real processor.
+        self.opencl_device = opencl_device  # None if the CPU does all the work.
         self._runner = runner
         self._inputs = inputs
         self._input_types = [(port.shape, port.dtype) for port in inputs]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.cpu.custom import CustomKernel
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
-from nnc.sequence import Block, CallFunction, Sequence, Tensor
+from nnc.emit.opencl import DevicePlan
+from nnc.sequence import Block, CallFunction, Sequence, Tensor, Wait
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,12 @@ class CallView:
     layers: str
     shapes: str
     method: str
-    template_arguments: str
-    arguments: str
-    failure: str | None
-    runs_blocks: bool
-    custom: CustomCall | None
+    template_arguments: str = ""
+    arguments: str = ""
+    failure: str | None = None
+    runs_blocks: bool = False
+    custom: CustomCall | None = None
+    commands: tuple[str, ...] = ()  # In place of all that, statements that drive the OpenCL device.
 
 
 class Network:
@@ -50,15 +53,34 @@ class Network:
         self._counts: Counter[str] = Counter()
         self._ports: dict[Tensor, tuple[str, int]] = {}
         self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.weights.offsets.items()}
-        for region, tensors in ("state", sequence.state.starts), ("next_state", sequence.state.ends):
-            self._offsets |= {t: (region, at) for t, at in zip(tensors, sequence.state.format.offsets, strict=True)}
+        self._place_state(sequence, sequence.state.starts, sequence.state.ends)
+        self.device = DevicePlan(sequence) if sequence.device_arena else None
         self.calls = self._view_block(sequence)
+        self.fallback = "on_the_cpu_alone" if sequence.fallback else None
+        if block := sequence.fallback:
+            self._place_state(sequence, block.inputs[len(sequence.inputs) :], block.outputs[len(sequence.outputs) :])
+            self.blocks["on_the_cpu_alone"] = self._view_block(block)
+
+    def _place_state(self, sequence: Sequence, starts: tuple[Tensor, ...], ends: tuple[Tensor, ...]) -> None:
+        for region, tensors in ("state", starts), ("next_state", ends):
+            self._offsets |= {t: (region, at) for t, at in zip(tensors, sequence.state.format.offsets, strict=True)}
 
     def _view_block(self, block: Block) -> list[CallView]:
         self._ports |= {tensor: ("input", index) for index, tensor in enumerate(block.inputs)}
         self._ports |= {tensor: ("output", index) for index, tensor in enumerate(block.outputs)}
         self._offsets |= {tensor: ("arena", offset) for tensor, offset in block.arena.offsets.items()}
-        return [self._view_call(action) for action in block.actions if isinstance(action, CallFunction)]
+        calls = [action for action in block.actions if isinstance(action, CallFunction)]
+        return [
+            self._view_command(call, following)
+            if call.device != "cpu" or isinstance(call, Wait)
+            else self._view_call(call)
+            for call, following in zip_longest(calls, calls[1:])
+        ]
+
+    def _view_command(self, call: CallFunction, following: CallFunction | None) -> CallView:
+        assert self.device
+        self.headers.add("opencl/calls.h")
+        return CallView(*_describe(call), commands=self.device.statements(call, following, self._place))
 
     def _name_block(self, block: Block) -> str:
         calls, name = self._view_block(block), self._new_name("block")
@@ -80,11 +102,8 @@ class Network:
         custom = self.custom.add_call(kernel.op, call.layers[0]) if isinstance(kernel, CustomKernel) else None
         name = "" if custom else self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
         self.headers.add(kernel.type.header)
-        shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
         return CallView(
-            layers=", ".join(filter(None, call.layers)),
-            shapes=" -> ".join(filter(None, shapes)),
-            method=kernel.method,
+            *_describe(call),
             template_arguments=f"{name}, {kernel.claims}" if kernel.claims and kernel.failure is None else name,
             arguments=", ".join(arguments),
             failure=kernel.failure,
@@ -126,6 +145,11 @@ class Network:
         stem = stem.rpartition("::")[2]
         self._counts[stem] += 1
         return f"{stem}_{self._counts[stem]}"
+
+
+def _describe(call: CallFunction) -> tuple[str, str, str]:
+    shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
+    return ", ".join(filter(None, call.layers)), " -> ".join(filter(None, shapes)), call.kernel.method
 
 
 def declare_constant(name: str, value: Constant) -> str:

@@ -1,5 +1,6 @@
 """The generated project: which files it has, and what each template is told."""
 
+import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from nnc.emit.text import comment, string_literal
 from nnc.emit.weights import write_weights
 from nnc.errors import Unsupported, unknown_name
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
+from nnc.scheduling import trace_events
 from nnc.sequence import ALIGNMENT, Sequence
 from nnc.targets import Target
 from nnc.version import __version__
@@ -87,6 +89,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "weights_size": sequence.weights.size,
         "weights_checksum": f"0x{write_weights(sequence.weights, folder / project.weights):016x}",
         "network": network,
+        "device": network.device,
+        "prediction": sequence.prediction,
         "simd_header": simd_header,
     }
     templates = {
@@ -98,6 +102,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "example/serve.h": "example/serve.h.j2",
         "CMakeLists.txt": "CMakeLists.txt.j2",
     }
+    if network.device:
+        templates[f"{name}_opencl.h"] = "opencl.h.j2"
     files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}
 
     headers = runtime_headers(["model/model.h", "model/call.h", *network.headers])
@@ -109,6 +115,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         files[f"custom/{CUSTOM_HEADER}"] = (CPP_RUNTIME / CUSTOM_HEADER).read_text(encoding="utf-8")
         # Surrogates carry the bytes of a source that is not UTF-8.
         files |= {f"custom/{unit.name}/{p}": text.decode(errors="surrogateescape") for p, text in unit.files.items()}
+    if prediction := sequence.prediction:
+        files[f"{name}_schedule.json"] = json.dumps({"traceEvents": trace_events(prediction.spans, "predicted")})
     if project.target.abi:
         for path in (project.target.toolchain_file, "toolchains/common.cmake"):
             files[path] = (TOOLCHAINS / Path(path).name).read_text(encoding="utf-8")

@@ -9,7 +9,9 @@ from nnc.sequence.model import (
     Sequence,
     Storage,
     Tensor,
+    Transfer,
     Transpose,
+    Wait,
 )
 from nnc.sequence.printer import format_sequence
 from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
@@ -24,7 +26,9 @@ __all__ = [
     "Sequence",
     "Storage",
     "Tensor",
+    "Transfer",
     "Transpose",
+    "Wait",
     "format_sequence",
     "sequence_graph",
 ]

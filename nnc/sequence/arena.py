@@ -11,7 +11,8 @@ Conflicts = Mapping[Tensor, List[Tensor]]
 _MOST_RETRIES = 24
 
 
-def plan_arena(actions: List[Action]) -> Arena:
+def plan_arena(actions: List[Action], space: str = "host") -> Arena:
+    actions = [each for each in actions if isinstance(each, CallFunction) or each.tensor.space == space]
     conflicts, crowd = _one_after_another(actions)
     peak = max(crowd.values(), default=0)
     offsets = min(_attempts(conflicts, crowd, peak), key=_extent)
@@ -24,7 +25,8 @@ def plan_arena(actions: List[Action]) -> Arena:
 def _one_after_another(actions: List[Action]) -> tuple[Conflicts, dict[Tensor, int]]:
     """Conflicts, and the most bytes alive during each temporary's life, when each action ends before the next starts.
 
-    Only this function knows about that order; the placement below works for any conflicts.
+    Only this function knows about that order; the placement below works for any conflicts. It holds in each
+    space: the device takes its commands in order, and a `Wait` keeps the host's side of a transfer alive to its end.
     """
     conflicts: dict[Tensor, list[Tensor]] = {}
     crowd: dict[Tensor, int] = {}

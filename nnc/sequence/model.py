@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Array, StateFormat, TensorType
+from nnc.ir import Array, Node, StateFormat, TensorType
+from nnc.scheduling import Prediction
 
 # Of the arena, the weights, and everything placed in either: a cache line, and the widest vector.
 ALIGNMENT = 64
@@ -63,6 +64,7 @@ class CallFunction:
     flops: int
     device: str = "cpu"
     blocks: tuple[Block, ...] = ()  # Of a branch or a loop. Their arenas lie at the end of the scratch.
+    nodes: tuple[Node, ...] = ()  # Of the optimised graph.
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -71,6 +73,14 @@ class CallFunction:
 
 class Transpose(CallFunction):
     """A call that only converts a tensor to another layout."""
+
+
+class Transfer(CallFunction):
+    """A call that copies a tensor to another memory space. Like all calls on the OpenCL device, it is only queued."""
+
+
+class Wait(CallFunction):
+    """Blocks until the transfer that writes its first input has ended, and so have those of its other inputs."""
 
 
 Action = CreateTemp | DestroyTemp | CallFunction
@@ -137,3 +147,6 @@ class Sequence(Block):
 
     weights: Weights
     state: State = field(default_factory=State)
+    device_arena: Arena | None = None  # Of the temporaries on the OpenCL device, if it has work.
+    fallback: Block | None = None  # What runs without that device, in the same arena. Its ports include the state.
+    prediction: Prediction | None = None

@@ -20,6 +20,8 @@ def _format_block(block: Block, sequence: Sequence) -> str:
             return f" in {labels[tensor.base]}+{tensor.offset}" + (f" pitch {tensor.pitch}" if tensor.pitch else "")
         if tensor in block.arena.offsets:
             return f" at arena+{block.arena.offsets[tensor]}"
+        if sequence.device_arena and tensor in sequence.device_arena.offsets:
+            return f" at {tensor.space} arena+{sequence.device_arena.offsets[tensor]}"
         if tensor in sequence.weights.offsets:
             return f" at weights+{sequence.weights.offsets[tensor]}"
         return kept.get(tensor, "")
@@ -33,7 +35,8 @@ def _format_block(block: Block, sequence: Sequence) -> str:
         if isinstance(action, CallFunction):
             parameters = "" if action.parameters is None else f" with weights+{action.parameters}"
             call = f"[{action.kernel.method}] ({listed(action.inputs)}) -> ({listed(action.outputs)}){parameters}"
-            lines.append(f"{type(action).__name__} {call}  # {', '.join(map(repr, action.layers))}")
+            device = "" if action.device == "cpu" else f" on {action.device}"
+            lines.append(f"{type(action).__name__} {call}{device}  # {', '.join(map(repr, action.layers))}")
             for number, inner in enumerate(action.blocks):
                 lines += [f"  block {number}:", indent(_format_block(inner, sequence), "    ")]
         else:

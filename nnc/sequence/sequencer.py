@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
+from nnc.backends import opencl
 from nnc.backends.kernel import Body, Task
 from nnc.ir import Array, Graph, Node, StateFormat, TensorType, Value
 from nnc.sequence.arena import plan_arena
 from nnc.sequence.model import (
     Action,
+    Arena,
     Block,
     CallFunction,
     CreateTemp,
@@ -20,7 +22,9 @@ from nnc.sequence.model import (
     State,
     Storage,
     Tensor,
+    Transfer,
     Transpose,
+    Wait,
     Weights,
     aligned,
 )
@@ -31,13 +35,26 @@ OPTIMISATIONS = {
     "overwrite": "write an elementwise result, or a sum with a residual, over an operand that is no longer needed",
 }
 
+_ACTIONS: dict[type, type[CallFunction]] = {opencl.Upload: Transfer, opencl.Download: Transfer, opencl.Wait: Wait}
+
 
 def sequence_graph(
-    graph: Graph, tasks: List[Task], disabled: Collection[str] = (), state_format: StateFormat | None = None
+    graph: Graph,
+    tasks: List[Task],
+    disabled: Collection[str] = (),
+    state_format: StateFormat | None = None,
+    fallback: List[Task] | None = None,
 ) -> Sequence:
-    """`state_format` is that of the graph before any pass."""
+    """`state_format` is that of the graph before any pass. `fallback` computes the same without the OpenCL device."""
     store = _Store()
     block = _Sequencer(Body(graph, list(tasks)), disabled, store).block()
+    alone = None if fallback is None else _Sequencer(Body(graph, list(fallback)), disabled, store).block()
+    arena, device_arena = block.arena, None
+    if any(tensor.space != "host" for tensor in block.tensors):
+        device_arena = plan_arena(block.actions, "opencl")
+    if alone:
+        sizes = ("size", "worker_scratch", "peak_live_bytes")
+        arena = Arena(arena.offsets, *(max(getattr(arena, size), getattr(alone.arena, size)) for size in sizes))
     inputs, outputs = len(graph.inputs), len(graph.outputs)
     state_format = state_format or StateFormat.of(graph)
     initial = np.frombuffer(state_format.block([variable.initial for variable in graph.state]), np.uint8)
@@ -45,7 +62,15 @@ def sequence_graph(
     state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored)
     weights = Weights(tuple(store.parts), store.constants, store.size)
     return Sequence(
-        block.inputs[:inputs], block.outputs[:outputs], block.tensors, block.actions, block.arena, weights, state
+        block.inputs[:inputs],
+        block.outputs[:outputs],
+        block.tensors,
+        block.actions,
+        arena,
+        weights,
+        state,
+        device_arena,
+        alone,
     )
 
 
@@ -116,9 +141,10 @@ class _Sequencer:
         scratch = Tensor("scratch", scratch_type, Storage.TEMPORARY) if scratch_bytes else None
         flops = self._runs * sum(node.flops for node in task.nodes if node not in self._counted)
         self._counted.update(task.nodes)
-        action = Transpose if isinstance(task.nodes[0].op, ops.Transpose) else CallFunction
+        transposes = task.nodes and isinstance(task.nodes[0].op, ops.Transpose)
+        action = _ACTIONS.get(type(kernel), Transpose if transposes else CallFunction)
         layers = tuple(dict.fromkeys(node.name for node in task.nodes))
-        return action(kernel, inputs, outputs, parameters, scratch, layers, flops, blocks=blocks)
+        return action(kernel, inputs, outputs, parameters, scratch, layers, flops, kernel.device, blocks, task.nodes)
 
     def tensor(self, value: Value) -> Tensor:
         if value not in self.tensors:
@@ -139,9 +165,10 @@ class _Sequencer:
                 offset * value.dtype.itemsize,
                 None if dense else pitch,
             )
+        space = "opencl" if isinstance(value, opencl.DeviceValue) else "host"
         if value.data is None:
-            return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY))
-        tensor = Tensor(value.name, value.type, Storage.CONSTANT)
+            return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY), space)
+        tensor = Tensor(value.name, value.type, Storage.CONSTANT, space)
         self._store.constants[tensor] = self._store.add(value.data)
         return tensor
 

@@ -1,0 +1,39 @@
+"""Which OpenCL device a session asks for, and what it says about the one that it got."""
+
+import logging
+from dataclasses import dataclass
+
+from nnc.artifact.manifest import OpenCLInfo
+from nnc.errors import Error
+
+_log = logging.getLogger(__name__)
+
+NO_DEVICE_HINT = "install the GPU's OpenCL driver, choose another with --opencl-device, or allow --cpu-fallback"
+
+
+@dataclass(frozen=True)
+class GpuChoice:
+    device: str | None = None  # As `N_options.opencl_device`.
+    cpu_fallback: bool = False
+
+    @staticmethod
+    def of(device: str | int | None, cpu_fallback: bool | None, emulated: bool) -> "GpuChoice":
+        if isinstance(device, bool) or not isinstance(device, str | int | None) or "\0" in str(device):
+            raise Error(f"opencl_device must be a device's number or a part of its name, not {device!r}")
+        return GpuChoice(
+            None if device is None else str(device), emulated if cpu_fallback is None else bool(cpu_fallback)
+        )
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Of the example program."""
+        return (*(() if self.device is None else ("-d", self.device)), *(("-f",) if self.cpu_fallback else ()))
+
+
+def note_device(device: str | None, reason: str, threads: int, compiled: OpenCLInfo) -> None:
+    if device is None:
+        _log.warning("running on the CPU alone: %s", reason)
+    elif compiled["profiled_device"] not in (None, device):
+        _log.warning("the schedule is from a profile of %s, but this is %s", compiled["profiled_device"], device)
+    elif compiled["profiled_threads"] not in (None, threads):
+        _log.warning("the schedule is from a profile on %s thread(s), not %d", compiled["profiled_threads"], threads)

@@ -1,0 +1,164 @@
+"""Tasks for everything but sliding windows."""
+
+from collections.abc import Iterator, Sequence
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+
+from nnc import ops
+from nnc.backends.cpu.formulas import Layer, as_formula
+from nnc.backends.cpu.tensors import as_lines, matrix_numbers, pack_taps
+from nnc.backends.cpu.tiling import divide_up
+from nnc.backends.cpu.walks import Access, copy_tasks, merged_axes
+from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.backends.opencl.gpus import Gpu
+from nnc.backends.opencl.preamble import Ending, Rows, float_literal, indices, launch, vectors
+from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value
+
+_FOLDS = {
+    "sum": ("plus", 0),
+    "mean": ("plus", 0),
+    "product": ("times", 1),
+    "max": ("maximum", -inf),
+    "min": ("minimum", inf),
+}
+
+
+def _dense_task(layer: Layer, kernel: Kernel) -> Task:
+    return Task((layer.node,), (*layer.inputs, *layer.operands), (layer.output,), lambda _: kernel)
+
+
+def _walk(gpu: Gpu, method: str, shape: Shape, accesses: Sequence[Access], formula: ops.Formula | None) -> Kernel:
+    """The output's access comes first."""
+    *outer, (columns, steps) = merged_axes(shape, accesses) or [(1, (1,) * len(accesses))]
+    extents = tuple(extent for extent, _ in outer)
+    output, *operands = (
+        Rows(extents, tuple(strides[k] for _, strides in outer), steps[k], access.start)
+        for k, access in enumerate(accesses)
+    )
+    items = prod(extents) * vectors(columns)
+    return launch(gpu, "map", method, items, Ending(output, formula, operands), columns=columns)
+
+
+def map_tasks(layer: Layer, op: ops.Pointwise, gpu: Gpu) -> Iterator[Task]:
+    inputs, output, formula = tuple(layer.inputs), layer.output, as_formula(op, len(layer.inputs))
+    method = ", ".join(step.op.kind.lower() for step in formula.steps)
+
+    def kernel(pitch: Pitches) -> Kernel:
+        return _walk(gpu, method, output.shape, [Access.of(x, pitch, output.shape) for x in (output, *inputs)], formula)
+
+    yield Task((layer.node,), inputs, (output,), kernel, True, tuple(x for x in inputs if x.type == output.type))
+
+
+def move_tasks(layer: Layer, op: Op, gpu: Gpu) -> Iterator[Task]:
+    def copier(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> Kernel:
+        return _walk(gpu, "transpose" if isinstance(op, ops.Transpose) else "copy", shape, accesses, None)
+
+    return copy_tasks(layer.node, copier)
+
+
+def conversion_task(source: Value, result: Value, gpu: Gpu) -> Task:
+    """Between float32 and float16."""
+    kernel = launch(gpu, "convert", f"convert to {result.dtype}", source.size, None, narrow=result.dtype == FLOAT16)
+    return Task((), (source,), (result,), lambda _: kernel)
+
+
+def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: Gpu) -> Iterator[Task]:
+    (x,) = layer.inputs
+    outer, extent, inner = as_lines(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes).values()
+    assert isinstance(outer, int) and isinstance(extent, int) and isinstance(inner, int)
+    items, channels = outer * vectors(inner), prod(x.shape[-1:])
+    ending = Ending.of(layer, lambda _: inner if isinstance(op, ops.Reduce) else channels)
+    constants: dict[str, Any]
+    if isinstance(op, ops.Reduce):
+        method, (combine, identity) = str(op.reduction), _FOLDS[op.reduction]
+        divisor = extent if op.reduction == "mean" else 1
+        constants = {"reduce": True, "combine": combine, "identity": float_literal(identity), "divisor": divisor}
+    elif isinstance(op, ops.Softmax):
+        method, constants = "log " * op.log + "softmax", {"softmax": True, "logarithm": op.log, "channels": channels}
+    else:
+        method, constants = "normalize", {"epsilon": float_literal(op.epsilon), "channels": channels}
+    split = gpu.split(items, gpu.splits(extent if inner > 1 else vectors(extent)))
+    constants |= {"extent": extent, "inner": inner, "split": split, "distances": [inner if inner > 1 else extent]}
+    yield _dense_task(layer, launch(gpu, "lines", method, items, ending, **constants))
+
+
+def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
+    *leading, rows, columns = layer.output.shape
+    others = prod(leading) * vectors(columns)
+    pixels = gpu.tile(rows, others)
+    kernel = launch(
+        gpu,
+        "matmul",
+        f"matrix product, {pixels}x4 tile",
+        divide_up(rows, pixels) * others,
+        Ending.of(layer, lambda _: columns),
+        parameters=matrix_numbers(layer),
+        rows=rows,
+        depth=layer.inputs[0].shape[-1],
+        columns=columns,
+        pixels=pixels,
+    )
+    yield _dense_task(layer, kernel)
+
+
+def resize_tasks(layer: Layer, op: ops.Resize, gpu: Gpu) -> Iterator[Task]:
+    tables = [table.data for table in layer.inputs[1:]]
+    yield _resample(layer, op.axes, list(map(pack_taps, tables[::2], tables[1::2])), gpu)
+
+
+def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
+    x, places = layer.inputs
+    assert places.data is not None
+    wrapped = places.data.astype(np.int64).reshape(-1, 1) % x.shape[op.axis]
+    yield _resample(layer, (op.axis,), [pack_taps(wrapped, np.ones(wrapped.shape))], gpu)
+
+
+def _resample(layer: Layer, axes: Shape, taps: list[Array], gpu: Gpu) -> Task:
+    x, first, last = layer.inputs[0], axes[0], axes[-1]
+    rows, columns = taps if len(taps) == 2 else (pack_taps(np.zeros((1, 1)), np.ones((1, 1))), *taps)
+    channels, in_pixels = prod(x.shape[last + 1 :]), last == x.rank - 2
+
+    def kernel(pitch: Pitches) -> Kernel:
+        pixel_pitch = pitch if in_pixels else lambda _: channels
+        return launch(
+            gpu,
+            "resize",
+            "gather" if isinstance(layer.op, ops.Gather) else f"resize, {rows.shape[1]}x{columns.shape[1]} taps",
+            layer.output.size // channels * vectors(channels),
+            Ending.of(layer, pixel_pitch),
+            parameters=np.concatenate([rows, columns], axis=None),
+            distances=[pixel_pitch(x)],
+            in_h=prod(x.shape[first:last]),
+            in_w=x.shape[last],
+            in_pitch=pixel_pitch(x),
+            out_h=len(rows),
+            out_w=len(columns),
+            taps_h=rows.shape[1],
+            taps_w=columns.shape[1],
+            channels=channels,
+        )
+
+    return Task((layer.node,), (x, *layer.operands), (layer.output,), kernel, in_pixels, layer.overwritable)
+
+
+def pad_tasks(layer: Layer, op: ops.Pad, gpu: Gpu) -> Iterator[Task]:
+    x, y = layer.inputs[0], layer.output
+    # The axes after the last padded one merge into it.
+    last = max((axis for axis, pad in enumerate(op.pads) if any(pad)), default=0)
+    inner, columns = prod(x.shape[last + 1 :]), prod(y.shape[last:])
+    places = [f"({index} - {before})" for index, (before, _) in zip(indices(y.shape[:last]), op.pads, strict=False)]
+    kernel = launch(
+        gpu,
+        "pad",
+        "pad",
+        y.size // columns * vectors(columns),
+        Ending(Rows.at_pitch(columns)),
+        columns=columns,
+        in_columns=prod(x.shape[last:]),
+        before=op.pads[last][0] * inner if op.pads else 0,
+        row_inside=" && ".join(f"{at} >= 0 && {at} < {n}" for at, n in zip(places, x.shape, strict=False)) or "true",
+        x_row=" + ".join(f"{at} * {prod(x.shape[axis + 1 :])}" for axis, at in enumerate(places)) or "0",
+    )
+    yield _dense_task(layer, kernel)

@@ -1,0 +1,90 @@
+"""Tasks for convolutions and pooling."""
+
+from collections.abc import Iterator
+from math import gcd
+
+import numpy as np
+
+from nnc import ops
+from nnc.backends.cpu.direct import weights_and_bias
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.tiling import divide_up
+from nnc.backends.cpu.window import Plane
+from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.backends.opencl.gpus import Gpu
+from nnc.backends.opencl.preamble import Ending, launch, vectors
+from nnc.ir import Array
+
+_WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
+
+
+def window_tasks(layer: Layer, op: ops.Conv | ops.Pool, gpu: Gpu) -> Iterator[Task]:
+    x = layer.inputs[0]
+    plane = Plane.of(op.window, x.shape, layer.output.shape)
+
+    def kernel(pitch: Pitches) -> Kernel:
+        if isinstance(op, ops.Conv) and not 1 < op.groups == plane.in_channels == plane.out_channels:
+            return _conv(layer, op, plane.as_one_row() if op.window.is_pointwise else plane, pitch, gpu)
+        return _per_channel(layer, op, plane, pitch, gpu)
+
+    yield Task((layer.node,), (x, *layer.operands), (layer.output,), kernel, True, layer.overwritable)
+
+
+def _whole_vectors(array: Array) -> Array:
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % 4)])
+
+
+def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) -> Kernel:
+    inputs, outputs = plane.in_channels // op.groups, plane.out_channels // op.groups
+    blocks, depth, in_pitch = op.groups * vectors(outputs), plane.taps * inputs, pitch(layer.inputs[0])
+    splits = [n for n in gpu.splits(depth // 4) if n == 1 or inputs % (4 * n) == 0]
+    pixels = gpu.tile(plane.out_pixels, blocks, splits[-1])
+    items = divide_up(plane.out_pixels, pixels) * blocks
+    split, panel = gpu.split(items, splits), gcd(blocks, _WIDEST_PANEL)
+
+    weights, bias = (gpu.stored(array, layer.node.name) for array in weights_and_bias(layer))
+    by_depth = _whole_vectors(weights.reshape(op.groups, outputs, depth).transpose(2, 0, 1))
+    panels = by_depth.reshape(depth, blocks // panel, 4 * panel).swapaxes(0, 1)
+    return launch(
+        gpu,
+        "conv",
+        f"convolution {op.window}, {pixels}x4 tile" + f", split {split} ways" * (split > 1),
+        items,
+        Ending.of(layer, pitch),
+        split=split,
+        parameters=np.concatenate([_whole_vectors(bias.reshape(op.groups, outputs)), panels], axis=None),
+        distances=[in_pitch * (inputs >= 4), *(n for n in (inputs, outputs) if op.groups > 1 and n >= 4)],
+        **vars(plane),
+        in_pitch=in_pitch,
+        groups=op.groups,
+        padded=plane.reads_padding,
+        pixels=pixels,
+        panel=panel,
+        unrolled=gpu.unrolled,
+    )
+
+
+def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane, pitch: Pitches, gpu: Gpu) -> Kernel:
+    parameters, kind = None, "max_pool"
+    if isinstance(op, ops.Conv):
+        weights, bias = weights_and_bias(layer)
+        taps = np.concatenate([bias[None], weights.reshape(len(weights), -1).T])
+        parameters, kind = _whole_vectors(gpu.stored(taps, layer.node.name)), "depthwise"
+    elif isinstance(op, ops.AveragePool):
+        counts = [np.ones(1)] * (2 - op.window.rank) + op.counts(layer.inputs[0].shape[1:-1])
+        parameters, kind = (1 / np.maximum(np.concatenate(counts), 1)).astype(np.float32), "average_pool"
+    others, in_pitch = plane.batch * plane.out_h * vectors(plane.out_channels), pitch(layer.inputs[0])
+    pixels = gpu.tile(plane.out_w, others)
+    return launch(
+        gpu,
+        "window",
+        f"{kind.replace('_', ' ')} {op.window}",
+        divide_up(plane.out_w, pixels) * others,
+        Ending.of(layer, pitch),
+        parameters=parameters,
+        distances=[in_pitch],
+        **vars(plane),
+        **{each: each == kind for each in ("depthwise", "max_pool", "average_pool")},
+        in_pitch=in_pitch,
+        pixels=pixels,
+    )

@@ -1,0 +1,151 @@
+"""The user's choice of devices, and the schedule that it gives a graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from math import inf
+from pathlib import Path
+
+from nnc.backends import opencl
+from nnc.errors import Error, Unsupported, unknown_name
+from nnc.ir import Graph, Node, Output, Value
+from nnc.scheduling.heft import best_plan, single_device
+from nnc.scheduling.onert import ExecTimes
+from nnc.scheduling.profile import FORMAT, DeviceProfile, read_json
+from nnc.scheduling.schedule import DEVICES, Prediction, Schedule, Span
+from nnc.scheduling.timeline import Job, Problem, Step
+from nnc.targets import Target
+
+BACKENDS = ("cpu", "opencl", "hetero")
+
+
+@dataclass(frozen=True)
+class Offload:
+    backend: str = "cpu"
+    gpu_precision: str = "float32"
+    profile: DeviceProfile | ExecTimes | None = None
+    pins: tuple[tuple[str, str], ...] = ()
+    cpu_layers: frozenset[str] = frozenset()  # Like pins, but they need not exist.
+
+    @staticmethod
+    def of(
+        backend: str, gpu_precision: str, profile: str | os.PathLike[str] | None, pin: Mapping[str, str] | None
+    ) -> Offload:
+        if pin is not None and not (isinstance(pin, Mapping) and all(isinstance(name, str) for name in pin)):
+            raise Error(f"pin must map names to backends, as in {{'conv1': 'cpu'}}, not {pin!r}")
+        pins = tuple((pin or {}).items())
+        choices = [("backend", backend, BACKENDS), ("GPU precision", gpu_precision, tuple(opencl.PRECISIONS))]
+        for what, choice, known in (*choices, *(("backend to pin to", device, DEVICES) for _, device in pins)):
+            if choice not in known:
+                raise unknown_name(what, str(choice), known)
+        if backend == "hetero" and profile is None:
+            raise Error(
+                "the hetero backend needs a profile",
+                "write one with `nnc profile MODEL --save FILE`, and pass --profile FILE",
+            )
+        if backend != "hetero" and profile is not None:
+            raise Error(f"the {backend} backend takes no profile", "add --backend hetero")
+        if backend == "cpu" and (pins or gpu_precision != "float32"):
+            raise Error(
+                f"the cpu backend takes no {'pins' if pins else 'GPU precision'}", "add --backend opencl or hetero"
+            )
+        return Offload(backend, gpu_precision, None if profile is None else _read_profile(Path(profile)), pins)
+
+    def for_parts_of(self, graph: Graph, target: Target) -> Offload:
+        """Puts each layer where this does, also in a part of the graph, which no profile or pin would fit."""
+        if self.backend == "cpu":
+            return self
+        on_gpu = self.schedule(graph, target).on_gpu
+        cpu_layers = {node.name for node in graph.nodes} - {node.name for node in on_gpu}
+        return Offload("opencl", self.gpu_precision, cpu_layers=frozenset(cpu_layers))
+
+    def schedule(self, graph: Graph, target: Target) -> Schedule:
+        """For a legalised graph."""
+        if self.backend == "cpu":
+            return Schedule(tuple(graph.nodes), frozenset())
+        pinned = self._pinned(graph)
+        able = {
+            n for n in graph.nodes if pinned.get(n) != "cpu" and n.name not in self.cpu_layers and opencl.has_kernel(n)
+        }
+        forced = {node for node in able if node in pinned}
+        if self.profile is None:
+            return Schedule(tuple(graph.nodes), _without_lone_moves(graph, able, forced))
+        profile = self.profile
+        if isinstance(profile, ExecTimes):
+            profile = profile.for_graph(graph, target.name, self.gpu_precision)
+        profile.require_fit(graph, target.name, self.gpu_precision)
+        return _fastest(graph, profile, able, forced)
+
+    def _pinned(self, graph: Graph) -> dict[Node, str]:
+        """A pin names a layer, or else a kind of operator or a pattern of layers. A later one overrides an earlier."""
+        nodes, pinned = [node for node in graph.nodes if not isinstance(node.op, Output)], {}
+        for name, device in self.pins:
+            found = [node for node in nodes if node.name == name]
+            found = found or [node for node in nodes if node.op.kind == name or fnmatchcase(node.name, name)]
+            if not found:
+                error = unknown_name(
+                    "layer or operator to pin", name, dict.fromkeys(x for n in nodes for x in (n.name, n.op.kind))
+                )
+                raise Error(
+                    error.message, f"{error.hint}; a fused layer goes by the name that `nnc inspect --sequence` shows"
+                )
+            if device == "opencl" and not any(map(opencl.has_kernel, found)):
+                node = found[0]
+                raise Unsupported(
+                    f"cannot pin {name!r} to opencl: {node.op.kind} giving {node.outputs[0].type} has no OpenCL kernel"
+                )
+            pinned |= dict.fromkeys(found, device)
+        return pinned
+
+
+def _read_profile(path: Path) -> DeviceProfile | ExecTimes:
+    document = read_json(path)
+    return (DeviceProfile if document.get("format") == FORMAT else ExecTimes).from_json(document, path)
+
+
+def _without_lone_moves(graph: Graph, able: set[Node], forced: set[Node]) -> frozenset[Node]:
+    """A move is worth no crossing: it is on the GPU only if it leads to or from arithmetic there."""
+    computing = forced | {node for node in able if not opencl.is_move(node)}
+    following, leading = set(computing), set(computing)
+    for node in filter(able.__contains__, graph.nodes):
+        if any(value.producer in following for value in node.inputs):
+            following.add(node)
+    for node in filter(able.__contains__, reversed(graph.nodes)):
+        if not leading.isdisjoint(node.output.users):
+            leading.add(node)
+    return frozenset(following | leading)
+
+
+def _fastest(graph: Graph, profile: DeviceProfile, able: set[Node], forced: set[Node]) -> Schedule:
+    nodes = graph.nodes
+    values: list[Value] = [*graph.arguments, *(value for node in nodes for value in node.outputs)]
+    numbers = {value: number for number, value in enumerate(values)}
+    jobs = []
+    for node, time in zip(nodes, profile.operators, strict=True):
+        gpu = time.opencl if node in able and time.opencl is not None else time.cpu if node in forced else inf
+        reads, writes = (tuple(numbers[x] for x in xs if x in numbers) for xs in (node.inputs, node.outputs))
+        jobs.append(Job(inf if node in forced else time.cpu, gpu, reads, writes))
+    problem = Problem(jobs, [profile.crossing.seconds(value.type.nbytes) for value in values])
+    plan = best_plan(problem)
+
+    def span(step: Step) -> Span:
+        computes = step.kind in ("cpu", "gpu")
+        name = (
+            nodes[step.subject].name or nodes[step.subject].op.kind
+            if computes
+            else f"{step.kind} {values[step.subject].name}"
+        )
+        return Span(name, DEVICES[step.kind != "cpu"], step.start, step.duration)
+
+    steps: list[Step] = []
+    seconds = problem.simulate(plan, steps)
+    cpu, gpu = (problem.simulate(single_device(problem, gpu)) for gpu in (False, True))
+    spans = tuple(span(step) for step in steps if step.duration)
+    return Schedule(
+        tuple(nodes[number] for number in plan.order),
+        frozenset(node for node, gpu in zip(nodes, plan.on_gpu, strict=True) if gpu),
+        Prediction(seconds, cpu, gpu, spans, profile.opencl_device, profile.threads),
+    )
