@@ -32,6 +32,8 @@ _FILTERS = {
 _ON_WIDE_VALUES = frozenset(
     {*_FILTERS, "BATCH_MATMUL", "DEQUANTIZE", "QUANTIZE", "LSTM", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 )
+# Their float results do not mean that their weights are a hybrid layer's.
+_FROM_QUANTIZED = ("DEQUANTIZE", "TFLite_Detection_PostProcess")
 
 
 def quantization_of(tensor: Any) -> Quantization | None:
@@ -63,7 +65,7 @@ def on_real_values(kind: str, converter: Converter, inputs: Sequence[Any], outpu
     given, wanted = ([_quantization_for(kind, tensor) for tensor in tensors] for tensors in (inputs, outputs))
     if not any(given + wanted):
         return converter
-    is_hybrid = kind != "DEQUANTIZE" and any(t and element_type(t.type) == FLOAT32 for t in outputs)
+    is_hybrid = any(t and element_type(t.type) == FLOAT32 for t in outputs) and kind not in _FROM_QUANTIZED
 
     @wraps(converter)
     def convert(*stored: Value | None, **options: Any) -> list[Value | None]:

@@ -6,7 +6,8 @@ from flatbuffers import flexbuffers
 
 import nnc
 from nnc.errors import InvalidModel
-from tests.importers.tflite.writer import Fed, Writer, assert_same
+from tests.importers.tflite.writer import Fed, Writer, assert_same, ints, table
+from tests.support.environment import package, shared
 
 OPTIONS = {
     **{"max_detections": 12, "max_classes_per_detection": 1, "num_classes": 5, "_output_quantized": True},
@@ -61,6 +62,42 @@ def test_it_matches_litert_when_compiled(tmp_path):
         add_detector(writer, *case)
     with nnc.compile(writer.load(tmp_path), tmp_path / "out").session(threads=2) as session:
         assert_same(session.run(writer.arrays), [array for case in CASES for array in litert_results(*case)])
+
+
+def test_quantized_operands(tmp_path):
+    """As in real models, the anchors are bytes with the zero point 0."""
+
+    def grid(scale, zero_point):
+        return {"quantization": table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])}
+
+    writer = Writer()
+    encodings, scores, anchors = (ints(*s, low=1, high=256, dtype=np.uint8) for s in ((1, 99, 4), (1, 99, 6), (99, 4)))
+    inputs = [writer.input(encodings, **grid(0.03, 130)), writer.input(scores, **grid(1 / 256, 0))]
+    inputs.append(writer.constant(anchors.array, **grid(0.004, 0)))
+    writer.graph.outputs += [writer.tensor(np.float32) for _ in range(4)]
+    options = list(flexbuffers.Dumps(OPTIONS))
+    writer.operator("TFLite_Detection_PostProcess", inputs, writer.graph.outputs, customOptions=options)
+    assert_same(writer.run(tmp_path), writer.run_litert())
+
+
+@pytest.mark.slow
+def test_a_trained_detectors_tail(tmp_path):
+    """On LiteRT's own raw scores, because a step in one of them reorders the detections."""
+    folder = shared("corpus/tflite/coral_traffic_lstm_ssd_raw")
+    path, raw = folder / "coral_traffic_lstm_ssd.tflite", ["concat", "convert_scores"]
+    litert = package("ai_edge_litert.interpreter", "ai-edge-litert")
+    engine = litert.Interpreter(str(path), experimental_preserve_all_tensors=True)
+    engine.allocate_tensors()
+    with np.load(folder / "io.npz") as arrays:
+        for k, port in enumerate(engine.get_input_details()):
+            engine.set_tensor(port["index"], arrays[f"input_{k}"])
+    engine.invoke()
+    indices = {tensor["name"]: tensor["index"] for tensor in engine.get_tensor_details()}
+    results = [name for name in indices if name.startswith("TFLite_Detection_PostProcess")]
+    inputs, expected = ([engine.get_tensor(indices[name]) for name in names] for names in (raw, results))
+    assert len(expected) == 4 and expected[3] > 0
+    with nnc.compile(nnc.load(path, inputs=raw, outputs=results), tmp_path).session() as session:
+        assert_same(session.run(inputs), expected)
 
 
 @pytest.mark.parametrize(
