@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnc.errors import Error
-from nnc.ir import DType, Quantization, Value
+from nnc.ir import DType, Quantization, Value, Variable
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
 # is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error,
@@ -57,6 +57,7 @@ class SourceModel(ABC):
     keeps_unread_inputs = True
     # For each tensor that is kept between runs, the one that replaces it after a run. It starts as its `constant`.
     variables: Mapping[str, str] = {}
+    unnamed_state: Sequence[Variable] = ()  # What layers keep that is no tensor of the file. Converters add to it.
 
     def with_signature(self, name: str | None) -> "SourceModel":
         """The model behind one of its named interfaces; for None, behind the usual one."""

@@ -11,9 +11,10 @@ from nnc.importers import refusals
 from nnc.importers.blobs import BlobModel
 from nnc.importers.caffe.caffemodel import Blobs, read_blobs
 from nnc.importers.caffe.operators import CONVERTERS
+from nnc.importers.caffe.operators.recurrent import Memory
 from nnc.importers.caffe.prototxt import Message, read_prototxt, repeated
 from nnc.importers.source import Converter, Declaration, Layer
-from nnc.ir import FLOAT32
+from nnc.ir import FLOAT32, Variable
 
 _NET_FIELDS = {"name", "input", "input_dim", "input_shape", "layer", "layers", "state", "force_backward", "debug_info"}
 _STRUCTURE = {"name", "type", "bottom", "top", "include", "exclude"}
@@ -30,9 +31,11 @@ _OTHER_MESSAGES = {
     "DepthwiseConvolution": "convolution",
     "Normalize": "norm",
     "ReLU6": "relu",
+    "LSTM": "recurrent",
+    "RNN": "recurrent",
 }
 _REASONS: refusals.Reasons = {
-    refusals.RECURRENT: "LSTM* RNN Recurrent",
+    ("it is a part of a recurrent layer", "use the layer LSTM or RNN"): "LSTMUnit Recurrent",
     refusals.READS_DATA: "*Data *_DATA",
     refusals.TRAINING: "*Loss *_LOSS Accuracy",
     refusals.DATA_DEPENDENT: "Filter Proposal",
@@ -44,6 +47,7 @@ class CaffeModel(BlobModel):
     def __init__(self, path: Path, weights: Path | None) -> None:
         super().__init__()
         self.inputs: list[str] = []
+        self.unnamed_state: list[Variable] = []
         net = read_prototxt(path)
         if unknown := sorted(net.keys() - _NET_FIELDS):
             raise Unsupported(f"{path.name} has the field {unknown[0]!r}, which nnc does not know in a Caffe net")
@@ -64,6 +68,8 @@ class CaffeModel(BlobModel):
         for name, value in layer.attributes.items():
             if name in parameters:
                 _check_type(name, value, parameters[name])
+        if "memory" in parameters:
+            converter = partial(converter, memory=Memory(layer.name, self.unnamed_state))
         if "blobs" not in parameters:
             return converter
         return partial(converter, blobs=Blobs(layer.name, self._blobs.get(layer.name, ()), self._weights))
@@ -138,5 +144,5 @@ def _check_type(name: str, value: Any, parameter: inspect.Parameter) -> None:
         int: isinstance(value, int),
         float: isinstance(value, int | float),
     }.get(type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation, True)
-    is_field = parameter.kind is parameter.KEYWORD_ONLY and name != "blobs"
+    is_field = parameter.kind is parameter.KEYWORD_ONLY and name not in ("blobs", "memory")
     ops.require(fits and is_field, f"its field {name!r} cannot be {value!r}")

@@ -171,12 +171,12 @@ def _bidirectional_rnn(
     fused_activation_function: int = 0,
     merge_outputs: bool = False,
 ) -> list[Value]:
-    """An auxiliary input without weights of its own is the backward direction's input."""
+    """An auxiliary input without weights is the backward direction's input. LiteRT heeds that only if time is first."""
     *own, aux, forward_aux, backward_aux = _padded(operands, 11)
     run = partial(_run_rnn, activation=fused_activation_function, aux=aux and _arranged(aux, time_major))
     forward = partial(run, operands=own[:4], aux_weights=forward_aux)
     backward = partial(run, operands=own[4:], aux_weights=backward_aux, reverse=True)
-    backward_x = aux if aux and not forward_aux else x
+    backward_x = aux if aux and time_major and not forward_aux else x
     return _both(_all_steps(x, time_major, forward), _all_steps(backward_x, time_major, backward), merge_outputs)
 
 
