@@ -27,7 +27,7 @@ def _on_grid(x: Value, grid: Grid, depth: int) -> Value | None:
     """Quantize(x), or None if it takes float arithmetic."""
     if (form := stored_form(x)) and form[1].matches(grid):
         return form[0]
-    if (node := x.producer) is None or grid.dtype not in ops.BYTES or not depth:
+    if (node := x.producer) is None or len(node.outputs) > 1 or grid.dtype not in ops.BYTES or not depth:
         data = known_data(x)
         return None if data is None else grid.quantize(data)
     result = _computed(node, grid, depth - 1)
