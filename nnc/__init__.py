@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
     from nnc.ops.custom import CustomOperator
+    from nnc.passes.preprocess import Pixels
     from nnc.quantization import Calibration
     from nnc.verification import verify
 
@@ -22,6 +23,7 @@ __all__ = [
     "Error",
     "Graph",
     "Interpreter",
+    "Pixels",
     "__version__",
     "compile",
     "load",
@@ -36,6 +38,7 @@ _HOMES = {
     "Calibration": "nnc.quantization",
     "Graph": "nnc.ir",
     "Interpreter": "nnc.interpreter",
+    "Pixels": "nnc.passes.preprocess",
     "compile": "nnc.api",
     "load": "nnc.api",
     "quantize": "nnc.api",

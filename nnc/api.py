@@ -20,6 +20,7 @@ from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
 from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
+from nnc.passes.preprocess import Preprocess, add_preprocessing
 from nnc.progress import step
 from nnc.quantization import CalibrationData, Quantized, quantize_graph
 from nnc.scheduling import Offload, Schedule, interleave
@@ -45,12 +46,14 @@ def load(
     format: str | None = None,
     signature: str | None = None,
     plugins: Iterable[Plugin] | None = None,
+    preprocess: Preprocess | None = None,
 ) -> Graph:
     """The model in a file, as a graph with static shapes.
 
     `input_shapes` and `constants` fix inputs' shapes and values by name. `inputs` and `outputs` cut the graph at
     named tensors and set their order. The format is recognised from the content unless `format` names it.
     `signature` picks one of a SavedModel's. `plugins` are custom operators, or Python files that define some.
+    `preprocess` makes an input take uint8 pixels: a format or `Pixels`, or a dict of those by input.
     """
     boundary = Boundary(
         input_shapes or {},
@@ -61,7 +64,8 @@ def load(
     )
     with using_plugins(plugins), step(f"Reading {Path(path).name}"):
         graph = import_model(Path(path), boundary, None if weights is None else Path(weights), format)
-        return passes.lower_to_integers(graph)
+        graph = passes.lower_to_integers(graph)
+    return graph if preprocess is None else add_preprocessing(graph, preprocess)
 
 
 def quantize(graph: Graph, calibration: CalibrationData, *, keep_float: Iterable[str] = ()) -> Quantized:

@@ -59,13 +59,17 @@ class Model {
     free(model);
   }
 
-  static Status run(Model* model, const Tensor* inputs, size_t input_count, Tensor* outputs, size_t output_count) {
+  static Status run(Model* model, const Tensor* inputs, size_t input_count, Tensor* outputs, size_t output_count,
+                    const size_t* row_strides = nullptr) {
     Report report = start_report(model);
     TensorChecker<Api> checker(report, model ? model->regions_[RunFrame::kArena] : nullptr,
                                model ? Api::arena_size(model->threads_) : 0);
-    checker.check(inputs, input_count, outputs, output_count);
+    checker.check(inputs, input_count, outputs, output_count, row_strides);
     if (!model || report.failed()) return Status::kInvalidArgument;
 
+    size_t strides[Api::input_count + 1];
+    for (size_t k = 0; k != Api::input_count; ++k) strides[k] = row_stride(Api::ports[k], row_strides, k);
+    model->regions_[RunFrame::kRowStrides] = reinterpret_cast<char*>(strides);
     const char* failure = model->infer(inputs, outputs);
     if (!model->device_.end_run(report)) return Status::kDeviceError;
     if (!failure) model->state_.advance();

@@ -13,8 +13,15 @@ template <class Tensor>
 struct Port {
   const char* name;
   size_t element_size;
-  Tensor tensor;  // Without data.
+  Tensor tensor;        // Without data.
+  size_t row_size = 0;  // Of an input of pixels, whose rows may lie further apart.
 };
+
+// `given` may be null, and a stride in it zero, for dense rows.
+template <class Tensor>
+size_t row_stride(const Port<Tensor>& port, const size_t* given, size_t index) {
+  return given && given[index] ? given[index] : port.row_size;
+}
 
 template <class Api>
 const Port<typename Api::Tensor>* input_port(size_t index) {
@@ -52,16 +59,29 @@ class TensorChecker {
     size_t port_count;
     const Tensor* tensors;
     size_t count;
+    const size_t* row_strides;
 
     size_t usable() const { return !tensors ? 0 : count < port_count ? count : port_count; }
+    size_t stride(size_t index) const { return row_stride(ports[index], row_strides, index); }
+
+    // The bytes from a tensor's first to its last; SIZE_MAX if they are too many to count.
+    size_t span(size_t index) const {
+      const size_t size = ports[index].tensor.size, row = ports[index].row_size;
+      if (!row || stride(index) <= row) return size;
+      size_t before_last, all;
+      const bool overflows = __builtin_mul_overflow(size / row - 1, stride(index), &before_last) ||
+                             __builtin_add_overflow(before_last, row, &all);
+      return overflows ? SIZE_MAX : all;
+    }
   };
 
   TensorChecker(Report& report, const void* arena, size_t arena_size)
       : report_(report), arena_(arena), arena_size_(arena_size) {}
 
-  void check(const Tensor* inputs, size_t input_count, const Tensor* outputs, size_t output_count) {
-    const Group in = {"input", Api::ports, Api::input_count, inputs, input_count};
-    const Group out = {"output", Api::ports + Api::input_count, Api::output_count, outputs, output_count};
+  void check(const Tensor* inputs, size_t input_count, const Tensor* outputs, size_t output_count,
+             const size_t* row_strides) {
+    const Group in = {"input", Api::ports, Api::input_count, inputs, input_count, row_strides};
+    const Group out = {"output", Api::ports + Api::input_count, Api::output_count, outputs, output_count, nullptr};
     check_group(in);
     check_group(out);
     for (size_t index = 0; index < out.usable(); ++index) {
@@ -103,8 +123,11 @@ class TensorChecker {
     if (reinterpret_cast<uintptr_t>(given.data) & (port.element_size - 1)) {
       problem(group, index).append("the data is not aligned to %zu bytes", port.element_size);
     }
-    if (overlap(given.data, expected.size, arena_, arena_size_)) problem(group, index).append("it overlaps the arena");
-    if (given.size != expected.size) {
+    if (overlap(given.data, group.span(index), arena_, arena_size_))
+      problem(group, index).append("it overlaps the arena");
+    if (group.stride(index) != port.row_size) {
+      check_rows(group, index);
+    } else if (port.row_size ? given.size < expected.size : given.size != expected.size) {
       problem(group, index).append("the size is %zu bytes, not %zu", given.size, expected.size);
     }
     if (given.type != expected.type) {
@@ -118,11 +141,23 @@ class TensorChecker {
     }
   }
 
+  void check_rows(const Group& group, size_t index) {
+    const size_t row = group.ports[index].row_size, stride = group.stride(index), size = group.tensors[index].size;
+    if (!row) {
+      problem(group, index).append("it does not take pixels, so its row stride must be 0");
+    } else if (stride < row) {
+      problem(group, index).append("the row stride is %zu bytes, but a row has %zu", stride, row);
+    } else if (size < group.span(index) || group.span(index) > size_t(PTRDIFF_MAX)) {
+      problem(group, index)
+          .append("the size is %zu bytes, but rows %zu apart take %zu", size, stride, group.span(index));
+    }
+  }
+
   // Against the first `count` of `others`.
   void check_apart(const Group& outputs, size_t index, const Group& others, size_t count) {
     for (size_t other = 0; other < count; ++other) {
       if (overlap(outputs.tensors[index].data, outputs.ports[index].tensor.size, others.tensors[other].data,
-                  others.ports[other].tensor.size)) {
+                  others.span(other))) {
         problem(outputs, index).append("it overlaps %s %zu", others.role, other);
       }
     }

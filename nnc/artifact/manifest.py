@@ -12,6 +12,7 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 
 from nnc.emit import Project
+from nnc.emit.pixels import pixel_inputs
 from nnc.errors import Error
 from nnc.ir import DType, Quantization, Shape
 from nnc.sequence import CallFunction, Sequence, Tensor
@@ -84,13 +85,14 @@ class TensorInfo:
     shape: Shape
     dtype: DType
     quantization: Quantization | None
+    pixel_format: str | None = None  # Of an input with preprocessing compiled in.
 
     @classmethod
     def from_json(cls, port: Mapping[str, Any]) -> TensorInfo:
         if quantization := port["quantization"]:
             scale, zero_point = tuple(quantization["scale"]), tuple(quantization["zero_point"])
             quantization = Quantization(scale, zero_point, quantization["axis"])
-        return cls(port["name"], tuple(port["shape"]), np.dtype(port["dtype"]), quantization)
+        return cls(port["name"], tuple(port["shape"]), np.dtype(port["dtype"]), quantization, port.get("pixel_format"))
 
 
 def describe(
@@ -107,6 +109,7 @@ def describe(
             digest.update((folder / source).read_bytes())
     prediction = sequence.prediction
     built = [project.library, project.example] if project.library else []
+    pixels = {k: {"pixel_format": op.source} for k, op in pixel_inputs(sequence).items()}
     return Manifest(
         format=FORMAT,
         format_version=FORMAT_VERSION,
@@ -123,7 +126,7 @@ def describe(
         emit=project.emit,
         weights_mode=project.weights_mode,
         details=dict(details),
-        inputs=[_describe_port(tensor) for tensor in sequence.inputs],
+        inputs=[_describe_port(tensor) | pixels.get(k, {}) for k, tensor in enumerate(sequence.inputs)],
         outputs=[_describe_port(tensor) for tensor in sequence.outputs],
         state=[_describe_port(tensor) for tensor in sequence.state.starts],
         saved_state_bytes=sequence.state.format.saved_size,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -13,6 +13,9 @@ import nnc
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from nnc.passes.preprocess import Preprocess
+    from nnc.tensor_files.pictures import Preprocessing
 
 T = TypeVar("T")
 
@@ -30,7 +33,37 @@ Runs = Annotated[int | None, option("--runs", metavar="N", min=1, help="Timed ru
 
 
 @dataclass(frozen=True)
-class LoadOptions:
+class PictureOptions:
+    context: typer.Context
+    mean: Annotated[
+        str, option("--mean", metavar="M,M,M", help="A pixel of 0 to 255 becomes (pixel - mean) * scale.")
+    ] = "0"
+    scale: Annotated[
+        str, option("--scale", metavar="S,S,S", help="Like --mean, one number or one a channel; 1/255 is a number.")
+    ] = "1"
+    channel_order: Annotated[
+        Literal["rgb", "bgr"], option("--channel-order", case_sensitive=False, help="The model's order of colours.")
+    ] = "rgb"
+    layout: Annotated[
+        Literal["auto", "nhwc", "nchw"], option("--layout", case_sensitive=False, help="The model's order of axes.")
+    ] = "auto"
+
+    @property
+    def preprocessing(self) -> "Preprocessing":
+        from nnc.tensor_files.pictures import Preprocessing
+
+        mean, scale = _numbers("--mean", self.mean), _numbers("--scale", self.scale)
+        return Preprocessing(mean, scale, self.channel_order, self.layout)
+
+    def refuse_picture_flags(self, reason: str) -> None:
+        """The environment and the config file also serve other commands, so only a flag is a mistake."""
+        for name in "mean", "scale", "channel_order", "layout":
+            if (source := self.context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+                self.context.fail(f"--{name.replace('_', '-')} {reason}")
+
+
+@dataclass(frozen=True)
+class LoadOptions(PictureOptions):
     weights: Annotated[Path | None, option("--weights", metavar="FILE", help="The model's second file.")] = None
     format: Annotated[
         str | None, option("--format", metavar="FORMAT", help="The model's format, if its content does not tell.")
@@ -50,6 +83,22 @@ class LoadOptions:
     plugins: Annotated[
         list[Path] | None, option("--plugins", "--plugin", metavar="FILE", help="A Python file of custom operators.")
     ] = None
+    preprocess: Annotated[
+        list[str] | None,
+        option(
+            "--preprocess",
+            metavar="[NAME=]FORMAT",
+            help="Take uint8 pixels (rgb, bgr, rgba, bgra, argb, abgr or gray), and compile --mean and --scale in.",
+        ),
+    ] = None
+
+    def _pixels(self) -> "Preprocess | None":
+        def pixels(format: str) -> "nnc.Pixels":
+            return nnc.Pixels(format.lower(), **vars(self.preprocessing))
+
+        if len(given := self.preprocess or []) == 1 and "=" not in given[0]:
+            return pixels(given[0])
+        return _assignments("--preprocess", given, pixels, "image=bgra") or None
 
     def load(self, model: Path) -> "nnc.Graph":
         input_shapes = _assignments("--input-shape", self.input_shape, _shape, "image=1x3x224x224")
@@ -60,6 +109,7 @@ class LoadOptions:
             format=self.format,
             signature=self.signature,
             plugins=self.plugins,
+            preprocess=self._pixels(),
             input_shapes=input_shapes,
             constants=constants,
             inputs=None if self.inputs is None else _split(self.inputs),
@@ -116,6 +166,14 @@ def _processors(text: str) -> list[int]:
             raise typer.BadParameter(f"{text!r} is not of the form 4-7 or 0,2,4", param_hint="--affinity")
         found += span
     return found
+
+
+def _numbers(flag: str, text: str) -> tuple[float, ...]:
+    try:
+        fractions = [number.partition("/") for number in text.split(",")]
+        return tuple(float(top) / float(bottom if slash else 1) for top, slash, bottom in fractions)
+    except (ValueError, ZeroDivisionError):
+        raise typer.BadParameter(f"{text!r} is not a list of numbers such as 0.5 or 1/255", param_hint=flag) from None
 
 
 def _split(names: str) -> list[str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import nnc
-from nnc.cli.input_options import PictureOptions
-from nnc.cli.options import option
+from nnc.cli.options import PictureOptions, option
 from nnc.cli.text import counted, say, say_table
 
 if TYPE_CHECKING:

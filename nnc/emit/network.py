@@ -8,6 +8,7 @@ import numpy as np
 
 from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.cpu.custom import CustomKernel
+from nnc.backends.cpu.pixels import PixelKernel
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
 from nnc.emit.opencl import DevicePlan
@@ -96,6 +97,8 @@ class Network:
         scratch = self._place(call.scratch) if call.scratch else "nowhere"
         if call.blocks:
             arguments += [scratch, *map(self._name_block, call.blocks)]
+        elif isinstance(kernel, PixelKernel):
+            arguments.append(f"row_stride({self._ports[call.inputs[0]][1]})")
         elif call.parameters is not None or call.scratch:
             arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
             arguments += [scratch] if call.scratch else []

@@ -11,6 +11,7 @@ from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, view_ports
 from nnc.emit.names import check_library_name
 from nnc.emit.network import Network
+from nnc.emit.pixels import pixel_inputs
 from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
@@ -79,6 +80,7 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "version": __version__,
         "inputs": view_ports("INPUT", sequence.inputs),
         "outputs": view_ports("OUTPUT", sequence.outputs),
+        "pixels": pixel_inputs(sequence),
         "type_codes": TYPE_CODES,
         "max_rank": max_rank(tensor.type.shape for tensor in (*sequence.inputs, *sequence.outputs)),
         "max_threads": MAX_THREADS,

@@ -20,6 +20,7 @@ class Source:
     format: str
     weights: Path | None = None
     constants: Mapping[str, Array] = field(default_factory=dict)
+    preprocessing: Graph | None = None  # From the graph's inputs to the file's, where they differ.
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nnc.errors import Error, unknown_name
 from nnc.ir import Array, Port, bind_inputs
+from nnc.ops.pixels import pixel_format
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
         else:
             array = _read_array(source, port) if isinstance(source, Path) else source
             arrays[port.name] = array[None] if (1, *array.shape) == port.shape else array
-    if not pictures and preprocessing.changes_values:
+    if not pictures and preprocessing.changes_values and not any(map(pixel_format, ports)):
         log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
     return bind_inputs(ports, arrays)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps
 from nnc.errors import Error
 from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
 from nnc.ops import Quantize
+from nnc.ops.pixels import GRAY, PictureAxes, picture_axes, pixel_format
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +64,8 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
 
 
 def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
-    height, width, channels, channels_first = _geometry(port, preprocessing.layout)
+    format = pixel_format(port)
+    height, width, channels, channels_first = _geometry(port, "nhwc" if format else preprocessing.layout)
     try:
         with Image.open(path, formats=_FORMATS) as opened:
             picture = _converted(ImageOps.exif_transpose(opened), _MODES[channels])
@@ -72,6 +75,10 @@ def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
         log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
         picture = picture.resize((width, height), Image.Resampling.BILINEAR)
 
+    if format:  # The rest is compiled in.
+        return np.asarray(
+            picture if format == GRAY else np.asarray(picture)[..., list(map("rgba".index, format))]
+        ).reshape(port.shape)
     pixels = np.asarray(picture, np.float64).reshape(height, width, channels)
     if preprocessing.channel_order == "bgr" and channels > 1:
         pixels = pixels[..., [2, 1, 0, 3][:channels]]
@@ -108,20 +115,11 @@ def _converted(picture: Image.Image, mode: str) -> Image.Image:
     return picture.convert(mode)
 
 
-def _geometry(port: Port, layout: str) -> tuple[int, int, int, bool]:
-    """Height, width, channels, and whether the channels come first."""
-    shape = (1,) * (3 - len(port.shape)) + port.shape
-    readings = {}
-    if len(port.shape) >= 2 and all(extent == 1 for extent in shape[:-3]):
-        a, b, c = shape[-3:]
-        readings = {"nhwc": (a, b, c, False), "nchw": (b, c, a, True)}
-    fitting = [found for name, found in readings.items() if layout in ("auto", name) and found[2] in _MODES]
-    if not fitting:
+def _geometry(port: Port, layout: str) -> PictureAxes:
+    if (axes := picture_axes(port, layout)) is None or prod(port.shape[:-3]) != 1:
         raise Error(
             f"input {port.name!r} is {type_of(port)}, which is not one picture of 1, 3 or 4 channels"
             + ("" if layout == "auto" else f" in the layout {layout}"),
             "pass the tensor as an .npy file",
         )
-    if len(fitting) > 1:
-        raise Error(f"input {port.name!r}, {type_of(port)}, may be NHWC or NCHW", "say which with --layout")
-    return fitting[0]
+    return axes

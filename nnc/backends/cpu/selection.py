@@ -10,6 +10,7 @@ from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
+from nnc.backends.cpu.pixels import pixel_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.walks import copy_tasks, map_task
@@ -19,6 +20,7 @@ from nnc.backends.kernel import Task
 from nnc.ir import Graph, Nested, Node, Op, Output
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
+from nnc.ops.pixels import ReadPixels
 from nnc.targets import InstructionSet
 
 OPTIMISATIONS = {
@@ -41,6 +43,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Suppress: ranking.suppress_tasks,
     ops.TopK: ranking.top_k_tasks,
     Custom: custom_tasks,
+    ReadPixels: pixel_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
     **dict.fromkeys((ops.Gru, ops.Lstm, ops.Rnn), recurrent_tasks),
 }

@@ -29,6 +29,10 @@ def compile(
     ] = None,
 ) -> None:
     """Compile a model into a C++ library."""
+    if not loading.preprocess and not quantizing.quantize:
+        loading.refuse_picture_flags(
+            "needs --preprocess FORMAT to be compiled in, or --quantize to apply to calibration"
+        )
     folder = out_dir or Path("artifacts", name)
     artifact = nnc.compile(
         quantizing.applied(loading.load(model), report=True),

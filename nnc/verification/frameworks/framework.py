@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from nnc.ir import Array, Port, Source
+from nnc.ir import Array, Port, Source, evaluate_graph
 
 Layer = TypeVar("Layer")
 Tensor = TypeVar("Tensor")
@@ -22,9 +22,11 @@ class Framework(ABC):
     def __init__(self, inputs: Sequence[Port], source: Source) -> None:
         self._input_names = [port.name for port in inputs]
         self._constants = source.constants
+        self._preprocessing = source.preprocessing
 
     def run(self, arrays: Sequence[Array], wanted: Sequence[str]) -> dict[str, Array]:
         """The tensors named in `wanted`, for the graph's inputs."""
+        arrays = evaluate_graph(self._preprocessing, arrays) if self._preprocessing else arrays
         feeds = {**self._constants, **dict(zip(self._input_names, arrays, strict=True))}
         names = [name for name in dict.fromkeys(wanted) if name not in feeds]
         try:

@@ -1,0 +1,30 @@
+"""The task that reads the caller's pixels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.tiling import claims_for
+from nnc.backends.kernel import Kernel, Task
+from nnc.ops.pixels import LUMA, ReadPixels
+from nnc.targets import InstructionSet
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PixelKernel(Kernel):
+    """Its parameter is not in the weights: it is the row stride that the caller gives for its input."""
+
+    op: ReadPixels
+
+
+def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[Task]:
+    (x,) = layer.inputs
+    *rows, width, in_bytes = x.shape
+    positions = struct("Pixel", in_bytes=in_bytes, count=len(op.positions), positions=op.positions, luma=LUMA)
+    type_ = Instance(
+        "ReadPixels", "kernels/pixels.h", (struct("Geometry", rows=prod(rows), width=width), positions, op.is_luma)
+    )
+    kernel = PixelKernel(type_, f"pixels, {op.source} to {op.result}", claims=claims_for(x.size / 4), op=op)
+    yield Task((layer.node,), (x,), (layer.output,), lambda _: kernel)
