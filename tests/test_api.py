@@ -33,7 +33,7 @@ def test_optimize_none_disables_everything(graph):
     ("options", "message"),
     [
         ({"target": "arch64"}, "did you mean 'aarch64'"),
-        ({"backend": "hetero"}, "not built yet"),
+        ({"backend": "hetero"}, "needs a profile"),
         ({"backend": "tpu"}, "cpu"),
         ({"emit": "statik"}, "did you mean 'static'"),
         ({"optimize": "fast"}, "none, speed, size, memory"),

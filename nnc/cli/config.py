@@ -80,7 +80,13 @@ def _normalised(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str | list[str]:
     """The setting as it would be typed after its flag. Paths start at the file's own folder."""
-    if isinstance(value, dict) and option.metavar in ("NAME=SHAPE", "NAME=VALUE", "[NAME=]FILE", "[NAME=]FORMAT"):
+    if isinstance(value, dict) and option.metavar in (
+        "NAME=SHAPE",
+        "NAME=VALUE",
+        "NAME=BACKEND",
+        "[NAME=]FILE",
+        "[NAME=]FORMAT",
+    ):
         return [f"{name}={_text(each, option, folder)}" for name, each in value.items()]
     texts = [_text(each, option, folder) for each in (value if isinstance(value, list) else [value])]
     if isinstance(value, dict) or not (option.multiple or len(texts) == 1 or "," in str(option.metavar)):

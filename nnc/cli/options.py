@@ -120,7 +120,9 @@ class LoadOptions(PictureOptions):
 @dataclass(frozen=True)
 class CodeOptions:
     target: Annotated[str, option("--target", metavar="TARGET", help="One of `nnc targets`.")] = "host"
-    backend: Annotated[str, option("--backend", metavar="BACKEND", help="Where the kernels run.")] = "cpu"
+    backend: Annotated[str, option("--backend", metavar="BACKEND", help="cpu, opencl, or hetero for both at once.")] = (
+        "cpu"
+    )
     optimize: Annotated[str, option("--optimize", metavar="GOAL", help="none, speed, size or memory.")] = "speed"
     disable: Annotated[
         list[str] | None,
@@ -133,11 +135,21 @@ class CodeOptions:
     sysroot: Annotated[
         Path | None, option("--sysroot", metavar="DIR", help="The device's headers and libraries, to build against.")
     ] = None
+    profile: Annotated[
+        Path | None, option("--profile", metavar="FILE", help="For hetero: from `nnc profile --save`, or onert's.")
+    ] = None
+    pin: Annotated[
+        list[str] | None, option("--pin", metavar="NAME=BACKEND", help="Keep a layer or an operator on cpu or opencl.")
+    ] = None
+    gpu_precision: Annotated[
+        str, option("--gpu-precision", metavar="TYPE", help="What the GPU stores: float32 or float16.")
+    ] = "float32"
 
     @property
     def keywords(self) -> dict[str, Any]:
         """As `nnc.compile` and its relatives take them."""
-        return {**vars(self), "disable": _split(",".join(self.disable or []))}
+        pin = _assignments("--pin", self.pin, str, "conv1=cpu")
+        return {**vars(self), "disable": _split(",".join(self.disable or [])), "pin": pin}
 
 
 @dataclass(frozen=True)
@@ -150,6 +162,14 @@ class SessionOptions:
     device: Annotated[
         str | None,
         option("--device", metavar="DEVICE", help="ssh://user@host[:port] or qemu.  [default: here, or else qemu]"),
+    ] = None
+    opencl_device: Annotated[
+        str | None,
+        option("--opencl-device", metavar="NAME", help="A number or a part of a name.  [default: the first GPU]"),
+    ] = None
+    cpu_fallback: Annotated[
+        bool | None,
+        option("--cpu-fallback/--no-cpu-fallback", help="Run on the CPU if there is no GPU.  [default: under qemu]"),
     ] = None
 
     @property

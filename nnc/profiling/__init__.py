@@ -1,6 +1,7 @@
 """Timing generated code: whole runs, and each kernel call beside the processor's peak."""
 
+from nnc.profiling.devices import measure_devices
 from nnc.profiling.layers import Call, Profile, chrome_trace, peak_gflops, profile_graph
 from nnc.profiling.timing import time_sessions
 
-__all__ = ["Call", "Profile", "chrome_trace", "peak_gflops", "profile_graph", "time_sessions"]
+__all__ = ["Call", "Profile", "chrome_trace", "measure_devices", "peak_gflops", "profile_graph", "time_sessions"]

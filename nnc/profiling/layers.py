@@ -1,6 +1,6 @@
 """The time of each kernel call, under the names of the layers that it computes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nnc.api import Pipeline
+from nnc.artifact.session import CallTime
 from nnc.backends import cpu
 from nnc.ir import Arrays, Graph
 from nnc.profiling.timing import repeat, time_sessions
 from nnc.progress import step
 from nnc.samples import safe_inputs
-from nnc.sequence import sequence_graph
+from nnc.scheduling import Prediction, Span, trace_events
+from nnc.sequence import Sequence, sequence_graph
 
 _PEAK_SECONDS = 0.3
 
@@ -24,6 +26,7 @@ class Call:
     kernel: str
     flops: int
     seconds: float  # The median.
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,14 @@ class Profile:
     runs: int
     peak_gflops: float  # One core's, times the threads.
     calls: tuple[Call, ...]
+    opencl_device: str | None = None
+    spans: tuple[Span, ...] = ()  # Where the GPU has work: the run of median length, call by call.
+    prediction: Prediction | None = None
 
     @property
     def total(self) -> Call:
-        return Call(("total",), "", sum(call.flops for call in self.calls), sum(call.seconds for call in self.calls))
+        seconds = _length(self.spans) if self.spans else sum(call.seconds for call in self.calls)
+        return Call(("total",), "", sum(call.flops for call in self.calls), seconds)
 
     def rates(self, call: Call) -> dict[str, float]:
         gflops = call.flops / call.seconds / 1e9 if call.seconds else 0.0
@@ -53,20 +60,44 @@ def profile_graph(
     runs: int | None,
     device: str | None = None,
     affinity: Collection[int] | None = None,
+    opencl_device: str | int | None = None,
 ) -> Profile:
     pipeline.require_runnable(device)
-    lowered = pipeline.lower(graph)
+    lowered = pipeline.lower(graph, fallback=False)
     with TemporaryDirectory(prefix="nnc-profile-") as folder:
         artifact = pipeline.build(lowered, Path(folder), profiling=True)
-        with artifact.session(threads=threads, device=device, affinity=affinity) as session, step("Timing"):
+        session = artifact.session(threads=threads, device=device, affinity=affinity, opencl_device=opencl_device)
+        with session, step("Timing"):
             timings = repeat(lambda: session.profile(arrays), runs)
     calls = tuple(
-        Call(call.layers, call.kernel.method, int(call.flops), median(run[k].duration for run in timings))
+        Call(call.layers, call.kernel.method, int(call.flops), median(run[k].duration for run in timings), call.device)
         for k, call in enumerate(lowered.calls)
     )
+    spans = _typical_run(lowered, timings) if session.opencl_device else ()
     with step("Measuring the processor's peak"):
         peak = threads * peak_gflops(pipeline, device, affinity)
-    return Profile(pipeline.target.name, session.device, session.emulated, threads, len(timings), peak, calls)
+    return Profile(
+        pipeline.target.name,
+        session.device,
+        session.emulated,
+        threads,
+        len(timings),
+        peak,
+        calls,
+        session.opencl_device,
+        spans,
+        lowered.prediction,
+    )
+
+
+def _typical_run(lowered: Sequence, timings: list[list[CallTime]]) -> tuple[Span, ...]:
+    names = [(", ".join(filter(None, call.layers)) or call.kernel.method, call.device) for call in lowered.calls]
+    runs = sorted(timings, key=_length)
+    return tuple(Span(*name, *time) for name, time in zip(names, runs[len(runs) // 2], strict=True))
+
+
+def _length(run: Iterable[Span | CallTime]) -> float:
+    return max(call.start + call.duration for call in run)
 
 
 def peak_gflops(pipeline: Pipeline, device: str | None = None, affinity: Collection[int] | None = None) -> float:
@@ -80,9 +111,14 @@ def peak_gflops(pipeline: Pipeline, device: str | None = None, affinity: Collect
 
 
 def chrome_trace(profile: Profile) -> dict[str, Any]:
-    """In the Trace Event format: a typical run, with the calls' medians end to end."""
-    events, start = [], 0.0
-    for call in profile.calls:
+    """In the Trace Event format: a typical run, with the calls' medians end to end.
+
+    Where the GPU has work, it is one real run on both devices, and below it what the scheduler predicted.
+    """
+    events, start = trace_events(profile.spans, "measured") if profile.spans else [], 0.0
+    if profile.prediction:
+        events += trace_events(profile.prediction.spans, "predicted", process=1)
+    for call in () if profile.spans else profile.calls:
         times = {"ph": "X", "ts": start * 1e6, "dur": call.seconds * 1e6, "pid": 0, "tid": 0}
         details = {"kernel": call.kernel, "flops": call.flops, **profile.rates(call)}
         events.append({"name": ", ".join(call.layers) or call.kernel, **times, "args": details})

@@ -56,8 +56,6 @@ class Offload:
 
     def for_parts_of(self, graph: Graph, target: Target) -> Offload:
         """Puts each layer where this does, also in a part of the graph, which no profile or pin would fit."""
-        if self.backend == "cpu":
-            return self
         on_gpu = self.schedule(graph, target).on_gpu
         cpu_layers = {node.name for node in graph.nodes} - {node.name for node in on_gpu}
         return Offload("opencl", self.gpu_precision, cpu_layers=frozenset(cpu_layers))

@@ -33,6 +33,9 @@ def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | No
 def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | None:
     """Bisects over prefixes of the graph. Exposing every tensor at once would undo the fusions under suspicion."""
 
+    if pipeline.offload.backend != "cpu":
+        pipeline = replace(pipeline, offload=pipeline.offload.for_parts_of(pipeline.prepare(graph), pipeline.target))
+
     def mismatch(run: Callable[[Graph, Pipeline], list[Array]], part: Graph, options: Pipeline) -> Difference | None:
         return first_failure(trial.compare(part, run(part, options), Interpreter(part).run(trial.arrays)))
 

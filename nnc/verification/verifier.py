@@ -1,6 +1,6 @@
 """The verification itself: choose inputs, run every engine, compare."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -43,6 +43,11 @@ def verify(
     sysroot: StrPath | None = None,
     device: str | None = None,
     affinity: Collection[int] | None = None,
+    profile: StrPath | None = None,
+    pin: Mapping[str, str] | None = None,
+    gpu_precision: str = "float32",
+    opencl_device: str | int | None = None,
+    cpu_fallback: bool | None = None,
 ) -> Report:
     """Compile `graph`, and compare its outputs with the interpreter's and with the model's own framework's.
 
@@ -50,7 +55,15 @@ def verify(
     """
     require_graph(graph)
     pipeline = Pipeline.of(
-        target=target, backend=backend, optimize=optimize, disable=disable, toolchain=toolchain, sysroot=sysroot
+        target=target,
+        backend=backend,
+        optimize=optimize,
+        disable=disable,
+        toolchain=toolchain,
+        sysroot=sysroot,
+        profile=profile,
+        pin=pin,
+        gpu_precision=gpu_precision,
     )
     pipeline.require_runnable(device)
     Placement.of(threads, affinity)
@@ -58,7 +71,10 @@ def verify(
         raise Error(f"the tolerance {tolerance} is not a finite number from 0 up")
     with step("Running the interpreter"):
         inputs, expected = _interpret(graph, arrays, seed)
-    trial = Trial(inputs, tolerance, {"threads": threads, "device": device, "affinity": affinity}, drift=_drift(graph))
+    running = {"threads": threads, "device": device, "affinity": affinity}
+    trial = Trial(
+        inputs, tolerance, running | {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}, drift=_drift(graph)
+    )
     got = trial.compiled(graph, pipeline)
     comparisons = [Comparison("interpreter", trial.compare(graph, got, expected))]
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]

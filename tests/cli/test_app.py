@@ -35,7 +35,7 @@ def test_every_flag_is_in_the_manual(cli, command):
         (["compile", "absent.onnx"], 1, "error: absent.onnx does not exist\n"),
         (["compile", MODEL, "--optimize", "sped"], 1, "hint: did you mean 'speed'?"),
         (["compile", MODEL, "--disable", "layout,winograde"], 1, "hint: did you mean 'winograd'?"),
-        (["compile", MODEL, "--backend", "opencl"], 1, "not built yet"),
+        (["compile", MODEL, "--backend", "hetero"], 1, "needs a profile"),
         (["run", MODEL, "--input", "absent.npy"], 1, "error: absent.npy: No such file"),
         (["compile"], 2, "hint: see `nnc compile --help`"),
         (["compile", MODEL, "--taget", "host"], 2, "--target"),

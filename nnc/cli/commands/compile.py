@@ -5,7 +5,7 @@ from typing import Annotated
 import nnc
 from nnc.cli.options import CodeOptions, LoadOptions, Model, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import bytes_text, say, say_ports, say_table
+from nnc.cli.text import bytes_text, say, say_ports, say_table, seconds_text
 
 
 def compile(
@@ -62,6 +62,13 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
     say(f"Wrote {folder} for {manifest['target']}")
     say_table("<><", [(file, bytes_text((folder / file).stat().st_size), role) for file, role in files.items() if file])
     say("", f"It runs in an arena of {bytes_text(manifest['arena_bytes'])}")
+    if opencl := manifest["opencl"]:
+        share = opencl["flops"] / max(opencl["total_flops"], 1)
+        say(f"The OpenCL device does {share:.0%} of the arithmetic, in an arena of {bytes_text(opencl['arena_bytes'])}")
+    elif manifest["details"]["backend"] != "cpu":
+        say("The CPU does all the work, so the library does not use OpenCL")
+    if predicted := manifest["predicted_seconds"]:
+        say("The profile predicts " + ", ".join(f"{seconds_text(time)} for {name}" for name, time in predicted.items()))
     say_ports(artifact.inputs, artifact.outputs)
 
     if manifest["emit"] == "source":
@@ -71,7 +78,7 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
         say("", "Build it with", *(f"  {shlex.join(command)}" for command in commands))
     else:
         shared = [f"-L{folder}", f"-l{name}", f"-Wl,-rpath,{'$ORIGIN' if cross else artifact.path}"]
-        static = [str(folder / f"lib{name}.a"), "-lm", "-pthread"]
+        static = [str(folder / f"lib{name}.a"), "-lm", *(["-ldl"] if opencl else []), "-pthread"]
         command = ["cc", "app.c", f"-I{folder}", *(shared if manifest["emit"] == "shared" else static)]
         say(
             "",

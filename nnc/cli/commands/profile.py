@@ -3,6 +3,7 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
@@ -10,6 +11,7 @@ from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_te
 
 if TYPE_CHECKING:
     from nnc.profiling import Profile
+    from nnc.scheduling import DeviceProfile
 
 
 def profile(
@@ -21,16 +23,30 @@ def profile(
     running: SessionOptions,
     runs: Runs = None,
     trace: Annotated[Path | None, option("--trace", metavar="FILE", help="Also write a Chrome trace.")] = None,
+    save: Annotated[
+        Path | None,
+        option("--save", "-o", metavar="FILE", help="Time the CPU, the GPU and transfers, for --backend hetero."),
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Time each layer, beside the processor's measured peak."""
+    """Time each layer, beside the processor's measured peak, or on both the CPU and the GPU."""
     from nnc.api import Pipeline
-    from nnc.profiling import chrome_trace, profile_graph
+    from nnc.profiling import chrome_trace, measure_devices, profile_graph
     from nnc.samples import safe_inputs
 
+    if save and trace:
+        raise nnc.Error(
+            "--save times each device alone, so it has no trace", "trace with --backend hetero --profile FILE"
+        )
     graph = quantizing.applied(loading.load(model))
     arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
-    found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **running.keywords)
+    if save:
+        pipeline = Pipeline.of(**code.keywords | {"backend": "opencl", "profile": None, "pin": None})
+        measured = measure_devices(graph, arrays, pipeline, runs, running.keywords)
+        measured.write(save)
+        return say(save.read_text()) if json else _say_devices(measured, save)
+    keywords = {name: value for name, value in running.keywords.items() if name != "cpu_fallback"}
+    found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **keywords)
     if json:
         calls = [{**asdict(call), **found.rates(call)} for call in found.calls]
         say_json({**asdict(found), "calls": calls, "seconds": found.total.seconds, **found.rates(found.total)})
@@ -43,19 +59,38 @@ def profile(
             say(f"Wrote {trace}; open it in Perfetto or chrome://tracing")
 
 
+def _say_devices(measured: "DeviceProfile", path: Path) -> None:
+    rows = [("cpu", "opencl", "operator", "layer")]
+    for layer, operator, cpu, gpu in measured.operators:
+        rows += [(seconds_text(cpu), "" if gpu is None else seconds_text(gpu), operator, layer)] if cpu or gpu else []
+    say_table(">><<", rows)
+    latency, rate = measured.crossing
+    say(
+        f"On {measured.opencl_device}, a transfer takes {seconds_text(latency)} and then moves {rate / 1e9:.2f} GB/s.",
+        f"Wrote {path}; compile with --backend hetero --profile {path}",
+    )
+
+
 def _say_profile(found: "Profile") -> None:
     total = found.total
     rows = [("time", "share", "GFLOP/s", "of peak", "kernel", "layers")]
     for call in (*found.calls, total):
         rates = found.rates(call)
         speed = (f"{rates['gflops']:.1f}", f"{rates['share_of_peak']:.0%}") if call.flops else ("", "")
+        kernel = call.kernel
+        if call.device != "cpu":
+            speed, kernel = (speed[0], ""), f"{call.device}: {kernel}"
         share = f"{call.seconds / total.seconds:.1%}" if total.seconds else ""
-        rows.append((seconds_text(call.seconds), share, *speed, call.kernel, ", ".join(call.layers)))
+        rows.append((seconds_text(call.seconds), share, *speed, kernel, ", ".join(call.layers)))
     say_table(">>>><<", rows)
     say(
         f"Medians of {counted(found.runs, 'run')} for {found.target} on {found.device}. "
         f"The peak on {counted(found.threads, 'thread')} is {found.peak_gflops:.1f} GFLOP/s.",
         "FLOPs are the textbook algorithm's, so a Winograd layer can pass 100%.",
     )
+    if found.opencl_device:
+        say(f"The GPU is {found.opencl_device}. Its calls overlap the CPU's, so the total is that of a typical run.")
+    if found.prediction:
+        say(f"The profile predicted {seconds_text(found.prediction.seconds)}.")
     if found.emulated:
         say(EMULATED)

@@ -1,0 +1,103 @@
+"""Measuring the profile that the hetero backend schedules from: each operator on each device, and the transfers."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from nnc import ops
+from nnc.api import Pipeline
+from nnc.backends import opencl
+from nnc.errors import Error
+from nnc.ir import Arrays, Graph, Node, placeholder
+from nnc.profiling.timing import repeat
+from nnc.progress import step
+from nnc.samples import safe_inputs
+from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, Schedule, fingerprint
+from nnc.sequence import CallFunction, Sequence, Wait
+
+_ROUND_TRIPS = 4
+_CROSSING_ELEMENTS = (16, 2**18)
+_FASTEST_CROSSING = 1e12  # Bytes a second, where noise hides the cost of the bytes.
+
+
+class _Measured(NamedTuple):
+    calls: list[tuple[CallFunction, float]]  # Those of the outermost block, each with its median.
+    seconds: float  # Of a run.
+    opencl_device: str | None
+
+
+def measure_devices(
+    graph: Graph, arrays: Arrays, pipeline: Pipeline, runs: int | None, running: Mapping[str, Any]
+) -> DeviceProfile:
+    """`running` is the arguments of `Artifact.session`. The pipeline's own backend plays no part."""
+    pipeline.require_runnable(running.get("device"))
+    graph = pipeline.prepare(graph)
+    able = frozenset(filter(opencl.has_kernel, graph.nodes))
+    if all(map(opencl.is_move, able)):
+        raise Error(
+            "no operator of this model has an OpenCL kernel, so there is nothing to schedule", "use --backend cpu"
+        )
+
+    def measure(part: Graph, on_gpu: frozenset[Node], inputs: Arrays) -> _Measured:
+        lowered = pipeline.lower_prepared(part, Schedule(tuple(part.nodes), on_gpu))
+        return _measure(pipeline, lowered, inputs, runs, {**running, "cpu_fallback": False})
+
+    def crossing_seconds(elements: int) -> float:
+        """With the delays of waking each side, which no event shows."""
+        value = x = placeholder("x", (elements,))
+        for _ in range(2 * _ROUND_TRIPS):
+            value = ops.Neg(value)
+        chain = Graph([x], {"y": value})
+        measured = measure(chain, frozenset(chain.nodes[:-1:2]), safe_inputs(chain.inputs, seed=0))
+        return max(measured.seconds - sum(time for call, time in measured.calls if call.nodes), 0) / (2 * _ROUND_TRIPS)
+
+    with_gpu = measure(graph, able, arrays)
+    cpu, gpu = _by_node(measure(graph, frozenset(), arrays), "cpu"), _by_node(with_gpu, "opencl")
+    small, large = map(crossing_seconds, _CROSSING_ELEMENTS)
+    size = 4 * _CROSSING_ELEMENTS[1]
+    return DeviceProfile(
+        fingerprint(graph),
+        pipeline.target.name,
+        pipeline.offload.gpu_precision,
+        running.get("threads", 1),
+        with_gpu.opencl_device,
+        Crossing(small, size / max(large - small, size / _FASTEST_CROSSING)),
+        tuple(
+            OperatorTime(n.name, n.op.kind, cpu.get(n, 0), gpu.get(n, 0) if n in able else None) for n in graph.nodes
+        ),
+    )
+
+
+def _measure(
+    pipeline: Pipeline, lowered: Sequence, arrays: Arrays, runs: int | None, running: Mapping[str, Any]
+) -> _Measured:
+    with TemporaryDirectory(prefix="nnc-profile-") as folder:
+        artifact = pipeline.build(lowered, Path(folder), profiling=True)
+        with artifact.session(**running) as session, step("Timing"):
+            timings = repeat(lambda: session.profile(arrays), runs)
+    medians = (median(time.duration for time in times) for times in zip(*timings, strict=True))
+
+    def outermost() -> Iterator[tuple[CallFunction, float]]:
+        for call in lowered.actions:
+            if isinstance(call, CallFunction):
+                count = sum(len(block.calls) for block in call.blocks) if call.blocks else 1
+                yield call, sum(next(medians) for _ in range(count))
+
+    seconds = median(max((time.start + time.duration for time in run), default=0) for run in timings)
+    return _Measured(list(outermost()), seconds, session.opencl_device)
+
+
+def _by_node(measured: _Measured, device: str) -> dict[Node, float]:
+    """Nodes that one call fuses share its time by their FLOPs. The gaps between calls are shared equally."""
+    calls = [(call, time) for call, time in measured.calls if call.device == device and call.nodes]
+    busy = sum(time for call, time in measured.calls if not isinstance(call, Wait))
+    gap = max(measured.seconds - busy, 0) / max(len(calls), 1)
+    times: dict[Node, float] = {}
+    for call, time in calls:
+        work = Counter({node: max(node.flops, 1) for node in call.nodes})
+        for node, flops in work.items():
+            times[node] = times.get(node, 0) + (time + gap) * flops / work.total()
+    return times
