@@ -9,7 +9,8 @@
 //   prefetch_weights   whether to fetch the next panel during this one
 //   prefetch_tile      whether to fetch a tile's output and operands as it starts
 //
-// Parameters: for each group and panel, bias[width] and weights[kernel_h][kernel_w][channels][width].
+// Parameters: for each group and panel, bias[width] and the weights as Accumulators takes them. Their depth is
+// [kernel_h][runs][run_length], where a run is the taps that adjoin in memory, padded with zeros to whole steps.
 #pragma once
 
 #include "kernels/conv_blocks.h"
@@ -17,63 +18,77 @@
 namespace nnc {
 namespace {
 
-template <class Geometry, class Tile, class Formula = NoFormula>
+template <class Geometry, class Tile, class Formula = NoFormula, class Arithmetic = FloatArithmetic>
 struct Conv {
+  using Input = typename Arithmetic::Input;
   using Output = Epilogue<Geometry, Formula>;
+  using Stored = typename Arithmetic::Stored;
+  using Product = typename Arithmetic::Product;
+  using Factor = typename Product::Factor;
+  using Weight = typename Product::Weight;
+  using Sum = typename Product::Sum;
 
   Geometry g;
 
   constexpr int items() const { return g.batch * blocks().per_image() * panels(); }
   constexpr size_t scratch_bytes() const {
-    return sizeof(float) * (panels() * partial_floats() + blocks().staged_floats());
+    return sizeof(Sum) * panels() * partial_sums() + sizeof(Weight) * widened_weights() + blocks().staged_bytes();
   }
 
   void run(const Args& args, int begin, int end) const {
-    const Output output(g, args.output(), args.inputs + 1);
+    const Output output(g, args.outputs[0], args.inputs + 1);
     for (int index = begin / panels(); index * panels() < end; ++index) {
       const int image = index / blocks().per_image();
       const Block block = blocks()[index % blocks().per_image()];
-      compute(ImageRows::of(g, args.input(), image), block, greatest(begin - index * panels(), 0),
-              least(end - index * panels(), panels()), static_cast<const float*>(args.parameters),
-              static_cast<float*>(args.scratch), output.at((ptrdiff_t(image) * g.out_h + block.y) * g.out_w));
+      compute(ImageRows<Input>::of(g, args.inputs[0], image), block, greatest(begin - index * panels(), 0),
+              least(end - index * panels(), panels()), args.parameters, args.scratch,
+              output.at((ptrdiff_t(image) * g.out_h + block.y) * g.out_w));
     }
   }
 
   // A block must be one whole row and, unless it is staged, the window one row high.
   template <class Rows>
-  NNC_INLINE void row(const Rows& rows, int y, const float* parameters, float* scratch, const Output& output) const {
+  NNC_INLINE void row(const Rows& rows, int y, const void* parameters, void* scratch, const Output& output) const {
     compute(rows, Block{y, 1, 0, g.block_tiles}, 0, panels(), parameters, scratch, output);
   }
 
-  constexpr ConvBlocks<Geometry, Tile::kRows> blocks() const { return {g}; }
+  constexpr ConvBlocks<Geometry, Tile::kRows, Arithmetic> blocks() const { return {g}; }
   constexpr int group_inputs() const { return g.in_channels / g.groups; }
   constexpr int group_outputs() const { return g.out_channels / g.groups; }
   constexpr int group_panels() const { return divide_up(group_outputs(), Tile::kWidth); }
   constexpr int panels() const { return g.groups * group_panels(); }
-  constexpr int depth() const { return g.kernel_h * g.kernel_w * group_inputs(); }
-  constexpr ptrdiff_t pass_floats() const { return ptrdiff_t(depth() / g.passes) * Tile::kWidth; }
-  constexpr size_t partial_floats() const {  // Of one panel.
+  constexpr int runs() const { return g.dilation_w == 1 && blocks().pitch() == group_inputs() ? 1 : g.kernel_w; }
+  constexpr int run_length() const { return round_up(g.kernel_w / runs() * group_inputs(), kStepDepth<Product>); }
+  constexpr int depth() const { return g.kernel_h * runs() * run_length(); }
+  constexpr int pass_depth() const { return depth() / g.passes; }
+  constexpr ptrdiff_t pass_bytes() const { return ptrdiff_t(pass_depth()) * Tile::kWidth * sizeof(Stored); }
+  constexpr size_t widened_weights() const { return Arithmetic::kWidensWeights ? pass_depth() * Tile::kWidth : 0; }
+  constexpr size_t partial_sums() const {  // Of one panel.
     return g.passes > 1 ? size_t(blocks().tiles_each()) * Tile::kRows * Tile::kWidth : 0;
   }
-  constexpr ptrdiff_t panel_offset(int panel) const {
+  constexpr ptrdiff_t panel_offset(int panel) const {  // In bytes.
     const int narrowed = panel / group_panels() * (Tile::kWidth - Tile::kLastWidth);
-    return (ptrdiff_t(panel) * Tile::kWidth - narrowed) * (depth() + 1);
+    return (ptrdiff_t(panel) * Tile::kWidth - narrowed) * ptrdiff_t(depth() * sizeof(Stored) + sizeof(Sum));
   }
 
   // One pass of one panel.
   struct Part {
     int pass;
-    const float* source;
-    const float* bias;
-    float* partial_sums;
+    const Factor* source;
+    const Sum* bias;
+    Sum* partial_sums;
+    Weight* widened;
   };
 
   // `output` starts at the block's first row.
   template <class Rows>
-  NNC_INLINE void compute(const Rows& rows, const Block& block, int first_panel, int end_panel, const float* parameters,
-                          float* scratch, const Output& output) const {
-    const float* const source = blocks().source(rows, block, scratch + panels() * partial_floats());
-    const ptrdiff_t panel_steps = ptrdiff_t(blocks().tiles_each()) * depth();
+  NNC_INLINE void compute(const Rows& rows, const Block& block, int first_panel, int end_panel, const void* packed,
+                          void* scratch, const Output& output) const {
+    const char* const parameters = static_cast<const char*>(packed);
+    Sum* const partial = static_cast<Sum*>(scratch);
+    Weight* const widened = reinterpret_cast<Weight*>(partial + panels() * partial_sums());
+    const Factor* const source = blocks().source(rows, block, reinterpret_cast<Factor*>(widened + widened_weights()));
+    const ptrdiff_t panel_steps = ptrdiff_t(blocks().tiles_each()) * depth() / kStepDepth<Product>;
     Lookahead lookahead;
     if constexpr (Rows::kMayBeCold) lookahead.input = blocks().next_input(rows, block, panels() * panel_steps);
     lookahead.output = blocks().next_output(output.out, block, panels() * panel_steps);
@@ -81,18 +96,30 @@ struct Conv {
       for (int panel = first_panel; panel < end_panel; ++panel) {
         const bool starts_over = panel + 1 == end_panel && pass + 1 < g.passes;
         const ptrdiff_t next =
-            panel_offset(starts_over ? first_panel : panel + 1) + (pass + starts_over) * pass_floats();
+            panel_offset(starts_over ? first_panel : panel + 1) + (pass + starts_over) * pass_bytes();
         lookahead.weights =
-            Stream::over(parameters, next, g.prefetch_weights ? pass_floats() : 0, panel_steps / g.passes);
+            Stream::over(parameters, next, g.prefetch_weights ? pass_bytes() : 0, panel_steps / g.passes);
 
         const int group = panel / group_panels(), index = panel % group_panels();
-        const Part part = {pass, source + group * group_inputs(), parameters + panel_offset(panel),
-                           scratch + panel * partial_floats()};
+        const Sum* const bias = reinterpret_cast<const Sum*>(parameters + panel_offset(panel));
+        const Part part = {pass, source + group * group_inputs(), bias, partial + panel * partial_sums(), widened};
         with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           apply<vectors.value>(part, channels, block, lookahead,
                                output.at(0, group * group_outputs() + index * Tile::kWidth));
         });
       }
+    }
+  }
+
+  template <int Width>
+  NNC_INLINE const Weight* weights_of(const Part& part) const {
+    const Stored* const stored = reinterpret_cast<const Stored*>(part.bias + Width);
+    if constexpr (Arithmetic::kWidensWeights) {
+      Arithmetic::widen(part.widened, stored + ptrdiff_t(part.pass) * pass_depth() * Width, pass_depth() * Width,
+                        g.weight_zero);
+      return part.widened;
+    } else {
+      return stored + ptrdiff_t(part.pass) * pass_depth() * Width;
     }
   }
 
@@ -102,20 +129,21 @@ struct Conv {
     constexpr int kWidth = Vectors * kLanes;
     const bool first_pass = part.pass == 0, last_pass = part.pass == g.passes - 1;
     const int first_x = blocks().tile_x(block.first_tile);
-    float* partial = part.partial_sums;
+    const Weight* const weights = weights_of<kWidth>(part);
+    Sum* partial = part.partial_sums;
     for (int y = 0; y < block.rows; ++y) {
       NNC_ROLLED for (int tile = block.first_tile; tile < block.first_tile + block.tiles; ++tile) {
         const int x = blocks().tile_x(tile);
-        const float* const pixels =
+        const Factor* const pixels =
             part.source + y * blocks().output_row_step() + (x - first_x) * g.stride_w * blocks().pitch();
         const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
         with_height<Tile>(blocks().tile_x(tile + 1) - x, [&](auto rows) NNC_INLINE_LAMBDA {
           if (last_pass && g.prefetch_tile) {
             NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
           }
-          Accumulators<rows.value, Vectors> sums;
+          Accumulators<rows.value, Vectors, Product> sums;
           sums.read(first_pass ? part.bias : partial, first_pass ? 0 : kWidth);
-          accumulate_taps(sums, pixels, part.bias + kWidth, block.y + y, part.pass, lookahead);
+          accumulate_taps(sums, pixels, weights, block.y + y, part.pass, lookahead);
           last_pass ? here.write(sums.at, channels) : sums.write(partial);
         });
         if (g.passes > 1) partial += Tile::kRows * kWidth;
@@ -123,23 +151,22 @@ struct Conv {
     }
   }
 
+  // `weights` are those of this pass.
   template <class Sums>
-  NNC_INLINE void accumulate_taps(Sums& sums, const float* pixels, const float* weights, int y, int pass,
+  NNC_INLINE void accumulate_taps(Sums& sums, const Factor* pixels, const Weight* weights, int y, int pass,
                                   Lookahead& lookahead) const {
-    // Where the taps of a row adjoin in memory, they are one long run.
-    const ptrdiff_t pitch = blocks().pitch();
-    const int runs = g.dilation_w == 1 && pitch == group_inputs() ? 1 : g.kernel_w;
-    const int run_length = depth() / (g.kernel_h * runs);
     // A pass takes some of the window's rows or, if there is only one, some of the channels.
+    const ptrdiff_t pitch = blocks().pitch();
     const int pass_rows = divide_up(g.kernel_h, g.passes), first_row = g.kernel_h > 1 ? pass * pass_rows : 0;
-    const int length = g.kernel_h > 1 ? run_length : run_length / g.passes;
+    const int length = g.kernel_h > 1 ? run_length() : run_length() / g.passes;
     const int first_channel = g.kernel_h > 1 ? 0 : pass * length;
-    const Taps rows =
-        g.staged ? Taps::inside(y * g.stride_h - g.pad_top, g.kernel_h, g.dilation_h, g.in_h) : Taps{0, g.kernel_h};
-    const int end_row = least(first_row + pass_rows, rows.end);
+    const Taps rows = g.staged && Arithmetic::kPaddingIsZero
+                          ? Taps::inside(y * g.stride_h - g.pad_top, g.kernel_h, g.dilation_h, g.in_h)
+                          : Taps{0, g.kernel_h};
+    const int end_row = least(first_row + pass_rows, rows.end), row_runs = runs();
     NNC_ROLLED for (int ky = greatest(first_row, rows.begin); ky < end_row; ++ky) {
-      NNC_ROLLED for (int kx = 0; kx < runs; ++kx) {
-        const ptrdiff_t first = (ky * runs + kx) * run_length + first_channel;
+      NNC_ROLLED for (int kx = 0; kx < row_runs; ++kx) {
+        const ptrdiff_t first = ((ky - first_row) * row_runs + kx) * run_length();
         sums.accumulate(pixels + ky * blocks().tap_row_step() + kx * g.dilation_w * pitch + first_channel,
                         g.stride_w * pitch, weights + first * Sums::kWidth, length, lookahead);
       }

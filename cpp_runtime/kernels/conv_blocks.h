@@ -3,11 +3,12 @@
 // A tile is a run of pixels in one output row. The geometry has, beyond window.h's:
 //
 //   block_rows, block_tiles   a block's size: output rows, and tiles in each
-//   staged                    a block's input is first copied to scratch, with its padding; otherwise there is none
+//   staged                    a block's input is first copied to scratch, with its padding; otherwise there is none.
+//                             Integers are always staged
 //   prefetch_input, prefetch_output   whether to fetch the next block's during this one
 #pragma once
 
-#include "kernels/gemm.h"
+#include "kernels/arithmetic.h"
 #include "kernels/window.h"
 
 namespace nnc {
@@ -17,8 +18,11 @@ struct Block {
   int y, rows, first_tile, tiles;
 };
 
-template <class Geometry, int TileRows>
+template <class Geometry, int TileRows, class Arithmetic>
 struct ConvBlocks {
+  using Input = typename Arithmetic::Input;
+  using Factor = typename Arithmetic::Product::Factor;
+
   const Geometry& g;
 
   constexpr int row_tiles() const { return divide_up(g.out_w, TileRows); }
@@ -36,7 +40,7 @@ struct ConvBlocks {
     return end < row_tiles() ? Block{block.y, 0, end, 0} : Block{block.y + block.rows, 0, 0, 0};
   }
 
-  // The steps, in floats, through what tiles read: the input itself, or the staged copy. Where a dilated window
+  // The steps, in elements, through what tiles read: the input itself, or the staged copy. Where a dilated window
   // would drag along more rows than it reads, the copy has just each output row's own.
   constexpr int halo_h() const { return (g.kernel_h - 1) * g.dilation_h; }
   constexpr int spanned_rows() const { return (g.block_rows - 1) * g.stride_h + halo_h() + 1; }
@@ -49,44 +53,52 @@ struct ConvBlocks {
   constexpr ptrdiff_t row_step() const { return (g.staged ? staged_w() : g.in_w) * pitch(); }
   constexpr ptrdiff_t output_row_step() const { return (rows_apart() ? g.kernel_h : g.stride_h) * row_step(); }
   constexpr ptrdiff_t tap_row_step() const { return (rows_apart() ? 1 : g.dilation_h) * row_step(); }
-  constexpr size_t staged_floats() const { return g.staged ? staged_rows() * row_step() : 0; }
+  constexpr size_t staged_bytes() const {
+    return g.staged ? staged_rows() * row_step() * sizeof(Factor) + Arithmetic::kOverrun : 0;
+  }
 
-  // The first tap of the block's first pixel. Rows of padding are left unwritten, since tiles skip those taps.
+  // The first tap of the block's first pixel. Rows of zeros are left unwritten, since tiles skip those taps.
   template <class Rows>
-  NNC_INLINE const float* source(const Rows& rows, const Block& block, float* staged) const {
+  NNC_INLINE const Factor* source(const Rows& rows, const Block& block, Factor* staged) const {
     const int top = block.y * g.stride_h - g.pad_top;
     const int left = (across() > 1 ? tile_x(block.first_tile) * g.stride_w : 0) - g.pad_left;
-    if (!g.staged) return rows[top] + left * pitch();
+    if constexpr (kIsFloat<Input>) {
+      if (!g.staged) return rows[top] + left * pitch();
+    }
 
     const int begin = least(greatest(-left, 0), staged_w()), end = greatest(least(g.in_w - left, staged_w()), begin);
     const int run = g.in_pitch == g.in_channels ? end - begin : 1;
     const int count = staged_rows() - (g.block_rows - block.rows) * (rows_apart() ? g.kernel_h : g.stride_h);
     for (int row = 0; row < count; ++row) {
       const int y = top + (rows_apart() ? row / g.kernel_h * g.stride_h + row % g.kernel_h * g.dilation_h : row);
-      if (y < 0 || y >= g.in_h) continue;
-      float* const to = staged + row * row_step();
-      zero_floats(to, begin * g.in_channels);
-      for (int x = begin; x < end; x += run) {
-        copy_floats(to + x * pitch(), rows[y] + ptrdiff_t(left + x) * g.in_pitch, run * g.in_channels);
+      Factor* const to = staged + row * row_step();
+      if (y < 0 || y >= g.in_h) {
+        if (!Arithmetic::kPaddingIsZero) Arithmetic::pad(g, to, staged_w() * g.in_channels);
+        continue;
       }
-      zero_floats(to + end * pitch(), (staged_w() - end) * g.in_channels);
+      Arithmetic::pad(g, to, begin * g.in_channels);
+      for (int x = begin; x < end; x += run) {
+        Arithmetic::stage(g, to + x * pitch(), rows[y] + ptrdiff_t(left + x) * g.in_pitch, run * g.in_channels);
+      }
+      Arithmetic::pad(g, to + end * pitch(), (staged_w() - end) * g.in_channels);
     }
     return staged;
   }
 
   // What the block after this one newly reads, and writes, each spread over `steps`.
-  NNC_INLINE Stream next_input(const ImageRows& rows, const Block& block, ptrdiff_t steps) const {
+  NNC_INLINE Stream next_input(const ImageRows<Input>& rows, const Block& block, ptrdiff_t steps) const {
     const Block next = after(block);
     const int y = next.y * g.stride_h - g.pad_top + greatest(halo_h() + 1 - g.stride_h, 0);
-    const ptrdiff_t floats = g.prefetch_input ? rows.step * g.stride_h * tiles_each() / row_tiles() : 0;
+    const ptrdiff_t length = g.prefetch_input ? rows.step * g.stride_h * tiles_each() / row_tiles() : 0;
     return Stream::over(rows.first, y * rows.step + ptrdiff_t(tile_x(next.first_tile)) * g.stride_w * g.in_pitch,
-                        floats, steps);
+                        length, steps);
   }
-  NNC_INLINE Stream next_output(const float* block_row, const Block& block, ptrdiff_t steps) const {
+  template <class Result>
+  NNC_INLINE Stream next_output(const Result* block_row, const Block& block, ptrdiff_t steps) const {
     const Block next = after(block);
     const ptrdiff_t pixel = ptrdiff_t(next.y - block.y) * g.out_w + tile_x(next.first_tile);
-    const ptrdiff_t floats = g.prefetch_output ? ptrdiff_t(tiles_each()) * TileRows * g.out_pitch : 0;
-    return Stream::over(block_row, pixel * g.out_pitch, floats, steps);
+    const ptrdiff_t length = g.prefetch_output ? ptrdiff_t(tiles_each()) * TileRows * g.out_pitch : 0;
+    return Stream::over(block_row, pixel * g.out_pitch, length, steps);
   }
 };
 

@@ -1,7 +1,7 @@
-// Depthwise convolution. A work item is an output row; a register tile is Pixels outputs of one vector of channels.
+// Depthwise convolution. A work item is an output row; a register tile is Pixels outputs of a slice of the channels.
 // The last tile of a row has LastPixels, and is repeated as needed if the geometry is known only at run time.
 //
-// Parameters: for each vector of channels, bias[kLanes] and weights[kernel_h][kernel_w][kLanes].
+// Parameters: for each slice, bias[width] in the order of its sums, and weights[kernel_h][kernel_w][width].
 #pragma once
 
 #include "kernels/window.h"
@@ -9,8 +9,43 @@
 namespace nnc {
 namespace {
 
-template <class Geometry, int Pixels, int LastPixels = 1, class Formula = NoFormula>
+struct FloatSlice {
+  using Input = float;
+  using Weight = float;
+  using Sum = float;
+  static constexpr int kVectors = 1;
+
+  template <class Geometry>
+  static NNC_INLINE Floats input(const Geometry&, const float* from, int count) {
+    return load(from, count);
+  }
+  static NNC_INLINE Floats weights(const float* from) { return load(from); }
+  static NNC_INLINE void start(Floats (&sums)[1], const float* bias) { sums[0] = load(bias); }
+  static NNC_INLINE void add(Floats (&sums)[1], Floats x, Floats weights) { sums[0] = mul_add(x, weights, sums[0]); }
+  static NNC_INLINE void put_in_order(Floats (&)[1]) {}
+};
+
+// The weights have no zero point, and the geometry has the input's.
+template <class Byte>
+struct IntegerSlice : ChannelProduct {
+  using Input = Byte;
+  using Weight = int16_t;
+  using Sum = int32_t;
+  static constexpr int kVectors = 2;
+
+  template <class Geometry>
+  static NNC_INLINE Shorts input(const Geometry& g, const Byte* from, int count) {
+    return load_shorts(from, count) - int16_t(g.input_zero);
+  }
+  static NNC_INLINE Shorts weights(const int16_t* from) { return read_as<Shorts>(from); }
+  static NNC_INLINE void start(Ints (&sums)[2], const int32_t* bias) {
+    sums[0] = load(bias), sums[1] = load(bias + kLanes);
+  }
+};
+
+template <class Geometry, int Pixels, int LastPixels = 1, class Formula = NoFormula, class Slice = FloatSlice>
 struct Depthwise {
+  using Input = typename Slice::Input;
   using Output = Epilogue<Geometry, Formula>;
 
   Geometry g;
@@ -18,11 +53,11 @@ struct Depthwise {
   constexpr int items() const { return g.batch * g.out_h; }
   constexpr size_t scratch_bytes() const { return 0; }
 
-  void run(const Args& args, int begin, int end) const { run_rows<Formula>(*this, args, begin, end); }
+  void run(const Args& args, int begin, int end) const { run_rows(*this, args, begin, end); }
 
   // The first and the last tile stand apart so that their position, and with it every test for padding, is constant.
   template <class Rows>
-  NNC_INLINE void row(const Rows& rows, int y, const float* parameters, float*, const Output& output) const {
+  NNC_INLINE void row(const Rows& rows, int y, const void* parameters, void*, const Output& output) const {
     const int whole = (g.out_w - 1) / Pixels * Pixels;
     const bool first_is_padded = g.pad_left > 0 && whole > 0;
     const int inner = first_is_padded ? Pixels : 0;
@@ -35,25 +70,32 @@ struct Depthwise {
   }
 
   template <int Count, class Rows>
-  NNC_INLINE void tile(const Rows& rows, int y, int x, bool padded, const float* parameters,
+  NNC_INLINE void tile(const Rows& rows, int y, int x, bool padded, const void* parameters,
                        const Output& output) const {
     const int top = y * g.stride_h - g.pad_top, left = x * g.stride_w - g.pad_left;
     const Taps taps = Taps::inside(top, g.kernel_h, g.dilation_h, g.in_h);
-    for_each_vector(g.in_channels, [&](int channel, int count) NNC_INLINE_LAMBDA {
-      const float* const bias = parameters + channel * (1 + g.kernel_h * g.kernel_w);
-      Floats sums[Count][1];
-      NNC_UNROLL for (int i = 0; i < Count; ++i) sums[i][0] = load(bias);
+    using Sum = typename Slice::Sum;
+    using Weight = typename Slice::Weight;
+    constexpr int kWidth = Slice::kVectors * kLanes;
+    const ptrdiff_t channel_bytes = sizeof(Sum) + sizeof(Weight) * g.kernel_h * g.kernel_w;
+    for_each_vector<kWidth>(g.in_channels, [&](int channel, int count) NNC_INLINE_LAMBDA {
+      const Sum* const bias =
+          reinterpret_cast<const Sum*>(static_cast<const char*>(parameters) + channel * channel_bytes);
+      const Weight* const weights = reinterpret_cast<const Weight*>(bias + kWidth);
+      LanesOf<Sum> sums[Count][Slice::kVectors];
+      NNC_UNROLL for (int i = 0; i < Count; ++i) Slice::start(sums[i], bias);
       NNC_ROLLED for (int ky = taps.begin; ky < taps.end; ++ky) {
-        const float* const input = rows[top + ky * g.dilation_h] + channel;
+        const Input* const input = rows[top + ky * g.dilation_h] + channel;
         NNC_UNROLL for (int kx = 0; kx < g.kernel_w; ++kx) {
-          const Floats weight = load(bias + (1 + ky * g.kernel_w + kx) * kLanes);
+          const auto weight = Slice::weights(weights + (ky * g.kernel_w + kx) * kWidth);
           NNC_UNROLL for (int i = 0; i < Count; ++i) {
             const ptrdiff_t column = ptrdiff_t(left) + i * g.stride_w + kx * g.dilation_w;
             if (padded && (column < 0 || column >= g.in_w)) continue;
-            sums[i][0] = mul_add(load(input + column * g.in_pitch, count), weight, sums[i][0]);
+            Slice::add(sums[i], Slice::input(g, input + column * g.in_pitch, count), weight);
           }
         }
       }
+      NNC_UNROLL for (int i = 0; i < Count; ++i) Slice::put_in_order(sums[i]);
       output.at(x, channel).write(sums, count);
     });
   }

@@ -1,10 +1,10 @@
 // Where a kernel's results go: through the fused formula, and into the output.
 //
-// A Formula has `arity`, `apply(const Floats* operands)` and `is_short`, which says that a copy of it for every
+// A Formula has `arity`, `apply(const Lanes* operands)` and `is_short`, which says that a copy of it for every
 // register of a tile is worth the code. Operand 0 is the kernel's own result.
 #pragma once
 
-#include "simd/vector_math.h"  // For the formulas.
+#include "kernels/elements.h"
 
 namespace nnc {
 namespace {
@@ -12,20 +12,27 @@ namespace {
 struct NoFormula {
   static constexpr int arity = 1;
   static constexpr bool is_short = true;
-  static NNC_INLINE Floats apply(const Floats* operands) { return operands[0]; }
+  template <class Lanes>
+  static NNC_INLINE Lanes apply(const Lanes* operands) {
+    return operands[0];
+  }
 };
 
 // Geometry: out_pitch, and operand_pitch[k] for operand k + 1, which is 0 for one value per channel.
 template <class Geometry, class Formula>
 struct Epilogue {
+  using Types = Elements<Formula>;
+  using Result = typename Types::Result;
+  using Lanes = typename Types::Lanes;
   static constexpr int kOperands = Formula::arity - 1;
 
   const Geometry& g;
-  float* out;
-  const float* operands[greatest(kOperands, 1)] = {};
+  Result* out;
+  const char* operands[greatest(kOperands, 1)] = {};
 
-  NNC_INLINE Epilogue(const Geometry& geometry, float* output, const void* const* inputs) : g(geometry), out(output) {
-    NNC_UNROLL for (int k = 0; k < kOperands; ++k) operands[k] = static_cast<const float*>(inputs[k]);
+  NNC_INLINE Epilogue(const Geometry& geometry, void* output, const void* const* inputs)
+      : g(geometry), out(static_cast<Result*>(output)) {
+    NNC_UNROLL for (int k = 0; k < kOperands; ++k) operands[k] = static_cast<const char*>(inputs[k]);
   }
 
   // The same, with its origin moved.
@@ -37,28 +44,35 @@ struct Epilogue {
   }
 
   NNC_INLINE void move_operands(ptrdiff_t pixel, int channel) {
-    NNC_UNROLL for (int k = 0; k < kOperands; ++k) operands[k] += pixel * g.operand_pitch[k] + channel;
+    NNC_UNROLL for (int k = 0; k < kOperands; ++k) operands[k] +=
+        (pixel * g.operand_pitch[k] + channel) * Types::size(k + 1);
   }
 
-  NNC_INLINE void write(ptrdiff_t pixel, int channel, Floats result, int count = kLanes) const {
+  NNC_INLINE LanesOf<Result> apply(ptrdiff_t pixel, int channel, Lanes result, int count) const {
     const Epilogue here = at(pixel, channel);
-    Floats values[Formula::arity] = {result};
-    NNC_UNROLL for (int k = 0; k < kOperands; ++k) values[k + 1] = load(here.operands[k], count);
-    store(here.out, Formula::apply(values), count);
+    Lanes values[Formula::arity] = {result};
+    NNC_UNROLL for (int k = 0; k < kOperands; ++k) values[k + 1] = Types::read(k + 1, here.operands[k], count);
+    return Formula::apply(values);
+  }
+
+  NNC_INLINE void write(ptrdiff_t pixel, int channel, Lanes result, int count = kLanes) const {
+    store(at(pixel, channel).out, apply(pixel, channel, result, count), count);
   }
 
   // Writes the first `channels` channels of a register tile.
   template <int Pixels, int Vectors>
-  NNC_INLINE void write(const Floats (&tile)[Pixels][Vectors], int channels) const {
-    const auto write_pixel = [&](int pixel, const Floats* results) NNC_INLINE_LAMBDA {
+  NNC_INLINE void write(const Lanes (&tile)[Pixels][Vectors], int channels) const {
+    const auto write_pixel = [&](int pixel, const Lanes* results) NNC_INLINE_LAMBDA {
+      LanesOf<Result> finished[Vectors] = {};
       NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
-        if (v * kLanes < channels) write(pixel, v * kLanes, results[v], channels - v * kLanes);
+        if (v * kLanes < channels) finished[v] = apply(pixel, v * kLanes, results[v], channels - v * kLanes);
       }
+      store_all(at(pixel).out, finished, channels);
     };
     if constexpr (Formula::is_short) {
       NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) write_pixel(pixel, tile[pixel]);
     } else {
-      Floats spilled[Pixels][Vectors];  // Indexing the tile itself would keep it in memory throughout.
+      Lanes spilled[Pixels][Vectors];  // Indexing the tile itself would keep it in memory throughout.
       NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) {
         NNC_UNROLL for (int v = 0; v < Vectors; ++v) spilled[pixel][v] = tile[pixel][v];
       }
@@ -68,7 +82,7 @@ struct Epilogue {
 
   // Starts fetching the lines that `write` will touch for one pixel.
   NNC_INLINE void prefetch(int pixel, int channels) const {
-    NNC_UNROLL for (int channel = 0; channel < channels; channel += kCacheLine / 4) {
+    NNC_UNROLL for (int channel = 0; channel < channels; channel += kCacheLine / sizeof(Result)) {
       const Epilogue here = at(pixel, channel);
       __builtin_prefetch(here.out);
       NNC_UNROLL for (int k = 0; k < kOperands; ++k) {

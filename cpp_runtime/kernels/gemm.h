@@ -1,7 +1,7 @@
 // The register tile that every matrix product runs on.
 #pragma once
 
-#include "simd/vector.h"
+#include "simd/integers.h"
 
 namespace nnc {
 namespace {
@@ -51,9 +51,10 @@ struct Stream {
   uintptr_t address = 0;  // Not a pointer, because it may run past the end of a tensor.
   int step = 0;
 
-  static NNC_INLINE Stream over(const float* base, ptrdiff_t offset, ptrdiff_t floats, ptrdiff_t steps) {
-    const ptrdiff_t step = (4 * floats + steps - 1) / steps;
-    return {reinterpret_cast<uintptr_t>(base) + 4 * offset, step < 2 * kCacheLine ? int(step) : 2 * kCacheLine};
+  template <class T>
+  static NNC_INLINE Stream over(const T* base, ptrdiff_t offset, ptrdiff_t length, ptrdiff_t steps) {
+    const ptrdiff_t size = sizeof(T), step = (size * length + steps - 1) / steps;
+    return {reinterpret_cast<uintptr_t>(base) + size * offset, step < 2 * kCacheLine ? int(step) : 2 * kCacheLine};
   }
 
   template <int CacheLevel>
@@ -77,44 +78,62 @@ struct Lookahead {
   }
 };
 
-template <int Rows, int Vectors>
-struct Accumulators {
-  static constexpr int kWidth = Vectors * kLanes;
+// One step of a product takes 32 bits of factors for a row, and as many of weights for each column: a float, or a
+// pair or a quad of integers. It adds their products into one lane.
+struct FloatProduct {
+  using Factor = float;
+  using Weight = float;
+  using Sum = float;
 
-  Floats at[Rows][Vectors];
+  static NNC_INLINE Floats spread(const float* factor) { return splat(*factor); }
+  static NNC_INLINE Floats load(const float* weights) { return nnc::load(weights); }
+  static NNC_INLINE Floats add(Floats sums, Floats x, Floats weights) { return mul_add(x, weights, sums); }
+};
+
+template <class Product>
+constexpr int kStepDepth = 4 / sizeof(typename Product::Factor);
+
+template <int Rows, int Vectors, class Product = FloatProduct>
+struct Accumulators {
+  using Factor = typename Product::Factor;
+  using Weight = typename Product::Weight;
+  using Sum = typename Product::Sum;
+  static constexpr int kWidth = Vectors * kLanes, kStep = kStepDepth<Product>;
+
+  LanesOf<Sum> at[Rows][Vectors];
 
   NNC_INLINE void clear() {
-    each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = splat(0); });
+    each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = splat_as(Sum(0)); });
   }
   // With the step 0, every row starts from one bias.
-  NNC_INLINE void read(const float* from, int step) {
+  NNC_INLINE void read(const Sum* from, int step) {
     each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = load(from + row * step + v * kLanes); });
   }
-  NNC_INLINE void write(float* to) const {
+  NNC_INLINE void write(Sum* to) const {
     each([&](int row, int v) NNC_INLINE_LAMBDA { store(to + row * kWidth + v * kLanes, at[row][v]); });
   }
 
-  // Adds a[Rows][depth] times weights[depth][kWidth], where the rows of `a` lie `step` floats apart.
-  NNC_INLINE void accumulate(const float* a, ptrdiff_t step, const float* weights, int depth, Lookahead& lookahead) {
-    const float* const end = a + depth;
-    using Own = OwnProduct<Rows, Vectors>;
+  // Adds a[Rows][depth] times weights[depth / kStep][kWidth][kStep], where the rows of `a` lie `step` factors apart.
+  NNC_INLINE void accumulate(const Factor* a, ptrdiff_t step, const Weight* weights, int depth, Lookahead& lookahead) {
+    const Factor* const end = a + depth;
+    using Own = OwnProduct<Rows, Vectors, Product>;
     if constexpr (Own::kDepth > 0) {
       const int done = depth - depth % Own::kDepth;
-      Own::add(at, a, step, weights, done, [&]() NNC_INLINE_LAMBDA { lookahead.advance(Own::kDepth); });
+      Own::add(at, a, step, weights, done, [&]() NNC_INLINE_LAMBDA { lookahead.advance(Own::kDepth / kStep); });
       a += done, weights += done * kWidth;
     }
-    if constexpr (kMultipliesByLane) {
+    if constexpr (kMultipliesByLane && kIsFloat<Factor>) {
       NNC_ROLLED for (; a != end - depth % kLanes; a += kLanes) {
         Floats factors[Rows];
         NNC_UNROLL for (int row = 0; row < Rows; ++row) factors[row] = load(a + row * step);
         NNC_UNROLL for (int lane = 0; lane < kLanes; ++lane, weights += kWidth) {
-          add_outer_product([&](int row) NNC_INLINE_LAMBDA { return lane_of(factors[row], lane); }, weights);
+          add_outer_product([&](int row) NNC_INLINE_LAMBDA { return splat(lane_of(factors[row], lane)); }, weights);
         }
         lookahead.advance(kLanes);
       }
     }
-    NNC_ROLLED for (; a != end; ++a, weights += kWidth) {
-      add_outer_product([&](int row) NNC_INLINE_LAMBDA { return a[row * step]; }, weights);
+    NNC_ROLLED for (; a != end; a += kStep, weights += kStep * kWidth) {
+      add_outer_product([&](int row) NNC_INLINE_LAMBDA { return Product::spread(a + row * step); }, weights);
       lookahead.advance(1);
     }
   }
@@ -125,16 +144,18 @@ struct Accumulators {
     NNC_UNROLL for (int row = 0; row < Rows; ++row) { NNC_UNROLL for (int v = 0; v < Vectors; ++v) body(row, v); }
   }
 
-  template <class Factor>
-  NNC_INLINE void add_outer_product(Factor factor, const float* weights) {
-    Floats w[Vectors];
+  template <class Spread>
+  NNC_INLINE void add_outer_product(Spread spread, const Weight* weights) {
+    decltype(Product::load(weights)) w[Vectors];
     NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
-      w[v] = load(weights + v * kLanes);
-      if (kLoadsWholeLines && Vectors > 2) __builtin_prefetch(weights + v * kLanes + 6 * kWidth);
+      w[v] = Product::load(weights + kStep * v * kLanes);
+      // Pairs take long enough for the hardware to keep up.
+      if (kLoadsWholeLines && Vectors > 2 && kStep != 2)
+        __builtin_prefetch(weights + kStep * (v * kLanes + 6 * kWidth));
     }
     NNC_UNROLL for (int row = 0; row < Rows; ++row) {
-      const Floats x = splat(factor(row));
-      NNC_UNROLL for (int v = 0; v < Vectors; ++v) at[row][v] = mul_add(x, w[v], at[row][v]);
+      const auto x = spread(row);
+      NNC_UNROLL for (int v = 0; v < Vectors; ++v) at[row][v] = Product::add(at[row][v], x, w[v]);
 #if defined(__clang__) && defined(__AVX2__)
       // Otherwise clang broadcasts every row's factor first, and has no registers left for the sums.
       if constexpr (kLanes > 1) {

@@ -1,15 +1,19 @@
 // An elementwise formula over broadcast operands, on a Walk. The output may be one of the operands.
 #pragma once
 
+#include "kernels/elements.h"
 #include "kernels/walk.h"
-#include "simd/vector_math.h"  // For the formulas.
 
 namespace nnc {
 namespace {
 
-// On floats, a vector at a time. Along a row every stride is 1, or 0 for an operand.
+// A vector at a time. Along a row every stride is 1, or 0 for an operand.
 template <class Geometry, class Formula>
 struct Map {
+  using Types = Elements<Formula>;
+  using Result = typename Types::Result;
+  static constexpr int kVectors = 4 / sizeof(Result);  // Enough to fill one when they are stored.
+
   Geometry g;
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
@@ -18,18 +22,28 @@ struct Map {
   void run(const Args& args, int begin, int end) const {
     const Walk<Geometry> walk{g};
     for (int item = begin; item < end; ++item) {
-      float* const out = args.output() + walk.offset(item, 0);
-      const float* in[Formula::arity];
-      NNC_UNROLL for (int k = 0; k < Formula::arity; ++k) in[k] = args.input(k) + walk.offset(item, k + 1);
+      Result* const out = args.output<Result>() + walk.offset(item, 0);
+      const char* in[Formula::arity];
+      NNC_UNROLL for (int k = 0; k < Formula::arity; ++k) {
+        in[k] = args.input<char>(k) + walk.offset(item, k + 1) * Types::size(k);
+      }
       walk.with_size(item, [&](int rows, int columns) NNC_INLINE_LAMBDA {
         for (int row = 0; row < rows; ++row) {
-          for_each_vector(columns, [&](int column, int count) NNC_INLINE_LAMBDA {
-            Floats operands[Formula::arity];
+          const auto apply = [&](int column, int count) NNC_INLINE_LAMBDA {
+            typename Types::Lanes operands[Formula::arity];
             NNC_UNROLL for (int k = 0; k < Formula::arity; ++k) {
-              const float* const line = in[k] + row * walk.row_stride(k + 1);
-              operands[k] = walk.column_stride(k + 1) ? load(line + column, count) : splat(*line);
+              const char* const line = in[k] + row * walk.row_stride(k + 1) * Types::size(k);
+              operands[k] = walk.column_stride(k + 1) ? Types::read(k, line + column * Types::size(k), count)
+                                                      : Types::repeat(k, line);
             }
-            store(out + row * walk.row_stride(0) + column, Formula::apply(operands), count);
+            return Formula::apply(operands);
+          };
+          for_each_vector<kVectors * kLanes>(columns, [&](int column, int count) NNC_INLINE_LAMBDA {
+            LanesOf<Result> results[kVectors] = {};
+            NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
+              if (v * kLanes < count) results[v] = apply(column + v * kLanes, count - v * kLanes);
+            }
+            store_all(out + row * walk.row_stride(0) + column, results, count);
           });
         }
       });

@@ -1,6 +1,7 @@
-// Max and average pooling. A work item is an output row.
+// Max and average pooling. A work item is an output row. Of integers it takes the sum in place of the average, each
+// less the input_zero of the geometry.
 //
-// Parameters of an average: 1 / count for each output row, then for each output column.
+// Parameters of an average of floats: 1 / count for each output row, then for each output column.
 #pragma once
 
 #include "kernels/window.h"
@@ -9,9 +10,11 @@
 namespace nnc {
 namespace {
 
-template <class Geometry, bool Average, class Formula = NoFormula>
+template <class Geometry, bool Average, class Formula = NoFormula, class Element = float>
 struct Pool {
+  using Input = Element;
   using Output = Epilogue<Geometry, Formula>;
+  using Lanes = LanesOf<Input>;
   static constexpr int kVectors = 4;  // Independent chains, to hide their latency.
 
   Geometry g;
@@ -19,13 +22,14 @@ struct Pool {
   constexpr int items() const { return g.batch * g.out_h; }
   constexpr size_t scratch_bytes() const { return 0; }
 
-  void run(const Args& args, int begin, int end) const { run_rows<Formula>(*this, args, begin, end); }
+  void run(const Args& args, int begin, int end) const { run_rows(*this, args, begin, end); }
 
   template <class Rows>
-  NNC_INLINE void row(const Rows& rows, int y, const float* shares, float*, const Output& output) const {
+  NNC_INLINE void row(const Rows& rows, int y, const void* parameters, void*, const Output& output) const {
+    const float* const shares = static_cast<const float*>(parameters);
     const int whole = g.in_channels - g.in_channels % (kVectors * kLanes);
     for (int x = 0; x < g.out_w; ++x) {
-      const float share = Average ? shares[y] * shares[g.out_h + x] : 1;
+      const float share = Average && kIsFloat<Input> ? shares[y] * shares[g.out_h + x] : 1;
       for (int channel = 0; channel < whole; channel += kVectors * kLanes) {
         pixel(rows, y, x, channel, kVectors * kLanes, share, output);
       }
@@ -39,24 +43,34 @@ struct Pool {
     const int top = y * g.stride_h - g.pad_top, left = x * g.stride_w - g.pad_left;
     const Taps down = Taps::inside(top, g.kernel_h, g.dilation_h, g.in_h);
     const Taps across = Taps::inside(left, g.kernel_w, g.dilation_w, g.in_w);
-    Floats results[1][kVectors];
-    NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] = splat(Average ? 0 : -__builtin_inff());
+    Lanes results[1][kVectors];
+    NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] = start(down.count() * across.count());
     for (int ky = down.begin; ky < down.end; ++ky) {
       for (int kx = across.begin; kx < across.end; ++kx) {
-        const float* const input =
+        const Input* const input =
             rows[top + ky * g.dilation_h] + ptrdiff_t(left + kx * g.dilation_w) * g.in_pitch + channel;
         NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
           if (v * kLanes >= channels) continue;
-          const Floats value = load(input + v * kLanes, channels - v * kLanes);
-          results[0][v] = Average ? results[0][v] + value : vector::max(results[0][v], value);
+          results[0][v] = combine(results[0][v], load(input + v * kLanes, channels - v * kLanes));
         }
       }
     }
-    if (Average) {
+    if constexpr (Average && kIsFloat<Input>) {
       NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] *= splat(share);
     }
     output.at(x, channel).write(results, channels);
   }
+
+  NNC_INLINE Lanes start([[maybe_unused]] int taps) const {
+    if constexpr (kIsFloat<Input>) {
+      return splat(Average ? 0 : -__builtin_inff());
+    } else {
+      return splat_as(Average ? -taps * g.input_zero : kLowest<Input>);
+    }
+  }
+
+  static NNC_INLINE Floats combine(Floats a, Floats b) { return Average ? a + b : vector::max(a, b); }
+  static NNC_INLINE Ints combine(Ints a, Ints b) { return Average ? integers::add(a, b) : integers::max(a, b); }
 };
 
 }  // namespace

@@ -10,26 +10,28 @@
 namespace nnc {
 namespace {
 
-template <class Geometry, class Formula = NoFormula>
+template <class Geometry, class Formula = NoFormula, class Input = float, class Sum = float>
 struct Resize {
+  using Lanes = LanesOf<Sum>;
+
   struct Tap {
     int32_t index;
-    float weight;
+    Sum weight;
   };
 
   Geometry g;
 
   constexpr int items() const { return g.batch * g.out_h; }
-  constexpr size_t scratch_bytes() const { return sizeof(float) * g.in_w * g.channels; }
+  constexpr size_t scratch_bytes() const { return sizeof(Sum) * g.in_w * g.channels; }
 
   void run(const Args& args, int begin, int end) const {
-    const Epilogue<Geometry, Formula> output(g, args.output(), args.inputs + 1);
+    const Epilogue<Geometry, Formula> output(g, args.outputs[0], args.inputs + 1);
     const Tap* const down = static_cast<const Tap*>(args.parameters);
     const Tap* const across = down + g.out_h * g.taps_h;
-    float* const blended = static_cast<float*>(args.scratch);
+    Sum* const blended = static_cast<Sum*>(args.scratch);
     const int run = g.in_pitch == g.channels ? g.in_w : 1;
     for (int item = begin; item < end; ++item) {
-      const ImageRows rows = ImageRows::of(g, args.input(), item / g.out_h);
+      const auto rows = ImageRows<Input>::of(g, args.inputs[0], item / g.out_h);
       for (ptrdiff_t x = 0; x < g.in_w; x += run) {
         for_each_vector(run * g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
           const Tap* const taps = down + item % g.out_h * g.taps_h;
@@ -39,17 +41,19 @@ struct Resize {
       }
       for (int x = 0; x < g.out_w; ++x) {
         for_each_vector(g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
-          const Floats result = blend(blended + i, g.channels, across + x * g.taps_w, g.taps_w, count);
+          const Lanes result = blend(blended + i, g.channels, across + x * g.taps_w, g.taps_w, count);
           output.write(ptrdiff_t(item) * g.out_w + x, i, result, count);
         });
       }
     }
   }
 
-  static NNC_INLINE Floats blend(const float* in, ptrdiff_t step, const Tap* taps, int tap_count, int count) {
-    Floats sum = splat(taps[0].weight) * load(in + taps[0].index * step, count);
-    for (int t = 1; t < tap_count; ++t)
-      sum = mul_add(splat(taps[t].weight), load(in + taps[t].index * step, count), sum);
+  template <class Element>
+  static NNC_INLINE Lanes blend(const Element* in, ptrdiff_t step, const Tap* taps, int tap_count, int count) {
+    Lanes sum = splat_as(taps[0].weight) * load(in + taps[0].index * step, count);
+    for (int t = 1; t < tap_count; ++t) {
+      sum = mul_add(splat_as(taps[t].weight), load(in + taps[t].index * step, count), sum);
+    }
     return sum;
   }
 };

@@ -3,8 +3,8 @@
 //   batch, in_h, in_w, in_channels, in_pitch, out_h, out_w, out_channels, out_pitch, operand_pitch[],
 //   kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w, pad_top, pad_left
 //
-// A pitch is the distance in floats from one pixel to the next. Such a kernel can also be a stage of a RowPipeline if
-// it has `row(rows, y, parameters, scratch, epilogue)`, which computes output row y of one image.
+// A pitch is the distance in elements from one pixel to the next. Such a kernel can also be a stage of a RowPipeline if
+// it names its Input and has `row(rows, y, parameters, scratch, epilogue)`, which computes output row y of one image.
 #pragma once
 
 #include "kernels/args.h"
@@ -14,38 +14,40 @@ namespace nnc {
 namespace {
 
 // The rows of a whole image.
+template <class Element = float>
 struct ImageRows {
   static constexpr bool kMayBeCold = true;
 
-  const float* first;
+  const Element* first;
   ptrdiff_t step;
 
   template <class Geometry>
-  static NNC_INLINE ImageRows of(const Geometry& g, const float* input, int image) {
+  static NNC_INLINE ImageRows of(const Geometry& g, const void* input, int image) {
     const ptrdiff_t step = ptrdiff_t(g.in_w) * g.in_pitch;
-    return {input + image * step * g.in_h, step};
+    return {static_cast<const Element*>(input) + image * step * g.in_h, step};
   }
 
-  NNC_INLINE const float* operator[](int y) const { return first + y * step; }
+  NNC_INLINE const Element* operator[](int y) const { return first + y * step; }
 };
 
 // The taps [begin, end) of a window that fall inside [0, extent), when its first tap is at `start`.
 struct Taps {
   int begin, end;
 
+  constexpr int count() const { return greatest(end - begin, 0); }
   static constexpr Taps inside(int start, int kernel, int dilation, int extent) {
     return {divide_up(greatest(-start, 0), dilation), least(divide_up(greatest(extent - start, 0), dilation), kernel)};
   }
 };
 
 // `run` for a kernel whose work items are its output rows.
-template <class Formula, class Kernel>
+template <class Kernel>
 NNC_INLINE void run_rows(const Kernel& kernel, const Args& args, int begin, int end) {
   const auto& g = kernel.g;
-  const Epilogue<decltype(kernel.g), Formula> epilogue(g, args.output(), args.inputs + 1);
+  const typename Kernel::Output epilogue(g, args.outputs[0], args.inputs + 1);
   for (int item = begin; item < end; ++item) {
-    kernel.row(ImageRows::of(g, args.input(), item / g.out_h), item % g.out_h,
-               static_cast<const float*>(args.parameters), nullptr, epilogue.at(ptrdiff_t(item) * g.out_w));
+    kernel.row(ImageRows<typename Kernel::Input>::of(g, args.inputs[0], item / g.out_h), item % g.out_h,
+               args.parameters, nullptr, epilogue.at(ptrdiff_t(item) * g.out_w));
   }
 }
 

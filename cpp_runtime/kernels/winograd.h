@@ -91,7 +91,7 @@ struct Winograd {
   NNC_NOINLINE void transform_inputs(const float* input, int first, int count, float* inputs) const {
     for (int patch = 0; patch < count; ++patch) {
       const Place at = place(first + patch);
-      const ImageRows rows = ImageRows::of(g, input, at.image);
+      const auto rows = ImageRows<>::of(g, input, at.image);
       const int top = at.y * g.stride_h - g.pad_top, left = at.x * g.stride_w - g.pad_left;
       for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
         Floats halfway[Down::inputs][Across::points];

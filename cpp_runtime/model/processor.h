@@ -24,7 +24,11 @@ struct Processor {
     fma = c & bit_FMA;
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return;
     avx2 = b & bit_AVX2;
+    unsigned more = 0, unused;
+    if (a >= 1) __get_cpuid_count(7, 1, &more, &unused, &unused, &unused);
+    avx_vnni = more >> 4 & 1;  // Older compilers have no names for the bits of VNNI.
     if ((saved & kZmm) != kZmm) return;
+    avx512_vnni = c >> 11 & 1;
     avx512f = b & bit_AVX512F;
     avx512bw = b & bit_AVX512BW;
     avx512dq = b & bit_AVX512DQ;
@@ -32,6 +36,7 @@ struct Processor {
   }
 
   bool fma = false, avx2 = false, avx512f = false, avx512bw = false, avx512dq = false, avx512vl = false;
+  bool avx_vnni = false, avx512_vnni = false;
 };
 #elif defined(__arm__) || defined(__aarch64__)
 // Only the kernel may ask an ARM processor. The bits are those of its <asm/hwcap.h>, which a sysroot may lack.
@@ -41,7 +46,7 @@ struct Processor {
 #if defined(__arm__)
   bool neon = has(12), vfpv4 = has(16), idiva = has(17);
 #else
-  bool asimd = has(1);
+  bool asimd = has(1), asimddp = has(20);
 #endif
 };
 #endif

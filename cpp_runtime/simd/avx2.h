@@ -38,3 +38,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) {
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/integers/avx2.h"

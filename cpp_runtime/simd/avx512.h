@@ -34,3 +34,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) {
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/integers/avx512.h"

@@ -30,12 +30,24 @@ constexpr int greatest(int a, int b) { return a > b ? a : b; }
 constexpr int divide_up(int a, int b) { return a / b + (a % b > 0); }
 constexpr int round_up(int a, int b) { return divide_up(a, b) * b; }
 
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+template <class T>
+constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
+template <class T>
+constexpr bool kIsSigned = T(-1) < T(0);
+template <class Byte>
+constexpr int kLowest = kIsSigned<Byte> ? -128 : 0;
+
 // An instruction set may specialise this for a register tile, with `add(sums, a, step, weights, depth, prefetch)`:
-// Accumulators::accumulate for a multiple of kDepth, which calls `prefetch` once for every kDepth steps.
-template <int Rows, int Vectors, bool Specialised = true>
+// Accumulators::accumulate for a multiple of kDepth, which calls `prefetch` once for every kDepth factors.
+template <int Rows, int Vectors, class Product>
 struct OwnProduct {
   static constexpr int kDepth = 0;
 };
+struct FloatProduct;
 
 template <class To, class From>
 NNC_INLINE To bit_cast(From from) {

@@ -32,4 +32,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) { return vzip2q_f32(a, b); }
 }  // namespace
 }  // namespace nnc
 
+#include "simd/integers/neon.h"
 #include "simd/neon_product.h"

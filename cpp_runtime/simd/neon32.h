@@ -62,4 +62,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) { return {vzipq_f32(a.lanes, b.la
 }  // namespace
 }  // namespace nnc
 
+#include "simd/integers/neon.h"
 #include "simd/neon32_product.h"

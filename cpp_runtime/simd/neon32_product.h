@@ -33,7 +33,7 @@ namespace nnc {
 namespace {
 
 template <int Rows>
-struct OwnProduct<Rows, 2> {
+struct OwnProduct<Rows, 2, FloatProduct> {
   static constexpr int kDepth = Rows <= 4 ? 8 : 0;
 
   // The weights must be aligned as vectors.

@@ -7,7 +7,7 @@ namespace {
 
 // A tile needs Rows * (Vectors + 2) + 4 registers.
 template <int Rows, int Vectors>
-struct OwnProduct<Rows, Vectors, true> {
+struct OwnProduct<Rows, Vectors, FloatProduct> {
   static constexpr int kDepth = Rows <= 8 ? 8 : 0;
 
   template <class Prefetch>

@@ -24,3 +24,5 @@ NNC_INLINE Floats zip_high(Floats, Floats b) { return b; }
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/integers/scalar.h"

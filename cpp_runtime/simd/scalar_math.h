@@ -12,15 +12,6 @@ struct Half {
   uint16_t bits;
 };
 
-template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
-template <class T>
-constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
-template <class T>
-constexpr bool kIsSigned = T(-1) < T(0);
-
 NNC_INLINE float from_half(Half x) {
   const uint32_t magnitude = x.bits & 0x7fffu, sign = uint32_t(x.bits >> 15) << 31;
   const uint32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224u : 112u) << 23);
@@ -145,6 +136,23 @@ NNC_INLINE T pow(T base, T exponent) {
     }
     return result;
   }
+}
+
+template <class T>
+NNC_INLINE T stored(float steps, T zero_point) {
+  return cast<T>((steps == steps ? double(round(steps)) : 0) + zero_point);
+}
+template <class T>
+NNC_INLINE T quantize(float x, float scale, T zero_point) {
+  return stored(x / scale, zero_point);
+}
+template <class T>
+NNC_INLINE T requantize(int32_t x, float multiplier, T zero_point) {
+  return stored(float(x) * multiplier, zero_point);
+}
+template <class T>
+NNC_INLINE float dequantize(T x, float scale, T zero_point) {
+  return float(sub<int32_t>(x, zero_point)) * scale;
 }
 
 }  // namespace scalar

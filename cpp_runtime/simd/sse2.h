@@ -32,3 +32,5 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) { return _mm_unpackhi_ps(a, b); }
 
 }  // namespace
 }  // namespace nnc
+
+#include "simd/integers/sse2.h"

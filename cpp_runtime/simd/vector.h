@@ -7,6 +7,8 @@
 //   load_first, store_first   touch only the first `count` lanes, 0 < count < kLanes; the others load as zero
 //   at_least, at_most         clamp to a bound that is not NaN, and keep a NaN
 //   zip_low, zip_high         interleave the low, or the high, halves of two vectors
+//
+// and the integers that integers.h lists.
 #pragma once
 
 #include NNC_SIMD_HEADER
@@ -62,12 +64,12 @@ NNC_INLINE void transpose(Floats (&rows)[kLanes]) {
   }
 }
 
-// Calls body(offset, count) for the vectors that cover `length` floats. Only the last can be short.
-template <class Body>
+// Calls body(offset, count) for the vectors that cover `length` elements. Only the last can be short.
+template <int Lanes = kLanes, class Body>
 NNC_INLINE void for_each_vector(int length, Body body) {
-  const int whole = length - length % kLanes;
-  NNC_ROLLED for (int offset = 0; offset < whole; offset += kLanes) body(offset, kLanes);
-  if (whole < length) body(whole, length % kLanes);
+  const int whole = length - length % Lanes;
+  NNC_ROLLED for (int offset = 0; offset < whole; offset += Lanes) body(offset, Lanes);
+  if (whole < length) body(whole, length % Lanes);
 }
 
 NNC_INLINE void copy_floats(float* to, const float* from, int length) {

@@ -128,7 +128,8 @@ class Remote:
 
 def _emulator_command(target: Target, abi: Abi, root: str) -> list[str]:
     """The library path keeps the loader from pairing itself with another C library of the machine's."""
-    core = target.core or ("cortex-a9" if target.architecture == "armv7" else "cortex-a53")
+    least = "cortex-a9" if target.architecture == "armv7" else "cortex-a76" if target.features else "cortex-a53"
+    core = target.core or least
     return [abi.emulator, "-cpu", core, "-L", root, "-E", f"LD_LIBRARY_PATH=.:{Path(root, 'lib')}"]
 
 

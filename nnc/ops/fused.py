@@ -6,11 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from nnc.ir import BOOL, FLOAT32, Array, DType, Op, TensorType
-from nnc.ops.checks import require
-from nnc.ops.elementwise import Cast, Function, Pointwise
+from nnc.ir import BOOL, FLOAT32, INT32, Array, DType, Op, TensorType
+from nnc.ops.checks import BYTES, require
+from nnc.ops.elementwise import Add, Cast, Function, Max, Min, Mul, Pointwise, Sub
+from nnc.ops.quantized import Dequantize, Lookup, Quantize, Requantize
 
 T = TypeVar("T")
+
+_LANE_TYPES = (FLOAT32, INT32, *BYTES)
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,13 @@ class Formula(Pointwise):
         return registers[-1]
 
     def fits_vectors(self, operands: Sequence[DType]) -> bool:
-        """Whether everything in it is float32, but for masks that go from a comparison to a select."""
-
-        def step(op: Pointwise, arguments: list[DType | None]) -> DType | None:
-            dtypes = [dtype for dtype in arguments if dtype is not None]
-            if isinstance(op, Cast) or len(dtypes) < len(arguments) or dtypes[-1] != FLOAT32:
-                return None
-            return BOOL if isinstance(op, Function) and op.is_predicate else FLOAT32
+        """Whether vector registers can hold everything in it, and compute each step."""
 
         def given(dtype: DType) -> DType | None:
-            return dtype if dtype == FLOAT32 else None
+            return dtype if dtype in _LANE_TYPES else None
 
-        result = self.trace([given(dtype) for dtype in operands], lambda literal: given(literal.dtype), step)
-        return result is not None and result == FLOAT32
+        result = self.trace([given(dtype) for dtype in operands], lambda literal: given(literal.dtype), _vector_result)
+        return result is not None and result in _LANE_TYPES
 
     def infer(self, *inputs: TensorType) -> TensorType:
         return self.trace(inputs, lambda c: TensorType((), c.dtype), lambda op, types: op.result_types(types)[0])
@@ -88,11 +85,31 @@ class Formula(Pointwise):
         return "{" + "; ".join(f"r{self.arity + k} = {call}" for k, call in enumerate(calls)) + "}"
 
 
+def _vector_result(op: Pointwise, arguments: list[DType | None]) -> DType | None:
+    """Floats have every function, with masks from a comparison to a select. Integers have what quantized layers use."""
+    dtypes = [dtype for dtype in arguments if dtype is not None]
+    if len(dtypes) < len(arguments):
+        return None
+    last = dtypes[-1]
+    if last == FLOAT32:
+        return None if isinstance(op, Cast) else BOOL if isinstance(op, Function) and op.is_predicate else FLOAT32
+    if last == BOOL:
+        return None
+    if isinstance(op, Cast | Lookup):
+        return op.dtype if isinstance(op, Lookup) or op.dtype in (INT32, FLOAT32) else None
+    if isinstance(op, Quantize | Requantize):
+        return last if last in BYTES else None
+    if isinstance(op, Dequantize):
+        return FLOAT32
+    return last if op in (Max, Min) or (last == INT32 and op in (Add, Sub, Mul)) else None
+
+
 @dataclass(frozen=True)
 class Fused(Op):
     """epilogue(core(*inputs[:n]), *inputs[n:]), so that the core's result never reaches memory.
 
-    Each further operand of the epilogue has the result's shape, or is a vector along its last axis.
+    Each further operand of the epilogue has the result's shape, or is a vector along its last axis. After a core
+    that gives floats they are all floats, as is the result.
     """
 
     core: Op
@@ -110,14 +127,20 @@ class Fused(Op):
     @staticmethod
     def accepts_operand(operand: TensorType, result: TensorType) -> bool:
         per_channel = operand.shape[-1:] == result.shape[-1:] == (operand.size,) and operand.rank <= result.rank
-        return operand.dtype == result.dtype and (operand.shape == result.shape or per_channel)
+        return (operand.dtype == result.dtype or result.dtype.kind != "f") and (
+            operand.shape == result.shape or per_channel
+        )
 
     def infer(self, *inputs: TensorType) -> TensorType:
         core_inputs, operands = self.split(inputs)
         (result,) = self.core.result_types(core_inputs)
         require(all(self.accepts_operand(x, result) for x in operands), "an epilogue operand does not fit the result")
-        require(self.epilogue.infer(result, *operands) == result, "an epilogue must keep the result's type")
-        return result
+        finished = self.epilogue.infer(result, *operands)
+        require(
+            finished.shape == result.shape and self.accepts_operand(finished, result),
+            "an epilogue must keep the result's type",
+        )
+        return finished
 
     def evaluate(self, *inputs: Array) -> Array:
         core_inputs, operands = self.split(inputs)

@@ -55,7 +55,7 @@ class Dequantize(Pointwise):
         return _result(x, scale, zero_point, FLOAT32)
 
     def evaluate(self, x: Array, scale: Array, zero_point: Array) -> Array:
-        return np.asarray((x.astype(np.int64) - zero_point).astype(FLOAT32) * scale)
+        return np.asarray((x.astype(INT32) - zero_point.astype(INT32)).astype(FLOAT32) * scale)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Apply elementwise work to a kernel's results while they are still in registers."""
 
-from nnc.ir import Graph, Node, Value
-from nnc.ops import Conv, Fused, MatMul, Normalize, Pointwise, Pool, Resize
+from nnc.ir import FLOAT32, Graph, Node, Value
+from nnc.ops import Conv, Fused, IntegerConv, MatMul, Normalize, Pointwise, Pool, Resize
 from nnc.passes.formulas import formula_of, is_vectorizable, operands_of
 from nnc.passes.matching import sole_producer
 from nnc.passes.rewrite import replace_node
 
-CORES = (Conv, Pool, Resize, Normalize, MatMul)
+CORES = (Conv, IntegerConv, Pool, Resize, Normalize, MatMul)
 
 
 def fuse_epilogues(graph: Graph) -> Graph:
@@ -23,10 +23,15 @@ def fuse_epilogues(graph: Graph) -> Graph:
 
 def _cores(node: Node) -> list[Node]:
     """The producers that could take this node as their epilogue."""
-    operands, result = operands_of([node]), node.output.type
-    if not all(Fused.accepts_operand(value.type, result) for value in operands):
-        return []
-    return [core for value in operands if value.type == result and (core := sole_producer(value, *CORES))]
+    operands = operands_of([node])
+    return [
+        core
+        for value in operands
+        if value.shape == node.output.shape
+        and (core := sole_producer(value, *CORES))
+        and (value.dtype == FLOAT32 or not isinstance(core.op, MatMul))
+        and all(Fused.accepts_operand(other.type, value.type) for other in (*operands, node.output))
+    ]
 
 
 def _fused(core: Node, node: Node) -> Value:

@@ -25,7 +25,8 @@ def hoist_above_move(node: Node) -> Value | None:
     """f(move(x), c) == move(f(x, the c that moves to c))"""
     for value in node.inputs:
         move = sole_producer(value, *_MOVES)
-        if move and value.type == node.output.type and _follows_kernels(move) and is_vectorizable([node]):
+        moves_no_more = value.shape == node.output.shape and value.type.nbytes >= node.output.type.nbytes
+        if move and moves_no_more and _follows_kernels(move) and is_vectorizable([node]):
             parts = [_operands_above(node, move, number) for number in range(len(move.inputs))]
             if all(parts):
                 return move.rebuilt(*(node.rebuilt(*operands) for operands in parts))

@@ -7,7 +7,18 @@ from pathlib import Path
 
 from nnc.errors import unknown_name
 from nnc.targets.abis import ARM64, HARD_FLOAT, SOFTFP, Abi
-from nnc.targets.instruction_sets import AVX2, AVX512, NEON32, NEON64, SCALAR, SSE2, InstructionSet
+from nnc.targets.instruction_sets import (
+    AVX2,
+    AVX2_VNNI,
+    AVX512,
+    AVX512_VNNI,
+    NEON32,
+    NEON64,
+    NEON64_DOTPROD,
+    SCALAR,
+    SSE2,
+    InstructionSet,
+)
 
 
 @dataclass(frozen=True)
@@ -49,16 +60,25 @@ TARGETS = {
         Target("scalar", None, SCALAR, "any processor, without vector instructions"),
         Target("x86-64", "x86_64", SSE2, "any 64-bit x86 processor (SSE2)"),
         Target("x86-64-v3", "x86_64", AVX2, "x86 with AVX2 and FMA: Haswell, Zen and later"),
+        Target("x86-64-v3-vnni", "x86_64", AVX2_VNNI, "x86 with AVX-VNNI, for faster int8: Alder Lake and later"),
         Target("x86-64-v4", "x86_64", AVX512, "x86 with AVX-512: Skylake servers, Zen 4 and later"),
+        Target("x86-64-v4-vnni", "x86_64", AVX512_VNNI, "x86 with AVX-512 VNNI, for faster int8: Cascade Lake, Zen 4"),
         Target("armv7", "armv7", NEON32, "32-bit ARM with NEON, hard-float", HARD_FLOAT),
         Target("aarch64", "aarch64", NEON64, "any 64-bit ARM processor (NEON)", ARM64),
+        Target(
+            "aarch64-dotprod",
+            "aarch64",
+            NEON64_DOTPROD,
+            "64-bit ARM with sdot, for faster int8: Cortex-A55, A76",
+            ARM64,
+        ),
         Target("odroid-xu4", "armv7", NEON32, "the Odroid XU4 under Ubuntu", HARD_FLOAT, "cortex-a15"),
         Target("tizen-armv7l", "armv7", NEON32, "32-bit Tizen (softfp), as on the Odroid XU4", SOFTFP, "cortex-a15"),
         Target("tizen-tm2", "aarch64", NEON64, "the Tizen TM2 (Exynos 5433), 64-bit", ARM64, "cortex-a57"),
         Target("exynos8890", "aarch64", NEON64, "the Exynos 8890, 64-bit", ARM64, "cortex-a57"),
         Target("raspberry-pi-3", "aarch64", NEON64, "the Raspberry Pi 3, 64-bit", ARM64, "cortex-a53"),
         Target("raspberry-pi-4", "aarch64", NEON64, "the Raspberry Pi 4, 64-bit", ARM64, "cortex-a72"),
-        Target("raspberry-pi-5", "aarch64", NEON64, "the Raspberry Pi 5, 64-bit", ARM64, "cortex-a76"),
+        Target("raspberry-pi-5", "aarch64", NEON64_DOTPROD, "the Raspberry Pi 5, 64-bit", ARM64, "cortex-a76"),
     )
 }
 

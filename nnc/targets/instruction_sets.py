@@ -1,8 +1,22 @@
 """Instruction sets: how to compile for each, and the figures that the cost model needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 KIB = 1024
+
+
+@dataclass(frozen=True)
+class Product:
+    """A way to multiply integers. A step adds two or four products into each 32-bit lane of a vector."""
+
+    name: str  # Of its struct in the runtime.
+    factor: str  # The type that it takes inputs in.
+    tiles: tuple[int, ...]  # As for floats.
+    steps: float  # In each cycle.
+    latency: int = 1
+    header: str = "simd/integers.h"
+    takes_halves: bool = False  # A vector has the first half of each lane's weights, and then the second.
+    lowest_weight: int = -128  # Of a product of bytes.
 
 
 @dataclass(frozen=True)
@@ -10,6 +24,9 @@ class InstructionSet:
     name: str  # cpp_runtime/simd/ has a header of this name.
     lanes: int  # Floats in a vector.
     tiles: tuple[int, ...]  # tiles[n - 1]: the most rows that a register tile n vectors wide can have.
+    pairs: Product  # Of 16-bit integers, which hold any input or weight less its zero point.
+    quads: Product | None = None  # Of bytes.
+    integer_depthwise_pixels: int = 4  # In a tile, each with two vectors of sums.
     flags: tuple[str, ...] = ()  # For the kernels only: the code that checks the processor must run anywhere.
     features: tuple[str, ...] = ()  # What the processor must have, as /proc/cpuinfo spells it.
     # The rest describes a typical core, per cycle.
@@ -25,20 +42,50 @@ class InstructionSet:
         return 4 * self.lanes
 
 
-SCALAR = InstructionSet("scalar", lanes=1, tiles=(8, 4, 3, 2), multiply_adds=1)
-SSE2 = InstructionSet("sse2", lanes=4, tiles=(8, 5, 3, 2), flags=("-msse2",), multiply_adds=1, cache_bytes=256 * KIB)
+SCALAR = InstructionSet(
+    "scalar", lanes=1, tiles=(8, 4, 3, 2), pairs=Product("PairProduct", "int16", (4, 3, 2), 0.5), multiply_adds=1
+)
+SSE2 = InstructionSet(
+    "sse2",
+    lanes=4,
+    tiles=(8, 5, 3, 2),
+    pairs=Product("PairProduct", "int16", (8, 6, 3, 2), 1),
+    flags=("-msse2",),
+    multiply_adds=1,
+    cache_bytes=256 * KIB,
+)
 AVX2 = InstructionSet(
-    "avx2", lanes=8, tiles=(8, 6, 4, 2), flags=("-mavx2", "-mfma"), features=("avx2", "fma"), latency=5
+    "avx2",
+    lanes=8,
+    tiles=(8, 6, 4, 2),
+    pairs=Product("PairProduct", "int16", (8, 6, 3, 2), 1.5),
+    flags=("-mavx2", "-mfma"),
+    features=("avx2", "fma"),
+    latency=5,
 )
 AVX512 = InstructionSet(
     "avx512",
     lanes=16,
     tiles=(14, 8, 8, 6),  # Deep products lose rows beyond the first-level cache's eight ways.
+    pairs=Product("PairProduct", "int16", (14, 8, 8, 6), 1),
+    integer_depthwise_pixels=8,
     flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,
     cache_bandwidth=32,
     memory_bandwidth=6,
+)
+AVX2_VNNI = replace(
+    AVX2,
+    pairs=Product("VnniPairProduct", "int16", AVX2.tiles, 2, 5, "simd/integers/vnni.h"),
+    quads=Product("VnniQuadProduct", "uint8", AVX2.tiles, 2, 5, "simd/integers/vnni.h"),
+    features=(*AVX2.features, "avx_vnni"),
+)
+AVX512_VNNI = replace(
+    AVX512,
+    pairs=Product("VnniPairProduct", "int16", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
+    quads=Product("VnniQuadProduct", "uint8", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
+    features=(*AVX512.features, "avx512_vnni"),
 )
 # The ARM figures are estimates, not measurements. They are low for memory, which four cores share, so that Winograd's
 # larger weights must clearly pay.
@@ -46,16 +93,24 @@ NEON64 = InstructionSet(  # Cortex-A53 to A72.
     "neon",
     lanes=4,
     tiles=(8, 6, 5, 4),
+    pairs=Product("PairProduct", "int16", (8, 8, 6, 5), 0.5, 4, takes_halves=True),
+    quads=Product("QuadProduct", "int8", (8, 8, 6, 5), 1 / 3, 3, takes_halves=True, lowest_weight=-127),
+    integer_depthwise_pixels=8,
     multiply_adds=1,
     loads=1,
     latency=7,
     cache_bandwidth=8,
     memory_bandwidth=1.5,
 )
+NEON64_DOTPROD = replace(  # Cortex-A55, A76 and later.
+    NEON64, quads=Product("DotProduct", "int8", (8, 8, 6, 5), 2, 4, "simd/integers/dotprod.h"), features=("asimddp",)
+)
 NEON32 = InstructionSet(  # Cortex-A15.
     "neon32",
     lanes=4,
     tiles=(4, 4),
+    pairs=Product("PairProduct", "int16", (4, 4), 0.5, 4, takes_halves=True),
+    quads=Product("QuadProduct", "int8", (4, 4), 1 / 3, 3, takes_halves=True, lowest_weight=-127),
     flags=("-mfpu=neon",),
     features=("neon",),
     multiply_adds=1,

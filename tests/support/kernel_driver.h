@@ -25,7 +25,7 @@ class Guarded {
   }
 
   void move_to_front() { data_ = static_cast<char*>(memmove(first_, data_, size_)); }
-  void fill_with_nan() { memset(data_, 0xff, size_); }
+  void fill(int byte) { memset(data_, byte, size_); }
   char* data() const { return data_; }
   size_t size() const { return size_; }
 
@@ -61,14 +61,15 @@ void run_case() {
   memcpy(static_cast<void*>(&kernel), geometry.data(), geometry.size());
   if (kernel.scratch_bytes() > scratch.size()) abort();
   const int items = kernel.items(), one = int(read_number() % (items + 1)), other = int(read_number() % (items + 1));
+  const int fill = int(read_number());
   const int low = one < other ? one : other, high = one + other - low;
   const int ranges[4][2] = {{0, items}, {high, items}, {low, high}, {0, low}};
   for (int pass = 0; pass < 4; ++pass) {
     const void* input_pointers[kMostInputs];
     for (size_t k = 0; k < input_count; ++k) input_pointers[k] = inputs[k].data();
     void* const output_pointer = output.data();
-    scratch.fill_with_nan();
-    output.fill_with_nan();
+    scratch.fill(0xff);
+    output.fill(fill);
     if (ranges[pass][0] < ranges[pass][1]) {
       kernel.run({input_pointers, &output_pointer, parameters.data(), scratch.data()}, ranges[pass][0],
                  ranges[pass][1]);

@@ -10,12 +10,11 @@ from nnc.emit.network import declare_constant
 from nnc.sequence.model import aligned
 
 _MOST_AXES = 8
-_UNTOUCHED = 0xFFFFFFFF
 
 
 @dataclass
 class Case:
-    """A float32 task with its operands. Each tensor's rows lie `gaps[value]` elements further apart than they need."""
+    """A task with its operands. Each tensor's rows lie `gaps[value]` elements further apart than they need."""
 
     task: object
     arrays: dict
@@ -37,11 +36,19 @@ class Case:
         row = value.shape[-1] if value.rank else 1
         return np.arange(value.size) // row * self.pitch(value) + np.arange(value.size) % row
 
+    def length(self, value):
+        """Of its buffer, in bytes."""
+        return value.dtype.itemsize * (self.offsets(value)[-1] + 1)
+
     def buffer(self, value):
-        words = np.full(self.offsets(value)[-1] + 1, _UNTOUCHED, np.uint32)
-        array = self.arrays[value] if value.data is None else value.data
-        words[self.offsets(value)] = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
-        return words
+        elements = np.full(self.length(value), 0xFF, np.uint8).view(value.dtype)
+        elements[self.offsets(value)] = np.ravel(self.arrays[value] if value.data is None else value.data)
+        return elements
+
+    @property
+    def fills(self):
+        """What the output starts as. No float result has every bit set, but an integer is told by a second run."""
+        return (0xFF,) if self.output.dtype.kind == "f" else (0xFF, 0x00)
 
 
 def run_cases(cases, toolchain, folder):
@@ -50,29 +57,29 @@ def run_cases(cases, toolchain, folder):
     for case in cases:
         kernel = case.kernel
         parameters = b"" if kernel.parameters is None else kernel.parameters.tobytes()
-        request += [
+        call = [
             _numbers(program.add(kernel.type, case.static)),
             _sized(b"" if case.static else _geometry_bytes(kernel.type.arguments[0])),
             _sized(parameters.ljust(aligned(len(parameters)), b"\xff")),
-            _numbers(aligned(kernel.scratch_bytes), 4 * (case.offsets(case.output)[-1] + 1), len(case.task.inputs)),
+            _numbers(aligned(kernel.scratch_bytes), case.length(case.output), len(case.task.inputs)),
             *(_sized(case.buffer(value).tobytes()) for value in case.task.inputs),
             _numbers(*rng.integers(2**31, size=2)),
         ]
+        request += [part for fill in case.fills for part in (*call, _numbers(fill))]
     (folder / "kernels.cpp").write_text(program.source())
     executable = toolchain.compile(folder / "kernels.cpp", folder / "kernels")
     done = subprocess.run([*toolchain.emulator, executable], input=b"".join(request), capture_output=True)
 
-    words = np.frombuffer(done.stdout, np.uint32)
+    rest = np.frombuffer(done.stdout, np.uint8)
     for case in cases:
-        offsets = case.offsets(case.output)
-        length = 4 * (offsets[-1] + 1)
-        assert len(words) >= length, f"exit {done.returncode} in {case}"
-        (whole, *parts), words = words[:length].reshape(4, -1), words[length:]
-        written = np.stack(parts) != _UNTOUCHED
-        assert np.array_equal(np.flatnonzero(whole != _UNTOUCHED), offsets), f"wrong elements written by {case}"
-        assert np.array_equal(written.sum(axis=0), whole != _UNTOUCHED), f"ranges overlap or leave gaps in {case}"
-        assert np.array_equal(np.minimum.reduce(parts), whole), f"the result depends on the range in {case}"
-        yield whole[offsets].view(np.float32).reshape(case.output.shape)
+        offsets, length = case.offsets(case.output), len(case.fills) * 4 * case.length(case.output)
+        assert len(rest) >= length, f"exit {done.returncode} in {case}"
+        runs, rest = rest[:length].reshape(len(case.fills), 4, -1, case.output.dtype.itemsize), rest[length:]
+        whole, *parts = np.any(runs != np.reshape(case.fills, (-1, 1, 1, 1)), axis=(0, 3))
+        assert np.array_equal(np.flatnonzero(whole), offsets), f"wrong elements written by {case}"
+        assert np.array_equal(np.sum(parts, axis=0), whole), f"ranges overlap or leave gaps in {case}"
+        assert np.array_equal(runs[0, 1:].min(axis=0), runs[0, 0]), f"the result depends on the range in {case}"
+        yield runs[0, 0, offsets].view(case.output.dtype).reshape(case.output.shape)
 
 
 def _numbers(*numbers):
@@ -99,7 +106,8 @@ class _Program:
     def spell(self, argument, static):
         if isinstance(argument, Instance):
             self.headers.add(argument.header)
-            return f"nnc::{argument.template}<{', '.join(self.spell(x, static) for x in argument.arguments)}>"
+            arguments = ", ".join(self.spell(x, static) for x in argument.arguments)
+            return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
         if not isinstance(argument, Struct):
             return str(argument).lower() if isinstance(argument, bool) else str(argument)
         if static or argument.role != "Geometry":

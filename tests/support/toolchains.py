@@ -2,25 +2,28 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from nnc.resources import CPP_RUNTIME
 from nnc.targets import TARGETS, InstructionSet, host_architecture, runs_on_host
 from nnc.targets.abis import ARM64, HARD_FLOAT, SOFTFP
-from nnc.targets.instruction_sets import NEON32, NEON64
+from nnc.targets.instruction_sets import NEON32, NEON64, NEON64_DOTPROD
 from tests.support.environment import ROOT, package, tool
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 _ARM = {
     "aarch64": (NEON64, ARM64, ()),
+    "aarch64-dotprod": (NEON64_DOTPROD, ARM64, ()),
     "armv7": (NEON32, HARD_FLOAT, ("-march=armv7-a",)),
     "armv7-softfp": (NEON32, SOFTFP, ("-march=armv7-a", "-mfloat-abi=softfp")),
 }
 # One for each instruction set and ABI, however many boards share it.
-PLATFORMS = ["scalar", "x86-64", "x86-64-v3", "x86-64-v4", *_ARM]
+PLATFORMS = ["scalar", "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "armv7", "armv7-softfp"]
+# Those that differ from one of the above only in their integer products.
+DOT_PLATFORMS = ["x86-64-v3-vnni", "x86-64-v4-vnni", "aarch64-dotprod"]
 
 
 def builds(platforms=PLATFORMS):
@@ -53,6 +56,16 @@ def toolchain(platform, compiler="g++", must_run=True):
     if must_run and not runs_on_host(target):
         pytest.skip(f"this processor cannot run {platform}")
     return Toolchain(target.instruction_set, (tool(compiler, "clang" if compiler == "clang++" else compiler),))
+
+
+def integer_toolchain(platform, compiler="g++"):
+    """On a processor without VNNI, its two instructions are spelled out in others."""
+    if not platform.endswith("-vnni") or runs_on_host(TARGETS[platform]):
+        return toolchain(platform, compiler)
+    isa = TARGETS[platform].instruction_set
+    pairs, quads = (replace(x, name=f"Spelled{x.name}", header="tests/support/vnni.h") for x in (isa.pairs, isa.quads))
+    tools = toolchain(platform.removesuffix("-vnni"), compiler)
+    return replace(tools, instruction_set=replace(isa, pairs=pairs, quads=quads))
 
 
 def _arm_toolchain(isa, abi, flags, compiler):

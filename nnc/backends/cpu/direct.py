@@ -3,12 +3,13 @@
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpp import Instance, element_type, struct
+from nnc.backends.cpu.arithmetic import Arithmetic, weights_and_bias
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.tiling import Tile, best_tile, claims_for, divide_up, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
-from nnc.ir import Array
+from nnc.ir import FLOAT32
 from nnc.targets import InstructionSet
 
 _FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
@@ -16,31 +17,28 @@ _FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
 _DEPTHWISE_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 
 
-def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
-    _, weights, bias = layer.inputs
-    assert weights.data is not None and bias.data is not None
-    return weights.data, bias.data
-
-
 class DirectConv(WindowPlan):
     def __init__(self, layer: Layer, isa: InstructionSet, by_rows: bool = False) -> None:
         super().__init__(layer, isa)
-        assert isinstance(layer.op, ops.Conv)
+        assert isinstance(layer.op, ops.Filter)
         if self.window.is_pointwise and not by_rows:
             self.plane = self.plane.as_one_row()
         plane = self.plane
         self.by_rows = by_rows
         self.groups = layer.op.groups
-        self.depth = plane.taps * plane.in_channels // self.groups
-        self.weight_bytes = layer.inputs[1].type.nbytes
-        self.tile, row_cycles = best_tile(isa, plane.out_w, self.depth, plane.out_channels // self.groups)
+        self.arithmetic = arithmetic = Arithmetic.of(layer, isa)
+        self.runs = plane.kernel_h * (1 if plane.dilation_w == self.groups == 1 else plane.kernel_w)
+        run_length = plane.taps * plane.in_channels // (self.groups * self.runs)
+        self.steps = self.runs * divide_up(run_length, arithmetic.step_depth)
+        self.weight_bytes = layer.inputs[1].size * arithmetic.weight_bytes
+        self.tile, row_cycles = best_tile(arithmetic.costs, plane.out_w, self.steps, plane.out_channels // self.groups)
         self.row_tiles = divide_up(plane.out_w, self.tile.rows)
-        self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1)
+        self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1) or arithmetic.step_depth > 1
         self.block_rows, self.block_tiles = (1, self.row_tiles) if by_rows else self._block()
         self.block_pixels = self.block_rows * self.block_tiles * self.tile.rows
         self.passes = self._passes()
-        arithmetic = plane.batch * plane.out_h * self.groups * row_cycles
-        self.cycles = max(arithmetic, self.weight_bytes / isa.memory_bandwidth)
+        products = plane.batch * plane.out_h * self.groups * row_cycles
+        self.cycles = max(products, self.weight_bytes / isa.memory_bandwidth)
 
     def as_stage(self) -> WindowPlan | None:
         return DirectConv(self.layer, self.isa, by_rows=True) if self.window.rank == 2 else None
@@ -48,11 +46,12 @@ class DirectConv(WindowPlan):
     def _block(self) -> tuple[int, int]:
         """Rows, and tiles in each. Every block reads all the weights, so it is small only if they stay in the cache."""
         plane, cache = self.plane, self.isa.cache_bytes
-        tile_bytes = 4 * self.tile.rows * plane.in_channels * min(plane.stride_h * plane.stride_w, plane.taps)
+        pixel_bytes = self.arithmetic.factor_bytes * plane.in_channels
+        tile_bytes = self.tile.rows * pixel_bytes * min(plane.stride_h * plane.stride_w, plane.taps)
         if self.weight_bytes > cache // 4:
             tiles = cache * 3 // 8 // tile_bytes
         else:
-            size = _FIRST_LEVEL_BLOCK * (4 if self.staged else 1)  # Staged blocks overlap.
+            size = _FIRST_LEVEL_BLOCK * (4 if self.staged and plane.taps > 1 else 1)  # Staged blocks overlap.
             tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, _FEWEST_BLOCKS))
         if 2 * tiles < self.row_tiles or plane.out_h == 1:
             fewest = divide_up(4 * plane.reach(1, 1)[1], self.tile.rows * plane.stride_w)  # To keep overlaps small.
@@ -61,8 +60,8 @@ class DirectConv(WindowPlan):
 
     def _passes(self) -> int:
         """The cache must hold a block's input and partial sums, a pass of one panel's weights, and the next."""
-        wanted = divide_up(4 * self.depth * self.tile.width, self.isa.cache_bytes // 8)
-        whole = self.depth if self.plane.taps == 1 else self.plane.kernel_h
+        wanted = divide_up(4 * self.steps * self.tile.width, self.isa.cache_bytes // 8)
+        whole = self.steps if self.plane.taps == 1 else self.plane.kernel_h
         divisors = [n for n in range(1, 4 * wanted) if whole % n == 0]
         sums_bytes = 4 * self.block_pixels * self.plane.out_channels
         if self.block_pixels == self.tile.rows or sums_bytes > self.isa.cache_bytes // 4:
@@ -73,7 +72,7 @@ class DirectConv(WindowPlan):
         """Whatever is too large to be in the cache. A stream needs dense memory, and room for what it fetches."""
         plane, cache, x, y = self.plane, self.isa.cache_bytes, self.layer.inputs[0], self.layer.output
         cold_input, cold_output = x.type.nbytes > cache // 2, y.type.nbytes > cache // 2 and not self.by_rows
-        block_fits = 4 * self.block_pixels * plane.out_channels <= cache // 4
+        block_fits = y.dtype.itemsize * self.block_pixels * plane.out_channels <= cache // 4
         stream_output = cold_output and block_fits and pitch(y) == plane.out_channels
         return {
             "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
@@ -83,13 +82,7 @@ class DirectConv(WindowPlan):
         }
 
     def kernel(self, pitch: Pitches) -> Kernel:
-        plane, tile = self.plane, self.tile
-        weights, bias = weights_and_bias(self.layer)
-        by_group = weights.reshape(self.groups, -1, self.depth).swapaxes(1, 2)
-        height, width = plane.reach(self.block_rows, min(self.block_tiles * tile.rows, plane.out_w))
-        staged_floats = min(height, self.block_rows * plane.kernel_h) * width * plane.in_channels if self.staged else 0
-        columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
-        partial_floats = self.block_pixels * columns if self.passes > 1 else 0
+        tile, arithmetic = self.tile, self.arithmetic
         geometry = struct(
             "Geometry",
             **self.geometry(pitch),
@@ -99,19 +92,29 @@ class DirectConv(WindowPlan):
             staged=self.staged,
             passes=self.passes,
             **self._prefetching(pitch),
+            **arithmetic.geometry,
         )
         return Kernel(
-            Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type)),
-            f"direct {self.window}, {tile}",
-            tile.pack(bias.reshape(self.groups, -1), by_group),
-            scratch_bytes=4 * (staged_floats + partial_floats),
+            Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type, *arithmetic.arguments)),
+            f"direct {self.window}, {tile}{arithmetic.description}",
+            arithmetic.pack(tile, self.groups, self.runs),
+            scratch_bytes=self._scratch_bytes(),
             claims=claims_for(self.cycles),
         )
 
+    def _scratch_bytes(self) -> int:
+        plane, tile, arithmetic = self.plane, self.tile, self.arithmetic
+        height, width = plane.reach(self.block_rows, min(self.block_tiles * tile.rows, plane.out_w))
+        staged = min(height, self.block_rows * plane.kernel_h) * width * plane.in_channels if self.staged else 0
+        columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
+        partial_sums = self.block_pixels * columns if self.passes > 1 else 0
+        widened_pairs = self.steps // self.passes * tile.width if arithmetic.widens_weights else 0
+        return 4 * (partial_sums + widened_pairs) + staged * arithmetic.factor_bytes + arithmetic.overrun_bytes
 
-def depthwise_pixels(width: int) -> tuple[int, int]:
+
+def depthwise_pixels(width: int, most: int = _DEPTHWISE_PIXELS) -> tuple[int, int]:
     """In each tile of a row, and in its last."""
-    pixels = divide_up(width, divide_up(width, _DEPTHWISE_PIXELS))
+    pixels = divide_up(width, divide_up(width, most))
     return pixels, (width - 1) % pixels + 1
 
 
@@ -121,14 +124,21 @@ class Depthwise(WindowPlan):
         self.cycles = self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
 
     def kernel(self, pitch: Pitches) -> Kernel:
-        pixels, last_pixels = depthwise_pixels(self.plane.out_w)
-        arguments = (struct("Geometry", **self.geometry(pitch)), pixels, last_pixels)
+        op, isa, geometry = self.layer.op, self.isa, self.geometry(pitch)
         weights, bias = weights_and_bias(self.layer)
-        one_vector = Tile(pixels, 1, pixels, 1, self.isa.lanes)
+        vectors, most_pixels, slices = 1, _DEPTHWISE_PIXELS, []
+        if isinstance(op, ops.IntegerConv):
+            vectors, most_pixels, geometry["input_zero"] = 2, isa.integer_depthwise_pixels, op.input_zero
+            slices = [Instance("IntegerSlice", "kernels/depthwise.h", (element_type(self.layer.inputs[0].dtype),))]
+            if not isa.pairs.takes_halves:  # Then one vector sums a slice's even channels, and one the odd.
+                bias = np.pad(bias, (0, -len(bias) % (2 * isa.lanes))).reshape(-1, isa.lanes, 2).swapaxes(1, 2).ravel()
+        pixels, last_pixels = depthwise_pixels(self.plane.out_w, most_pixels)
+        arguments = (struct("Geometry", **geometry), pixels, last_pixels, self.layer.formula_type, *slices)
+        tile = Tile(pixels, vectors, pixels, vectors, isa.lanes)
         return Kernel(
-            Instance("Depthwise", "kernels/depthwise.h", (*arguments, self.layer.formula_type)),
-            f"depthwise {self.window}",
-            one_vector.pack(bias[None], weights.reshape(len(weights), -1).T[None]),
+            Instance("Depthwise", "kernels/depthwise.h", arguments),
+            f"depthwise {self.window}{', int8' if slices else ''}",
+            tile.pack(bias[None], weights.reshape(len(weights), -1).T[None]),
             claims=claims_for(self.cycles),
         )
 
@@ -139,10 +149,13 @@ class Pooling(WindowPlan):
         self.cycles = 2 * self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
 
     def kernel(self, pitch: Pitches) -> Kernel:
-        op, shares = self.layer.op, None
+        op, shares, geometry, dtype = self.layer.op, None, self.geometry(pitch), self.layer.inputs[0].dtype
         if isinstance(op, ops.AveragePool):
             counts = [np.ones(1)] * (2 - self.window.rank) + op.counts(self.layer.inputs[0].shape[1:-1])
             shares = (1 / np.maximum(np.concatenate(counts), 1)).astype(np.float32)
-        arguments = (struct("Geometry", **self.geometry(pitch)), shares is not None, self.layer.formula_type)
-        method = f"{'max' if shares is None else 'average'} pool {self.window}"
+        if dtype != FLOAT32:
+            geometry["input_zero"] = op.zero_point if isinstance(op, ops.SumPool) else 0
+        sums = not isinstance(op, ops.MaxPool)
+        arguments = (struct("Geometry", **geometry), sums, self.layer.formula_type, element_type(dtype))
+        method = f"{op.kind.removesuffix('Pool').lower()} pool {self.window}"
         return Kernel(Instance("Pool", "kernels/pool.h", arguments), method, shares, claims=claims_for(self.cycles))

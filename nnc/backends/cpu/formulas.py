@@ -1,4 +1,4 @@
-"""Formulas as C++ structs, for vectors of floats or for single elements of any type."""
+"""Formulas as C++ structs, for vectors or for single elements of any type."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpp import Constant, Method, Struct, element_type, literal, struct
+from nnc.backends.cpp import Constant, Instance, Method, Struct, element_type, literal, struct
 from nnc.backends.kernel import Pitches
 from nnc.errors import Unsupported
 from nnc.ir import FLOAT16, FLOAT32, DType, Node, Op, TensorType, Value
@@ -15,6 +15,7 @@ from nnc.ir import FLOAT16, FLOAT32, DType, Node, Op, TensorType, Value
 _SHORT = {ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min, ops.PRelu, ops.Neg, ops.Abs, ops.Less, ops.LessEqual, ops.Where}
 _LONG_INSTRUCTIONS = 16
 _MOST_SHORT_INSTRUCTIONS = 6
+_INTEGER_INSTRUCTIONS = {ops.Cast: 0, ops.Dequantize: 2, ops.Requantize: 3, ops.Lookup: 8}
 
 
 def as_formula(op: ops.Pointwise, arity: int) -> ops.Formula:
@@ -22,7 +23,10 @@ def as_formula(op: ops.Pointwise, arity: int) -> ops.Formula:
 
 
 def instructions(formula: ops.Formula) -> int:
-    return sum(1 if step.op in _SHORT else _LONG_INSTRUCTIONS for step in formula.steps)
+    return sum(
+        1 if step.op in _SHORT else _INTEGER_INSTRUCTIONS.get(type(step.op), _LONG_INSTRUCTIONS)
+        for step in formula.steps
+    )
 
 
 def is_short(formula: ops.Formula) -> bool:
@@ -30,15 +34,32 @@ def is_short(formula: ops.Formula) -> bool:
 
 
 def vector_formula(formula: ops.Formula, *more: Method) -> Struct:
+    """On floats."""
     operands = [_Term(f"x[{k}]", FLOAT32) for k in range(formula.arity)]
-    apply = Method("NNC_INLINE nnc::Floats apply(const nnc::Floats* x)", _body(formula, operands, "vector"))
+    apply = Method("NNC_INLINE nnc::Floats apply(const nnc::Floats* x)", _VectorBody().of(formula, operands))
     return struct("Formula", apply, *more, arity=formula.arity, is_short=is_short(formula))
+
+
+def typed_formula(formula: ops.Formula | None, dtypes: Sequence[DType]) -> Instance | Struct | str:
+    """On vectors of any types that they can hold, as cpp_runtime/kernels/elements.h takes it."""
+    result = formula.infer(*(TensorType((), dtype) for dtype in dtypes)).dtype if formula else dtypes[0]
+    if {result, *dtypes} == {FLOAT32}:
+        return vector_formula(formula) if formula else "nnc::NoFormula"
+    inner: Struct | str = "nnc::NoFormula"
+    if formula:
+        spellings = [
+            f"nnc::bit_cast<nnc::Floats>(x[{k}])" if dtype == FLOAT32 else f"x[{k}]" for k, dtype in enumerate(dtypes)
+        ]
+        body = _VectorBody().of(formula, [*map(_Term, spellings, dtypes)])
+        apply = Method("NNC_INLINE auto apply(const nnc::Ints* x)", body)
+        inner = struct("Formula", apply, arity=formula.arity, is_short=is_short(formula))
+    return Instance("Typed", "kernels/elements.h", (inner, *map(element_type, (result, *dtypes))))
 
 
 def scalar_formula(formula: ops.Formula, dtypes: Sequence[DType], *more: Method) -> Struct:
     operands = [_Term(f"x{k}", dtype) for k, dtype in enumerate(dtypes)]
     parameters = ", ".join(f"[[maybe_unused]] {element_type(x.dtype)} {x.text}" for x in operands)
-    apply = Method(f"NNC_INLINE auto apply({parameters})", _body(formula, operands, "scalar"))
+    apply = Method(f"NNC_INLINE auto apply({parameters})", _ScalarBody().of(formula, operands))
     return struct("Formula", apply, *more)
 
 
@@ -46,31 +67,72 @@ class _Term(NamedTuple):
     text: str
     dtype: DType
     is_number: bool = False  # A constant other than NaN.
+    is_saturated: bool = True  # Otherwise an 8-bit value may lie outside its type's range.
 
 
-def _body(formula: ops.Formula, operands: list[_Term], namespace: str) -> tuple[str, ...]:
-    lines: list[str] = []
+class _ScalarBody:
+    """The statements of a formula's function."""
 
-    def constant(value: ops.Literal) -> _Term:
-        text = literal(value.array)
-        return _Term(f"nnc::splat({text})" if namespace == "vector" else text, value.dtype, not np.isnan(value.array))
+    def __init__(self) -> None:
+        self.lines: list[str] = []
 
-    def step(op: ops.Pointwise, arguments: list[_Term]) -> _Term:
-        dtype = op.result_types([TensorType((), argument.dtype) for argument in arguments])[0].dtype
+    def of(self, formula: ops.Formula, operands: list[_Term]) -> tuple[str, ...]:
+        def step(op: ops.Pointwise, arguments: list[_Term]) -> _Term:
+            if not isinstance(op, ops.Cast) and FLOAT16 in (x.dtype for x in arguments):
+                raise Unsupported(f"{op} on float16 cannot be compiled", "cast to float32 first, as the importers do")
+            return self.step(op, arguments, op.result_types([TensorType((), x.dtype) for x in arguments])[0].dtype)
+
+        result = formula.trace(operands, self.constant, step)
+        return (*self.lines, f"return {result.text};")
+
+    def constant(self, value: ops.Literal) -> _Term:
+        return _Term(literal(value.array), value.dtype, not np.isnan(value.array))
+
+    def step(self, op: ops.Pointwise, arguments: list[_Term], dtype: DType) -> _Term:
+        function = f"cast<{element_type(dtype)}>" if isinstance(op, ops.Cast) else f"scalar::{_name(op)}"
+        return self.call(function, arguments, dtype)
+
+    def call(self, function: str, arguments: Sequence[_Term], dtype: DType) -> _Term:
+        name = f"t{len(self.lines)}"
+        self.lines.append(f"const auto {name} = nnc::{function}({', '.join(x.text for x in arguments)});")
+        return _Term(name, dtype)
+
+
+class _VectorBody(_ScalarBody):
+    def constant(self, value: ops.Literal) -> _Term:
+        term = super().constant(value)
+        return term._replace(text=f"nnc::{'splat' if value.dtype == FLOAT32 else 'splat_as'}({term.text})")
+
+    def step(self, op: ops.Pointwise, arguments: list[_Term], dtype: DType) -> _Term:
+        if arguments[-1].dtype != FLOAT32:
+            return self._on_integers(op, arguments, dtype)
+        if op in (ops.Max, ops.Min) and any(x.is_number for x in arguments):
+            bounded = sorted(arguments, key=lambda x: x.is_number)
+            return self.call("at_least" if op == ops.Max else "at_most", bounded, dtype)
+        return self.call(f"vector::{_name(op)}", arguments, dtype)
+
+    def _on_integers(self, op: ops.Pointwise, arguments: list[_Term], dtype: DType) -> _Term:
+        """Saturation waits until it matters, since the store at the end does it for nothing."""
+        if op in (ops.Max, ops.Min):
+            result = self.call(f"integers::{_name(op)}", arguments, dtype)
+            return result._replace(is_saturated=all(x.is_saturated for x in arguments))
+        arguments = [
+            x if x.is_saturated else self.call(f"integers::saturate<{element_type(x.dtype)}>", [x], x.dtype)
+            for x in arguments
+        ]
         if isinstance(op, ops.Cast):
-            function = f"cast<{element_type(dtype)}>"
-        elif FLOAT16 in (x.dtype for x in arguments):
-            raise Unsupported(f"{op} on float16 cannot be compiled", "cast to float32 first, as the importers do")
-        elif namespace == "vector" and op in (ops.Max, ops.Min) and any(x.is_number for x in arguments):
-            function = "at_least" if op == ops.Max else "at_most"
-            arguments = sorted(arguments, key=lambda x: x.is_number)
-        else:
-            function = f"{namespace}::{op.name if isinstance(op, ops.Function) else 'select'}"
-        lines.append(f"const auto t{len(lines)} = nnc::{function}({', '.join(x.text for x in arguments)});")
-        return _Term(f"t{len(lines) - 1}", dtype)
+            return self.call("to_floats", arguments, dtype) if dtype == FLOAT32 else arguments[0]._replace(dtype=dtype)
+        if isinstance(op, ops.Lookup):
+            table, steps = f"table{len(self.lines)}", np.frombuffer(op.table, dtype).astype(int) - np.iinfo(dtype).min
+            rows = (", ".join(map(str, row)) + "," for row in steps.reshape(-1, 16))
+            self.lines += [f"alignas(64) static const uint8_t {table}[] = {{", *(f"    {row}" for row in rows), "};"]
+            return self.call(f"integers::lookup<{element_type(dtype)}>", [_Term(table, dtype), *arguments], dtype)
+        result = self.call(f"integers::{_name(op)}", arguments, dtype)
+        return result._replace(is_saturated=dtype not in ops.BYTES)
 
-    result = formula.trace(operands, constant, step)
-    return (*lines, f"return {result.text};")
+
+def _name(op: ops.Pointwise) -> str:
+    return op.name if isinstance(op, ops.Function) else op.kind.lower()
 
 
 class Layer(NamedTuple):
@@ -94,13 +156,14 @@ class Layer(NamedTuple):
         return self.node.output
 
     @property
-    def formula_type(self) -> Struct | str:
-        return vector_formula(self.epilogue) if self.epilogue else "nnc::NoFormula"
+    def formula_type(self) -> Instance | Struct | str:
+        (core,) = self.op.result_types([x.type for x in self.inputs])
+        return typed_formula(self.epilogue, [core.dtype, *(x.dtype for x in self.operands)])
 
     @property
     def overwritable(self) -> tuple[Value, ...]:
         """A residual is read once, just before the element that replaces it is written."""
-        return tuple(x for x in self.operands if x.shape == self.output.shape and x not in self.inputs)
+        return tuple(x for x in self.operands if x.type == self.output.type and x not in self.inputs)
 
     def epilogue_geometry(self, pitch: Pitches) -> dict[str, Constant]:
         pitches = tuple(pitch(x) if x.shape == self.output.shape else 0 for x in self.operands)

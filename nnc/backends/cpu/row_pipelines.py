@@ -14,6 +14,7 @@ from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import Node
 
 _MOST_STAGES = 8
+_LINE_BYTES = 4 * LINE_FLOATS
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,15 @@ class RowPipeline:
     stages: Sequence[WindowPlan]
 
     @property
-    def ring_floats(self) -> list[int]:
-        planes = [stage.plane for stage in self.stages[1:]]
-        return [divide_up(plane.span_h * plane.in_w * plane.in_channels, LINE_FLOATS) * LINE_FLOATS for plane in planes]
+    def ring_words(self) -> list[int]:
+        rows = [(stage.plane.span_h * stage.plane.in_w, stage.layer.inputs[0]) for stage in self.stages[1:]]
+        return [divide_up(n * x.shape[-1] * x.dtype.itemsize, _LINE_BYTES) * LINE_FLOATS for n, x in rows]
 
     @property
     def working_bytes(self) -> int:
         """What must stay in the cache from one row to the next."""
         weights = sum(value.type.nbytes for stage in self.stages for value in stage.layer.inputs[1:])
-        return weights + 4 * sum(self.ring_floats)
+        return weights + 4 * sum(self.ring_words)
 
     @property
     def warm_up_cycles(self) -> float:
@@ -51,19 +52,21 @@ class RowPipeline:
     def _kernel(self, pitch: Pitches) -> Kernel:
         kernels = [stage.kernel(pitch) for stage in self.stages]
         parameters = [np.zeros(0, np.float32) if k.parameters is None else k.parameters for k in kernels]
-        parameters = [np.pad(each, (0, -len(each) % LINE_FLOATS)) for each in parameters]
+        if len({each.dtype for each in parameters}) > 1:
+            parameters = [each.view(np.uint8) for each in parameters]
+        parameters = [np.pad(each, (0, -each.nbytes % _LINE_BYTES // each.itemsize)) for each in parameters]
         plan = struct(
             "Plan",
-            parameters=tuple(accumulate(map(len, parameters[:-1]), initial=0)),
+            parameters=tuple(accumulate((each.nbytes // 4 for each in parameters[:-1]), initial=0)),
             operands=tuple(accumulate((len(stage.layer.operands) for stage in self.stages[:-1]), initial=1)),
-            rings=tuple(accumulate(self.ring_floats, initial=0)),
+            rings=tuple(accumulate(self.ring_words, initial=0)),
         )
         cycles = sum(stage.cycles for stage in self.stages)
         return Kernel(
             Instance("RowPipeline", "kernels/row_pipeline.h", (plan, *(kernel.type for kernel in kernels))),
             "by rows: " + "; ".join(kernel.method for kernel in kernels),
             np.concatenate(parameters),
-            scratch_bytes=4 * sum(self.ring_floats) + max(kernel.scratch_bytes for kernel in kernels),
+            scratch_bytes=4 * sum(self.ring_words) + max(kernel.scratch_bytes for kernel in kernels),
             claims=min(claims_for(cycles), max(int(cycles / (100 * self.warm_up_cycles + 1)), 1)),
         )
 
@@ -124,4 +127,4 @@ def _cycles(pipeline: RowPipeline) -> float:
 def _footprint(pipeline: RowPipeline) -> float:
     task = pipeline.task()
     tensors = {x for x in (*task.inputs, *task.outputs) if x.producer}
-    return sum(x.type.nbytes for x in tensors) + 4 * sum(pipeline.ring_floats)
+    return sum(x.type.nbytes for x in tensors) + 4 * sum(pipeline.ring_words)

@@ -66,7 +66,7 @@ def select_tasks(
     plans = {
         node: _window_plan(layer, isa, winograd)
         for node, layer in layers.items()
-        if isinstance(layer.op, ops.Conv | ops.Pool)
+        if isinstance(layer.op, ops.Filter | ops.Pool)
     }
     pipelines = [] if "fuse-rows" in disabled else fuse_rows(plans, for_memory=optimize == "memory")
     fused: dict[Node, Task] = {node: task for task in (each.task() for each in pipelines) for node in task.nodes}
@@ -89,10 +89,11 @@ def select_tasks(
 
 
 def _window_plan(layer: Layer, isa: InstructionSet, winograd: bool) -> WindowPlan:
-    if not isinstance(layer.op, ops.Conv):
+    if not isinstance(layer.op, ops.Filter):
         return Pooling(layer, isa)
     if 1 < layer.op.groups == layer.inputs[0].shape[-1] == layer.output.shape[-1]:
         return Depthwise(layer, isa)
     direct = DirectConv(layer, isa)
-    best = min(winograd_plans(layer, isa), key=lambda plan: plan.cycles, default=None) if winograd else None
+    plans = winograd_plans(layer, isa) if winograd and isinstance(layer.op, ops.Conv) else ()
+    best = min(plans, key=lambda plan: plan.cycles, default=None)
     return best if best and best.cycles < _WINOGRAD_MARGIN * direct.cycles else direct

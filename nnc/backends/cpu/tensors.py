@@ -13,8 +13,6 @@ from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import FLOAT32, Array, Shape, Value
 from nnc.targets import InstructionSet
 
-_TAP = np.dtype([("index", np.int32), ("weight", np.float32)])
-
 
 def _task(layer: Layer, kernel: Kernel) -> Task:
     return Task((layer.node,), (*layer.inputs, *layer.operands), (layer.output,), lambda _: kernel)
@@ -106,9 +104,10 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
 
 def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[Task]:
     x, *tables = layer.inputs
+    dtype = tables[1].dtype
     taps = [pack_taps(indices.data, weights.data) for indices, weights in zip(tables[::2], tables[1::2], strict=True)]
     if len(taps) == 1:
-        taps.insert(0, pack_taps(np.zeros((1, 1)), np.ones((1, 1))))
+        taps.insert(0, pack_taps(np.zeros((1, 1)), np.ones((1, 1), dtype)))
     (out_h, taps_h), (out_w, taps_w) = (table.shape for table in taps)
     first, last = op.axes[0], op.axes[-1]
     in_w, channels = x.shape[last], prod(x.shape[last + 1 :])
@@ -130,7 +129,9 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
             **layer.epilogue_geometry(pixel_pitch),
         )
         return Kernel(
-            Instance("Resize", "kernels/resize.h", (geometry, layer.formula_type)),
+            Instance(
+                "Resize", "kernels/resize.h", (geometry, layer.formula_type, element_type(x.dtype), element_type(dtype))
+            ),
             f"resize, {taps_h}x{taps_w} taps",
             np.concatenate([table.reshape(-1) for table in taps]),
             scratch_bytes=4 * in_w * channels,
@@ -142,7 +143,9 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
 
 def pack_taps(indices: Array | None, weights: Array | None) -> Array:
     assert indices is not None and weights is not None
-    taps = np.empty(indices.shape, _TAP)
+    taps = np.empty(
+        indices.shape, [("index", np.int32), ("weight", np.float32 if weights.dtype.kind == "f" else np.int32)]
+    )
     taps["index"], taps["weight"] = indices, weights
     return taps
 

@@ -60,17 +60,22 @@ class Tile:
         return divide_up(columns, self.width)
 
     def pack(self, bias: Array, weights: Array) -> Array:
-        """bias [groups, columns] and weights [groups, depth, columns] as panels, each led by its bias."""
+        """bias [groups, columns] and weights [groups, depth, columns] as panels, each led by its bias.
+
+        Floats stay floats, and integers become bytes.
+        """
         groups, depth, columns = weights.shape
         padded = (self.panels(columns) - 1) * self.width + self.last_vectors * self.lanes
-        packed = np.zeros((groups, (depth + 1) * padded), np.float32)
+        dtype = np.dtype(np.float32) if weights.dtype.kind == "f" else weights.dtype
+        column_bytes = 4 + depth * dtype.itemsize
+        packed = np.zeros((groups, column_bytes * padded), np.uint8)
         for start in range(0, columns, self.width):
-            end = min(start + self.width, columns)
-            panel = packed[:, start * (depth + 1) : min(start + self.width, padded) * (depth + 1)]
-            panel = panel.reshape(groups, depth + 1, -1)
-            panel[:, 0, : end - start] = bias[:, start:end]
-            panel[:, 1:, : end - start] = weights[:, :, start:end]
-        return packed.reshape(-1)
+            width = min(self.width, padded - start)
+            panel, kept = packed[:, start * column_bytes : (start + width) * column_bytes], slice(start, start + width)
+            biases = panel[:, : 4 * width].view(dtype if dtype.kind == "f" else np.int32)
+            biases[:, : bias[:, kept].shape[1]] = bias[:, kept]
+            panel[:, 4 * width :].view(dtype).reshape(groups, depth, width)[..., : columns - start] = weights[..., kept]
+        return packed.reshape(-1).view(dtype if dtype.kind == "f" else np.uint8)
 
 
 def heights(rows: int, most: int) -> dict[int, int]:

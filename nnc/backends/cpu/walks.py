@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nnc import ops
 from nnc.backends.cpp import Instance, Struct, element_type, struct
-from nnc.backends.cpu.formulas import as_formula, instructions, scalar_formula, vector_formula
+from nnc.backends.cpu.formulas import as_formula, instructions, scalar_formula, typed_formula
 from nnc.backends.cpu.tiling import claims_for, divide_up
 from nnc.backends.kernel import Embedding, Kernel, Pitches, Task
 from nnc.ir import Node, Shape, Value
@@ -82,7 +82,7 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
         accesses = [Access.of(x, pitch, output.shape) for x in (output, *inputs)]
         geometry = walk_geometry(output.shape, accesses, unit_columns=vectorised)
         if vectorised:
-            type_ = Instance("Map", "kernels/map.h", (geometry, vector_formula(formula)))
+            type_ = Instance("Map", "kernels/map.h", (geometry, typed_formula(formula, dtypes)))
         else:
             types = map(element_type, (output.dtype, *dtypes))
             type_ = Instance("ScalarMap", "kernels/map.h", (geometry, scalar_formula(formula, dtypes), *types))

@@ -78,7 +78,7 @@ class WindowPlan(ABC):
     cycles: float  # Its estimated cost.
 
     def __init__(self, layer: Layer, isa: InstructionSet) -> None:
-        assert isinstance(layer.op, ops.Conv | ops.Pool)
+        assert isinstance(layer.op, ops.Filter | ops.Pool)
         self.layer = layer
         self.isa = isa
         self.window = layer.op.window

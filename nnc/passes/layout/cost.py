@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from nnc.ir import Node, Output, Value
-from nnc.ops import Conv, ConvTranspose, Pool, Transpose
+from nnc.ops import Filter, Pool, Transpose
 from nnc.passes.layout.dense import absorbs_transpose
 from nnc.passes.layout.permutations import Permutation, identity, inverse, moves_elements, then
 from nnc.passes.layout.reordering import Reordering, data_operands
@@ -15,7 +15,7 @@ Region = Mapping[Node, Reordering]
 Cost = tuple[int, ...]
 FREE: Cost = (0,) * 7
 
-_WINDOWS = (Conv, ConvTranspose, Pool)
+_WINDOWS = (Filter, Pool)
 
 
 def untransposed(value: Value) -> tuple[Value, Permutation]:

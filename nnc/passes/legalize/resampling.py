@@ -1,7 +1,7 @@
-"""The resize kernel takes float32 and constant tables, for one axis or for two adjacent ones."""
+"""The resize kernel takes float32 or integers and constant tables, for one axis or for two adjacent ones."""
 
-from nnc.ir import FLOAT32, Node, Value
-from nnc.ops import Gather, Mul, Reduce, Resize, reshape, squeeze
+from nnc.ir import FLOAT32, INT32, Node, Value
+from nnc.ops import Cast, Gather, Mul, Reduce, Resize, reshape, squeeze
 from nnc.passes.matching import has_constant_parameters
 from nnc.passes.rewrite import rewrite
 
@@ -11,8 +11,10 @@ def gather_and_blend(node: Node) -> Value | None:
     """Along each axis, resize(x) == sum(x[indices] * weights) over the taps."""
     assert isinstance(node.op, Resize)
     x, *tables = node.inputs
-    if tables and x.dtype == FLOAT32 and has_constant_parameters(node):
+    if tables and node.output.dtype in (FLOAT32, INT32) and has_constant_parameters(node):
         return None
+    if x.dtype != node.output.dtype:
+        x = Cast(node.output.dtype)(x)
     for axis, indices, weights in zip(node.op.axes, tables[::2], tables[1::2], strict=True):
         spread = reshape(weights, weights.shape + (1,) * (x.rank - axis - 1))
         x = squeeze(Reduce("sum", (axis + 1,))(Mul(Gather(axis)(x, indices), spread)), [axis + 1])

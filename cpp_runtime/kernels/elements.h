@@ -1,0 +1,52 @@
+// The element types of a formula's result and operands: floats, unless the formula is Typed.
+#pragma once
+
+#include "simd/integers.h"
+#include "simd/vector_math.h"  // For the formulas.
+
+namespace nnc {
+namespace {
+
+// Each type is float, int32_t, int8_t or uint8_t. Operands reach the formula as Ints, floats by their bits.
+template <class Formula, class Result, class... Operands>
+struct Typed : Formula {};
+
+template <class Formula>
+struct Elements {
+  using Result = float;
+  using Lanes = Floats;
+
+  static constexpr int size(int) { return sizeof(float); }
+  static NNC_INLINE Lanes read(int, const char* from, int count) {
+    return load(reinterpret_cast<const float*>(from), count);
+  }
+  static NNC_INLINE Lanes repeat(int, const char* from) { return splat(*reinterpret_cast<const float*>(from)); }
+};
+
+template <class Formula, class Out, class... In>
+struct Elements<Typed<Formula, Out, In...>> {
+  using Result = Out;
+  using Lanes = Ints;
+
+  static constexpr int size(int operand) {
+    constexpr int kSizes[] = {sizeof(In)...};
+    return kSizes[operand];
+  }
+  static NNC_INLINE Lanes read(int operand, const char* from, int count) {
+    return with_type(operand, from, [&](auto* typed) NNC_INLINE_LAMBDA { return load(typed, count); });
+  }
+  static NNC_INLINE Lanes repeat(int operand, const char* from) {
+    return with_type(operand, from, [&](auto* typed) NNC_INLINE_LAMBDA { return splat_as(*typed); });
+  }
+
+  template <class Read>
+  static NNC_INLINE Lanes with_type(int operand, const char* from, Read read) {
+    Lanes x{};
+    int index = 0;
+    ((index++ == operand ? void(x = bit_cast<Lanes>(read(reinterpret_cast<const In*>(from)))) : void()), ...);
+    return x;
+  }
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,99 @@
+// The vector layer's integers. An instruction set's header in integers/ provides:
+//
+//   Ints, Shorts              vectors of kLanes int32_t, and of twice as many int16_t
+//   to_floats
+//   round_and_add             the nearest integer, ties to even, plus an offset; beyond 2^22 only some large number
+//                             of the right sign
+//   load_ints, load_shorts    widen the first `count` int8_t or uint8_t
+//   store_bytes               narrow four vectors with saturation, and store the first `count`
+//   look_up                   the entry of a table of 256 for the low byte of each lane
+//   PairProduct               a Product of kernels/gemm.h, on 16-bit factors
+//   ChannelProduct            sums Shorts times Shorts into two Ints, in an order of its own
+#pragma once
+
+#include "simd/vector.h"
+
+namespace nnc {
+namespace {
+
+template <class Byte>
+NNC_INLINE Ints load(const Byte* from, int count = kLanes) {
+  return load_ints(from, count);
+}
+NNC_INLINE Ints load(const int32_t* from, int count = kLanes) {
+  if (count >= kLanes) return read_as<Ints>(from);
+  Ints x{};
+  __builtin_memcpy(&x, from, 4 * count);
+  return x;
+}
+
+template <class Byte>
+NNC_INLINE void store(Byte* to, Ints x, int count = kLanes) {
+  store_bytes(to, {x, x, x, x}, least(count, kLanes));
+}
+NNC_INLINE void store(int32_t* to, Ints x, int count = kLanes) { __builtin_memcpy(to, &x, 4 * least(count, kLanes)); }
+
+NNC_INLINE Ints mul_add(Ints a, Ints b, Ints c) { return Ints(Bits(a) * Bits(b) + Bits(c)); }
+
+// The register that holds elements of this type.
+template <class Element>
+using LanesOf = decltype(load(static_cast<const Element*>(nullptr)));
+
+template <class Element>
+NNC_INLINE LanesOf<Element> splat_as(Element x) {
+  if constexpr (kIsFloat<Element>) {
+    return splat(x);
+  } else {
+    return Ints{} + x;
+  }
+}
+
+// Stores the first `count` elements of some vectors. Bytes are narrowed four vectors at a time, which is cheaper.
+template <class Element, int Vectors>
+NNC_INLINE void store_all(Element* to, const LanesOf<Element> (&x)[Vectors], int count) {
+  constexpr int kTogether = 4 / sizeof(Element);
+  NNC_UNROLL for (int v = 0; v < Vectors; v += kTogether) {
+    if (v * kLanes >= count) continue;
+    if constexpr (kTogether == 1) {
+      store(to + v * kLanes, x[v], count - v * kLanes);
+    } else {
+      // What is never stored repeats what is, which saves narrowing it.
+      const auto at = [&](int i) NNC_INLINE_LAMBDA { return x[v + i % least(Vectors - v, 4)]; };
+      store_bytes(to + v * kLanes, {at(0), at(1), at(2), at(3)}, least(count, Vectors * kLanes) - v * kLanes);
+    }
+  }
+}
+
+// The elementwise operators on integers, which have their meaning in nnc/ops. An 8-bit result that has not been
+// through `saturate` may lie outside its type's range; a store saturates it too.
+namespace integers {
+
+NNC_INLINE Ints add(Ints a, Ints b) { return Ints(Bits(a) + Bits(b)); }
+NNC_INLINE Ints sub(Ints a, Ints b) { return Ints(Bits(a) - Bits(b)); }
+NNC_INLINE Ints mul(Ints a, Ints b) { return Ints(Bits(a) * Bits(b)); }
+NNC_INLINE Ints max(Ints a, Ints b) { return a > b ? a : b; }
+NNC_INLINE Ints min(Ints a, Ints b) { return a < b ? a : b; }
+
+template <class Byte>
+NNC_INLINE Ints saturate(Ints x) {
+  return min(max(x, Ints{} + kLowest<Byte>), Ints{} + (kLowest<Byte> + 255));
+}
+
+NNC_INLINE Ints requantize(Ints x, Floats multiplier, Ints zero_point) {
+  return round_and_add(to_floats(x) * multiplier, zero_point);
+}
+NNC_INLINE Ints quantize(Floats x, Floats scale, Ints zero_point) {
+  const Floats steps = x / scale;
+  return round_and_add(where(steps == steps, steps, splat(0)), zero_point);
+}
+NNC_INLINE Floats dequantize(Ints x, Floats scale, Ints zero_point) { return to_floats(sub(x, zero_point)) * scale; }
+
+// The table holds each result's distance from the lowest value of its type.
+template <class Byte>
+NNC_INLINE Ints lookup(const uint8_t* table, Ints x) {
+  return look_up(table, x) + kLowest<Byte>;
+}
+
+}  // namespace integers
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,93 @@
+// Integers in NEON, on armv7 and aarch64. simd/integers.h describes what an instruction set provides.
+#pragma once
+
+#include "simd/integers/words.h"
+
+namespace nnc {
+namespace {
+
+using Ints = int32x4_t;
+using Shorts = int16x8_t;
+
+NNC_INLINE Floats to_floats(Ints x) { return bit_cast<Floats>(vcvtq_f32_s32(x)); }
+NNC_INLINE Ints round_and_add(Floats x, Ints offset) {
+#if defined(__aarch64__)
+  return vqaddq_s32(vcvtnq_s32_f32(x), offset);
+#else
+  asm("" : "+w"(x.lanes));  // A product must be rounded before the sum, not fused with it.
+  return vqsubq_s32(bit_cast<Ints>(x + splat(kRounder)), kRounderBits - offset);
+#endif
+}
+
+template <class Byte>
+NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
+  const uint8_t* const bytes = reinterpret_cast<const uint8_t*>(from);
+  const uint8x8_t x = count >= 8   ? vld1_u8(bytes)
+                      : count == 4 ? uint8x8_t(vdup_n_u32(read_as<uint32_t>(bytes)))
+                                   : vcreate_u8(load_word(bytes, count));
+  return kIsSigned<Byte> ? vmovl_s8(int8x8_t(x)) : Shorts(vmovl_u8(x));
+}
+template <class Byte>
+NNC_INLINE Ints load_ints(const Byte* from, int count) {
+  return vmovl_s16(vget_low_s16(load_shorts(from, least(count, 4))));
+}
+template <class Byte>
+NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
+  const auto narrowed = [](Ints a, Ints b) NNC_INLINE_LAMBDA {
+    const Shorts both = vcombine_s16(vqmovn_s32(a), vqmovn_s32(b));
+    return kIsSigned<Byte> ? uint8x8_t(vqmovn_s16(both)) : vqmovun_s16(both);
+  };
+  const auto store = [](uint8_t* bytes, uint8x8_t half, int count) NNC_INLINE_LAMBDA {
+    if (count >= 8) return vst1_u8(bytes, half);
+    if (count == 4) return write_as(bytes, uint32x2_t(half)[0]);
+    store_word(bytes, bit_cast<uint64_t>(half), count);
+  };
+  uint8_t* const bytes = reinterpret_cast<uint8_t*>(to);
+  if (count >= 16) return vst1q_u8(bytes, vcombine_u8(narrowed(x[0], x[1]), narrowed(x[2], x[3])));
+  store(bytes, narrowed(x[0], x[1]), count);
+  if (count > 8) store(bytes + 8, narrowed(x[2], x[3]), count - 8);
+}
+NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
+  index &= 255;
+  return Ints{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+}
+
+// NEON widens half a vector at a time. So in both products a vector of weights has the first half of each column's
+// factors, and then the second half.
+struct PairProduct {
+  using Factor = int16_t;
+  using Weight = int16_t;
+  using Sum = int32_t;
+
+  static NNC_INLINE int16x4_t spread(const Factor* pair) { return int16x4_t(vdup_n_u32(read_as<uint32_t>(pair))); }
+  static NNC_INLINE Shorts load(const Weight* weights) { return vld1q_s16(weights); }
+  static NNC_INLINE Ints add(Ints sums, int16x4_t x, Shorts weights) {
+    return vmlal_lane_s16(vmlal_lane_s16(sums, vget_low_s16(weights), x, 0), vget_high_s16(weights), x, 1);
+  }
+};
+
+// Two products are summed in 16 bits, which holds them as long as no weight is -128.
+struct QuadProduct {
+  using Factor = int8_t;
+  using Weight = int8_t;
+  using Sum = int32_t;
+
+  static NNC_INLINE int8x8x2_t spread(const Factor* quad) {
+    return {{int8x8_t(vdup_n_u16(read_as<uint16_t>(quad))), int8x8_t(vdup_n_u16(read_as<uint16_t>(quad + 2)))}};
+  }
+  static NNC_INLINE int8x16_t load(const Weight* weights) { return vld1q_s8(weights); }
+  static NNC_INLINE Ints add(Ints sums, int8x8x2_t x, int8x16_t weights) {
+    return vpadalq_s16(sums, vmlal_s8(vmull_s8(vget_low_s8(weights), x.val[0]), vget_high_s8(weights), x.val[1]));
+  }
+};
+
+struct ChannelProduct {
+  static NNC_INLINE void add(Ints (&sums)[2], Shorts x, Shorts weights) {
+    sums[0] = vmlal_s16(sums[0], vget_low_s16(x), vget_low_s16(weights));
+    sums[1] = vmlal_s16(sums[1], vget_high_s16(x), vget_high_s16(weights));
+  }
+  static NNC_INLINE void put_in_order(Ints (&)[2]) {}
+};
+
+}  // namespace
+}  // namespace nnc

@@ -1,0 +1,95 @@
+"""What a convolution computes in, and its weights in that form. Mirrors cpp_runtime/kernels/arithmetic.h."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnc import ops
+from nnc.backends.cpp import Constant, Instance, element_type
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.tiling import Tile
+from nnc.ir import INT32, Array
+from nnc.targets import InstructionSet
+
+
+def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
+    """Integer weights come as int16, less their zero point."""
+    _, weights, bias = layer.inputs
+    assert weights.data is not None and bias.data is not None
+    if isinstance(layer.op, ops.IntegerConv):
+        return weights.data.astype(np.int16) - layer.op.weight_zero, bias.data
+    return weights.data, bias.data
+
+
+class Arithmetic:
+    """In floats."""
+
+    description = ""
+    step_depth = 1  # The factors that one step of a product takes.
+    weight_bytes = 4  # Of one, in the parameters.
+    widens_weights = False
+    overrun_bytes = 0
+    arguments: tuple[Instance, ...] = ()  # What the kernel's template takes after its formula.
+
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        self.layer = layer
+        self.costs = isa  # With the tiles and the speed of these products.
+        self.geometry: dict[str, Constant] = {}
+
+    @staticmethod
+    def of(layer: Layer, isa: InstructionSet) -> "Arithmetic":
+        return (IntegerArithmetic if isinstance(layer.op, ops.IntegerConv) else Arithmetic)(layer, isa)
+
+    @property
+    def factor_bytes(self) -> int:
+        return 4 // self.step_depth
+
+    def pack(self, tile: Tile, groups: int, runs: int) -> Array:
+        """`runs` is into how many runs the depth of one output falls."""
+        weights, bias = weights_and_bias(self.layer)
+        return tile.pack(bias.reshape(groups, -1), weights.reshape(groups, len(weights) // groups, -1).swapaxes(1, 2))
+
+
+class IntegerArithmetic(Arithmetic):
+    """Quads of bytes where the processor has such a product and the weights fit it, and otherwise pairs."""
+
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        super().__init__(layer, isa)
+        assert isinstance(layer.op, ops.IntegerConv)
+        weights, _ = weights_and_bias(layer)
+        low, high, x = min(int(weights.min()), 0), max(int(weights.max()), 0), layer.inputs[0]
+        self._product = isa.quads if isa.quads and isa.quads.lowest_weight <= low and high <= 127 else isa.pairs
+        self._stored = np.dtype(np.int8 if high - low <= 255 else np.int16)
+        self._weight_zero = max(-128 - low, 0) + min(127 - high, 0) if self._stored == np.int8 else 0
+
+        factor = np.dtype(self._product.factor)
+        is_pair = factor.itemsize == 2
+        # What a staged factor exceeds input - input_zero by.
+        self._excess = 0 if is_pair else layer.op.input_zero - np.iinfo(x.dtype).min + np.iinfo(factor).min
+        self.description = f", int8 {'pairs' if is_pair else 'quads'}"
+        self.step_depth = 4 // factor.itemsize
+        self.weight_bytes = self._stored.itemsize
+        self.widens_weights = is_pair and self._stored == np.int8
+        self.overrun_bytes = isa.vector_bytes
+        product = Instance(self._product.name, self._product.header, ())
+        types = (product, element_type(x.dtype), element_type(self._stored))
+        self.arguments = (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
+        self.costs = replace(
+            isa, tiles=self._product.tiles, multiply_adds=self._product.steps, latency=self._product.latency
+        )
+        self.geometry = {"input_zero": layer.op.input_zero, "weight_zero": self._weight_zero}
+
+    def pack(self, tile: Tile, groups: int, runs: int) -> Array:
+        weights, bias = weights_and_bias(self.layer)
+        columns, step = len(weights) // groups, self.step_depth
+        corrected = bias - self._excess * weights.reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
+
+        by_run = weights.reshape(groups, columns, runs, -1)
+        padded = np.pad(by_run, ((0, 0), (0, -columns % tile.lanes), (0, 0), (0, -by_run.shape[-1] % step)))
+        parts = 2 if self._product.takes_halves else 1
+        # To [group, step, vector, part, lane, factor], and then each lane's worth of bytes as one number.
+        stored = (padded + self._weight_zero).astype(self._stored)
+        vectors = stored.reshape(groups, -1, tile.lanes, padded[0, 0].size // step, parts, step // parts)
+        ordered = np.ascontiguousarray(vectors.transpose(0, 3, 1, 4, 2, 5))
+        words = ordered.reshape(*ordered.shape[:2], -1).view(f"i{step * self.weight_bytes}")
+        return tile.pack(corrected.astype(INT32).reshape(groups, -1), words)

@@ -1,0 +1,161 @@
+"""Every integer kernel on edge shapes and extreme values. Each instruction set must give the interpreter's bits."""
+
+import numpy as np
+import pytest
+
+from nnc import ops
+from nnc.backends.cpu import direct
+from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.row_pipelines import RowPipeline
+from nnc.ir import FLOAT32, INT32
+from tests.support.kernel_runner import run_cases
+from tests.support.random_layers import Shapes, run_time_cases
+from tests.support.toolchains import DOT_PLATFORMS, PLATFORMS, builds, integer_toolchain
+
+INT8, UINT8 = ops.BYTES
+TABLE = np.random.default_rng(0).integers(256, size=256, dtype=np.uint8)
+
+
+def formula(arity, *steps):
+    def argument(x):
+        return x if isinstance(x, int) else ops.Literal.of(x)
+
+    return ops.Formula(arity, tuple(ops.Step(op, tuple(map(argument, arguments))) for op, *arguments in steps))
+
+
+def requantized(dtype):
+    """Of sums and multipliers, with an odd zero point."""
+    return formula(2, (ops.Requantize(), 0, 1, dtype.type(101)))
+
+
+def residual(dtype):
+    """Of sums, multipliers and bytes of the other kind."""
+    return formula(
+        3,
+        (ops.Requantize(), 0, 1, np.int8(-3)),
+        (ops.Max, 3, np.int8(-100)),
+        (ops.Cast(INT32), 4),
+        (ops.Cast(INT32), 2),
+        (ops.Mul, 6, np.int32(3)),
+        (ops.Sub, 5, 7),
+        (ops.Requantize(), 8, np.float32(0.5), dtype.type(7)),  # Every other result is a tie.
+    )
+
+
+def looked_up(dtype):
+    return formula(2, (ops.Requantize(), 0, 1, np.int8(0)), (ops.Lookup.of(TABLE.view(dtype)), 2))
+
+
+class IntegerShapes(Shapes):
+    """Types and epilogues are compile-time, so the cases with a run-time geometry all have the same."""
+
+    def __init__(self, isa, seed):
+        super().__init__(isa, seed)
+        self.dtype, self.finish = INT8, requantized
+
+    def integers(self, low, high, *shape):
+        """Some arrays hold only the two extremes, which is where a product could saturate."""
+        if self.rng.random() < 0.3:
+            return self.rng.choice([low, high], shape, p=self.pick((0.1, 0.9), (0.9, 0.1)))
+        return self.rng.integers(low, high + 1, shape)
+
+    def bytes(self, dtype, *shape):
+        return self.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, *shape).astype(dtype)
+
+    def sample(self, value):
+        if value.dtype in ops.BYTES:
+            return self.bytes(value.dtype, *value.shape)
+        if value.dtype == INT32:
+            return (self.rng.integers(-(2**31), 2**31, value.shape) >> self.rng.integers(31, size=value.shape)).astype(
+                INT32
+            )
+        special = self.rng.choice([np.nan, np.inf, -np.inf, 3e38, -3e9, -1e7, 0.25, 0.75, -1.25], value.shape)
+        return np.where(self.rng.random(value.shape) < 0.3, special, 40 * self.array(*value.shape)).astype(FLOAT32)
+
+    def fused(self, op, *inputs, spread=1.0):
+        """`spread` is about how large the sums are."""
+        sums = op(*inputs)
+        if self.finish is None:
+            return sums
+        epilogue = self.finish(self.dtype)
+        multipliers = (self.rng.uniform(10, 100, sums.shape[-1]) / spread).astype(FLOAT32)
+        others = [
+            self.tensor(*sums.shape, dtype=UINT8 if self.dtype == INT8 else INT8) for _ in range(epilogue.arity - 2)
+        ]
+        return ops.Fused(op, epilogue)(*inputs, multipliers, *others)
+
+    def convolve(self, x, window, outputs, groups=1):
+        shape = outputs, *window.kernel, x.shape[-1] // groups
+        weights, weight_zero = self.pick(
+            (self.integers(-127, 127, *shape).astype(INT8), 0),
+            (self.integers(-127, 127, *shape).astype(INT8), 0),
+            (self.bytes(UINT8, *shape), self.pick(128, 0, 255, 97)),
+            (self.integers(-255, 255, *shape).astype(np.int16), 0),
+        )
+        spread = 5000 * weights[0].size ** 0.5
+        bias = (spread * self.array(outputs)).astype(INT32)
+        op = ops.IntegerConv(window, groups, int(self.bytes(x.dtype)), weight_zero)
+        return self.fused(op, x, weights, bias, spread=spread)
+
+    def pool(self):
+        x, window = self.image(), self.window()
+        if self.rng.random() < 0.5:
+            return ops.MaxPool(window)(x), None
+        return self.fused(ops.SumPool(window, int(self.bytes(x.dtype))), x, spread=300), None
+
+    def pipeline(self):
+        x = self.convolve(self.image(), self.window(), self.channels() + 1)
+        y = self.convolve(x, self.window(), x.shape[-1], x.shape[-1])
+        z = ops.MaxPool(self.window())(y)
+        result = self.convolve(z, self.window(), self.channels())
+        kinds = direct.DirectConv, direct.Depthwise, direct.Pooling, direct.DirectConv
+        plans = [kind(Layer.of(value.producer), self.isa) for kind, value in zip(kinds, (x, y, z, result), strict=True)]
+        return result, RowPipeline([plan.as_stage() for plan in plans]).task()
+
+    def resize(self):
+        x, tables = self.image(), []
+        for extent in x.shape[1:3]:
+            shares = self.rng.integers(2049, size=(self.upto(9), 1))
+            tables += [self.rng.integers(extent, size=(len(shares), 2)), np.hstack([shares, 2048 - shares])]
+        return self.fused(ops.Resize((1, 2)), x, *(table.astype(INT32) for table in tables), spread=2.0**28), None
+
+    def map(self):
+        shape, scale, zero = self.any_shape(), np.float32(0.5), self.dtype.type(5)
+
+        def operand(dtype):
+            return self.tensor(*(self.pick(n, n, 1) for n in shape), dtype=dtype)
+
+        return self.pick(
+            lambda: formula(1, (ops.Quantize(), 0, scale, zero))(operand(FLOAT32)),
+            lambda: formula(1, (ops.Dequantize(), 0, np.float32(0.3), zero))(operand(self.dtype)),
+            lambda: formula(1, (ops.Requantize(), 0, scale, zero))(operand(INT32)),
+            lambda: formula(2, (ops.Mul, 0, 1), (ops.Min, 2, 0))(operand(INT32), operand(INT32)),
+            lambda: formula(2, (ops.Max, 0, 1), (ops.Lookup.of(TABLE), 2))(operand(self.dtype), operand(self.dtype)),
+        )(), None
+
+
+def sweep(tools, run_time_count, static_count, folder, monkeypatch):
+    shapes = IntegerShapes(tools.instruction_set, seed=run_time_count)
+    families = shapes.conv, shapes.depthwise, shapes.pool, shapes.resize, shapes.map
+    cases = run_time_cases(shapes, families, run_time_count, monkeypatch)
+    for number in range(static_count):
+        for turn, family in enumerate((*families, shapes.conv, shapes.conv, shapes.pipeline), start=number):
+            shapes.dtype = UINT8 if (turn + number // 4) % 3 else INT8
+            shapes.finish = (residual, looked_up, None, requantized)[turn % 4]
+            if family == shapes.pipeline:
+                shapes.finish = shapes.finish or requantized
+            cases.append(shapes.case(family, static=True))
+
+    for (case, expected), actual in zip(cases, run_cases([case for case, _ in cases], tools, folder), strict=True):
+        np.testing.assert_array_equal(actual, expected, err_msg=str(case), strict=True)
+
+
+@pytest.mark.parametrize("platform", [name for name in (*PLATFORMS, *DOT_PLATFORMS) if name != "armv7-softfp"])
+def test_kernels_give_the_interpreters_bits(platform, tmp_path, monkeypatch):
+    sweep(integer_toolchain(platform), 60, 1, tmp_path, monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
+def test_kernels_give_the_interpreters_bits_on_thousands_of_shapes(platform, compiler, tmp_path, monkeypatch):
+    sweep(integer_toolchain(platform, compiler), 400, 8, tmp_path, monkeypatch)
