@@ -7,10 +7,11 @@ _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 # By their positions among each operator's inputs.
 PARAMETERS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys((f"Reduce{name}" for name in _REDUCTIONS), (1,)),
-    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "ConstantOfShape", "If"), (0,)),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "ConstantOfShape"), (0,)),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "CumProd", "CumSum", "Expand", "OneHot", "Reshape"), (1,)),
     **dict.fromkeys(("Split", "SplitToSequence", "Squeeze", "Tile", "TopK", "Unpack", "Unsqueeze", "Upsample"), (1,)),
     **dict.fromkeys(("Col2Im", "DFT", "Dropout"), (1, 2)),
+    "Loop": (0, 1),
     "MaxUnpool": (2,),
     "MelWeightMatrix": (0, 1, 2, 3, 4),
     "Pad": (1, 3),

@@ -9,9 +9,10 @@ from tensorflow.core.framework import graph_pb2
 
 from nnc.errors import Error, InvalidModel
 from nnc.importers import protobuf
-from nnc.importers.tensorflow.inlining import FlatGraph, tensor_name
+from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
-from nnc.importers.tensorflow.operators.control import SWITCHES, VARIABLES, WITH_BYPRODUCTS, has_effect
+from nnc.importers.tensorflow.nodes import tensor_name
+from nnc.importers.tensorflow.operators.control import SWITCHES, VARIABLES, WITH_BYPRODUCTS
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_RESULTS = {*VARIABLES, *SWITCHES, "Assert", "Const", "NoOp", "PlaceholderWithDefault", "SaveV2"}
@@ -60,7 +61,7 @@ def _ends(graph_def: Any, graph: FlatGraph) -> list[str]:
         origin = graph.producers.get(graph.origin(node.name))
         if node.name in used or node.op in _PLACEHOLDERS or not origin:
             continue
-        if origin.op not in _NEVER_RESULTS and not has_effect(origin.op):
+        if origin.op not in _NEVER_RESULTS and not (origin.has_effect and not origin.bodies):
             results = (tensor_name(node.name, k) for k in ([0] if node.op in WITH_BYPRODUCTS else count()))
             ends += takewhile(graph.producers.__contains__, results)
     return ends

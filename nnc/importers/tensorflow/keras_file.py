@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from nnc.errors import Error, InvalidModel, Unsupported
-from nnc.importers.tensorflow.inlining import FlatGraph, canonical
+from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
+from nnc.importers.tensorflow.nodes import canonical
 
 _EXPORT = "export it as a SavedModel from the program that defines it"
 

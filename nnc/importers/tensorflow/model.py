@@ -1,8 +1,8 @@
 """A flat TensorFlow graph as named tensors and layers."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, Self
 
 from nnc.errors import Unsupported
@@ -16,18 +16,21 @@ from nnc.importers.tensorflow.attributes import (
     tensor_values,
     type_name,
 )
-from nnc.importers.tensorflow.inlining import FlatGraph, Node, canonical, is_registered
+from nnc.importers.tensorflow.inlining import is_registered
+from nnc.importers.tensorflow.nodes import Body, Node, NodeGraph, canonical
 from nnc.importers.tensorflow.operators import CONVERTERS
 from nnc.importers.tensorflow.operators.complex import on_complex_tensors
 from nnc.importers.tensorflow.operators.control import (
-    BRANCHING,
     SWITCHES,
     VARIABLES,
     WITH_BYPRODUCTS,
-    has_effect,
     refusal,
+    with_bodies,
 )
+from nnc.importers.tensorflow.switches import Switches
+from nnc.importers.tensorflow.variables import thread_variables
 from nnc.importers.tf_common.complex import stored
+from nnc.importers.translation import translate_body
 from nnc.ir import Array, Value, constant
 
 # They choose an implementation, or speak of the gradient or of checks.
@@ -37,13 +40,16 @@ _WITHOUT_MEANING = {"use_cudnn_on_gpu", "grad_a", "grad_b", "grad_x", "grad_y", 
 class GraphModel(SourceModel):
     """`stored` has a function that reads each tensor whose values lie outside the graph."""
 
-    def __init__(self, graph: FlatGraph, stored: Mapping[str, Callable[[], Array]]) -> None:
+    def __init__(self, graph: NodeGraph, stored: Mapping[str, Callable[[], Array]]) -> None:
         self._graph, self._stored = graph, stored
 
     def with_ports(self, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Self:
         """Completes the model. The mappings give the tensor behind each name."""
         self._input_tensors, self._output_tensors = inputs, outputs
         self.inputs, self.outputs = list(inputs), list(outputs)
+        nodes, self.variables = thread_variables(self._graph.nodes, outputs.values(), self._stored)
+        self._graph = NodeGraph(nodes)
+        self._switches = Switches(self._graph)
         provided = {*inputs.values(), *self._stored}
         self._nodes = {self._layer(node): node for node in self._graph.nodes if not provided.issuperset(node.outputs)}
         self.layers = list(self._nodes)
@@ -78,6 +84,12 @@ class GraphModel(SourceModel):
         node = self._nodes[layer]
         if node.op == "Const":
             return lambda *, value, dtype: stored(tensor_values(value))
+        if node.bodies:
+            return with_bodies(node.op, [partial(_run, body) for body in node.bodies])
+        if node.op in SWITCHES:
+            return lambda x, condition: self._switches.switch(node, x, condition)
+        if node.op == "Merge":
+            return lambda *taken: self._switches.merge(node, *taken)
         if node.op in VARIABLES:
             raise Unsupported("the file holds no value for this variable", "freeze the graph, or export a SavedModel")
         if node.op not in CONVERTERS:
@@ -85,7 +97,7 @@ class GraphModel(SourceModel):
         if any(map(is_complex, (*node.input_types(), *node.output_types()))):
             return on_complex_tensors(node.op, CONVERTERS[node.op], list(map(is_complex, node.input_types())))
         for code in node.output_types():
-            if code and type_name(code) != "resource":
+            if code and type_name(code) not in ("resource", "variant"):
                 element_type(code)
         return CONVERTERS[node.op]
 
@@ -97,7 +109,7 @@ class GraphModel(SourceModel):
         return {name: attribute_value(given[name]) for name in kept}
 
     def require_output_order(self, layer: Layer) -> None:
-        if layer.name in self._graph.unnumbered:
+        if self._nodes[layer].is_unnumbered:
             hint = "export a SavedModel, or call tf.load_op_library in the plugin"
             raise Unsupported("it lies in a function, and the file does not give the order of its outputs", hint)
 
@@ -116,17 +128,16 @@ class GraphModel(SourceModel):
             if (tensor := pending.pop()) not in seen and (control := self._graph.producers.get(tensor)):
                 seen.add(tensor)
                 origin = self._graph.producers.get(self._graph.origin(tensor), control)
-                is_choice = control.op in BRANCHING or (origin.op in SWITCHES and origin is not control)
-                is_inlined_choice = control.op == "Merge" and control.definition is None
-                if is_choice or has_effect(control.op) or (is_inlined_choice and self._hides_effect(control)):
+                if control.has_effect or (origin.op in SWITCHES and origin is not control):
                     guards.append(tensor)
                 else:
                     pending += control.controls
         return tuple(guards)
 
-    def _hides_effect(self, merge: Node) -> bool:
-        """The results of an inlined branch wait for its choice, and for its side effects if it has any."""
-        return any(len(self._graph.producers[t].controls) > 1 for t in merge.inputs if t in self._graph.producers)
+
+def _run(body: Body, operands: Sequence[Value]) -> list[Value]:
+    model = GraphModel(NodeGraph(body.nodes), {}).with_ports({}, {})
+    return translate_body(model, dict(zip(body.inputs, operands, strict=True)), body.outputs)
 
 
 def _attributes(node: Node) -> dict[str, Any]:

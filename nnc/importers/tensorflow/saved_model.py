@@ -15,8 +15,9 @@ from nnc.importers import protobuf
 from nnc.importers.source import Declaration
 from nnc.importers.tensorflow.attributes import declared_shape
 from nnc.importers.tensorflow.containers import SAVED_MODEL_FILES
-from nnc.importers.tensorflow.inlining import FlatGraph, canonical
+from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
+from nnc.importers.tensorflow.nodes import canonical
 from nnc.ir import Array
 
 _USUAL_SIGNATURE = "serving_default"

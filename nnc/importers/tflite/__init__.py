@@ -39,15 +39,16 @@ def _has_early_root(file: BinaryIO) -> bool:
 
 def read(path: Path, weights: Path | None) -> SourceModel:
     from nnc.importers.tflite.file import ModelFile
-    from nnc.importers.tflite.model import TfliteModel
+    from nnc.importers.tflite.program import Program
 
     if weights is not None:
         raise Error(f"{path.name} is a TFLite model, which holds its own weights", "leave out --weights")
-    return TfliteModel(ModelFile(path))
+    return Program(ModelFile(path))
 
 
 def supported_operators() -> list[str]:
     """The builtin and custom operators that can be imported, under the format's own names."""
     from nnc.importers.tflite.operators import CONVERTERS
+    from nnc.importers.tflite.program import OPERATORS
 
-    return sorted(CONVERTERS)
+    return sorted([*CONVERTERS, *OPERATORS])

@@ -1,6 +1,7 @@
 """Unpacking a model file. The bindings trust every offset and index, so this is where they are checked."""
 
 import struct
+from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,16 @@ class ModelFile:
         self.operators: list[Any] = []
         self.inputs: list[int] = items(model.subgraphs[0].inputs)
         self.outputs = self._write_out(0, self.inputs, callers=())
+
+    def subgraph(self, index: int, callers: Sequence[int]) -> "ModelFile":
+        """The same for a subgraph that an operator runs."""
+        if index in callers or not 0 <= index < len(self._subgraphs):
+            raise self._damaged(f"an operator cannot run subgraph {index}")
+        inner = copy(self)
+        inner.tensors, inner.operators, inner.other_signatures = [], [], []
+        inner.inputs = items(self._subgraphs[index].inputs)
+        inner.outputs = inner._write_out(index, inner.inputs, callers=())
+        return inner
 
     def data(self, tensor: Any) -> Array:
         """The tensor's bytes: none, unless it is a constant. Buffer 0 is the schema's name for no data."""

@@ -28,9 +28,6 @@ def is_integer(tensor: Any) -> bool:
 
 
 def plain_dtype(tensor: Any) -> DType:
-    """The type of a tensor that lasts for one run."""
-    if tensor.isVariable:
-        raise Unsupported("variable tensors, which keep state between runs, are not supported")
     return element_type(tensor.type)
 
 

@@ -114,7 +114,7 @@ def test_a_step_does_only_what_depends_on_the_step_before(tmp_path):
     sequence = Pipeline.of().lower(graph)
     (loop,) = (action for action in sequence.actions if getattr(action, "blocks", None))
     assert {call.layers for call in loop.blocks[0].calls} == {("q",), ("row",)}
-    assert loop.blocks[0].calls[0].parameters is not None and loop.blocks[0].arena.size == 0
+    assert loop.blocks[0].calls[0].parameters is not None
     assert sum(call.flops for call in sequence.calls) >= 2 * 50 * (2 * 2 * 3 * 3)
     assert "  block 0:" in format_sequence(sequence) and "Loop<steps=50" in format_graph(graph)
 

@@ -68,7 +68,7 @@ def test_only_the_taken_branch_is_imported(functional, tf, frozen):
     assert run(path)[0].tolist() == [[7, 1, 11]]
     with pytest.raises(nnc.Error, match=r"RandomStandardNormal.*random"):
         nnc.load(path, constants={"training": True})
-    with pytest.raises(nnc.Error, match="condition must be known"):
+    with pytest.raises(nnc.Error, match=r"RandomStandardNormal.*random"):
         nnc.load(path, inputs=["x", "training"])
 
 
@@ -79,13 +79,6 @@ def test_case_falls_back_on_its_last_branch(tf, frozen):
         )
     )
     assert [run(path, constants={"k": k})[0][0, 0] for k in (0, 1, 2, 9, -1)] == [1, 2, 3, 3, 3]
-
-
-@pytest.mark.parametrize("functional", [False, True])
-def test_loops_are_refused(functional, tf, frozen):
-    path = frozen(lambda x: tf.abs(tf.while_loop(lambda v: v[0, 0] < 9, lambda v: [v * 2], [x])[0], "y"), functional)
-    with pytest.raises(nnc.Error, match="loops are not supported"):
-        nnc.load(path, outputs=["y"])
 
 
 def test_a_graph_that_is_not_frozen_is_explained(tf, frozen):
@@ -135,10 +128,10 @@ def test_signatures_name_the_ports(saved_model):
         nnc.load(saved_model, signature="negat")
 
 
-@pytest.mark.parametrize("signature", ["count", "count_in_branch"])
-def test_state_is_refused(signature, saved_model):
-    with pytest.raises(nnc.Error, match=r"AssignAddVariableOp.*state"):
-        nnc.load(saved_model, signature=signature)
+def test_only_state_that_a_signature_reads_is_kept(saved_model):
+    assert not nnc.load(saved_model, signature="count").state
+    counter = nnc.Interpreter(nnc.load(saved_model, signature="count_in_branch"))
+    assert [counter.run([X])[0][0, 0] for _ in range(3)] == [2, 3, 4]
 
 
 @pytest.mark.parametrize("file", ["variables/variables.index", "variables/variables.data-00000-of-00001"])
@@ -197,13 +190,6 @@ def test_keras_sequential_and_its_export(keras, tmp_path):
     for name in "only.weights.h5", "short":
         with pytest.raises(nnc.Error, match="Keras cannot load"):
             nnc.load(tmp_path / name)
-
-
-def test_keras_state_is_refused(keras, tmp_path):
-    recurrent = keras.layers.SimpleRNN(2, stateful=True, unroll=True)
-    keras.Sequential([keras.Input(batch_shape=(1, 2, 3)), recurrent]).save(tmp_path / "model.keras")
-    with pytest.raises(nnc.Error, match=r"AssignVariableOp.*state"):
-        nnc.load(tmp_path / "model.keras")
 
 
 def test_damage_never_escapes_as_a_raw_exception(tf, tmp_path):

@@ -11,14 +11,15 @@ from nnc.importers.tensorflow.operators import (
     elementwise,
     images,
     linear,
+    lists,
     recurrent,
     tensors,
 )
 
 CONVERTERS: dict[str, Converter] = {
     op: converter
-    for family in (complex, control, detection, elementwise, images, linear, recurrent, tensors)
+    for family in (complex, control, detection, elementwise, images, linear, lists, recurrent, tensors)
     for op, converter in family.CONVERTERS.items()
 }
 # These are dealt with as the graph is read.
-STRUCTURAL = ("Const", "IdentityN", "Placeholder", *control.CALLS, *control.VARIABLES)
+STRUCTURAL = ("Const", "IdentityN", "Placeholder", *control.FLOW, *control.CALLS, *control.VARIABLES)

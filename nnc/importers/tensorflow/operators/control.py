@@ -1,17 +1,22 @@
-"""Control flow whose way is known at compile time, and the reasons for refusing the rest."""
+"""Branches, loops and operators that hand values on, and the reasons for refusing others."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
+from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import refusals
-from nnc.importers.operands import integer, known
-from nnc.importers.source import Converter, Layer
+from nnc.importers.control import Body, run_branch, run_while
+from nnc.importers.source import Converter
 from nnc.ir import Value, constant
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 BRANCHING = ("Case", "If", "StatelessCase", "StatelessIf")
+LOOPS = ("StatelessWhile", "While")
 SWITCHES = ("RefSwitch", "Switch")
+ASSIGNMENTS = {"AssignVariableOp": "Identity", "AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
+FLOW = (*ASSIGNMENTS, *BRANCHING, *LOOPS, *SWITCHES, "Enter", "Exit", "LoopCond", "Merge", "NextIteration")
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 # Their outputs after the first are for the gradient.
 WITH_BYPRODUCTS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "Merge")
@@ -21,11 +26,12 @@ _WRITERS = (
     "ScatterAdd ScatterSub ScatterMul ScatterDiv ScatterMax ScatterMin ScatterUpdate ScatterNd?*"
 )
 _REASONS: refusals.Reasons = {
-    ("loops are not supported", "unroll the loop; Keras's recurrent layers take unroll=True"): (
-        "While StatelessWhile For Enter RefEnter Exit RefExit LoopCond *NextIteration TensorArray* TensorList*"
-    ),
+    (
+        "it is not part of a whole loop",
+        "cut the graph outside the loop",
+    ): "Enter RefEnter *Exit LoopCond *NextIteration",
     ("it runs only in cuDNN", "export the model on a machine without a GPU"): "CudnnRNN*",
-    ("state, which a variable keeps between runs, is not supported", None): _WRITERS,
+    ("nnc can change only a resource variable of a SavedModel or a Keras model, and only as a whole", None): _WRITERS,
     refusals.QUANTIZED: "*Quant* Dequantize Requantiz*",
     refusals.RANDOM: "*Random* *Multinomial *TruncatedNormal*",
     refusals.READS_DATA: "Decode* Parse* Iterator* *Queue* ReadFile AudioSpectrogram Mfcc",
@@ -43,39 +49,37 @@ def refusal(op: str) -> Unsupported:
 
 @cache
 def has_effect(op: str) -> bool:
-    """Whether it may change a variable. A loop's body might."""
-    return op == "While" or any(fnmatchcase(op, pattern) for pattern in _WRITERS.split())
+    """Whether it may change a variable."""
+    return any(fnmatchcase(op, pattern) for pattern in _WRITERS.split())
 
 
-def _switch(x: Value, condition: Value) -> list[Value | None]:
-    return [None, x] if known(condition, "condition").item() else [x, None]
+def with_bodies(op: str, bodies: Sequence[Body]) -> Converter:
+    if op in LOOPS:
+        return lambda *operands: run_while(_holds(bodies[0]), bodies[1], operands)
+    if op.endswith("If"):
+        return lambda condition, *operands: run_branch(_truth(condition), operands, *bodies)
+    return lambda index, *operands: _case(index, bodies, 0)(operands)
 
 
-def _if(condition: Value) -> list[Value | None]:
+def _truth(condition: Value) -> Value:
     """Anything but a scalar is true unless it is empty."""
-    holds = condition.size if condition.rank else known(condition, "condition").item()
-    return [condition, None] if holds else [None, condition]
+    return constant(condition.size > 0) if condition.rank else condition
 
 
-def _case(index: Value, *, layer: Layer) -> list[Value | None]:
+def _holds(condition: Body) -> Body:
+    return lambda operands: [_truth(condition(operands)[0])]
+
+
+def _case(index: Value, bodies: Sequence[Body], first: int) -> Body:
     """The last branch is the default."""
-    count, wanted = len(layer.outputs), integer(index, "branch index")
-    return [index if k == (wanted if 0 <= wanted < count else count - 1) else None for k in range(count)]
-
-
-def _merge(taken: Value, *others: Value) -> Value:
-    if others:
-        raise Unsupported("which of its inputs comes first is not known at compile time")
-    return taken
+    if first == len(bodies) - 1:
+        return bodies[first]
+    return lambda operands: run_branch(
+        ops.Equal(index, first), operands, bodies[first], _case(index, bodies, first + 1)
+    )
 
 
 CONVERTERS: dict[str, Converter] = {
-    **dict.fromkeys(SWITCHES, _switch),
-    "Merge": _merge,
-    "If": _if,
-    "StatelessIf": _if,
-    "Case": _case,
-    "StatelessCase": _case,
     "Assert": lambda: constant(True),
     "NoOp": lambda: constant(True),
     "CheckNumerics": lambda x, *, message: x,
