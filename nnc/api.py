@@ -20,10 +20,13 @@ from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
 from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
+from nnc.passes import float16_weights
 from nnc.passes.preprocess import Preprocess, add_preprocessing
+from nnc.passes.quantized import is_quantized
 from nnc.progress import step
 from nnc.quantization import CalibrationData, Quantized, quantize_graph
 from nnc.scheduling import Offload, Schedule, interleave
+from nnc.sequence.halving import halve_weights
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
 _log = logging.getLogger(__name__)
@@ -32,7 +35,12 @@ StrPath = str | os.PathLike[str]
 
 GOALS = ("none", "speed", "size", "memory")
 # Everything that `disable` can turn off, in the order in which it happens: name -> description.
-OPTIMISATIONS: Mapping[str, str] = {**passes.OPTIMISATIONS, **cpu.OPTIMISATIONS, **sequence.OPTIMISATIONS}
+OPTIMISATIONS: Mapping[str, str] = {
+    **passes.OPTIMISATIONS,
+    **float16_weights.OPTIMISATIONS,
+    **cpu.OPTIMISATIONS,
+    **sequence.OPTIMISATIONS,
+}
 
 
 def load(
@@ -121,7 +129,7 @@ def compile(
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
     graph = _quantized(graph, quantize, calibration, _names(keep_float))
     lowered = pipeline.lower(graph)
-    stored = _record_self_test(graph, self_test, pipeline.target)
+    stored = _record_self_test(graph, self_test, pipeline)
     return pipeline.build(lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored)
 
 
@@ -161,8 +169,15 @@ class Pipeline:
         find_device(device, self.target, self.choice.sysroot)
         self.choice.find(self.target)
 
+    def without(self, optimisation: str) -> "Pipeline":
+        return replace(self, disabled=self.disabled | {optimisation})
+
+    def rounds_weights(self, graph: Graph) -> bool:
+        """A quantized model's weights are small already, and its bits are promised."""
+        return self.optimize == "size" and float16_weights.NAME not in self.disabled and not is_quantized(graph)
+
     def run_passes(self, graph: Graph) -> Graph:
-        return passes.run_passes(require_graph(graph), self.disabled)
+        return passes.run_passes(require_graph(graph), self.disabled, self.rounds_weights(graph))
 
     def prepare(self, graph: Graph) -> Graph:
         """The graph whose nodes the devices share out."""
@@ -173,7 +188,11 @@ class Pipeline:
         """With `fallback`, a sequence that uses the GPU also holds one that does not."""
         prepared = self.prepare(graph)
         schedule = self.offload.schedule(prepared, self.target)
-        return self.lower_prepared(prepared, schedule, StateFormat.of(graph), fallback)
+        lowered = self.lower_prepared(prepared, schedule, StateFormat.of(graph), fallback)
+        if not self.rounds_weights(graph):
+            return lowered
+        _log.warning("--optimize size rounds weights to float16; --disable %s keeps them exact", float16_weights.NAME)
+        return replace(lowered, weights=halve_weights(lowered.weights))
 
     def lower_prepared(
         self, graph: Graph, schedule: Schedule, state_format: StateFormat | None = None, fallback: bool = False
@@ -237,12 +256,12 @@ def _quantized(graph: Graph, to: str | None, calibration: CalibrationData | None
     return quantize(graph, calibration, keep_float=keep_float).graph
 
 
-def _record_self_test(graph: Graph, wanted: bool | None, target: Target) -> SelfTest | None:
-    if not wanted and (wanted is not None or is_native(target)):
+def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> SelfTest | None:
+    if not wanted and (wanted is not None or is_native(pipeline.target)):
         return None
     try:
         with step("Running the interpreter for the self-test"):
-            return SelfTest.record(graph)
+            return SelfTest.record(pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph)
     except Error as error:
         message = f"the example program can have no self-test: on seeded inputs, {error.message}"
         if wanted:

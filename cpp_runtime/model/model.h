@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "model/frame.h"
+#include "model/halves.h"
 #include "model/mapping.h"
 #include "model/no_device.h"
 #include "model/options.h"
@@ -118,8 +119,19 @@ class Model {
     affinity_ = options.affinity;
     error_[0] = 0;
 
-    const char* weights = load_weights(Api::weights, options.weights_file, weights_, report);
+    constexpr size_t kUnpacked = Api::weights.unpacked_size;
+    Mapping packed;
+    const char* weights = load_weights(Api::weights, options.weights_file, kUnpacked ? packed : weights_, report);
     if (!weights) return Status::kInvalidWeights;
+    if constexpr (kUnpacked != 0) {
+      char* const unpacked = weights_.allocate(kUnpacked);
+      if (!unpacked) {
+        report.add("cannot allocate %zu bytes for the weights: %s", kUnpacked, strerror(errno));
+        return Status::kOutOfResources;
+      }
+      unpack_weights(weights, unpacked, kUnpacked);
+      weights = unpacked;
+    }
     regions_[RunFrame::kWeights] = const_cast<char*>(weights);
 
     const size_t size = Api::arena_size(threads_);

@@ -1,5 +1,5 @@
 // Finding and checking the weights. Their file, embedded or mapped, is a 64-byte header and then the weights, in whole
-// lines of 64 bytes. Everything is little-endian.
+// lines of 64 bytes. Everything is little-endian. In version 1 they are used in place; in version 2, see halves.h.
 #pragma once
 
 #include <errno.h>
@@ -31,6 +31,7 @@ struct WeightsSource {
   const char* file_name;
   uint64_t size;
   uint64_t checksum;
+  uint64_t unpacked_size = 0;  // 0 in version 1.
 };
 
 // Fletcher's two running sums for each 32-bit column, mixed into one word: as fast as memory, and it sees order.
@@ -55,7 +56,8 @@ inline const char* header_problem(const char* file, const WeightsSource& expecte
   WeightsHeader header;
   memcpy(&header, file, sizeof header);
   if (memcmp(header.magic, "NNCWGHTS", sizeof header.magic)) return "it is not an nnc weights file";
-  if (header.version != 1) return "it has another format version";
+  if (header.version != (expected.unpacked_size ? 2 : 1))
+    return "it has another format version, or is from a compilation with other options";
   if (header.size != expected.size || header.checksum != expected.checksum) {
     return "it belongs to another model, or to another compilation of this one";
   }

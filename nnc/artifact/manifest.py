@@ -48,6 +48,7 @@ class _Additions(TypedDict, total=False):
     toolchain: str | None  # As the user chose them.
     sysroot: str | None
     self_test: bool
+    unpacked_weights_bytes: int  # What an instance allocates for weights that are stored as float16.
     state: list[dict[str, Any]]
     saved_state_bytes: int
     opencl: OpenCLInfo | None  # None if the CPU does all the work.
@@ -132,7 +133,8 @@ def describe(
         saved_state_bytes=sequence.state.format.saved_size,
         arena_bytes=sequence.arena.size,
         arena_bytes_per_extra_thread=sequence.arena.worker_scratch,
-        weights_bytes=sequence.weights.size,
+        weights_bytes=sequence.weights.stored_size,
+        unpacked_weights_bytes=sequence.weights.unpacked_size,
         calls=[_describe_call(call) for call in sequence.calls] if project.profiling else None,
         sources_sha256=digest.hexdigest(),
         library=project.library,

@@ -65,9 +65,9 @@ class Project:
 def write_project(sequence: Sequence, project: Project, folder: Path) -> list[str]:
     """Write the sources into `folder`, and return their paths within it."""
     embedded = project.weights_mode == "embedded"
-    if embedded and sequence.weights.size > _MOST_EMBEDDED_BYTES:
+    if embedded and sequence.weights.stored_size > _MOST_EMBEDDED_BYTES:
         raise Unsupported(
-            f"{sequence.weights.size:,} bytes of weights are too many to embed", "use --weights-mode file"
+            f"{sequence.weights.stored_size:,} bytes of weights are too many to embed", "use --weights-mode file"
         )
     if project.target.architecture == "armv7":
         _require_32_bit_sizes(sequence, project.target)
@@ -88,7 +88,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "arena": sequence.arena,
         "state": sequence.state,
         "call_count": len(sequence.calls),
-        "weights_size": sequence.weights.size,
+        "weights_size": sequence.weights.stored_size,
+        "unpacked_weights_size": sequence.weights.unpacked_size,
         "weights_checksum": f"0x{write_weights(sequence.weights, folder / project.weights):016x}",
         "network": network,
         "device": network.device,

@@ -10,7 +10,7 @@ from nnc.sequence import ALIGNMENT
 from nnc.sequence.model import Weights
 
 _MAGIC = b"NNCWGHTS"
-_VERSION = 1
+_PLAIN_VERSION, _HALVED_VERSION = 1, 2
 _LANES = ALIGNMENT // 4
 _BLOCK_BYTES = 2**18
 _MIXER = 0x9E3779B97F4A7C15
@@ -21,11 +21,12 @@ def write_weights(weights: Weights, path: Path) -> int:
     with path.open("w+b") as file:
         file.write(bytes(ALIGNMENT))
         file.writelines(weights.chunks())
-        assert file.tell() == ALIGNMENT + weights.size, "the weights' parts do not add up to their size"
+        assert file.tell() == ALIGNMENT + weights.stored_size, "the weights' parts do not add up to their size"
         file.seek(ALIGNMENT)
         checksum = _checksum(file)
         file.seek(0)
-        file.write(struct.pack("<8sQQQ", _MAGIC, _VERSION, weights.size, checksum))
+        version = _HALVED_VERSION if weights.halved else _PLAIN_VERSION
+        file.write(struct.pack("<8sQQQ", _MAGIC, version, weights.stored_size, checksum))
     return checksum
 
 

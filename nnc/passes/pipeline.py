@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from nnc.ir import Graph, verify_graph
+from nnc.passes import float16_weights
 from nnc.passes.commute_resampling import commute_resampling
 from nnc.passes.control import inside_bodies, legalize_control, simplify_control
 from nnc.passes.fold_affine import fold_affine
@@ -57,10 +58,15 @@ _LOWERING: _Passes = [
 ]
 
 
-def run_passes(graph: Graph, disabled: Collection[str] = ()) -> Graph:
-    """An equivalent graph that the kernels can compute. `disabled` may also hold other stages' optimisations."""
-    graph = _run(_FOLDING + _LOWERING, graph, disabled)
-    return inside_bodies(graph, lambda body: run_passes(body, disabled))
+def run_passes(graph: Graph, disabled: Collection[str] = (), float16: bool = False) -> Graph:
+    """An equivalent graph that the kernels can compute, but for weights rounded to `float16`.
+
+    `disabled` may also hold other stages' optimisations.
+    """
+    graph = _run(
+        _FOLDING + [(float16_weights.NAME, float16_weights.round_weights)] * float16 + _LOWERING, graph, disabled
+    )
+    return inside_bodies(graph, lambda body: run_passes(body, disabled, float16))
 
 
 def fold_layers(graph: Graph) -> Graph:

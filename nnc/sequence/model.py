@@ -133,10 +133,21 @@ class Weights:
     parts: tuple[tuple[int, Array], ...]  # Each contiguous array with its offset, ascending.
     offsets: Mapping[Tensor, int]  # Of each constant tensor.
     size: int
+    halved: tuple[bytes, ...] = ()  # The same in less space, where the library is to unpack them.
+
+    @property
+    def stored_size(self) -> int:
+        return sum(map(len, self.halved)) if self.halved else self.size
+
+    @property
+    def unpacked_size(self) -> int:
+        """What each instance allocates for them."""
+        return self.size if self.halved else 0
 
     def chunks(self) -> Iterator[memoryview]:
-        """The blob, piece by piece, without a copy of the whole."""
-        for _, array in self.parts:
+        """The blob as it is stored, piece by piece, without a copy of the whole."""
+        yield from map(memoryview, self.halved)
+        for _, array in () if self.halved else self.parts:
             yield array.reshape(-1).view("uint8").data
             yield memoryview(bytes(aligned(array.nbytes) - array.nbytes))
 

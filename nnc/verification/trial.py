@@ -1,7 +1,7 @@
 """Running a graph through some or all of the compiler, on fixed inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,6 +22,7 @@ class Trial:
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
     # For a quantized graph, the share of its range by which a result may move; 0 demands the same bits.
     drift: float | None = None
+    allowances: Mapping[str, float] = field(default_factory=dict)  # What some outputs get on top of the tolerance.
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         return Interpreter(pipeline.run_passes(graph)).run(self.arrays)
@@ -40,7 +41,7 @@ class Trial:
             return difference_in_steps(value.name, got, expected, self.drift)
         if self.drift == 0:
             return replace(difference(value.name, got, expected, 0), tolerance=0.0)
-        tolerance = max(self.tolerance, self.drift or 0)
+        tolerance = max(self.tolerance, self.drift or 0) + self.allowances.get(value.name, 0)
         return difference(value.name, got, expected, tolerance, self.sigmoid_noise * _holds_sigmoids(value))
 
 

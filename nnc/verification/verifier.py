@@ -12,6 +12,7 @@ from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
 from nnc.ops import Dequantize
+from nnc.passes import float16_weights
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized, may_drift
 from nnc.progress import step
 from nnc.samples import safe_inputs, varied_inputs
@@ -20,6 +21,7 @@ from nnc.verification.frameworks import Unavailable, open_framework
 from nnc.verification.measure import first_failure
 from nnc.verification.quantized import compare_by_layer
 from nnc.verification.report import Comparison, Fault, Report
+from nnc.verification.rounding import account_for_rounding
 from nnc.verification.trial import Trial
 
 # A framework may round a float16 model's tensors after every layer, where nnc keeps them in float32.
@@ -76,20 +78,25 @@ def verify(
         inputs, tolerance, running | {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}, drift=_drift(graph)
     )
     got = trial.compiled(graph, pipeline)
-    comparisons = [Comparison("interpreter", trial.compare(graph, got, expected))]
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]
+    comparisons, lenient = [], trial
+    if pipeline.rounds_weights(graph):
+        strict, lenient, note = account_for_rounding(graph, pipeline, trial, got)
+        comparisons, notes = [strict], [*notes, note]
+    comparisons.insert(0, Comparison("interpreter", lenient.compare(graph, got, expected)))
+    is_compiled_right = all(comparison.passed for comparison in comparisons)
 
     fault = None
     try:
-        comparison, fault, remarks = _beside_framework(graph, trial, got, expected)
+        comparison, fault, remarks = _beside_framework(graph, lenient, got, expected)
         comparisons.append(comparison)
         notes += remarks
     except Unavailable as reason:
         notes.append(f"the import was not checked against the model's own framework: {reason}")
 
-    if fault is None and not comparisons[0].passed:
+    if fault is None and not is_compiled_right:
         with step("Finding the first layer that diverges"):
-            fault = compiler_fault(graph, pipeline, trial)
+            fault = compiler_fault(graph, pipeline.without(float16_weights.NAME), trial)
     return Report(tuple(comparisons), fault, tuple(notes))
 
 

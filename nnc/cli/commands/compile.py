@@ -69,6 +69,8 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
         say("The CPU does all the work, so the library does not use OpenCL")
     if predicted := manifest["predicted_seconds"]:
         say("The profile predicts " + ", ".join(f"{seconds_text(time)} for {name}" for name, time in predicted.items()))
+    if unpacked := manifest["unpacked_weights_bytes"]:
+        say(f"Each instance also unpacks its float16 weights into {bytes_text(unpacked)}")
     say_ports(artifact.inputs, artifact.outputs)
 
     if manifest["emit"] == "source":

@@ -64,7 +64,8 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
         "float_layers": float_layers(graph) if is_quantized(graph) else None,
         "parameters": sum(value.size for value in {v for node in nodes for v in node.inputs if v.data is not None}),
         "kernel_calls": len(lowered.calls),
-        "weights_bytes": lowered.weights.size,
+        "weights_bytes": lowered.weights.stored_size,
+        "unpacked_weights_bytes": lowered.weights.unpacked_size,
         "arena_bytes": lowered.arena.size,
         "arena_bytes_per_further_thread": lowered.arena.worker_scratch,
         "peak_live_bytes": lowered.arena.peak_live_bytes,
@@ -90,6 +91,11 @@ def _say_facts(facts: dict[str, Any]) -> None:
         "<>",
         [
             ("packed weights", bytes_text(facts["weights_bytes"])),
+            *(
+                [("  unpacked from float16", bytes_text(unpacked))]
+                if (unpacked := facts["unpacked_weights_bytes"])
+                else []
+            ),
             ("arena", bytes_text(facts["arena_bytes"])),
             ("  live at its peak", bytes_text(facts["peak_live_bytes"])),
             ("each further thread", bytes_text(facts["arena_bytes_per_further_thread"])),
