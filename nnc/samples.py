@@ -1,6 +1,6 @@
 """Seeded inputs, for when the user gives none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -28,6 +28,12 @@ def safe_inputs(ports: Sequence[Port], seed: int) -> list[Array]:
 def runs_to_check(graph: Graph) -> int:
     """Consecutive runs that a check needs: by the third, each of an instance's two blocks of state has been reused."""
     return 3 if graph.state else 1
+
+
+def last_of_runs(run: Callable[[list[Array]], list[Array]], arrays: list[Array], runs: int) -> list[Array]:
+    for _ in range(runs - 1):
+        run(arrays)
+    return run(arrays)
 
 
 def _varied(value: Value, random: np.random.Generator) -> Array:

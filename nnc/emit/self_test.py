@@ -11,7 +11,7 @@ import numpy as np
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph
 from nnc.passes.quantized import DRIFT, may_drift
-from nnc.samples import runs_to_check, safe_inputs
+from nnc.samples import last_of_runs, runs_to_check, safe_inputs
 
 # A prime, so that the cycle never lines up with rows or channels.
 _MOST_ELEMENTS = 1021
@@ -52,8 +52,8 @@ class SelfTest:
     def record(graph: Graph) -> SelfTest:
         cycles = [array.reshape(-1)[:_MOST_ELEMENTS] for array in safe_inputs(graph.inputs, seed=0)]
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
-        interpreter, runs = Interpreter(graph), runs_to_check(graph)
-        *_, outputs = (interpreter.run(inputs) for _ in range(runs))
+        runs = runs_to_check(graph)
+        outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
         samples = tuple(Sample.of(output, DRIFT * may_drift(graph)) for output in outputs)
         return SelfTest(tuple(cycle.tobytes() for cycle in cycles), samples, runs)
 

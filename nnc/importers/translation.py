@@ -40,7 +40,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     source = Source(path, format, weights, {value.name: value.data for value in fixed if value.data is not None})
     named = zip(outputs, map(translation.output, results), strict=True)
-    state = [_variable(starts[name], translation.output(model.variables[name]), initial[name]) for name in kept]
+    state = [_variable(starts[name], translation.value(model.variables[name]), initial[name]) for name in kept]
     graph = Graph(inputs, named, source, [*state, *model.unnamed_state])
     _require_closed(graph)
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]

@@ -20,8 +20,11 @@ def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | No
     """The first of the source model's tensors on which the interpreter and the framework disagree."""
     known = framework.tensors
     named = [value.name for node in graph.nodes for value in node.outputs if value.name in known]
-    references = framework.run(trial.arrays, list(dict.fromkeys(named)))
-    for value, array in Interpreter(graph).trace(trial.arrays):
+    references = framework.run(trial.arrays, list(dict.fromkeys(named)), trial.runs)
+    interpreter = Interpreter(graph)
+    for _ in range(trial.runs - 1):
+        interpreter.run(trial.arrays)
+    for value, array in interpreter.trace(trial.arrays):
         if value.producer and (reference := references.get(value.name)) is not None:
             if array.dtype.kind == reference.dtype.kind == "f":  # Inside a graph, float16 is widened.
                 array = array.astype(reference.dtype)
@@ -37,7 +40,7 @@ def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | No
         pipeline = replace(pipeline, offload=pipeline.offload.for_parts_of(pipeline.prepare(graph), pipeline.target))
 
     def mismatch(run: Callable[[Graph, Pipeline], list[Array]], part: Graph, options: Pipeline) -> Difference | None:
-        return first_failure(trial.compare(part, run(part, options), Interpreter(part).run(trial.arrays)))
+        return first_failure(trial.compare(part, run(part, options), trial.interpreted(part)))
 
     in_passes = mismatch(trial.after_passes, graph, pipeline) is not None
     run = trial.after_passes if in_passes else trial.compiled
@@ -66,10 +69,11 @@ def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | No
 
 
 def _prefix(graph: Graph, nodes: list[Node]) -> Graph:
-    """The graph of `nodes`, whose outputs are all that the remaining nodes read."""
+    """The graph of `nodes`, whose outputs are all that the remaining nodes read. State that those compute stays put."""
     inside = set(nodes)
     outputs = [v for node in nodes for v in node.outputs if not inside.issuperset(v.users)]
-    return Graph(graph.inputs, [(value.name or f"tensor {k}", value) for k, value in enumerate(outputs)])
+    state = [each if each.end.producer in {None, *inside} else each._replace(end=each.start) for each in graph.state]
+    return Graph(graph.inputs, [(value.name or f"tensor {k}", value) for k, value in enumerate(outputs)], state=state)
 
 
 def _culprit(suspects: list[str], pipeline: Pipeline, fails: Callable[[Pipeline], bool]) -> str | None:

@@ -10,6 +10,7 @@ from nnc.api import Pipeline
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Output, Value
 from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
+from nnc.samples import last_of_runs
 from nnc.verification.measure import difference, difference_in_steps
 from nnc.verification.report import Difference
 
@@ -22,16 +23,21 @@ class Trial:
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
     # For a quantized graph, the share of its range by which a result may move; 0 demands the same bits.
     drift: float | None = None
+    runs: int = 1  # Consecutive ones, of which the last is compared.
+
+    def interpreted(self, graph: Graph) -> list[Array]:
+        return last_of_runs(Interpreter(graph).run, self.arrays, self.runs)
+
     allowances: Mapping[str, float] = field(default_factory=dict)  # What some outputs get on top of the tolerance.
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
-        return Interpreter(pipeline.run_passes(graph)).run(self.arrays)
+        return self.interpreted(pipeline.run_passes(graph))
 
     def compiled(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         with TemporaryDirectory(prefix="nnc-verify-") as folder:
             artifact = pipeline.build(pipeline.lower(graph), Path(folder))
             with artifact.session(**self.running) as session:
-                return session.run(self.arrays)
+                return last_of_runs(session.run, self.arrays, self.runs)
 
     def compare(self, graph: Graph, got: list[Array], expected: list[Array]) -> tuple[Difference, ...]:
         return tuple(self.measure(*each) for each in zip(graph.outputs, got, expected, strict=True))

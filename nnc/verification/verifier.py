@@ -15,7 +15,7 @@ from nnc.ops import Dequantize
 from nnc.passes import float16_weights
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized, may_drift
 from nnc.progress import step
-from nnc.samples import safe_inputs, varied_inputs
+from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
 from nnc.verification.faults import compiler_fault, import_fault
 from nnc.verification.frameworks import Unavailable, open_framework
 from nnc.verification.measure import first_failure
@@ -74,9 +74,8 @@ def verify(
     with step("Running the interpreter"):
         inputs, expected = _interpret(graph, arrays, seed)
     running = {"threads": threads, "device": device, "affinity": affinity}
-    trial = Trial(
-        inputs, tolerance, running | {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}, drift=_drift(graph)
-    )
+    devices = {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}
+    trial = Trial(inputs, tolerance, running | devices, drift=_drift(graph), runs=runs_to_check(graph))
     got = trial.compiled(graph, pipeline)
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]
     comparisons, lenient = [], trial
@@ -85,6 +84,8 @@ def verify(
         comparisons, notes = [strict], [*notes, note]
     comparisons.insert(0, Comparison("interpreter", lenient.compare(graph, got, expected)))
     is_compiled_right = all(comparison.passed for comparison in comparisons)
+    if graph.state:
+        notes.append(f"the model keeps state, so the last of {trial.runs} runs on the same inputs was compared")
 
     fault = None
     try:
@@ -115,7 +116,7 @@ def _beside_framework(
         if is_quantized(graph) or any(isinstance(node.op, Dequantize) for node in graph.nodes):
             notes.append(f"{framework.name} rounds in its own way, so each layer was given that runtime's operands")
             return *compare_by_layer(graph, framework, outside), notes
-        results = framework.run(trial.arrays, [output.name for output in graph.outputs])
+        results = framework.run(trial.arrays, [output.name for output in graph.outputs], trial.runs)
     references = [results[output.name] for output in graph.outputs]
     comparison = Comparison(framework.name, outside.compare(graph, got, references))
     if comparison.passed or not first_failure(outside.compare(graph, expected, references)):
@@ -132,15 +133,15 @@ def _drift(graph: Graph) -> float | None:
 
 def _interpret(graph: Graph, arrays: Arrays | None, seed: int) -> tuple[list[Array], list[Array]]:
     """The inputs and the interpreter's outputs. Seeded inputs that lie outside the model's domain are redrawn."""
-    interpreter = Interpreter(graph)
+    runs = runs_to_check(graph)
     if arrays is None:
         with suppress(Error):
             inputs = varied_inputs(graph, seed)
-            outputs = interpreter.run(inputs)
+            outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
             if not any(np.isnan(output).any() for output in outputs):
                 return inputs, outputs
     inputs = safe_inputs(graph.inputs, seed) if arrays is None else bind_inputs(graph.inputs, arrays)
-    return inputs, interpreter.run(inputs)
+    return inputs, last_of_runs(Interpreter(graph).run, inputs, runs)
 
 
 def _weak(name: str, expected: Array) -> str | None:

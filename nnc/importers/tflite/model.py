@@ -14,7 +14,7 @@ from nnc.importers.tflite.operators.complex import on_complex_tensors
 from nnc.importers.tflite.options import attributes, flexbuffer_attributes
 from nnc.importers.tflite.quantization import on_real_values, quantization_of
 from nnc.importers.tflite.schema import BUILTINS, name_of
-from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, plain_dtype, stored_values
+from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, element_type, stored_values
 from nnc.ir import Value
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class TfliteModel(SourceModel):
         shape = declared_shape(table)
         # Older converters write no shape for a computed tensor, which looks just like a scalar's.
         is_known = bool(shape) or table.hasRank or tensor in self.inputs
-        return Declaration(shape if is_known else None, plain_dtype(table), quantization_of(table))
+        return Declaration(shape if is_known else None, element_type(table.type), quantization_of(table))
 
     def constant(self, tensor: str) -> Value | None:
         if (table := self._tensors.get(tensor)) is None:
@@ -50,9 +50,9 @@ class TfliteModel(SourceModel):
     def converter(self, layer: Layer) -> Converter:
         tables = [self._tensors[name] for name in (*layer.inputs, *layer.outputs) if name]
         converter = converter_for(layer.kind, is_custom=layer in self._custom_layers)
-        for table in tables:  # After the operator, whose own refusal says more than its state's or its type's.
+        for table in tables:  # After the operator, whose own refusal says more than its type's.
             if table.type not in COMPLEX_TYPES:
-                plain_dtype(table)
+                element_type(table.type)
         _check_omitted_inputs(converter, layer)
         if any(table.type in COMPLEX_TYPES for table in tables):
             is_complex = [bool(name) and self._tensors[name].type in COMPLEX_TYPES for name in layer.inputs]

@@ -27,10 +27,6 @@ def is_integer(tensor: Any) -> bool:
     return tensor.type in _DTYPES and _DTYPES[tensor.type].kind in "iu"
 
 
-def plain_dtype(tensor: Any) -> DType:
-    return element_type(tensor.type)
-
-
 def declared_shape(tensor: Any) -> tuple[int | None, ...]:
     """The signature marks an open extent with -1. The shape then holds 1, unless someone has chosen a size."""
     shape, signature = items(tensor.shape), items(tensor.shapeSignature)
@@ -48,7 +44,7 @@ def stored_values(tensor: Any, data: Array) -> Array | None:
         return None
     if tensor.type in COMPLEX_TYPES and data.size == prod(items(tensor.shape)) * COMPLEX_TYPES[tensor.type].itemsize:
         return data.view(COMPLEX_TYPES[tensor.type]).reshape(items(tensor.shape))
-    dense = TensorType(tuple(items(tensor.shape)), plain_dtype(tensor))
+    dense = TensorType(tuple(items(tensor.shape)), element_type(tensor.type))
     if data.size % dense.dtype.itemsize or (tensor.sparsity is None and data.size != dense.nbytes):
         raise InvalidModel(f"the tensor {text(tensor.name)!r} is {dense}, but holds {data.size} bytes")
     values = data != 0 if dense.dtype == np.bool_ else data.view(dense.dtype)

@@ -24,18 +24,18 @@ class Framework(ABC):
         self._constants = source.constants
         self._preprocessing = source.preprocessing
 
-    def run(self, arrays: Sequence[Array], wanted: Sequence[str]) -> dict[str, Array]:
-        """The tensors named in `wanted`, for the graph's inputs."""
+    def run(self, arrays: Sequence[Array], wanted: Sequence[str], runs: int = 1) -> dict[str, Array]:
+        """The tensors named in `wanted`, after `runs` runs of a fresh instance on the graph's inputs."""
         arrays = evaluate_graph(self._preprocessing, arrays) if self._preprocessing else arrays
         feeds = {**self._constants, **dict(zip(self._input_names, arrays, strict=True))}
         names = [name for name in dict.fromkeys(wanted) if name not in feeds]
         try:
-            return {**feeds, **dict(zip(names, self._run(feeds, names) if names else [], strict=True))}
+            return {**feeds, **dict(zip(names, self._run(feeds, names, runs) if names else [], strict=True))}
         except Exception as error:  # The runtimes' exceptions have no common base.
             raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
 
     @abstractmethod
-    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         """Run the part of the model between `feeds`, whose shapes override the file's, and `outputs`."""
 
 
@@ -45,10 +45,12 @@ def layers_between(
     layers: Sequence[Layer],
     reads: Callable[[Layer], Iterable[Tensor]],
     writes: Callable[[Layer], Iterable[Tensor]],
+    is_kept: Callable[[Layer], bool] = lambda layer: False,
 ) -> list[Layer]:
-    """Those of `layers` that `outputs` need, in their order."""
+    """Those of `layers` that `outputs` or the kept ones need, in their order."""
     producers = {tensor: k for k, layer in enumerate(layers) for tensor in writes(layer) if tensor not in fed}
-    pending, needed = list(outputs), set()
+    needed = {k for k, layer in enumerate(layers) if is_kept(layer)}
+    pending = [*outputs, *(tensor for k in needed for tensor in reads(layers[k]))]
     while pending:
         if (k := producers.get(pending.pop())) is not None and k not in needed:
             needed.add(k)

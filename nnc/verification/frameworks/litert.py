@@ -8,10 +8,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from nnc.importers.tflite.file import OMITTED, ModelFile, items
+from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items
 from nnc.importers.tflite.model import TfliteModel
+from nnc.importers.tflite.schema import BUILTINS
 from nnc.ir import Array, Port, Source
 from nnc.verification.frameworks.framework import Framework, layers_between
+
+_MAY_ASSIGN = (BUILTINS.ASSIGN_VARIABLE, BUILTINS.CALL_ONCE, BUILTINS.IF, BUILTINS.WHILE)
 
 
 class Runtime(Framework):
@@ -28,7 +31,7 @@ class Runtime(Framework):
             self._indices.update(zip(layer.inputs + layer.outputs, items(op.inputs) + items(op.outputs), strict=True))
         self.tensors = {name for layer in model.layers for name in layer.outputs if name}
 
-    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         fed = {self._indices[name]: array for name, array in feeds.items()}
         wanted = [self._indices[name] for name in outputs]
         interpreter = Interpreter(
@@ -37,9 +40,11 @@ class Runtime(Framework):
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
         interpreter.allocate_tensors()
-        for index, array in fed.items():
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
+        interpreter.reset_all_variables()
+        for _ in range(runs):
+            for index, array in fed.items():
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
         return [interpreter.get_tensor(index) for index in wanted]
 
     def _cut(self, fed: Mapping[int, Array], outputs: list[int]) -> bytes:
@@ -47,8 +52,15 @@ class Runtime(Framework):
         content = self._path.read_bytes()
         model = schema.ModelT.InitFromPackedBuf(content)
         graph = model.subgraphs[0]
+        codes = [builtin_code(code) for code in items(model.operatorCodes)]
+        effects = _MAY_ASSIGN if BUILTINS.ASSIGN_VARIABLE in codes else ()
         graph.operators = layers_between(
-            {OMITTED, *fed}, outputs, items(graph.operators), lambda op: items(op.inputs), lambda op: items(op.outputs)
+            {OMITTED, *fed},
+            outputs,
+            items(graph.operators),
+            lambda op: items(op.inputs),
+            lambda op: items(op.outputs),
+            lambda op: codes[op.opcodeIndex] in effects,
         )
         if any(index in fed for op in graph.operators for index in items(op.outputs)):
             raise ValueError("the cut feeds only some of one operator's outputs")

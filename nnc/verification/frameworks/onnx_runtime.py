@@ -24,7 +24,8 @@ class Runtime(Framework):
         types = {t.data_type for t in graph.initializer} | {i.type.tensor_type.elem_type for i in graph.input}
         self.computes_in_float16 = onnx.TensorProto.FLOAT16 in types
 
-    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
+        """An ONNX model keeps no state, so every run is like the first."""
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY

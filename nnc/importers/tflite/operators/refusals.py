@@ -4,8 +4,6 @@ from nnc.errors import Unsupported
 from nnc.importers.refusals import NO_KERNEL
 
 _REASONS = {
-    "control flow and calls of subgraphs are not supported": ("CALL", "CALL_ONCE", "IF", "WHILE"),
-    "variables, which keep state between runs, are not supported": ("ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"),
     "no runtime defines what it computes": ("CONCAT_EMBEDDINGS",),
     "its output shape depends on the data": ("UNIQUE",),
     "its result is random": ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"),
