@@ -1,0 +1,22 @@
+import numpy as np
+
+from tests.support.models import DIGITS
+
+MODEL, PICTURE = DIGITS / "digits.onnx", DIGITS / "seven.png"
+NORMALISED = "--mean", "10", "--scale", "1/255"
+
+
+def test_a_picture_gives_the_same_with_the_preprocessing_compiled_in(cli):
+    cli("run", MODEL, "--interpreter", "-i", PICTURE, *NORMALISED, "--save", "expected.npy")
+    cli("compile", MODEL, "-o", "out", "--preprocess", "bgra", *NORMALISED)
+    assert "note" not in cli("run", "out", "-i", PICTURE, "--save", "got.npy").err
+    np.testing.assert_allclose(np.load("got.npy"), np.load("expected.npy"), atol=1e-5)
+    assert "compiled in" in cli("run", "out", "-i", PICTURE, *NORMALISED, status=2).err
+
+
+def test_verify_feeds_the_framework_what_the_preprocessing_gives(cli):
+    assert "and ONNX Runtime" in cli("verify", MODEL, "--preprocess", "image=rgb", *NORMALISED).out
+
+
+def test_a_mean_that_would_do_nothing_is_refused(cli):
+    assert "needs --preprocess" in cli("compile", MODEL, *NORMALISED, status=2).err
