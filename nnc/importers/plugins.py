@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import cast
 
 from nnc.errors import Error
 from nnc.importers.source import Converter, Layer, SourceModel
@@ -38,9 +39,10 @@ def plugin_converter(model: SourceModel, layer: Layer) -> Converter | None:
         return None
     operator = min(matches, key=lambda each: each.domain is None)
     attributes = model.plugin_attributes(layer, operator.names_attribute)
+    apply = model.on_real_values(layer, lambda *operands: operator.apply(operands, attributes))
 
     def convert(*operands: Value | None, **_: object) -> Sequence[Value]:
-        results = operator.apply(operands, attributes)
+        results = cast(Sequence[Value], apply(*operands))
         if any(layer.outputs[len(results) :]):
             raise Error(f"it has {len(layer.outputs)} outputs, but the shape rule of {operator} gives {len(results)}")
         if len(results) > 1:

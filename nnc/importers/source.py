@@ -87,6 +87,10 @@ class SourceModel(ABC):
         """A layer's attributes as plain values. `is_named` tells whether the plugin asks for one."""
         return layer.attributes
 
+    def on_real_values(self, layer: Layer, converter: Converter) -> Converter:
+        """`converter`, with whatever lies between the file's tensors and the values that they stand for."""
+        return converter
+
     def require_output_order(self, layer: Layer) -> None:
         """Raises if the file does not say which of a plugin's several results is which."""
         return

@@ -7,8 +7,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 import nnc
+from tests.importers.tflite.writer import Writer, fed, model_of, table
 from tests.importers.tflite.writer import floats as fed_floats
-from tests.importers.tflite.writer import model_of
 from tests.support.environment import ROOT
 from tests.support.onnx_models import floats, parse
 
@@ -73,6 +73,18 @@ def test_tflite_options_are_a_flexbuffer_or_raw_bytes(tmp_path):
     np.testing.assert_allclose(run_tflite(raw, b"\x01\x08\xff"), 8)
     with pytest.raises(nnc.Error, match=r"(?s)not a FlexBuffers map.*custom_options"):
         run_tflite(SCALE, b"\x01\x08\xff")
+
+
+def test_a_quantized_tflite_layer_computes_on_real_values(tmp_path):
+    def grid(scale, zero_point):
+        return table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
+
+    writer = Writer()
+    x = writer.input(fed([-3, 1, 9], np.int8), quantization=grid(0.5, 1))
+    writer.graph.outputs = [writer.tensor(np.int8, [3], quantization=grid(0.25, -10))]
+    writer.operator("Scale", [x], writer.graph.outputs)
+    (y,) = nnc.Interpreter(nnc.load(writer.save(tmp_path), plugins=[SCALE])).run(writer.arrays)
+    np.testing.assert_array_equal(y, np.int8([-26, -10, 22]), strict=True)
 
 
 def write_in_place(x):

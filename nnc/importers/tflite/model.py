@@ -57,6 +57,9 @@ class TfliteModel(SourceModel):
         if any(table.type in COMPLEX_TYPES for table in tables):
             is_complex = [bool(name) and self._tensors[name].type in COMPLEX_TYPES for name in layer.inputs]
             return on_complex_tensors(layer.kind, converter, is_complex)
+        return self.on_real_values(layer, converter)
+
+    def on_real_values(self, layer: Layer, converter: Converter) -> Converter:
         inputs, outputs = ([self._tensors.get(name) for name in names] for names in (layer.inputs, layer.outputs))
         return on_real_values(layer.kind, converter, inputs, outputs)
 

@@ -14,7 +14,7 @@ from nnc.passes.rewrite import rewrite
 
 _RADICES = (2, 3, 5, 7)
 # Up to these lengths a matrix product is faster than the kernel, and than a detour that ends in the kernel.
-_SHORT, _SHORT_FOR_A_DETOUR = 32, 128
+_SHORT, _SHORT_FOR_A_DETOUR = 48, 128
 _LONGEST_MATRIX = 2048
 
 
