@@ -1,12 +1,12 @@
 """What the calibration samples make of each tensor, and the grids that serve them best."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from nnc.errors import Error
-from nnc.interpreter import Interpreter
-from nnc.ir import FLOAT32, Array, Graph, Value
+from nnc.ir import FLOAT32, Array, Graph, Value, trace_graph
 from nnc.ops.quantizing import Grid
 from nnc.quantization.plan import Plan, is_filter
 
@@ -14,8 +14,6 @@ _BINS = 4096
 _STEPS = 255
 # The shares of each end of the observed range that a grid may keep.
 _SHARES = np.linspace(1, 0.3, 36)
-# Large values decide more than small ones, and a few samples understate how large they get.
-_CLIPPING_WEIGHT = 8
 
 
 def calibrate(graph: Graph, plan: Plan, samples: Sequence[list[Array]]) -> tuple[dict[Value, Grid], dict[Value, Array]]:
@@ -50,14 +48,18 @@ def best_grid(low: float, high: float, counts: Array) -> Grid:
     below = np.maximum(lows[:, None] - centres, 0) ** 2 @ counts
     above = np.maximum(centres - highs[:, None], 0) ** 2 @ counts
     rounding = counts.sum() * ((highs - lows[:, None]) / _STEPS) ** 2 / 12
-    k, j = np.unravel_index(np.argmin(rounding + _CLIPPING_WEIGHT * (below[:, None] + above)), rounding.shape)
+    k, j = np.unravel_index(np.argmin(rounding + below[:, None] + above), rounding.shape)
     scale = max((highs[j] - lows[k]) / _STEPS, 1e-20) if high > low else 1.0
     return Grid(np.array(scale, FLOAT32), np.array(np.rint(-lows[k] / scale) - 128, np.int8))
 
 
 def _observe(graph: Graph, wanted: Collection[Value], samples: Sequence[list[Array]]) -> Iterator[tuple[Value, Array]]:
     """The samples are consecutive runs, which matters to a model with state."""
-    interpreter = Interpreter(graph)
+    state = dict(zip(graph.roots[len(graph.outputs) :], (variable.initial for variable in graph.state), strict=True))
     for sample in samples:
-        yield from ((value, array) for value, array in zip(graph.inputs, sample, strict=True) if value in wanted)
-        yield from ((value, array) for value, array in interpreter.trace(sample) if value in wanted)
+        arguments = [*sample, *state.values()]
+        for value, array in chain(zip(graph.arguments, arguments, strict=True), trace_graph(graph, arguments)):
+            if value in state:
+                state[value] = array
+            elif value in wanted:
+                yield value, array

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnc.ir import Array, Graph, Node, Output, Value
-from nnc.ops import Dequantize
+from nnc.ops import Dequantize, Requantize
 from nnc.passes.quantized import DRIFT, float_layers
 from nnc.verification.frameworks import Framework
 from nnc.verification.measure import difference_in_steps
@@ -38,7 +38,7 @@ def _differences(graph: Graph, references: Mapping[str, Array], trial: Trial) ->
     inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, Dequantize)}
     start = [*trial.arrays, *(variable.initial for variable in graph.state)]
     live: dict[Value, Array] = dict(zip(graph.arguments, start, strict=True))
-    pending = dict(references)
+    pending, outputs = dict(references), {output.name for output in graph.outputs}
     for node in graph.nodes:
         results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
         for value, array in zip(node.outputs, results, strict=True):
@@ -47,8 +47,15 @@ def _differences(graph: Graph, references: Mapping[str, Array], trial: Trial) ->
                 not isinstance(node.op, Output) and value.name in pending and pending[value.name].dtype != array.dtype
             )
             if not is_widened and (reference := pending.pop(value.name, None)) is not None:
-                yield node, _measure(value, array, reference, trial, DRIFT * (node.name in inexact))
+                if value.name in outputs or not _overflows_frameworks(node):
+                    yield node, _measure(value, array, reference, trial, DRIFT * (node.name in inexact))
                 live[value] = reference if reference.shape == array.shape else array
+
+
+def _overflows_frameworks(node: Node) -> bool:
+    """A tensor that was always 0 in training has a scale next to 0, and a multiplier that fixed point cannot hold."""
+    multiplier = node.inputs[1].data if isinstance(node.op, Requantize) else None
+    return multiplier is not None and bool(multiplier.min() > 2**31)
 
 
 def _measure(value: Value, got: Array, reference: Array, trial: Trial, drift: float) -> Difference:

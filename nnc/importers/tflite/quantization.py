@@ -108,9 +108,10 @@ def _scale_bias(operands: list[Value | None], stored: Sequence[Value | None], *p
 
 
 def _stored(result: Value, tensor: Any, quantization: Quantization | None) -> Value:
-    if tensor is None or result.dtype != FLOAT32 or not is_integer(tensor):
+    if tensor is None or not is_integer(tensor) or (result.dtype != FLOAT32 and quantization is None):
         return result
     name = text(tensor.name)
+    require(result.dtype == FLOAT32, f"its result {name!r} has a scale, but its operands have none")
     require(quantization is not None and all(quantization.scale), f"its result {name!r} is an integer without a scale")
     assert quantization is not None
     return Grid.of(quantization, element_type(tensor.type), result.rank).quantize(result)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Node, Value
+from nnc.ir import Node, Value, topological_order
 from nnc.ops.quantizing import Grid, known_data, stored_form
 from nnc.passes.matching import either_order, producer, scalar
 from nnc.passes.quantized.moves import picked, picks_elements
@@ -34,8 +34,8 @@ def _on_grid(x: Value, grid: Grid, depth: int) -> Value | None:
     if result is None or result.shape != x.shape:
         data = known_data(x)
         return result and ops.broadcast_to(result, x.shape) if data is None else grid.quantize(data)
-    if result.producer and not form:
-        result.producer.name = result.producer.name or node.name
+    for new in topological_order([result], known=lambda other: bool(form or other.name or other.outputs[0].users)):
+        new.name = node.name
     return result
 
 

@@ -8,8 +8,7 @@ from nnc.ir import FLOAT32, INT32, Array, Value
 from nnc.ops import Add, Mul, Requantize
 from nnc.ops.quantizing import Grid
 from nnc.passes.matching import compact
-from nnc.passes.quantized.filters import with_bias
-from nnc.passes.quantized.terms import BYTE_SPAN, Sum, Term
+from nnc.passes.quantized.terms import BYTE_SPAN, Sum
 
 # The bits of a fixed-point sum that lie below the result's step. With fewer, float is the more exact.
 _FEWEST_FRACTION_BITS, _MOST_FRACTION_BITS = 8, 22
@@ -20,7 +19,7 @@ def rounded(total: Sum, grid: Grid) -> Value | None:
     """One term is scaled by `Requantize` itself. Several meet in fixed point first."""
     if not total.terms or not all(np.isfinite(term.scale / grid.scale).all() for term in total.terms):
         return None
-    if term := total.only_term or _with_constant_as_bias(total):
+    if term := total.as_one_term():
         return _requantized(term.centred, term.scale / grid.scale, grid.zero_point)
     return _in_fixed_point(total * (1 / grid.scale.astype(np.float64)), grid.zero_point)
 
@@ -28,16 +27,6 @@ def rounded(total: Sum, grid: Grid) -> Value | None:
 def _requantized(values: Value, multiplier: Array, zero_point: Array) -> Value:
     largest = np.finfo(FLOAT32).max
     return Requantize()(values, _smallest(np.clip(multiplier, -largest, largest).astype(FLOAT32)), zero_point)
-
-
-def _with_constant_as_bias(total: Sum) -> Term | None:
-    """A float bias is rounded to the sums' steps, as every runtime that quantizes one does."""
-    term, *others = total.terms
-    if others or term.zero_point or not term.scale.all():
-        return None
-    steps = np.rint(total.constant / term.scale)
-    biased = with_bias(term.values, steps)
-    return biased and Term(biased, term.scale, term.bound + np.abs(steps))
 
 
 def _in_fixed_point(steps: Sum, zero_point: Array) -> Value | None:

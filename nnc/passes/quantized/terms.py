@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.ir import INT32, Array, Node, Value
 from nnc.ops.quantizing import known_data, stored_bytes, stored_form
 from nnc.passes.matching import compact, either_order
-from nnc.passes.quantized.filters import INT32_LIMIT, largest_sums
+from nnc.passes.quantized.filters import INT32_LIMIT, largest_sums, with_bias
 
 BYTE_SPAN = 255
 # The weights of a resize sum to 2 ** 11 on each axis, so that two axes of 8-bit values fit int32.
@@ -47,6 +47,14 @@ class Sum:
     @property
     def only_term(self) -> Term | None:
         return self.terms[0] if len(self.terms) == 1 and not self.constant.any() else None
+
+    def as_one_term(self) -> Term | None:
+        """A convolution takes the constant as a bias, rounded to its sums' steps as in every runtime."""
+        if self.only_term or len(self.terms) != 1 or not (term := self.terms[0]).scale.all():
+            return self.only_term
+        steps = np.rint(self.constant / term.scale)
+        biased = with_bias(term.values, steps)
+        return biased and Term(biased, term.scale, term.bound + np.abs(steps))
 
 
 def as_sum(x: Value, depth: int = _DEPTH) -> Sum | None:
@@ -88,7 +96,7 @@ def _combined(node: Node, depth: int) -> Sum | None:
     if node.op == ops.Div:
         return first * (1 / last.constant) if not last.terms and last.constant.all() else None
     if node.op == ops.PRelu:
-        return _leaky(first.only_term, last.constant) if first.only_term and not last.terms else None
+        return _leaky(term, last.constant) if (term := first.as_one_term()) and not last.terms else None
     for x, factor in either_order(node):
         if not sums[factor].terms:
             return sums[x] * sums[factor].constant

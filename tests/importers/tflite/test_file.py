@@ -124,7 +124,7 @@ def test_other_signatures_get_a_note(tmp_path, caplog):
 def test_quantized_tensors_are_never_plain_integers(quantized, tmp_path):
     writer = model_of("ADD", ints(3, dtype=np.int8), weights(3, dtype=np.int8), result=np.int8)
     writer.graph.tensors[quantized].quantization = table("QuantizationParameters", scale=[0.5], zeroPoint=[0])
-    with pytest.raises(Unsupported, match="quantized tensors are not supported"):
+    with pytest.raises(InvalidModel, match=r"differ in type|its operands have none"):
         writer.load(tmp_path)
 
 
@@ -136,10 +136,10 @@ def test_a_scale_on_a_float_tensor_means_nothing(tmp_path):
 
 def test_what_is_cut_away_need_not_be_supported(tmp_path):
     writer = dense_layer()
-    scaled = writer.tensor(np.int8, quantization=table("QuantizationParameters", scale=[0.5], zeroPoint=[0]))
-    writer.operator("QUANTIZE", writer.graph.outputs, [scaled])
-    writer.graph.outputs = [scaled]
-    with pytest.raises(Unsupported, match=r"(?s)quantized tensors.*--outputs t3"):
+    distinct = writer.tensor(np.float32)
+    writer.operator("UNIQUE", writer.graph.outputs, [distinct])
+    writer.graph.outputs = [distinct]
+    with pytest.raises(Unsupported, match=r"(?s)depends on the data.*--outputs t3"):
         writer.load(tmp_path)
     assert writer.load(tmp_path, outputs=["t3"]).outputs[0].shape == (1, 3)
 

@@ -1,0 +1,76 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nnc.ir import Quantization, TensorType, Value
+from nnc.tensor_files.pictures import Preprocessing, read_picture
+from tests.support.devices import emulator
+from tests.support.environment import package, shared
+from tests.support.models import DIGITS
+
+
+def corpus_model(name):
+    return next(shared(f"corpus/tflite/{name}").glob("*.tflite"))
+
+
+@pytest.mark.parametrize("target", ["host", pytest.param("odroid-xu4", marks=pytest.mark.slow)])
+def test_mobilenet_sees_a_military_uniform(target, cli):
+    if target != "host":
+        emulator(target)
+    photo, labels = shared("images/grace_hopper.bmp"), shared("images/imagenet_labels.txt")
+    model = corpus_model("coral_mobilenet_v2_1.0_224_quant")
+    lines = cli("run", model, "--target", target, "--input", photo, "--labels", labels).out.splitlines()
+    index, score, label = lines[1].split(maxsplit=2)
+    assert (index, label) == ("653", "military uniform")
+    assert 0.3 < float(score) <= 1
+
+
+@pytest.mark.parametrize(
+    ("preprocessing", "stored"),
+    [(Preprocessing(), [-128, -28, 127]), (Preprocessing(mean=(100,), scale=(0.01,)), [-47, 3, 81])],
+)
+def test_a_picture_fills_a_quantized_input_or_is_quantized_for_it(preprocessing, stored, tmp_path):
+    Image.new("RGB", (2, 2), (0, 100, 255)).save(tmp_path / "a.png")
+    port = Value(TensorType((1, 2, 2, 3), np.int8, Quantization((0.02,), (3,))), "image")
+    assert read_picture(tmp_path / "a.png", port, preprocessing)[0, 0, 0].tolist() == stored
+
+
+def test_verify_counts_steps(cli):
+    package("ai_edge_litert", "ai-edge-litert")
+    out = cli("verify", corpus_model("mlperf_kws_int8")).out
+    assert re.search(r"interpreter +Identity +0 steps +0 steps +ok", out)
+    assert re.search(r"LiteRT .* [01] steps? +2 steps +ok", out)
+
+
+def test_verify_names_a_layer_that_was_imported_wrongly(cli, monkeypatch):
+    package("ai_edge_litert", "ai-edge-litert")
+    monkeypatch.setattr("nnc.passes.quantized.filters.with_bias", lambda sums, steps: sums)
+    err = cli("verify", corpus_model("tflm_hello_world_int8"), status=1).err
+    assert re.search(r"(?s)first layer that diverges: 'sequential/dense/.*steps.*at fault: import", err)
+
+
+@pytest.fixture
+def calibrated(tmp_path):
+    np.save(tmp_path / "samples.npy", np.random.default_rng(0).random((8, 1, 8, 8), np.float32))
+    return DIGITS / "digits.onnx", "--quantize", "int8", "--calibration", tmp_path / "samples.npy"
+
+
+def test_compile_reports_each_layer_and_inspect_those_in_float(calibrated, cli):
+    report = cli("compile", *calibrated, "--emit", "source").out
+    first, *_ = layers = re.findall(r"% +Conv +(\S+)", report)
+    assert len(layers) >= 2
+    assert "Quantized to int8 on 8 samples" in report
+    before, after = (
+        json.loads(cli("inspect", *calibrated, *kept, "--json").out)["float_layers"]
+        for kept in ([], ["--keep-float", first])
+    )
+    assert first in set(after) - set(before)
+
+
+def test_the_options_need_each_other(calibrated, cli, digits_artifact):
+    assert "--quantize needs --calibration" in cli("compile", *calibrated[:3], status=2).err
+    assert "--calibration needs --quantize" in cli("compile", calibrated[0], *calibrated[3:], status=2).err
+    assert "already compiled" in cli("bench", digits_artifact, *calibrated[1:], status=2).err
