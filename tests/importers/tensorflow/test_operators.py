@@ -97,6 +97,9 @@ CASES = {
         f"scatter {kind}": raw(f"TensorScatter{kind}", [[1, 2], [0, 5], [1, 2]], noise(3, 9, 4))
         for kind in ("Add", "Max", "Min", "Sub", "Update")
     },
+    "fake quant": raw("FakeQuantWithMinMaxArgs", min=-1.0, max=2.1, num_bits=5),
+    "fake quant by operands": raw("FakeQuantWithMinMaxVars", -1.3, 0.7, narrow_range=True),
+    "fake quant by channel": raw("FakeQuantWithMinMaxVarsPerChannel", [-1.0, 0.2, -3, -0.1], [2.0, 1.5, -1, 0.3]),
     "custom gradient": lambda tf, x: tf.identity_n([x + 1, x * 2])[1],
 }
 

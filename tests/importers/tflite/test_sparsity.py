@@ -61,3 +61,15 @@ def test_sparse_weights_match_litert(writer, tmp_path):
 def test_an_inconsistent_description_is_an_error(writer, tmp_path):
     with pytest.raises(InvalidModel, match="sparse weights"):
         writer.load(tmp_path)
+
+
+def test_sparse_weights_may_be_quantized(tmp_path):
+    writer = Writer()
+    levels = [dense(2), compressed([0, 1, 3], [2, 0, 1])]
+    scales = table("QuantizationParameters", scale=[0.5, 2.0], zeroPoint=[0, 0])
+    sparsity = table("SparsityParameters", traversalOrder=[0, 1], dimMetadata=levels)
+    sparse = writer.constant(np.int8([7, -3, 5]), (2, 3), sparsity=sparsity, quantization=scales)
+    expanded, writer.graph.outputs = writer.tensor(np.int8, (2, 3), quantization=scales), [writer.tensor(np.float32)]
+    writer.operator("DENSIFY", [sparse], [expanded])
+    writer.operator("DEQUANTIZE", [expanded], writer.graph.outputs)
+    assert writer.run(tmp_path)[0].tolist() == [[0, 0, 3.5], [-6, 10, 0]]

@@ -10,6 +10,7 @@ from nnc import ops
 from nnc.importers.operands import cast
 from nnc.importers.source import Converter, binary, unary
 from nnc.importers.tf_common import elementwise
+from nnc.importers.tf_common.fake_quant import fake_quant, fake_quant_by_operands
 from nnc.ir import Value
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -78,6 +79,9 @@ CONVERTERS: dict[str, Converter] = {
     "Bucketize": elementwise.bucketize,
     "Cast": lambda x, *, DstT: cast(x, np.dtype(DstT)),
     "ClipByValue": ops.clip,
+    "FakeQuantWithMinMaxArgs": fake_quant,
+    "FakeQuantWithMinMaxVars": fake_quant_by_operands,
+    "FakeQuantWithMinMaxVarsPerChannel": fake_quant_by_operands,
     "LeakyRelu": lambda x, *, alpha: ops.PRelu(x, alpha),
     "Select": elementwise.select,
     "SelectV2": lambda condition, if_true, if_false: ops.Where(condition, if_true, if_false),

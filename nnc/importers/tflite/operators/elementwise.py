@@ -2,13 +2,12 @@
 
 from functools import reduce
 
-import numpy as np
-
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast
 from nnc.importers.source import Converter, binary, unary
 from nnc.importers.tf_common import elementwise
+from nnc.importers.tf_common.fake_quant import fake_quant
 from nnc.importers.tflite.operators.common import ACTIVATIONS, activate
 from nnc.importers.tflite.tensors import element_type
 from nnc.ir import FLOAT32, Value
@@ -39,20 +38,6 @@ def _convert_quantization(x: Value) -> Value:
     """Its operand was made real as it was read, and its result takes the type that the file gives it."""
     ops.require(x.dtype == FLOAT32, f"its input {x.type} has no scale")
     return x
-
-
-def _fake_quant(
-    x: Value, *, min: float = 0.0, max: float = 0.0, num_bits: int = 0, narrow_range: bool = False
-) -> Value:
-    """Rounds to a grid over [min, max], moved so that 0 lies on it."""
-    require_float(x.type)
-    ops.require(2 <= num_bits <= 16 and -np.inf < min < max < np.inf, f"{num_bits} bits cannot cover [{min}, {max}]")
-    first, last = int(narrow_range), 2**num_bits - 1
-    step = (np.float32(max) - np.float32(min)) / np.float32(last - first)
-    zero = np.floor(np.clip(first - np.float32(min) / step, first, last) + np.float32(0.5))
-    low, high = (first - zero) * step, (last - zero) * step
-    level = ops.Floor(ops.Add(ops.Mul(ops.Sub(ops.clip(x, low, high), low), 1 / step), 0.5))
-    return ops.Add(ops.Mul(level, step), low)
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -109,6 +94,6 @@ CONVERTERS: dict[str, Converter] = {
     "DENSIFY": lambda x: x,  # Sparse weights are expanded as they are read.
     "DEQUANTIZE": _convert_quantization,
     "QUANTIZE": _convert_quantization,
-    "FAKE_QUANT": _fake_quant,
+    "FAKE_QUANT": fake_quant,
     "STABLEHLO_COMPOSITE": lambda *results: results,  # Its decomposition is written out as the file is read.
 }
