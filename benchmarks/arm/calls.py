@@ -28,7 +28,9 @@ def distinct_calls(graph: Graph, pipeline: Pipeline) -> tuple[Sequence, list[Cal
     def noting_its_kernel(task: Task) -> Task:
         def kernel(pitch: Pitches) -> Kernel:
             made = task.kernel(pitch)
-            computed[made] = [describe(layer) for layer in map(Layer.of, task.nodes) if isinstance(layer.op, ops.Conv)]
+            computed[made] = [
+                describe(layer) for layer in map(Layer.of, task.nodes) if isinstance(layer.op, ops.Filter)
+            ]
             return made
 
         return replace(task, kernel=kernel)

@@ -18,14 +18,22 @@ Convolution = tuple[int, ...]  # The fields that xnnpack_layers.c lists.
 
 def describe(layer: Layer) -> Convolution:
     """Any epilogue becomes a clamp, which is all that XNNPACK fuses."""
-    assert isinstance(layer.op, ops.Conv)
+    assert isinstance(layer.op, ops.Filter)
     window, x, y = layer.op.window, layer.inputs[0].shape, layer.output.shape
     if window.is_pointwise:
         window, x = ops.Window.of((1, 1)), (1, 1, prod(x[:-1]), x[-1])
     if window.rank != 2:
         raise nnc.Error(f"XNNPACK has no convolution of rank {window.rank}")
     geometry = (*window.kernel, *window.strides, *window.dilations, *window.pads[0], *window.pads[1])
-    return (*x, y[-1], prod(y[:-1]), layer.op.groups, *geometry, int(layer.epilogue is not None))
+    return (
+        *x,
+        y[-1],
+        prod(y[:-1]),
+        layer.op.groups,
+        *geometry,
+        int(layer.epilogue is not None),
+        int(isinstance(layer.op, ops.IntegerConv)),
+    )
 
 
 def count(layers: Iterable[Convolution], counter: Counter, root: Path, folder: Path) -> dict[Convolution, int]:
@@ -33,7 +41,7 @@ def count(layers: Iterable[Convolution], counter: Counter, root: Path, folder: P
     abi, libraries = counter.abi, root / "usr/lib" / counter.abi.triple
     if not (libraries / "libXNNPACK.so").exists():
         raise nnc.Error(f"{root} has no XNNPACK for {abi.debian_name}", "docs/arm-performance.md says how to get it")
-    kept = libraries / "instruction_counts.json"
+    kept = libraries / f"instruction_counts_{counter.core}.json"
     counts = {tuple(layer): n for layer, n in json.loads(kept.read_text())} if kept.exists() else {}
     if new := sorted({*layers} - counts.keys()):
         program, source = folder / "xnnpack_layers", Path(__file__).with_name("xnnpack_layers.c")

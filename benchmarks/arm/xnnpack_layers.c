@@ -26,6 +26,7 @@ enum {
   LEFT,
   RIGHT,
   CLAMPED,
+  INT8,
   FIELDS
 };
 
@@ -50,15 +51,23 @@ int main(int argc, char** argv) {
   for (uint32_t n[FIELDS]; fread(n, sizeof n, 1, file) == 1;) {
     const size_t group_inputs = n[INPUTS] / n[GROUPS];
     float* weights = filled(group_inputs * n[OUTPUTS] * n[KERNEL_H] * n[KERNEL_W]);
-    float* bias = filled(n[OUTPUTS]);
+    float* bias = filled(n[OUTPUTS]); /* For int8, also the scales. The values change no count. */
     float* input = filled((size_t)n[BATCH] * n[HEIGHT] * n[WIDTH] * n[INPUTS]);
     float* output = filled((size_t)n[OUT_PIXELS] * n[OUTPUTS]);
     xnn_operator_t layer;
-    require(xnn_create_convolution2d_nhwc_f32(n[TOP], n[RIGHT], n[BOTTOM], n[LEFT], n[KERNEL_H], n[KERNEL_W],
-                                              n[STRIDE_H], n[STRIDE_W], n[DILATION_H], n[DILATION_W], n[GROUPS],
-                                              group_inputs, n[OUTPUTS] / n[GROUPS], n[INPUTS], n[OUTPUTS], weights,
-                                              bias, n[CLAMPED] ? 0 : -INFINITY, n[CLAMPED] ? 6 : INFINITY, 0, &layer));
-    require(xnn_setup_convolution2d_nhwc_f32(layer, n[BATCH], n[HEIGHT], n[WIDTH], input, output, NULL));
+#define GEOMETRY                                                                                           \
+  n[TOP], n[RIGHT], n[BOTTOM], n[LEFT], n[KERNEL_H], n[KERNEL_W], n[STRIDE_H], n[STRIDE_W], n[DILATION_H], \
+      n[DILATION_W], n[GROUPS], group_inputs, n[OUTPUTS] / n[GROUPS], n[INPUTS], n[OUTPUTS]
+    if (n[INT8]) {
+      require(xnn_create_convolution2d_nhwc_qc8(GEOMETRY, -128, 0.1f, bias, (int8_t*)weights, (int32_t*)bias, -128, 1,
+                                                -128, 127, 0, &layer));
+      require(xnn_setup_convolution2d_nhwc_qc8(layer, n[BATCH], n[HEIGHT], n[WIDTH], (int8_t*)input, (int8_t*)output,
+                                               NULL));
+    } else {
+      require(xnn_create_convolution2d_nhwc_f32(GEOMETRY, weights, bias, n[CLAMPED] ? 0 : -INFINITY,
+                                                n[CLAMPED] ? 6 : INFINITY, 0, &layer));
+      require(xnn_setup_convolution2d_nhwc_f32(layer, n[BATCH], n[HEIGHT], n[WIDTH], input, output, NULL));
+    }
     clock_gettime(CLOCK_MONOTONIC, &now);
     require(xnn_run_operator(layer, NULL));
     clock_gettime(CLOCK_MONOTONIC, &now);

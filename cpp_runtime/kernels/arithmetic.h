@@ -28,7 +28,8 @@ struct FloatArithmetic {
 // The geometry has input_zero and weight_zero.
 //
 // For a product of pairs, inputs and weights are widened to 16 bits in scratch, less their zero points. A product of
-// quads takes the bytes as they are: the weights must have no zero point, and the bias must allow for the input's.
+// quads takes the bytes as they are: the weights must have no zero point, and input_zero is only what to pad with.
+// The bias must allow for whatever is not subtracted.
 template <class ProductType, class InputType, class StoredType>
 struct IntegerArithmetic {
   using Input = InputType;

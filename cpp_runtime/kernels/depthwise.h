@@ -26,8 +26,8 @@ struct FloatSlice {
 };
 
 // The weights have no zero point, and the geometry has the input's.
-template <class Byte>
-struct IntegerSlice : ChannelProduct {
+template <class Pairs, class Byte>
+struct IntegerSlice : ChannelProduct<Pairs> {
   using Input = Byte;
   using Weight = int16_t;
   using Sum = int32_t;
@@ -86,7 +86,7 @@ struct Depthwise {
       NNC_UNROLL for (int i = 0; i < Count; ++i) Slice::start(sums[i], bias);
       NNC_ROLLED for (int ky = taps.begin; ky < taps.end; ++ky) {
         const Input* const input = rows[top + ky * g.dilation_h] + channel;
-        NNC_UNROLL for (int kx = 0; kx < g.kernel_w; ++kx) {
+        NNC_UNROLL_SHORT for (int kx = 0; kx < g.kernel_w; ++kx) {
           const auto weight = Slice::weights(weights + (ky * g.kernel_w + kx) * kWidth);
           NNC_UNROLL for (int i = 0; i < Count; ++i) {
             const ptrdiff_t column = ptrdiff_t(left) + i * g.stride_w + kx * g.dilation_w;

@@ -82,7 +82,7 @@ struct Epilogue {
 
   // Starts fetching the lines that `write` will touch for one pixel.
   NNC_INLINE void prefetch(int pixel, int channels) const {
-    NNC_UNROLL for (int channel = 0; channel < channels; channel += kCacheLine / sizeof(Result)) {
+    NNC_UNROLL_SHORT for (int channel = 0; channel < channels; channel += kCacheLine / sizeof(Result)) {
       const Epilogue here = at(pixel, channel);
       __builtin_prefetch(here.out);
       NNC_UNROLL for (int k = 0; k < kOperands; ++k) {

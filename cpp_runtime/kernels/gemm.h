@@ -48,19 +48,21 @@ constexpr bool kLoadsWholeLines = sizeof(Floats) == kCacheLine;
 // Pulls memory into a cache a little at every step of a product, so that it is never waited for.
 // With a static geometry `step` is a constant, and a stream that stands still costs nothing.
 struct Stream {
+  static constexpr int kLongestStep = 2 * kCacheLine;
+
   uintptr_t address = 0;  // Not a pointer, because it may run past the end of a tensor.
   int step = 0;
 
   template <class T>
   static NNC_INLINE Stream over(const T* base, ptrdiff_t offset, ptrdiff_t length, ptrdiff_t steps) {
     const ptrdiff_t size = sizeof(T), step = (size * length + steps - 1) / steps;
-    return {reinterpret_cast<uintptr_t>(base) + size * offset, step < 2 * kCacheLine ? int(step) : 2 * kCacheLine};
+    return {reinterpret_cast<uintptr_t>(base) + size * offset, step < kLongestStep ? int(step) : kLongestStep};
   }
 
   template <int CacheLevel>
   NNC_INLINE void advance(int steps) {
-    NNC_UNROLL for (int ahead = 0; ahead < steps * step; ahead += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const void*>(address + ahead), 0, 4 - CacheLevel);
+    NNC_UNROLL for (int ahead = 0; ahead < steps * kLongestStep; ahead += kCacheLine) {
+      if (ahead < steps * step) __builtin_prefetch(reinterpret_cast<const void*>(address + ahead), 0, 4 - CacheLevel);
     }
     address += steps * step;
   }

@@ -9,13 +9,16 @@
 #define NNC_NOINLINE __attribute__((noinline))
 
 // An array stays in registers only if every loop over it is unrolled in full. g++ 12 ignores this on a range-for.
+// NNC_UNROLL_SHORT is for loops whose length comes from the geometry.
 #if defined(__clang__)
 #define NNC_UNROLL _Pragma("unroll")
+#define NNC_UNROLL_SHORT _Pragma("unroll 8")
 #define NNC_ROLLED _Pragma("nounroll")
 #define NNC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed"  // Loops over a run-time geometry cannot be.
 #else
 #define NNC_UNROLL _Pragma("GCC unroll 32")
+#define NNC_UNROLL_SHORT _Pragma("GCC unroll 8")
 #define NNC_ROLLED _Pragma("GCC unroll 1")
 #define NNC_INDEPENDENT _Pragma("GCC ivdep")
 #endif
@@ -43,7 +46,7 @@ constexpr int kLowest = kIsSigned<Byte> ? -128 : 0;
 
 // An instruction set may specialise this for a register tile, with `add(sums, a, step, weights, depth, prefetch)`:
 // Accumulators::accumulate for a multiple of kDepth, which calls `prefetch` once for every kDepth factors.
-template <int Rows, int Vectors, class Product>
+template <int Rows, int Vectors, class Product, bool Specialised = true>
 struct OwnProduct {
   static constexpr int kDepth = 0;
 };

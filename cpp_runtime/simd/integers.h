@@ -8,7 +8,7 @@
 //   store_bytes               narrow four vectors with saturation, and store the first `count`
 //   look_up                   the entry of a table of 256 for the low byte of each lane
 //   PairProduct               a Product of kernels/gemm.h, on 16-bit factors
-//   ChannelProduct            sums Shorts times Shorts into two Ints, in an order of its own
+//   ChannelProduct<Pairs>     sums Shorts times Shorts into two Ints, in an order of its own
 #pragma once
 
 #include "simd/vector.h"

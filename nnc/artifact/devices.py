@@ -128,9 +128,7 @@ class Remote:
 
 def _emulator_command(target: Target, abi: Abi, root: str) -> list[str]:
     """The library path keeps the loader from pairing itself with another C library of the machine's."""
-    least = "cortex-a9" if target.architecture == "armv7" else "cortex-a76" if target.features else "cortex-a53"
-    core = target.core or least
-    return [abi.emulator, "-cpu", core, "-L", root, "-E", f"LD_LIBRARY_PATH=.:{Path(root, 'lib')}"]
+    return [abi.emulator, "-cpu", target.emulated_core, "-L", root, "-E", f"LD_LIBRARY_PATH=.:{Path(root, 'lib')}"]
 
 
 def _upload(channel: Channel, file: Path) -> None:

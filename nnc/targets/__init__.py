@@ -9,12 +9,13 @@ from nnc.targets.catalogue import (
     is_native,
     runs_on_host,
 )
-from nnc.targets.instruction_sets import InstructionSet
+from nnc.targets.instruction_sets import InstructionSet, Product
 from nnc.targets.toolchains import Toolchain, ToolchainChoice
 
 __all__ = [
     "TARGETS",
     "InstructionSet",
+    "Product",
     "Target",
     "Toolchain",
     "ToolchainChoice",

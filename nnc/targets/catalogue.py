@@ -36,6 +36,13 @@ class Target:
         return f"toolchains/{self.name}.cmake"
 
     @property
+    def emulated_core(self) -> str:
+        """The least that runs its code, so that an instruction too many is noticed."""
+        if self.architecture == "armv7":
+            return self.core or "cortex-a9"
+        return self.core or ("cortex-a76" if self.features else "cortex-a53")
+
+    @property
     def kernel_flags(self) -> tuple[str, ...]:
         return (*self.instruction_set.flags, *([f"-mtune={self.core}"] if self.core else []))
 
@@ -44,7 +51,10 @@ class Target:
         """Zig takes features only from its own spelling of -mcpu, and reads -mtune as that too."""
         if self.architecture == "armv7":
             return (f"-mcpu={self.core.replace('-', '_') if self.core else 'generic+v7a+neon'}",)
-        return ("-Xclang=-tune-cpu", f"-Xclang={self.core}") if self.core else self.kernel_flags
+        if self.architecture != "aarch64":
+            return self.kernel_flags
+        tuning = ("-Xclang=-tune-cpu", f"-Xclang={self.core}") if self.core else ()
+        return (*tuning, *(["-mcpu=generic+dotprod"] if "asimddp" in self.features else []))
 
     @property
     def features(self) -> tuple[str, ...]:

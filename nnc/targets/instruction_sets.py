@@ -93,7 +93,7 @@ NEON64 = InstructionSet(  # Cortex-A53 to A72.
     "neon",
     lanes=4,
     tiles=(8, 6, 5, 4),
-    pairs=Product("PairProduct", "int16", (8, 8, 6, 5), 0.5, 4, takes_halves=True),
+    pairs=Product("PairProduct", "int16", (6, 6, 5, 4), 0.5, 4, takes_halves=True),
     quads=Product("QuadProduct", "int8", (8, 8, 6, 5), 1 / 3, 3, takes_halves=True, lowest_weight=-127),
     integer_depthwise_pixels=8,
     multiply_adds=1,
@@ -103,7 +103,10 @@ NEON64 = InstructionSet(  # Cortex-A53 to A72.
     memory_bandwidth=1.5,
 )
 NEON64_DOTPROD = replace(  # Cortex-A55, A76 and later.
-    NEON64, quads=Product("DotProduct", "int8", (8, 8, 6, 5), 2, 4, "simd/integers/dotprod.h"), features=("asimddp",)
+    NEON64,
+    quads=Product("DotProduct", "int8", NEON64.tiles, 2, 4, "simd/integers/dotprod.h"),
+    flags=("-march=armv8.2-a+dotprod",),
+    features=("asimddp",),
 )
 NEON32 = InstructionSet(  # Cortex-A15.
     "neon32",

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.toolchains import PLATFORMS, builds, toolchain
+from tests.support.toolchains import DOT_PLATFORMS, PLATFORMS, builds, toolchain
 
 # softfp differs only in how functions are called.
 BUILDS = builds([name for name in PLATFORMS if name != "armv7-softfp"])
@@ -13,21 +13,23 @@ BUILDS = builds([name for name in PLATFORMS if name != "armv7-softfp"])
 PRODUCT = """
 #include "kernels/gemm.h"
 
-template <int Rows, int Vectors>
-NNC_INLINE void product(const float* a, const float* weights, float* out) {
+template <int Rows, int Vectors, class Product>
+NNC_INLINE void product(const void* a, const void* b, void* c) {
   constexpr int kDepth = 256;
+  const auto* const weights = static_cast<const typename Product::Weight*>(b);
+  auto* const out = static_cast<typename Product::Sum*>(c);
   nnc::Lookahead lookahead;
   lookahead.weights = nnc::Stream::over(weights, kDepth, kDepth, kDepth);
-  nnc::Accumulators<Rows, Vectors> sums;
+  nnc::Accumulators<Rows, Vectors, Product> sums;
   sums.read(out, sums.kWidth);
-  sums.accumulate(a, kDepth, weights, kDepth, lookahead);
+  sums.accumulate(static_cast<const typename Product::Factor*>(a), kDepth, weights, kDepth, lookahead);
   sums.write(out);
 }
 """
 
 LABEL = re.compile(r"(\.L\w+):")
 BRANCH = re.compile(r"(?:j\w+|b\.?\w{0,2}(?:\.w)?|cbn?z)\s+(?:\w+,\s*)?(\.L\w+)")
-MULTIPLY = re.compile(r"vfmadd|v?mul[sp]s|fml?a|fmadd|vmla")
+MULTIPLY = re.compile(r"vfmadd|v?mul[sp]s|fml?a|fmadd|vmla|v?pmaddwd|(?:.vex.\s)?vpdp|smlal|sdot")
 # A vector that is written to memory, or read from the stack. The loop's own operands are neither.
 SPILL = re.compile(
     r"v?mov\w+\s+%[xyz]mm\d+, .*\(|.*\(%rsp.*%[xyz]mm"  # x86
@@ -48,14 +50,14 @@ def product_loops(assembly):
                 yield loop
 
 
-def spills(tools, tiles, folder):
+def spills(tools, tiles, folder, product="FloatProduct", header="kernels/gemm.h"):
     """For each tile that has any, the instructions that spill."""
     functions = [
-        f'extern "C" void tile_{rows}_{vectors}(const float* a, const float* b, float* c) '
-        f"{{ product<{rows}, {vectors}>(a, b, c); }}"
+        f'extern "C" void tile_{rows}_{vectors}(const void* a, const void* b, void* c) '
+        f"{{ product<{rows}, {vectors}, nnc::{product}>(a, b, c); }}"
         for rows, vectors in tiles
     ]
-    (folder / "tiles.cpp").write_text("\n".join([PRODUCT, *functions]))
+    (folder / "tiles.cpp").write_text("\n".join([PRODUCT, f'#include "{header}"', *functions]))
     assembly = tools.compile(folder / "tiles.cpp", folder / "tiles.s", "-S").read_text()
     found = {}
     for rows, vectors in tiles:
@@ -82,6 +84,21 @@ def test_no_shorter_tile_spills(platform, compiler, tmp_path):
     tools = toolchain(platform, compiler, must_run=False)
     tiles = enumerate(tools.instruction_set.tiles, start=1)
     assert spills(tools, [(rows, vectors) for vectors, most in tiles for rows in range(1, most)], tmp_path) == {}
+
+
+@pytest.mark.parametrize(
+    ("platform", "compiler"),
+    [
+        pytest.param(platform, compiler, marks=[] if compiler == "g++" else pytest.mark.slow)
+        for platform, compiler in (*BUILDS, *builds(DOT_PLATFORMS))
+        if platform != "scalar"
+    ],
+)
+def test_no_integer_tile_spills(platform, compiler, tmp_path):
+    tools = toolchain(platform, compiler, must_run=False)
+    for product in filter(None, (tools.instruction_set.pairs, tools.instruction_set.quads)):
+        tallest = [(rows, vectors) for vectors, rows in enumerate(product.tiles, start=1)]
+        assert spills(tools, tallest, tmp_path, product.name, product.header) == {}, product.name
 
 
 # Exits with the number of lines in the next panel that were not asked for.

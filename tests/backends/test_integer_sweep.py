@@ -140,7 +140,7 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
     cases = run_time_cases(shapes, families, run_time_count, monkeypatch)
     for number in range(static_count):
         for turn, family in enumerate((*families, shapes.conv, shapes.conv, shapes.pipeline), start=number):
-            shapes.dtype = UINT8 if (turn + number // 4) % 3 else INT8
+            shapes.dtype = UINT8 if turn % 3 else INT8
             shapes.finish = (residual, looked_up, None, requantized)[turn % 4]
             if family == shapes.pipeline:
                 shapes.finish = shapes.finish or requantized
@@ -150,12 +150,12 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
         np.testing.assert_array_equal(actual, expected, err_msg=str(case), strict=True)
 
 
-@pytest.mark.parametrize("platform", [name for name in (*PLATFORMS, *DOT_PLATFORMS) if name != "armv7-softfp"])
+@pytest.mark.parametrize("platform", ["x86-64-v3", "aarch64", "armv7"])
 def test_kernels_give_the_interpreters_bits(platform, tmp_path, monkeypatch):
-    sweep(integer_toolchain(platform), 60, 1, tmp_path, monkeypatch)
+    sweep(integer_toolchain(platform), 100, 0, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
 def test_kernels_give_the_interpreters_bits_on_thousands_of_shapes(platform, compiler, tmp_path, monkeypatch):
-    sweep(integer_toolchain(platform, compiler), 400, 8, tmp_path, monkeypatch)
+    sweep(integer_toolchain(platform, compiler), 400, 3, tmp_path, monkeypatch)

@@ -77,4 +77,6 @@ def _arm_toolchain(isa, abi, flags, compiler):
         command = (sys.executable, "-m", "ziglang", "c++", "-target", f"{abi.triple}.2.23", "-nostdlib++", "-g0")
         command += ("-fno-exceptions", "-fomit-frame-pointer", "-Wno-unused-command-line-argument")
         command += ("-mcpu=generic+v7a+neon",) * (isa is NEON32)
+        if isa is NEON64_DOTPROD:
+            isa = replace(isa, flags=TARGETS["aarch64-dotprod"].zig_kernel_flags)
     return Toolchain(isa, command, (tool(abi.emulator, "qemu-user"), "-L", f"/usr/{abi.triple}"))

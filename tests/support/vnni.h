@@ -10,10 +10,9 @@ struct SpelledVnniPairProduct : PairProduct {};
 
 struct SpelledVnniQuadProduct : VnniQuadProduct {
   static NNC_INLINE Ints add(Ints sums, Ints x, Ints weights) {
-    for (int shift = 0; shift < 32; shift += 8) {
-      sums = mul_add(x >> shift & 255, Ints(Bits(weights) << (24 - shift)) >> 24, sums);
-    }
-    return sums;
+    const Shorts unsigned_bytes = Shorts(x), signed_bytes = Shorts(weights);
+    sums = add_pair_products(sums, unsigned_bytes & 255, signed_bytes * 256 >> 8);
+    return add_pair_products(sums, unsigned_bytes >> 8 & 255, signed_bytes >> 8);
   }
 };
 

@@ -15,11 +15,12 @@ struct PairProduct {
 };
 
 // With every other weight zeroed, one vector sums the even channels and the other the odd ones.
+template <class Pairs>
 struct ChannelProduct {
   static NNC_INLINE void add(Ints (&sums)[2], Shorts x, Shorts weights) {
     const Bits both = bit_cast<Bits>(weights);
-    sums[0] = add_pair_products(sums[0], x, bit_cast<Shorts>(both & 0x0000ffffu));
-    sums[1] = add_pair_products(sums[1], x, bit_cast<Shorts>(both & 0xffff0000u));
+    sums[0] = Pairs::add(sums[0], x, bit_cast<Shorts>(both & 0x0000ffffu));
+    sums[1] = Pairs::add(sums[1], x, bit_cast<Shorts>(both & 0xffff0000u));
   }
   static NNC_INLINE void put_in_order(Ints (&sums)[2]) {
     if constexpr (kLanes > 1) {

@@ -81,6 +81,7 @@ struct QuadProduct {
   }
 };
 
+template <class Pairs>
 struct ChannelProduct {
   static NNC_INLINE void add(Ints (&sums)[2], Shorts x, Shorts weights) {
     sums[0] = vmlal_s16(sums[0], vget_low_s16(x), vget_low_s16(weights));

@@ -9,7 +9,7 @@ from nnc.backends.cpp import Constant, Instance, element_type
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.tiling import Tile
 from nnc.ir import INT32, Array
-from nnc.targets import InstructionSet
+from nnc.targets import InstructionSet, Product
 
 
 def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
@@ -19,6 +19,10 @@ def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
     if isinstance(layer.op, ops.IntegerConv):
         return weights.data.astype(np.int16) - layer.op.weight_zero, bias.data
     return weights.data, bias.data
+
+
+def product_type(product: Product) -> Instance:
+    return Instance(product.name, product.header, ())
 
 
 class Arithmetic:
@@ -64,20 +68,21 @@ class IntegerArithmetic(Arithmetic):
 
         factor = np.dtype(self._product.factor)
         is_pair = factor.itemsize == 2
-        # What a staged factor exceeds input - input_zero by.
-        self._excess = 0 if is_pair else layer.op.input_zero - np.iinfo(x.dtype).min + np.iinfo(factor).min
+        # Without padding the bias can take the zero point, and then layers that differ only in it share their code.
+        kernel_zero = layer.op.input_zero if layer.op.window.is_padded else 0
+        offset = -kernel_zero if is_pair else np.iinfo(factor).min - np.iinfo(x.dtype).min
+        self._excess = offset + layer.op.input_zero  # Of a staged factor over input - input_zero.
         self.description = f", int8 {'pairs' if is_pair else 'quads'}"
         self.step_depth = 4 // factor.itemsize
         self.weight_bytes = self._stored.itemsize
         self.widens_weights = is_pair and self._stored == np.int8
         self.overrun_bytes = isa.vector_bytes
-        product = Instance(self._product.name, self._product.header, ())
-        types = (product, element_type(x.dtype), element_type(self._stored))
+        types = (product_type(self._product), element_type(x.dtype), element_type(self._stored))
         self.arguments = (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
         self.costs = replace(
             isa, tiles=self._product.tiles, multiply_adds=self._product.steps, latency=self._product.latency
         )
-        self.geometry = {"input_zero": layer.op.input_zero, "weight_zero": self._weight_zero}
+        self.geometry = {"input_zero": kernel_zero, "weight_zero": self._weight_zero}
 
     def pack(self, tile: Tile, groups: int, runs: int) -> Array:
         weights, bias = weights_and_bias(self.layer)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Instance, element_type, struct
-from nnc.backends.cpu.arithmetic import Arithmetic, weights_and_bias
+from nnc.backends.cpu.arithmetic import Arithmetic, product_type, weights_and_bias
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.tiling import Tile, best_tile, claims_for, divide_up, even_block
 from nnc.backends.cpu.window import WindowPlan
@@ -14,6 +14,7 @@ from nnc.targets import InstructionSet
 
 _FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
 _FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
+_PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs as much as a few pixels.
 _DEPTHWISE_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 
 
@@ -53,6 +54,8 @@ class DirectConv(WindowPlan):
         else:
             size = _FIRST_LEVEL_BLOCK * (4 if self.staged and plane.taps > 1 else 1)  # Staged blocks overlap.
             tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, _FEWEST_BLOCKS))
+            if self.arithmetic.widens_weights:
+                tiles = max(tiles, min(_PIXELS_PER_WIDENING // self.tile.rows, cache // 4 // tile_bytes))
         if 2 * tiles < self.row_tiles or plane.out_h == 1:
             fewest = divide_up(4 * plane.reach(1, 1)[1], self.tile.rows * plane.stride_w)  # To keep overlaps small.
             return 1, even_block(self.row_tiles, max(tiles, fewest * self.staged))
@@ -129,7 +132,8 @@ class Depthwise(WindowPlan):
         vectors, most_pixels, slices = 1, _DEPTHWISE_PIXELS, []
         if isinstance(op, ops.IntegerConv):
             vectors, most_pixels, geometry["input_zero"] = 2, isa.integer_depthwise_pixels, op.input_zero
-            slices = [Instance("IntegerSlice", "kernels/depthwise.h", (element_type(self.layer.inputs[0].dtype),))]
+            types = product_type(isa.pairs), element_type(self.layer.inputs[0].dtype)
+            slices = [Instance("IntegerSlice", "kernels/depthwise.h", types)]
             if not isa.pairs.takes_halves:  # Then one vector sums a slice's even channels, and one the odd.
                 bias = np.pad(bias, (0, -len(bias) % (2 * isa.lanes))).reshape(-1, isa.lanes, 2).swapaxes(1, 2).ravel()
         pixels, last_pixels = depthwise_pixels(self.plane.out_w, most_pixels)
