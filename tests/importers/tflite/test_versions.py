@@ -108,7 +108,7 @@ def test_damage_never_escapes_as_a_raw_exception(version, tmp_path):
 
 
 def test_every_numeric_builtin_of_the_first_fifty_has_a_converter():
-    # Of strings; not operators of their own; and one that no runtime has ever defined.
-    others = {"SKIP_GRAM", "CALL", "CUSTOM", "CONCAT_EMBEDDINGS"}
+    # Of strings; no operator of its own; and one that no runtime has ever defined.
+    others = {"SKIP_GRAM", "CUSTOM", "CONCAT_EMBEDDINGS"}
     assert {name_of(BUILTINS, code) for code in range(50)} - others <= set(supported_operators())
     assert len(supported_operators()) >= 110
