@@ -54,7 +54,9 @@ def join_branches(
     ops.require(len(first) == len(second), f"one branch has {len(first)} results and the other {len(second)}")
     pairs = [(_like(a, b), _like(b, a)) for a, b in zip(first, second, strict=True)]
     for a, b in pairs:
-        if a is not b and (a.type != b.type or not (_is_tensor(a) and _is_tensor(b))):
+        if a is not b and not (_is_tensor(a) and _is_tensor(b)):
+            raise Unsupported("the data chooses between two sequences", _FIX_IT)
+        if a.type != b.type:
             reason = f"one branch gives {a.type} and the other {b.type}"
             raise Unsupported(f"its output shape depends on the data: {reason}", _FIX_IT)
     return bodies.branch(condition, operands, [a for a, _ in pairs], [b for _, b in pairs])

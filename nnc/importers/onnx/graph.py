@@ -24,7 +24,7 @@ from nnc.importers.onnx.layers import (
     stated_attributes,
 )
 from nnc.importers.onnx.operators import microsoft
-from nnc.importers.onnx.operators.sequences import SEQUENCE_MAKERS, SEQUENCE_READERS
+from nnc.importers.onnx.operators.sequences import SEQUENCE_CARRIERS, SEQUENCE_READERS, Tensors, sequence_names
 from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
 from nnc.importers.translation import translate_body
@@ -43,7 +43,7 @@ class _Context:
 
 
 class OnnxGraph(SourceModel):
-    def __init__(self, graph: GraphProto, context: _Context) -> None:
+    def __init__(self, graph: GraphProto, context: _Context, sequences: Iterable[str] = ()) -> None:
         self._context = context
         stored: list[tuple[str, TensorProto | SparseTensorProto]] = [(t.name, t) for t in graph.initializer]
         stored += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
@@ -54,7 +54,7 @@ class OnnxGraph(SourceModel):
         self.outputs = checked_names(info.name for info in graph.output)
         self.layers = [self._layer(node) for node in graph.node]
 
-        self._sequences = {name for n in graph.node if _is_one_of(n, SEQUENCE_MAKERS) for name in n.output if name}
+        self._sequences = sequence_names(graph, sequences)
 
         defined = Counter([*self.inputs, *self._stored, *(name for layer in self.layers for name in layer.outputs)])
         for name, count in defined.items():
@@ -74,7 +74,8 @@ class OnnxGraph(SourceModel):
         reads_sequence = _is_one_of(node, SEQUENCE_READERS)
         if reads_sequence and not self._sequences.intersection(layer.inputs[:1]):
             raise Unsupported("its input is not a sequence that was built in the same graph")
-        self._require_tensors(layer.inputs[reads_sequence:])
+        if not _is_one_of(node, SEQUENCE_CARRIERS):
+            self._require_tensors(layer.inputs[reads_sequence:])
         if local := self._context.functions.get(_callee(node)):
             return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
         if domain_of(node) == microsoft.DOMAIN and node.op_type in microsoft.CONVERTERS:
@@ -102,7 +103,8 @@ class OnnxGraph(SourceModel):
         return read_tensor(tensor, self._context.path)
 
     def inline_body(self, graph: GraphProto, arguments: Sequence[Value], captured: Mapping[str, Value]) -> list[Value]:
-        body = OnnxGraph(graph, self._context)
+        named = [*captured.items(), *zip((info.name for info in graph.input), arguments, strict=False)]
+        body = OnnxGraph(graph, self._context, (name for name, value in named if isinstance(value, Tensors)))
         require(len(arguments) == len(body.inputs), f"its body takes {len(body.inputs)} inputs, not {len(arguments)}")
         own = {*body._stored, *(name for layer in body.layers for name in layer.outputs)}
         outer = {name: value for name, value in captured.items() if name not in own}

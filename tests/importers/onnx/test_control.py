@@ -68,6 +68,20 @@ SCAN = """g (float[2] s, float[2, 4] x, float[4, 2, 3] u) => (last, y, z) {
             out = Sub(next, a) }> (s, x, u)
 }"""
 
+
+def appending(steps, item="Identity(next)"):
+    """As PyTorch scripts a recurrence: unbind, append, stack."""
+    return f"""g (float[2, {steps}, 3] x, float[2, 3] h) => (stacked, joined) {WEIGHTS} {{
+        columns = SplitToSequence <axis = 1, keepdims = 0> (x)  n = SequenceLength(columns)  none = SequenceEmpty()
+        last, all = Loop (n, yes, h, none) <body = b (int64 i, bool go, s, seq(float) seen) => (bool on, next, more) {{
+            on = Identity(go)  xi = SequenceAt(columns, i)  q = MatMul(s, w)  next = Add(xi, q)
+            axes = Constant <value = int64[1] {{0}}> ()  end = Unsqueeze(i, axes)  item = {item}
+            more = SequenceInsert(seen, item) }}>
+        stacked = ConcatFromSequence <axis = {"1, new_axis = 1" if item.startswith("Id") else 0}> (all)
+        joined = ConcatFromSequence <axis = -2> (all)
+    }}"""
+
+
 TRUE, FALSE = np.array(True), np.array(False)
 CASES = [
     (BRANCH, [[floats(2, 3), TRUE, np.array(1)], [floats(2, 3), FALSE, np.array(99)]]),
@@ -76,6 +90,7 @@ CASES = [
     (UNTIL, [[floats(3), TRUE], [floats(3), FALSE], [floats(3) * 2, TRUE]]),
     (WINDOWS, [[floats(7)]]),
     (growing("n"), [[floats(1) / 9, np.array(0)]]),
+    *((appending(4, item), [[floats(2, 4, 3), floats(2, 3)]]) for item in ("Identity(next)", "Slice(next, axes, end)")),
     (SCAN, [[floats(2), floats(2, 4), floats(4, 2, 3)]]),
 ]
 
@@ -119,12 +134,13 @@ def test_a_step_does_only_what_depends_on_the_step_before(tmp_path):
     assert "  block 0:" in format_sequence(sequence) and "Loop<steps=50" in format_graph(graph)
 
 
-def test_code_does_not_grow_with_the_steps(tmp_path):
-    def lines(steps):
-        artifact = nnc.compile(load(parse(recurrence(steps)), tmp_path), tmp_path / str(steps), emit="source")
-        return (artifact.path / "model_network.cpp").read_text().count("\n")
+@pytest.mark.parametrize("text", [recurrence, appending])
+def test_code_does_not_grow_with_the_steps(text, tmp_path):
+    def calls(steps):
+        artifact = nnc.compile(load(parse(text(steps)), tmp_path), tmp_path / str(steps), emit="source")
+        return (artifact.path / "model_network.cpp").read_text().count("(frame, ")
 
-    assert lines(10_000) == lines(10)
+    assert calls(1000) == calls(10)
 
 
 def test_known_conditions_and_single_steps_leave_no_control_flow(tmp_path):

@@ -65,3 +65,9 @@ def along(axis: int, rank: int) -> list[int]:
 def spatial_axes(x: Value) -> tuple[int, ...]:
     ops.require(x.rank >= 3, f"expected [batch, channels, *spatial], not {x.type}")
     return tuple(range(2, x.rank))
+
+
+def to_front(axis: int, rank: int) -> tuple[int, ...]:
+    """The permutation that makes an axis the first."""
+    first = ops.normalize_axis(axis, rank)
+    return (first, *(other for other in range(rank) if other != first))

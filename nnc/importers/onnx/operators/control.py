@@ -1,15 +1,19 @@
 """Operators that only choose or pass on values, and loops."""
 
+import typing
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from onnx import GraphProto
 
 from nnc import ops
-from nnc.errors import Unsupported
+from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.control import Body, run_branch, run_loop, truth
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import known_int, scalar
+from nnc.importers.onnx.operators.common import known_int, scalar, to_front
+from nnc.importers.onnx.operators.sequences import Tensors, only_appends
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import cast, known_ints
 from nnc.ir import INT32, INT64, Value, constant
@@ -66,14 +70,29 @@ def loop(*given: Value | None, body: GraphProto, layer: NodeLayer) -> list[Value
             return wanted
         return ops.And(wanted, ops.Less(steps, cast(scalar(limit, "trip count"), INT64)))
 
-    def step(carried: Sequence[Value]) -> list[Value]:
+    def step(appended: Sequence[int], carried: Sequence[Value]) -> list[Value]:
+        """What is appended to a sequence becomes a further row, and the sequence stays as it was."""
         leading = (ops.reshape(x, (1,) * rank) for x, rank in zip((carried[1], carried[0]), ranks, strict=False))
-        wish, *results = run([*leading, *carried[2:]])
+        wish, *results = run([*leading, *(Tensors([]) if k in appended else x for k, x in enumerate(carried[2:]))])
+        for k in appended:
+            results += typing.cast(Tensors, results[k]).items
+            results[k] = initial[k]
         steps = ops.Add(carried[1], 1)
         return [goes_on(steps, wish), steps, *results]
 
-    start = constant(0, INT64)
-    return run_loop(step, [goes_on(start, condition), start, *initial], len(body.output) - 1 - len(initial))[2:]
+    def results_of(appended: Sequence[int]) -> list[Value]:
+        start, count = constant(0, INT64), len(body.output) - 1
+        rows = count - len(initial) + len(appended)
+        results = run_loop(partial(step, appended), [goes_on(start, condition), start, *initial], rows)[2:]
+        for k, stack in zip(appended, results[count:], strict=True):
+            results[k] = typing.cast(Tensors, initial[k]).extended(stack)
+        return results[:count]
+
+    ports = enumerate(zip(initial, body.input[2:], body.output[1:], strict=False))
+    if appended := [k for k, (x, a, b) in ports if isinstance(x, Tensors) and only_appends(body, a.name, b.name)]:
+        with suppress(InvalidModel):  # The tensors differ in shape, so they cannot be rows.
+            return results_of(appended)
+    return results_of([])
 
 
 @converts("Scan", since=9)
@@ -90,12 +109,12 @@ def scan(
     own = len(layer.node.input)
     initial, scanned = _split_scanned(operands[:own], num_scan_inputs)
     inputs = [
-        _directed(ops.transpose(x, _to_front(axis, x.rank)), backward)
+        _directed(ops.transpose(x, to_front(axis, x.rank)), backward)
         for x, axis, backward in _each(scanned, scan_input_axes, scan_input_directions)
     ]
     results = _scan(_body(layer, body, operands[own:]), initial, inputs, len(body.output))
     return results[: len(initial)] + [
-        ops.transpose(_directed(y, backward), ops.Transpose(_to_front(axis, y.rank)).inverse.permutation)
+        ops.transpose(_directed(y, backward), ops.Transpose(to_front(axis, y.rank)).inverse.permutation)
         for y, axis, backward in _each(results[len(initial) :], scan_output_axes, scan_output_directions)
     ]
 
@@ -154,11 +173,6 @@ def _split_scanned(operands: Sequence[Value], count: int) -> tuple[Sequence[Valu
 
 def _each(values: Sequence[Value], axes: Sequence[int], directions: Sequence[int]) -> Iterator[tuple[Value, int, int]]:
     return zip(values, axes or [0] * len(values), directions or [0] * len(values), strict=True)
-
-
-def _to_front(axis: int, rank: int) -> tuple[int, ...]:
-    first = ops.normalize_axis(axis, rank)
-    return (first, *(other for other in range(rank) if other != first))
 
 
 def _directed(x: Value, backward: int) -> Value:

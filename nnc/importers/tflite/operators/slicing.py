@@ -3,10 +3,12 @@
 import numpy as np
 
 from nnc import ops
+from nnc.importers.offsets import offsets
 from nnc.importers.operands import with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import slicing
 from nnc.ir import INT64, Value, constant
+from nnc.ops.control import PutRow
 
 
 def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
@@ -15,6 +17,9 @@ def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     ops.require(fits, f"its update {update.type} does not fit in {x.type}")
     if update.size == 0:
         return x
+    if x.rank and update.shape == (1, *x.shape[1:]):
+        place = offsets(start, "start")[0].value
+        return PutRow()(x, ops.clip(place, 0, x.shape[0] - 1), ops.squeeze(update, [0]))
     covered = constant(True)
     for axis, first in enumerate(slicing.coordinates(start, x, "start")):
         extent, length = x.shape[axis], update.shape[axis]
