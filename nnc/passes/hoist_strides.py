@@ -6,7 +6,7 @@ subsample(f(x)) == f(subsample(x)) for an elementwise f or a 1x1 window, and any
 from dataclasses import replace
 
 from nnc.ir import Graph, Node, Shape, Value
-from nnc.ops import Conv, Pointwise, Pool, Slice, Window, slice_axes
+from nnc.ops import Conv, IntegerConv, Pointwise, Pool, Slice, Window, slice_axes
 from nnc.passes.rewrite import replace_node
 
 
@@ -24,7 +24,7 @@ def hoist_strides(graph: Graph) -> Graph:
 
     for node in graph.nodes:
         op, (x, *rest), by = node.op, node.inputs, steps.get(node)
-        if isinstance(op, Conv | Pool) and (by or x in thinned):
+        if isinstance(op, Conv | IntegerConv | Pool) and (by or x in thinned):
             strides = (1,) * op.window.rank if x in thinned else _times(op.window, by)
             result = node.rebuilt(thinned.get(x, x), *rest, op=replace(op, window=replace(op.window, strides=strides)))
         elif isinstance(op, Slice) and x in thinned:
@@ -44,7 +44,7 @@ def _wanted_steps(graph: Graph) -> dict[Node, Shape]:
     """The nodes whose users all read only every n-th pixel, with that n for each axis."""
     steps: dict[Node, Shape] = {}
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Conv | Pool | Pointwise):
+        if isinstance(node.op, Conv | IntegerConv | Pool | Pointwise):
             wanted, *others = {_steps_read(user, node.output, steps.get(user)) for user in node.output.users}
             if wanted and not others and wanted[0] == wanted[-1] == 1 < max(wanted):
                 steps[node] = wanted
@@ -55,7 +55,7 @@ def _steps_read(user: Node, value: Value, own_steps: Shape | None) -> Shape | No
     op = user.op
     if isinstance(op, Pointwise) and value.shape == user.output.shape:
         return own_steps
-    if isinstance(op, Conv | Pool) and value not in user.inputs[1:]:
+    if isinstance(op, Conv | IntegerConv | Pool) and value not in user.inputs[1:]:
         reads_one_pixel = not op.window.is_padded and all(n == 1 for n in op.window.kernel)
         return (1, *_times(op.window, own_steps), 1) if reads_one_pixel else None
     if isinstance(op, Slice) and all(

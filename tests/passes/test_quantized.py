@@ -158,6 +158,15 @@ def test_padding_becomes_the_convolutions_own():
     assert "Pad" not in kinds(run_passes(lower_to_integers(case("padded, channels first"))))
 
 
+def test_pixels_that_a_strided_layer_skips_are_not_computed():
+    graph = lower_to_integers(
+        layer_graph(lambda a, b: conv(A.dequantize(A.quantize(conv(a))), Window.of((1, 1), (2, 2))))
+    )
+    optimised = run_passes(graph)
+    assert {node.output.shape for node in optimised.nodes if node.op.kind == "IntegerConv"} == {(1, 4, 3, 8)}
+    np.testing.assert_array_equal(run(optimised), run(graph))
+
+
 def test_an_index_of_the_largest_needs_no_float():
     graph = layer_graph(lambda a, b: ops.ArgReduce(3, "max")(a), result=None)
     lowered = lower_to_integers(graph)
