@@ -46,15 +46,24 @@ struct ReadPixels {
     return keeps;
   }
 
+  // At most kBlock pixels.
   static NNC_INLINE void convert(const uint8_t* __restrict in, uint8_t* __restrict out, int width) {
-    NNC_INDEPENDENT for (int x = 0; x < width; ++x) {
-      const auto byte = [&](int k) NNC_INLINE_LAMBDA { return in[x * Pixel::in_bytes + Pixel::positions[k]]; };
-      if constexpr (Luma) {
-        out[x] =
-            uint8_t((Pixel::luma[0] * byte(0) + Pixel::luma[1] * byte(1) + Pixel::luma[2] * byte(2) + 32768) >> 16);
-      } else {
-        NNC_UNROLL for (int k = 0; k < Pixel::count; ++k) out[x * kOutBytes + k] = byte(k);
+    if constexpr (Luma) {
+      uint8_t rgb[3 * kBlock];
+      pick(in, rgb, width);
+      for (int x = 0; x < width; ++x) {
+        const int sum = Pixel::luma[0] * rgb[3 * x] + Pixel::luma[1] * rgb[3 * x + 1] + Pixel::luma[2] * rgb[3 * x + 2];
+        out[x] = uint8_t((sum + 32768) >> 16);
       }
+    } else {
+      pick(in, out, width);
+    }
+  }
+
+  static NNC_INLINE void pick(const uint8_t* __restrict in, uint8_t* __restrict out, int width) {
+    NNC_INDEPENDENT for (int x = 0; x < width; ++x) {
+      NNC_UNROLL for (int k = 0; k < Pixel::count; ++k) out[x * Pixel::count + k] =
+          in[x * Pixel::in_bytes + Pixel::positions[k]];
     }
   }
 };
