@@ -1,8 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from tests.support.devices import ssh_server
+from tests.support.environment import missing
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
@@ -18,3 +20,14 @@ def board(sshd, monkeypatch):
     """This machine, as a device that nnc may log in to."""
     monkeypatch.setenv("NNC_SSH", sshd.client)
     return sshd
+
+
+@pytest.fixture
+def pocl(tmp_path_factory, monkeypatch):
+    """OpenCL on this machine's processor, unless NNC_TEST_OPENCL_DEVICE names a real GPU."""
+    if not (device := os.environ.get("NNC_TEST_OPENCL_DEVICE")) and not Path("/etc/OpenCL/vendors/pocl.icd").exists():
+        missing("PoCL", "apt-get install pocl-opencl-icd")
+    monkeypatch.setenv("NNC_OPENCL_DEVICE", device or "Portable Computing Language")
+    monkeypatch.setenv("NNC_OPENCL_CACHE", str(tmp_path_factory.getbasetemp() / "opencl"))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))
+    monkeypatch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # Or else it compiles each kernel twice.

@@ -1,4 +1,4 @@
-"""What tests of the OpenCL backend need: a device, Oclgrind, and builds without the CPU's copy of the network."""
+"""What tests of the OpenCL backend need: Oclgrind, and builds without the CPU's copy of the network."""
 
 import os
 import pickle
@@ -13,18 +13,8 @@ from nnc.api import Pipeline
 from nnc.backends import opencl
 from nnc.emit.opencl import DevicePlan
 from nnc.sequence import Storage, Wait
-from tests.support.environment import missing, tool
+from tests.support.environment import tool
 from tests.support.native import run
-
-
-def use_pocl(folder, monkeypatch):
-    """Keeps every cache in `folder`."""
-    if not Path("/etc/OpenCL/vendors/pocl.icd").exists():
-        missing("PoCL", "apt-get install pocl-opencl-icd")
-    monkeypatch.setenv("NNC_OPENCL_DEVICE", "Portable Computing Language")
-    monkeypatch.setenv("NNC_OPENCL_CACHE", str(folder / "nnc"))
-    monkeypatch.setenv("POCL_CACHE_DIR", str(folder / "pocl"))
-    monkeypatch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # Or else it compiles each kernel twice.
 
 
 def lower(graph, gpu=None, **options):

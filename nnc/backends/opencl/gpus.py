@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from nnc.errors import Unsupported
 from nnc.ir import FLOAT16, FLOAT32, Array, DType
 from nnc.targets import Target
 
 PRECISIONS = {"float32": FLOAT32, "float16": FLOAT16}
 
+_FLOAT16_OVERFLOW = np.float32(65520)
 _LARGEST_GROUP = 256
 _FEWEST_SPLIT_STEPS = 4  # A shorter share of a sum is not worth joining.
 
@@ -36,7 +39,7 @@ class Gpu:
         return min(self.group, _LARGEST_GROUP // split, 1 << (items - 1).bit_length())
 
     def stored(self, array: Array, layer: str) -> Array:
-        if self.dtype == FLOAT16 and ((abs(array) >= 65520) & (abs(array) < float("inf"))).any():
+        if self.dtype == FLOAT16 and (np.isfinite(array) & (abs(array) >= _FLOAT16_OVERFLOW)).any():
             raise Unsupported(
                 f"layer {layer!r} has a constant that is too large for float16",
                 f"use --gpu-precision float32, or --pin '{layer}=cpu'",

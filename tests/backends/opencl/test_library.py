@@ -1,0 +1,189 @@
+"""A library with the OpenCL backend: its device, its cache, its failures and its fallback."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nnc
+from nnc import ops
+from nnc.ir import Graph, Variable
+from tests.support.devices import emulator
+from tests.support.environment import tool
+from tests.support.graphs import conv, noise, random_inputs, tensor
+from tests.support.native import WARNINGS, run
+from tests.support.opencl import assert_close, build, lower, under_oclgrind
+from tests.test_corpus import CASES, Case
+
+pytestmark = pytest.mark.usefixtures("pocl")
+
+
+def two_outputs():
+    y = ops.relu(conv(x := tensor(1, 4, 4, 64), 32, name="first"))
+    return Graph([x], {"features": y, "scores": ops.Softmax(3)(y, name="softmax")})
+
+
+@pytest.fixture(scope="module")
+def artifact(tmp_path_factory):
+    return nnc.compile(two_outputs(), tmp_path_factory.mktemp("library"), backend="opencl", self_test=True)
+
+
+@pytest.fixture(scope="module")
+def spy(artifact, tmp_path_factory):
+    """Runs the self-test, and gives the lines of its output, among them the OpenCL calls."""
+    library, source = tmp_path_factory.mktemp("spy") / "spy.so", Path(__file__).with_name("spy.c")
+    run(
+        tool("gcc", "gcc"),
+        *WARNINGS,
+        "-shared",
+        "-fPIC",
+        source,
+        "-o",
+        library,
+        "-Wl,--no-as-needed",
+        "-l:libOpenCL.so.1",
+    )
+
+    def self_test(*flags, status=0, **variables):
+        environment = os.environ | {"LD_PRELOAD": str(library), **variables}
+        return run(artifact.example_program, "--self-test", *flags, status=status, env=environment).splitlines()
+
+    return self_test
+
+
+def check(session, graph):
+    arrays = random_inputs(graph)
+    assert_close(session.run(arrays), graph, arrays)
+
+
+def test_it_runs_on_the_device_that_is_chosen(artifact):
+    with artifact.session(opencl_device="portable COMPUTING") as session:
+        assert "Portable Computing Language" in session.opencl_device
+        check(session, two_outputs())
+    artifact.session(opencl_device=0).close()
+    with pytest.raises(nnc.Error, match=r"no OpenCL device matches 'Mali'; there are 0: (?s:.*)--cpu-fallback"):
+        artifact.session(opencl_device="Mali")
+    with pytest.raises(nnc.Error, match="a device's number or a part of its name"):
+        artifact.session(opencl_device=1.5)
+
+
+def test_it_falls_back_only_if_it_may(artifact, caplog, tmp_path):
+    with artifact.session(opencl_device=99, cpu_fallback=True, threads=2) as session:
+        assert session.opencl_device is None and "on the CPU alone: no OpenCL device matches '99'" in caplog.text
+        check(session, two_outputs())
+    no_drivers = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
+    assert "offers no usable device" in run(artifact.example_program, status=1, env=no_drivers)
+    assert "on the CPU alone" in run(artifact.example_program, "--self-test", "-f", env=no_drivers)
+
+
+def test_a_run_waits_once(spy):
+    calls = spy()
+    assert (calls.count("clWaitForEvents"), calls.count("clFinish"), calls.count("clEnqueueReadBuffer")) == (1, 0, 2)
+
+
+def test_the_cache_is_used_and_rebuilt(spy, tmp_path):
+    def builds(**variables):
+        return "clCreateProgramWithSource" in spy(NNC_OPENCL_CACHE=str(tmp_path / "new" / "cache"), **variables)
+
+    assert builds() and not builds()
+    (file,) = (tmp_path / "new" / "cache").iterdir()
+    whole = file.read_bytes()
+    for damaged in whole[:-1], whole[:500] + bytes([whole[500] ^ 1]) + whole[501:], b"":
+        file.write_bytes(damaged)
+        assert builds()
+    assert not builds() and builds(FAIL="clCreateProgramWithBinary")
+    for unusable in "", file / "below":
+        assert "clCreateProgramWithSource" in spy(NNC_OPENCL_CACHE=str(unusable))
+
+
+@pytest.mark.parametrize(
+    "function",
+    "GetPlatformIDs GetPlatformInfo GetDeviceIDs GetDeviceInfo CreateContext CreateCommandQueue CreateBuffer "  # noqa: SIM905
+    "BuildProgram CreateKernel SetKernelArg GetKernelWorkGroupInfo".split(),
+)
+def test_a_failure_at_the_start_is_reported(spy, function):
+    assert any("model_create: " in line and "status -5" in line for line in spy(FAIL=f"cl{function}", status=1))
+
+
+def test_a_late_failure_still_falls_back(spy):
+    assert any("on the CPU alone: clSetKernelArg failed" in line for line in spy("-f", FAIL="clSetKernelArg"))
+
+
+@pytest.mark.parametrize(
+    "function", ["EnqueueWriteBuffer", "EnqueueNDRangeKernel", "EnqueueReadBuffer", "Flush", "WaitForEvents"]
+)
+def test_a_failure_in_a_run_is_reported_once_the_queue_is_empty(spy, function):
+    *_, last_call, message = spy(FAIL=f"cl{function}", status=1)
+    assert last_call == "clFinish" and "model_run: " in message and "status -5" in message
+
+
+def test_it_fits_small_work_groups(artifact, tmp_path):
+    output = under_oclgrind(artifact.example_program, "--self-test", log=tmp_path / "log", largest_group=64)
+    assert "on Oclgrind" in output
+
+
+@pytest.mark.parametrize(("compiler", "package"), [("g++", "g++"), ("clang++", "clang")])
+def test_its_sources_give_no_warning(artifact, compiler, package):
+    sources = artifact.path / "model.cpp", artifact.path / "model_network.cpp"
+    flags = "-std=c++17", "-march=native", "-fsyntax-only", f"-I{artifact.path}/runtime"
+    run(tool(compiler, package), *WARNINGS, *flags, *sources)
+
+
+def test_the_xu4_build_falls_back_under_qemu(tmp_path, caplog):
+    emulator("odroid-xu4")
+    artifact = nnc.compile(two_outputs(), tmp_path, target="odroid-xu4", backend="opencl")
+    with artifact.session() as session:
+        assert session.opencl_device is None and "no OpenCL driver is installed" in caplog.text
+        check(session, two_outputs())
+    with pytest.raises(nnc.Error, match="no OpenCL driver is installed"):
+        artifact.session(cpu_fallback=False)
+
+
+def test_state_and_checks_stay_on_the_cpu_with_and_without_the_device(tmp_path):
+    x, total, index = tensor(2, 4), tensor(2, 4, name="total"), tensor(dtype=np.int32, name="index")
+    following = ops.Add(total, x)
+    graph = Graph(
+        [x, index], {"y": ops.Neg(ops.Gather(0)(following, index))}, state=[Variable(total, following, noise(2, 4))]
+    )
+    artifact = nnc.compile(graph, tmp_path, backend="opencl")
+    for device in None, "none":
+        interpreter, arrays = nnc.Interpreter(graph), [noise(2, 4), np.int32(1)]
+        with artifact.session(opencl_device=device, cpu_fallback=True) as session:
+            assert (session.opencl_device is None) == (device == "none")
+            for _ in range(3):
+                np.testing.assert_array_equal(session.run(arrays), interpreter.run(arrays))
+                with pytest.raises(nnc.Error, match="out of range"):
+                    session.run([arrays[0], np.int32(2)])
+
+
+def test_a_model_without_gpu_work_is_a_plain_library():
+    x = tensor(4, dtype=np.int32)
+    _, sequence = lower(Graph([x], {"y": ops.transpose(ops.reshape(ops.Cast(np.float32)(x), (2, 2)), (1, 0))}))
+    assert sequence.device_arena is None and {call.device for call in sequence.calls} == {"cpu"}
+
+
+def test_float16_refuses_weights_that_it_cannot_hold():
+    x = tensor(1, 4)
+    graph = Graph([x], {"y": ops.Conv(ops.Window.of(()))(x, 1e6 * noise(4, 4), noise(4), name="dense")})
+    with pytest.raises(nnc.Error, match="'dense' has a constant that is too large for float16"):
+        lower(graph, gpu_precision="float16")
+
+
+@pytest.mark.slow
+def test_float16_on_a_trained_model(tmp_path):
+    case = Case("tflite/mlperf_resnet8_fp32")
+    with build(case.graph, tmp_path, gpu_precision="float16").session() as session:
+        assert_close(session.run(case.inputs), case.graph, case.inputs, tolerance=5e-3)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(c, marks=() if c == "onnx/mnist_8" else pytest.mark.slow) for c in CASES]
+)
+def test_the_corpus(name, tmp_path):
+    case = Case(name)
+    pipeline, sequence = lower(case.graph)
+    convolutions = [c for c in sequence.calls if any(node.op.kind == "Conv" for node in c.nodes)]
+    assert sum(c.flops for c in convolutions if c.device == "opencl") >= 0.95 * sum(c.flops for c in convolutions)
+    with pipeline.build(sequence, tmp_path).session(threads=2) as session:
+        case.check(session)

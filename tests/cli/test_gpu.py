@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.models import DIGITS
+
+MODEL = DIGITS / "digits.onnx"
+
+
+@pytest.fixture
+def gpu_cli(cli, pocl):
+    """In this order, because `cli` clears the variables that `pocl` sets."""
+    return cli
+
+
+def test_pins_come_from_flags_and_from_the_config_file(cli):
+    assert "on opencl" in cli("inspect", MODEL, "--backend", "opencl", "--sequence").out
+    assert "on opencl" not in cli("inspect", MODEL, "--backend", "opencl", "--sequence", "--pin", "*=cpu").out
+    Path("nnc.toml").write_text('backend = "opencl"\npin = {"*" = "cpu", Softmax = "opencl"}')
+    listing = cli("inspect", MODEL, "--sequence", "--config", "nnc.toml").out
+    assert [line.split("[")[1].split()[0] for line in listing.splitlines() if "on opencl" in line] == [
+        "upload",
+        "softmax]",
+        "download",
+    ]
+
+
+@pytest.mark.slow
+def test_from_a_profile_to_a_trace(gpu_cli):
+    assert "compile with --backend hetero" in gpu_cli("profile", MODEL, "--save", "p.json", "--runs", 5).out
+    convolutions = [each for each in json.loads(Path("p.json").read_text())["operators"] if each["operator"] == "Conv"]
+    assert convolutions and all(each["cpu_us"] > 0 and each["opencl_us"] > 0 for each in convolutions)
+
+    hetero = "--backend", "hetero", "--profile", "p.json", "--pin", "Softmax=opencl"
+    assert "The profile predicts" in gpu_cli("compile", MODEL, *hetero, "--emit", "source").out
+    assert "matches the interpreter" in gpu_cli("verify", MODEL, *hetero).out
+    assert "opencl: softmax" in gpu_cli("profile", MODEL, *hetero, "--runs", 5, "--trace", "t.json").out
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    assert {(each["pid"], each["tid"]) for each in events if each["ph"] == "X"} >= {(0, 1), (1, 1)}

@@ -1,0 +1,128 @@
+"""Profile files, onert's exec_time.json and pins, from the options to the devices that layers get."""
+
+import json
+
+import pytest
+
+import nnc
+from nnc import ops
+from nnc.api import Pipeline
+from nnc.ir import Graph
+from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
+from tests.support.graphs import conv, tensor
+
+
+def two_branches(side=8):
+    x = tensor(1, side, side, 8)
+    branches = {name: conv(x, 8, (k, k), name=name) for name, k in (("left", 1), ("right", 3))}
+    return Graph([x], branches | {"index": ops.ArgReduce(3, "max")(x, name="argmax")})
+
+
+def write_profile(path, gpu=1e-3, device=None, **changes):
+    pipeline = Pipeline.of()
+    graph = pipeline.prepare(two_branches())
+    times = tuple(OperatorTime(n.name, n.op.kind, 1e-3 * (n.op.kind == "Conv"), gpu) for n in graph.nodes)
+    DeviceProfile(fingerprint(graph), pipeline.target.name, "float32", 1, device, Crossing(1e-5, 1e9), times).write(
+        path
+    )
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    return path
+
+
+def on_gpu(graph=None, backend="hetero", **options):
+    pipeline = Pipeline.of(backend=backend, **options)
+    return {
+        node.name
+        for node in pipeline.offload.schedule(pipeline.prepare(graph or two_branches()), pipeline.target).on_gpu
+    }
+
+
+def test_the_profile_decides(tmp_path):
+    assert len(on_gpu(profile=write_profile(tmp_path / "p.json"))) == 1
+    assert on_gpu(profile=write_profile(tmp_path / "p.json", gpu=1e-5)) == {"left", "right"}
+    assert on_gpu(profile=write_profile(tmp_path / "p.json", gpu=3e-3)) == set()
+
+
+def test_pins_override_it_and_each_other(tmp_path):
+    assert on_gpu(profile=write_profile(tmp_path / "p.json", gpu=1), pin={"left": "opencl"}) == {"left"}
+    assert on_gpu(profile=write_profile(tmp_path / "p.json", gpu=1e-5), pin={"r*": "cpu"}) == {"left"}
+    assert on_gpu(backend="opencl", pin={"Conv": "cpu", "right": "opencl"}) == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pin": {"lefft": "cpu"}}, "did you mean 'left'"),
+        ({"pin": {"left": "gpu"}}, "unknown backend to pin to 'gpu'"),
+        ({"pin": {"argmax": "opencl"}}, "cannot pin 'argmax' to opencl: ArgReduce"),
+        ({"pin": ["left"]}, "pin must map names to backends"),
+        ({"gpu_precision": "half"}, "unknown GPU precision 'half'"),
+        ({"profile": "p.json"}, "the opencl backend takes no profile"),
+        ({"backend": "cpu", "pin": {"left": "cpu"}}, "the cpu backend takes no pins"),
+        ({"backend": "hetero", "profile": "absent.json"}, "cannot read the profile absent.json"),
+    ],
+)
+def test_wrong_options(options, message):
+    with pytest.raises(nnc.Error, match=message):
+        on_gpu(**{"backend": "opencl", **options})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"target": "tizen-tm2"}, "measured on another device: tizen-tm2"),
+        ({"gpu_precision": "float16"}, "measured in float16"),
+        ({"format_version": 2}, "format version 2"),
+        ({"format": "other"}, "neither a profile"),
+        ({"operators": []}, "of another model"),
+        ({"operators": [{"layer": "a"}]}, "damaged: it lacks 'opencl_us'"),
+        ({"transfer": {"latency_us": float("nan"), "bytes_per_us": 1}}, "damaged: nan is not a number"),
+        ({"transfer": {"latency_us": 0, "bytes_per_us": 0}}, "damaged: transfers move no bytes"),
+    ],
+)
+def test_a_profile_that_does_not_fit(changes, message, tmp_path):
+    with pytest.raises(nnc.Error, match=message):
+        on_gpu(profile=write_profile(tmp_path / "p.json", **changes))
+
+
+def test_another_model_and_half_a_file_are_noticed(tmp_path):
+    path = write_profile(tmp_path / "p.json")
+    with pytest.raises(nnc.Error, match="of another model"):
+        on_gpu(two_branches(side=9), profile=path)
+    path.write_text(path.read_text()[:100])
+    with pytest.raises(nnc.Error, match="damaged, or is not a profile"):
+        on_gpu(profile=path)
+
+
+def test_onerts_times(tmp_path):
+    """With their weights, the left convolution has 4,384 bytes and the right one 5,536."""
+    path = tmp_path / "exec_time.json"
+    times = {
+        "cpu": {"Conv2D": {"0": [[4000, 9000]], "1": [[4000, 1]]}},
+        "acl_neon": {"Conv2D": {"0": [[5384, 3000], [3384, 1000]]}},
+        "acl_cl": {"Conv2D": {"0": [[2768, 1000], [4384, 2**32 - 1]]}},
+    }
+    path.write_text(json.dumps(times))
+    pipeline = Pipeline.of(backend="hetero", profile=path)
+    profile = pipeline.offload.profile.for_graph(pipeline.prepare(two_branches()), "any", "float32")
+    left, right = (each for each in profile.operators if each.operator == "Conv")
+    assert (left.cpu, right.cpu, right.opencl) == pytest.approx((2e-3, 3e-3 * 5536 / 5384, 2e-3))
+    assert on_gpu(profile=path) == {"right"}
+
+    path.write_text(json.dumps({name: {"Add": each["Conv2D"]} for name, each in times.items()}))
+    with pytest.raises(nnc.Error, match="no CPU time for Conv2D, which layer 'left' is"):
+        on_gpu(profile=path)
+    path.write_text(json.dumps({"cpu": {"Add": [1]}}))
+    with pytest.raises(nnc.Error, match=r"damaged exec_time\.json"):
+        on_gpu(profile=path)
+
+
+@pytest.mark.usefixtures("pocl")
+def test_a_session_notices_another_gpu(tmp_path, caplog):
+    profile = write_profile(tmp_path / "p.json", device="Mali-T628 (ARM Platform)")
+    artifact = nnc.compile(two_branches(), tmp_path / "net", backend="hetero", profile=profile)
+    assert artifact.manifest["predicted_seconds"]["hetero"] < 0.6 * artifact.manifest["predicted_seconds"]["cpu"]
+    events = json.loads((artifact.path / "model_schedule.json").read_text())["traceEvents"]
+    assert {event["tid"] for event in events if event["name"] in ("left", "right")} == {0, 1}
+    artifact.session().close()
+    assert "the schedule is from a profile of Mali-T628 (ARM Platform), but this is" in caplog.text
