@@ -36,6 +36,7 @@ class InstructionSet:
     cache_bytes: int = 512 * KIB  # The largest cache that is fast.
     cache_bandwidth: float = 24  # Bytes from that cache, and from beyond it.
     memory_bandwidth: float = 5
+    follows_streams: bool = False  # Whether the hardware's own prefetching keeps up with one sequential stream.
 
     @property
     def vector_bytes(self) -> int:
@@ -62,6 +63,7 @@ AVX2 = InstructionSet(
     flags=("-mavx2", "-mfma"),
     features=("avx2", "fma"),
     latency=5,
+    follows_streams=True,
 )
 AVX512 = InstructionSet(
     "avx512",
@@ -74,6 +76,7 @@ AVX512 = InstructionSet(
     cache_bytes=1024 * KIB,
     cache_bandwidth=32,
     memory_bandwidth=6,
+    follows_streams=True,
 )
 AVX2_VNNI = replace(
     AVX2,

@@ -77,8 +77,10 @@ class DirectConv(WindowPlan):
         cold_input, cold_output = x.type.nbytes > cache // 2, y.type.nbytes > cache // 2 and not self.by_rows
         block_fits = y.dtype.itemsize * self.block_pixels * plane.out_channels <= cache // 4
         stream_output = cold_output and block_fits and pitch(y) == plane.out_channels
+        # A single tile reads each weight once, in order. There is no time to hide a second stream in.
+        streams_weights = plane.out_pixels == self.tile.rows and self.isa.follows_streams
         return {
-            "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK,
+            "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK and not streams_weights,
             "prefetch_input": cold_input and pitch(x) == plane.in_channels and plane.span_h >= plane.stride_h,
             "prefetch_output": stream_output,
             "prefetch_tile": cold_output and not stream_output,
