@@ -6,8 +6,11 @@ import nnc
 from nnc import ops
 from nnc.ir import Graph, Variable, placeholder
 from nnc.ops import Window
+from nnc.passes import run_passes
 from nnc.quantization.calibration import read_samples
 from nnc.quantization.statistics import best_grid
+from tests.support.compiled import merged
+from tests.support.graphs import random_graph, random_inputs
 
 SHAPE = (1, 10, 10, 3)
 WINDOW = Window.of((3, 3), pads=[(1, 1), (1, 1)])
@@ -70,6 +73,19 @@ def test_everything_between_filters_is_integer(name):
     assert (found[0], found[-2:]) == ("Quantize", ["IntegerConv", "Dequantize"])
     assert found.count("Requantize") == roundings
     assert error(graph, quantized.graph) < 0.04
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_graphs_stay_close_and_keep_their_bits(seed):
+    x = placeholder("image", SHAPE)
+    graph = merged([random_graph(seed), Graph([x], {"y": conv(x, "certain")})])
+    arrays = random_inputs(graph)
+    quantized = nnc.quantize(graph, [arrays])
+    assert max(quantized.outputs.values()) < 0.1
+    before, after = (nnc.Interpreter(each).run(arrays) for each in (quantized.graph, run_passes(quantized.graph)))
+    if not quantized.float_layers:
+        for got, wanted in zip(after, before, strict=True):
+            np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 def test_weights_are_symmetric_with_a_scale_for_each_filter():

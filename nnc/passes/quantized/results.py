@@ -27,16 +27,15 @@ def _on_grid(x: Value, grid: Grid, depth: int) -> Value | None:
     """Quantize(x), or None if it takes float arithmetic."""
     if (form := stored_form(x)) and form[1].matches(grid):
         return form[0]
-    if (node := x.producer) is None or len(node.outputs) > 1 or grid.dtype not in ops.BYTES or not depth:
-        data = known_data(x)
-        return None if data is None else grid.quantize(data)
-    result = _computed(node, grid, depth - 1)
-    if result is None or result.shape != x.shape:
-        data = known_data(x)
-        return result and ops.broadcast_to(result, x.shape) if data is None else grid.quantize(data)
+    if (data := known_data(x)) is not None:
+        return grid.quantize(data)
+    if (node := x.producer) is None or grid.dtype not in ops.BYTES or not depth:
+        return None
+    if (result := _computed(node, grid, depth - 1)) is None:
+        return None
     for new in topological_order([result], known=lambda other: bool(form or other.name or other.outputs[0].users)):
         new.name = node.name
-    return result
+    return ops.broadcast_to(result, x.shape)  # A constant that repeats itself may have shrunk.
 
 
 def _computed(node: Node, grid: Grid, depth: int) -> Value | None:
@@ -57,7 +56,7 @@ def _computed(node: Node, grid: Grid, depth: int) -> Value | None:
     is_rescaling = total is not None and total.only_term is not None  # That is cheaper than a table.
     if not is_rescaling and (table := looked_up(node.output, grid)):
         return table
-    return total and rounded(total, grid)
+    return rounded(total, grid) if total else None
 
 
 def _clamped(node: Node, grid: Grid, depth: int) -> Value | None:

@@ -54,7 +54,7 @@ class Sum:
             return self.only_term
         steps = np.rint(self.constant / term.scale)
         biased = with_bias(term.values, steps)
-        return biased and Term(biased, term.scale, term.bound + np.abs(steps))
+        return Term(biased, term.scale, term.bound + np.abs(steps)) if biased else None
 
 
 def as_sum(x: Value, depth: int = _DEPTH) -> Sum | None:

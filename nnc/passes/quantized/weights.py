@@ -2,7 +2,6 @@
 
 from nnc.ir import Graph, Node, Value, constant
 from nnc.ops import Dequantize
-from nnc.ops.quantizing import known_data
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify.arithmetic import fold_constants
 
@@ -15,4 +14,5 @@ def fold_dequantized_constants(graph: Graph) -> Graph:
 
 @rewrite(Dequantize)
 def dequantize_now(node: Node) -> Value | None:
-    return constant(known_data(node.output)) if all(value.data is not None for value in node.inputs) else None
+    known = [value.data for value in node.inputs if value.data is not None]
+    return constant(node.op.run(known)[0]) if len(known) == len(node.inputs) else None
