@@ -29,7 +29,7 @@ def _on_grid(x: Value, grid: Grid, depth: int) -> Value | None:
         return form[0]
     if (data := known_data(x)) is not None:
         return grid.quantize(data)
-    if (node := x.producer) is None or grid.dtype not in ops.BYTES or not depth:
+    if (node := x.producer) is None or len(node.outputs) > 1 or grid.dtype not in ops.BYTES or not depth:
         return None
     if (result := _computed(node, grid, depth - 1)) is None:
         return None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+import nnc
 from nnc.errors import InvalidModel
-from nnc.interpreter import Interpreter
 from tests.importers.tflite.writer import Fed, Writer, floats, table, weights
 from tests.support.environment import package
 
@@ -58,7 +58,7 @@ def assert_matches_litert(writer, folder, atol=2e-5):
     resolver = litert.OpResolverType.BUILTIN_REF
     engine = litert.Interpreter(model_content=writer.bytes(), experimental_op_resolver_type=resolver)
     engine.allocate_tensors()
-    interpreter = Interpreter(writer.load(folder))
+    interpreter = nnc.Interpreter(nnc.load(writer.save(folder)))
     for call in range(CALLS):
         arrays = [np.roll(array, call) for array in writer.arrays]
         for index, array in zip(writer.graph.inputs, arrays, strict=True):
@@ -164,7 +164,8 @@ def test_basic_lstm(tmp_path):
     assert_matches_litert(writer, tmp_path)
 
 
-@pytest.mark.parametrize(("major", "merged"), [(False, False), (True, True), (False, True)])
+# With the batch first and merged outputs, LiteRT reads beyond the end of its state.
+@pytest.mark.parametrize(("major", "merged"), [(False, False), (True, True), (True, False)])
 @pytest.mark.parametrize("auxiliary", [None, "backward", "both"])
 def test_bidirectional_lstm(major, merged, auxiliary, tmp_path):
     forward, backward = lstm_operands(peepholes=True, projects=True), lstm_operands(projects=True)
