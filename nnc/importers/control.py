@@ -7,6 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Error, Unsupported
+from nnc.importers.problems import ProblemsInBody
 from nnc.ir import BOOL, Array, DType, TensorType, Value, constant
 from nnc.ops import bodies
 from nnc.ops.batching import stack_all
@@ -81,7 +82,7 @@ def run_loop(step: Body, initial: Sequence[Value], rows: int = 0) -> list[Value]
     first = step([constant(True), *initial[1:]])
     try:
         return _rolled(step, initial, first)
-    except Error as reason:
+    except (Unsupported, ProblemsInBody) as reason:
         if (results := _unrolled(step, initial, first, reason)) is None:
             raise
         return results
@@ -145,7 +146,8 @@ def _stride(carried: Carried) -> Array | None:
 
 def _counted(start: Value, stride: Array, steps: int) -> Array:
     assert start.data is not None
-    return (start.data.reshape(1) + stride.reshape(1) * np.arange(steps).astype(start.dtype)).reshape(-1, *start.shape)
+    counts: Array = start.data.reshape(1) + stride.reshape(1) * np.arange(steps).astype(start.dtype)
+    return counts.reshape(-1, *start.shape)
 
 
 def _count_steps(carried: dict[int, Carried], counters: Callable[[int], dict[Value, Value]]) -> int | None:
@@ -153,7 +155,8 @@ def _count_steps(carried: dict[int, Carried], counters: Callable[[int], dict[Val
     starts, _, goes_on = carried[0]
     if starts.data is None or not starts.data:
         return None if starts.data is None else 0
-    if _is_false(goes_on):
+    if goes_on.data is not None:
+        ops.require(not goes_on.data, "its condition is always true, so it never ends")
         return 1
     currents = {each.current for each in carried.values()}
     nodes = bodies.nodes_inside([goes_on], currents)
@@ -178,7 +181,7 @@ def _unrolled(step: Body, initial: Sequence[Value], first: Sequence[Value], reas
             return None
         steps.append(step(steps[-1][: len(initial)]))
     if len(steps) > _MOST_QUIETLY_UNROLLED_STEPS:
-        log.warning("unrolled a loop of %d steps, which cannot stay one: %s", len(steps), reason.message)
+        log.warning("unrolled a loop of %d steps, because on a step that is not known, %s", len(steps), reason.message)
     columns = zip(*(results[len(initial) :] for results in steps), strict=True)
     return [*steps[-1][: len(initial)], *(ops.concat([ops.unsqueeze(row, [0]) for row in rows], 0) for rows in columns)]
 

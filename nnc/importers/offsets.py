@@ -11,21 +11,21 @@ from nnc.ir import INT64, Value, constant
 
 
 class Offset(NamedTuple):
-    """A number: `amount`, plus the element `index` of `base` if there is one."""
+    """A number: `amount`, plus the element `place` of `base` if there is one."""
 
     amount: int
     base: Value | None = None
-    index: int = 0
+    place: int = 0
 
     def since(self, other: "Offset") -> int | None:
         """The difference, if it is known."""
-        return self.amount - other.amount if (self.base, self.index) == (other.base, other.index) else None
+        return self.amount - other.amount if (self.base, self.place) == (other.base, other.place) else None
 
     @property
     def value(self) -> Value:
         if self.base is None:
             return constant(self.amount, INT64)
-        element = ops.slice_axes(ops.reshape(self.base, [-1]), {0: slice(self.index, self.index + 1)})
+        element = ops.slice_axes(ops.reshape(self.base, [-1]), {0: slice(self.place, self.place + 1)})
         scalar = cast(ops.reshape(element, ()), INT64)
         return ops.Add(scalar, self.amount) if self.amount else scalar
 

@@ -51,6 +51,20 @@ static int says(const one_model* model, const char* words) {
   return 0;
 }
 
+static void saves_and_restores(one_model* model) {
+  char saved[one_STATE_SIZE + 1];
+  const size_t size = one_state_size();
+  const int before = allocations;
+  CHECK(size == one_STATE_SIZE && one_save_state(model, saved + 1, size) == one_OK);
+  CHECK(one_restore_state(model, saved + 1, size) == one_OK && allocations == before);
+  CHECK(one_restore_state(model, saved + 1, size - 1) == one_INVALID_STATE && says(model, "not a saved state"));
+  CHECK(one_save_state(model, saved, size - 1) == one_INVALID_ARGUMENT && says(model, "a buffer of 32 bytes"));
+  CHECK(one_save_state(model, NULL, size) == one_INVALID_ARGUMENT);
+  CHECK(one_restore_state(model, NULL, size) == one_INVALID_ARGUMENT);
+  CHECK(one_save_state(NULL, saved, size) == one_INVALID_ARGUMENT && says(NULL, "the model is null"));
+  one_reset(NULL);
+}
+
 static void runs_with(const one_options* options) {
   one_model* model;
   CHECK(one_create(options, &model) == one_OK);
@@ -58,6 +72,7 @@ static void runs_with(const one_options* options) {
   CHECK(run(model) == one_OK && !*one_last_error(model));
   check_results();
   one_reset(model);
+  saves_and_restores(model);
   one_destroy(model);
 }
 

@@ -14,6 +14,7 @@ from nnc.artifact import Session
 from nnc.artifact.channel import Channel
 from nnc.artifact.served import Served
 from nnc.ir import Graph, Variable, constant, placeholder
+from tests.support.devices import emulator
 
 
 def stateful(gain=0.5):
@@ -101,6 +102,18 @@ def test_bad_saved_state_is_refused(engine):
         with pytest.raises(nnc.Error, match=reason):
             engine.restore_state(saved)
     assert_runs_from(engine, 2, 2)
+
+
+@pytest.mark.slow
+def test_state_moves_to_another_target_and_other_options(tmp_path):
+    emulator("odroid-xu4")  # Skips if it is missing.
+    interpreter = nnc.Interpreter(stateful())
+    with nnc.compile(stateful(), tmp_path, target="odroid-xu4", optimize="size").session() as session:
+        assert_runs_from(session, 0, 3)
+        interpreter.restore_state(session.save_state())
+        assert_runs_from(interpreter, 3, 2)
+        session.restore_state(interpreter.save_state())
+        assert_runs_from(session, 5, 1)
 
 
 def test_instances_are_independent(artifact):

@@ -47,7 +47,7 @@ def inspect(
 
 
 def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
-    from nnc.ir import Output
+    from nnc.ir import Output, all_nodes
     from nnc.passes.quantized import float_layers, is_quantized
 
     nodes = [node for node in graph.nodes if not isinstance(node.op, Output)]
@@ -55,17 +55,20 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
     for node in nodes:
         flops[node.op.kind] += node.flops
     counts = Counter(node.op.kind for node in nodes)
+    constants = {value for node in all_nodes(graph) for value in node.inputs if value.data is not None}
     return {
         "format": graph.source and graph.source.format,
         "inputs": list(map(_port, graph.inputs)),
         "outputs": list(map(_port, graph.outputs)),
+        "state": [_port(variable.start) for variable in graph.state],
         "operators": {kind: {"count": counts[kind], "flops": total} for kind, total in flops.most_common()},
         "flops": flops.total(),
         "float_layers": float_layers(graph) if is_quantized(graph) else None,
-        "parameters": sum(value.size for value in {v for node in nodes for v in node.inputs if v.data is not None}),
+        "parameters": sum(value.size for value in constants),
         "kernel_calls": len(lowered.calls),
         "weights_bytes": lowered.weights.stored_size,
         "unpacked_weights_bytes": lowered.weights.unpacked_size,
+        "state_bytes": 2 * lowered.state.format.block_size,
         "arena_bytes": lowered.arena.size,
         "arena_bytes_per_further_thread": lowered.arena.worker_scratch,
         "peak_live_bytes": lowered.arena.peak_live_bytes,
@@ -96,6 +99,7 @@ def _say_facts(facts: dict[str, Any]) -> None:
                 if (unpacked := facts["unpacked_weights_bytes"])
                 else []
             ),
+            *([("state, in two copies", bytes_text(facts["state_bytes"]))] if facts["state"] else []),
             ("arena", bytes_text(facts["arena_bytes"])),
             ("  live at its peak", bytes_text(facts["peak_live_bytes"])),
             ("each further thread", bytes_text(facts["arena_bytes_per_further_thread"])),

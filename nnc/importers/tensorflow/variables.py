@@ -55,7 +55,7 @@ class _Chains:
         changed = [k for k in handles if any(b.inputs[k] in end for b, end in zip(node.bodies, ends, strict=True))]
         if any([*handles.values()].count(handles[k]) > 1 for k in changed) or (ends[0] and not is_branch):
             raise Unsupported(f"{node.name!r} changes a variable in its condition, or under one of two names")
-        bodies = []
+        bodies: list[Body] = []
         for body, (nodes, latest) in zip(node.bodies, threaded, strict=True):
             last = {k: latest.get(body.inputs[k], body.inputs[k]) for k in changed}
             outputs = [*body.outputs, *last.values()]

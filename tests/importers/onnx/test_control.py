@@ -148,6 +148,11 @@ def test_known_conditions_and_single_steps_leave_no_control_flow(tmp_path):
         assert not any(isinstance(node.op, If | Loop) for node in all_nodes(graph))
 
 
+def test_a_loop_without_an_end_is_refused(tmp_path):
+    with pytest.raises(nnc.Error, match="never ends"):
+        load(parse(recurrence(2).replace("Loop (n,", "Loop (,")), tmp_path)
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
