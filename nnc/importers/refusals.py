@@ -8,7 +8,6 @@ from nnc.errors import Unsupported
 # A reason and its hint, if it has one, with the operators that it covers: names and patterns, between spaces.
 Reasons = Mapping[tuple[str, str | None], str]
 
-RECURRENT = "recurrent layers are not supported", None
 QUANTIZED = "quantized operators are not supported in this format", "use the float model"
 RANDOM = "its result is random", "export the model for inference"
 DATA_DEPENDENT = "its output shape depends on the data", None

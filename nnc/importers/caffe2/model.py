@@ -22,7 +22,7 @@ _TRAINED = {"AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspos
 # Their outputs after the first are for the gradient.
 _WITH_BYPRODUCTS = {"Concat", "DepthConcat", "Dropout", "InstanceNorm", "LRN"}
 _REASONS: refusals.Reasons = {
-    refusals.RECURRENT: "Recurrent* LSTM* GRU*",
+    ("nnc reads no recurrent layers in this format", "convert the net to ONNX"): "Recurrent* LSTM* GRU*",
     refusals.QUANTIZED: "Int8*",
     refusals.RANDOM: "GaussianFill MSRAFill Uniform*Fill XavierFill PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
     refusals.READS_DATA: "ImageInput TensorProtosDBInput DequeueBlobs",
