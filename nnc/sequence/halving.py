@@ -30,9 +30,9 @@ def _segment(array: Array) -> bytes:
     counts = np.bincount(exponents[is_short], minlength=256)
     offset = int(np.convolve(counts[1:255], np.ones(_EXPONENTS, int), "valid").argmax())
     fits = is_zero | (is_short & (exponents > offset) & (exponents <= offset + _EXPONENTS))
-    exceptions = words[~fits]
+    exceptions: Array = words[~fits]
     if 2 * len(exceptions) >= len(words):
         return struct.pack("<IIQ", 0, 0, len(words)) + plain
     magnitudes = np.where(is_zero, 0, (words >> 13 & 0x3FFFF) - np.uint32(offset << 10))
-    halves = np.where(fits, words >> 16 & 0x8000 | magnitudes, _ESCAPE).astype("<u2")
+    halves: Array = np.where(fits, words >> 16 & 0x8000 | magnitudes, _ESCAPE).astype("<u2")
     return struct.pack("<IIQ", 1, offset, len(words)) + halves.tobytes() + exceptions.tobytes()

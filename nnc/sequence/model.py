@@ -146,7 +146,7 @@ class Weights:
 
     def chunks(self) -> Iterator[memoryview]:
         """The blob as it is stored, piece by piece, without a copy of the whole."""
-        yield from map(memoryview, self.halved)
+        yield from (memoryview(segment) for segment in self.halved)
         for _, array in () if self.halved else self.parts:
             yield array.reshape(-1).view("uint8").data
             yield memoryview(bytes(aligned(array.nbytes) - array.nbytes))
