@@ -108,7 +108,6 @@ def describe(
     for source in sources:
         if source != project.weights:  # The sources hold their checksum.
             digest.update((folder / source).read_bytes())
-    prediction = sequence.prediction
     built = [project.library, project.example] if project.library else []
     pixels = {k: {"pixel_format": op.source} for k, op in pixel_inputs(sequence).items()}
     return Manifest(
@@ -122,8 +121,7 @@ def describe(
         sysroot=choice.sysroot,
         self_test=project.self_test is not None,
         opencl=_describe_opencl(sequence),
-        predicted_seconds=prediction
-        and {"hetero": prediction.seconds, "cpu": prediction.cpu_seconds, "opencl": prediction.opencl_seconds},
+        predicted_seconds=sequence.prediction.totals if sequence.prediction else None,
         emit=project.emit,
         weights_mode=project.weights_mode,
         details=dict(details),

@@ -136,7 +136,7 @@ class CodeOptions:
         Path | None, option("--sysroot", metavar="DIR", help="The device's headers and libraries, to build against.")
     ] = None
     profile: Annotated[
-        Path | None, option("--profile", metavar="FILE", help="For hetero: from `nnc profile --save`, or onert's.")
+        Path | None, option("--profile", metavar="FILE", help="For hetero: from `nnc profile -o`, or onert's.")
     ] = None
     pin: Annotated[
         list[str] | None, option("--pin", metavar="NAME=BACKEND", help="Keep a layer or an operator on cpu or opencl.")

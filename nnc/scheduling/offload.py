@@ -44,7 +44,7 @@ class Offload:
         if backend == "hetero" and profile is None:
             raise Error(
                 "the hetero backend needs a profile",
-                "write one with `nnc profile MODEL --save FILE`, and pass --profile FILE",
+                "write one with `nnc profile MODEL -o FILE`, and pass --profile FILE",
             )
         if backend != "hetero" and profile is not None:
             raise Error(f"the {backend} backend takes no profile", "add --backend hetero")
@@ -79,7 +79,8 @@ class Offload:
 
     def _pinned(self, graph: Graph) -> dict[Node, str]:
         """A pin names a layer, or else a kind of operator or a pattern of layers. A later one overrides an earlier."""
-        nodes, pinned = [node for node in graph.nodes if not isinstance(node.op, Output)], {}
+        nodes = [node for node in graph.nodes if not isinstance(node.op, Output)]
+        pinned: dict[Node, str] = {}
         for name, device in self.pins:
             found = [node for node in nodes if node.name == name]
             found = found or [node for node in nodes if node.op.kind == name or fnmatchcase(node.name, name)]

@@ -56,7 +56,7 @@ class ExecTimes:
             if not curves[device]:
                 wanted = f"an exec_time.json with float times for {' or '.join(backends)}"
                 message = f"{path} is neither a profile of nnc's nor {wanted}"
-                raise Error(message, "measure one with `nnc profile MODEL --save FILE`")
+                raise Error(message, "measure one with `nnc profile MODEL -o FILE`")
         return ExecTimes(curves)
 
     def for_graph(self, graph: Graph, target: str, gpu_precision: str) -> DeviceProfile:
@@ -66,7 +66,7 @@ class ExecTimes:
             cpu, gpu = (self._seconds(node, device) for device in _BACKENDS)
             if cpu is None and isinstance(Layer.of(node).op, ops.Conv | ops.MatMul):
                 message = f"the exec_time.json has no CPU time for {_names(node)[0]}, which layer {node.name!r} is"
-                raise Error(message, "it is of another model: measure this one with `nnc profile MODEL --save FILE`")
+                raise Error(message, "it is of another model: measure this one with `nnc profile MODEL -o FILE`")
             operators.append(OperatorTime(node.name, node.op.kind, cpu or 0, 0 if cpu is None else gpu))
         return DeviceProfile(fingerprint(graph), target, gpu_precision, None, None, _CROSSING, tuple(operators))
 

@@ -15,7 +15,7 @@ from nnc.ir import Graph
 FORMAT = "nnc-profile"
 FORMAT_VERSION = 1
 
-_MEASURE = "measure it with `nnc profile MODEL --save FILE`"
+_MEASURE = "measure it with `nnc profile MODEL -o FILE`"
 
 
 class OperatorTime(NamedTuple):

@@ -27,6 +27,11 @@ class Prediction:
     opencl_device: str | None  # What the profile was measured with, if it says.
     threads: int | None
 
+    @property
+    def totals(self) -> dict[str, float]:
+        """By backend."""
+        return {"hetero": self.seconds, "cpu": self.cpu_seconds, "opencl": self.opencl_seconds}
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -28,7 +28,7 @@ def test_pins_come_from_flags_and_from_the_config_file(cli):
 
 @pytest.mark.slow
 def test_from_a_profile_to_a_trace(gpu_cli):
-    assert "compile with --backend hetero" in gpu_cli("profile", MODEL, "--save", "p.json", "--runs", 5).out
+    assert "compile with --backend hetero" in gpu_cli("profile", MODEL, "-o", "p.json", "--runs", 5).out
     convolutions = [each for each in json.loads(Path("p.json").read_text())["operators"] if each["operator"] == "Conv"]
     assert convolutions and all(each["cpu_us"] > 0 and each["opencl_us"] > 0 for each in convolutions)
 

@@ -6,7 +6,7 @@ from math import gcd
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu.direct import weights_and_bias
+from nnc.backends.cpu.arithmetic import weights_and_bias
 from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.tiling import divide_up
 from nnc.backends.cpu.window import Plane

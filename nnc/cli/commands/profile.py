@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,9 +23,11 @@ def profile(
     running: SessionOptions,
     runs: Runs = None,
     trace: Annotated[Path | None, option("--trace", metavar="FILE", help="Also write a Chrome trace.")] = None,
-    save: Annotated[
+    save_profile: Annotated[
         Path | None,
-        option("--save", "-o", metavar="FILE", help="Time the CPU, the GPU and transfers, for --backend hetero."),
+        option(
+            "--save-profile", "-o", metavar="FILE", help="Time the CPU, the GPU and transfers, for --backend hetero."
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -34,17 +36,17 @@ def profile(
     from nnc.profiling import chrome_trace, measure_devices, profile_graph
     from nnc.samples import safe_inputs
 
-    if save and trace:
+    if save_profile and trace:
         raise nnc.Error(
-            "--save times each device alone, so it has no trace", "trace with --backend hetero --profile FILE"
+            "--save-profile times each device alone, so it has no trace", "trace with --backend hetero --profile FILE"
         )
     graph = quantizing.applied(loading.load(model))
     arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
-    if save:
-        pipeline = Pipeline.of(**code.keywords | {"backend": "opencl", "profile": None, "pin": None})
+    if save_profile:
+        pipeline = Pipeline.of(**replace(code, backend="opencl", profile=None, pin=None).keywords)
         measured = measure_devices(graph, arrays, pipeline, runs, running.keywords)
-        measured.write(save)
-        return say(save.read_text()) if json else _say_devices(measured, save)
+        measured.write(save_profile)
+        return say(save_profile.read_text()) if json else _say_devices(measured, save_profile)
     keywords = {name: value for name, value in running.keywords.items() if name != "cpu_fallback"}
     found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **keywords)
     if json:
@@ -77,9 +79,9 @@ def _say_profile(found: "Profile") -> None:
     for call in (*found.calls, total):
         rates = found.rates(call)
         speed = (f"{rates['gflops']:.1f}", f"{rates['share_of_peak']:.0%}") if call.flops else ("", "")
-        kernel = call.kernel
-        if call.device != "cpu":
-            speed, kernel = (speed[0], ""), f"{call.device}: {kernel}"
+        kernel = call.kernel if call.device == "cpu" else f"{call.device}: {call.kernel}"
+        if call.device != "cpu" or (call is total and found.opencl_device):  # The peak is the CPU's.
+            speed = (speed[0], "")
         share = f"{call.seconds / total.seconds:.1%}" if total.seconds else ""
         rows.append((seconds_text(call.seconds), share, *speed, kernel, ", ".join(call.layers)))
     say_table(">>>><<", rows)

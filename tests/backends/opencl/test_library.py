@@ -1,5 +1,6 @@
 """A library with the OpenCL backend: its device, its cache, its failures and its fallback."""
 
+import ctypes
 import os
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 
 import nnc
 from nnc import ops
+from nnc.artifact.library import _Options
 from nnc.ir import Graph, Variable
 from tests.support.devices import emulator
 from tests.support.environment import tool
 from tests.support.graphs import conv, noise, random_inputs, tensor
+from tests.support.models import DIGITS
 from tests.support.native import WARNINGS, run
 from tests.support.opencl import assert_close, build, lower, under_oclgrind
 from tests.test_corpus import CASES, Case
@@ -75,6 +78,14 @@ def test_it_falls_back_only_if_it_may(artifact, caplog, tmp_path):
     no_drivers = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
     assert "offers no usable device" in run(artifact.example_program, status=1, env=no_drivers)
     assert "on the CPU alone" in run(artifact.example_program, "--self-test", "-f", env=no_drivers)
+
+
+def test_options_of_the_first_version_end_before_the_devices(artifact):
+    library, model = ctypes.CDLL(str(artifact.library)), ctypes.c_void_p()
+    for size, status in (_Options.cpu_fallback.offset, 0), (ctypes.sizeof(_Options), 7), (0, 7):
+        options = _Options(size, opencl_device=b"whatever follows in memory")
+        assert library.model_create(ctypes.byref(options), ctypes.byref(model)) == status
+        library.model_destroy(model)
 
 
 def test_a_run_waits_once(spy):
@@ -168,6 +179,16 @@ def test_float16_refuses_weights_that_it_cannot_hold():
     graph = Graph([x], {"y": ops.Conv(ops.Window.of(()))(x, 1e6 * noise(4, 4), noise(4), name="dense")})
     with pytest.raises(nnc.Error, match="'dense' has a constant that is too large for float16"):
         lower(graph, gpu_precision="float16")
+
+
+@pytest.mark.slow
+def test_preprocessing_and_halved_weights_with_and_without_the_device(tmp_path):
+    graph = nnc.load(DIGITS / "digits.onnx", preprocess=nnc.Pixels("bgra", scale=1 / 255))
+    artifact, arrays = nnc.compile(graph, tmp_path, backend="opencl", optimize="size"), random_inputs(graph)
+    for device in None, "none":
+        with artifact.session(opencl_device=device, cpu_fallback=True) as session:
+            assert (session.opencl_device is None) == (device == "none")
+            assert_close(session.run(arrays), graph, arrays, tolerance=2e-3)
 
 
 @pytest.mark.slow
