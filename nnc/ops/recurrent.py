@@ -35,7 +35,7 @@ def activation_formula(activation: Activation) -> Formula:
     return Formula(1, tuple(steps))
 
 
-_IDENTITY, _SIGMOID, _TANH = map(activation_formula, (lambda x: x, Sigmoid, Tanh))
+_IDENTITY, _SIGMOID, _TANH = Formula(1, ()), activation_formula(Sigmoid), activation_formula(Tanh)
 
 
 @dataclass(frozen=True)

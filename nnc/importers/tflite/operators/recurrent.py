@@ -49,9 +49,9 @@ def _present(operand: Value | None, what: str) -> Value:
     return operand
 
 
-def _padded(operands: _Optional, count: int) -> _Optional:
+def _padded(operands: _Optional, count: int) -> tuple[Value | None, ...]:
     ops.require(len(operands) <= count, f"it has more than {count + 1} inputs")
-    return [*operands, *[None] * (count - len(operands))]
+    return (*operands, *[None] * (count - len(operands)))
 
 
 def _shares(x: Value, weights: Value, bias: Value | None, aux: Value | None, aux_weights: Value | None) -> Value:
@@ -106,7 +106,7 @@ class _Lstm:
         activation = in_turn(_activation(self.activation))
         op = ops.Lstm(
             reverse,
-            in_turn(clipped(projection and self.projection_clip), _rounding(hidden)),
+            in_turn(clipped(self.projection_clip if projection else 0), _rounding(hidden)),
             gates=gates,
             candidate=activation,
             squash=activation,
