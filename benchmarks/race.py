@@ -1,7 +1,8 @@
 """One model's race: check every engine's results, then time them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 from textwrap import shorten
@@ -9,6 +10,7 @@ from typing import Any
 
 import nnc
 from benchmarks.accuracy import PEER_LIMIT, relative_error
+from benchmarks.nets import INT8_SUFFIX
 from benchmarks.peers import FRAMEWORKS, PEERS, Array, Peer, Runner
 from benchmarks.timing import against_fastest, time_rounds
 from benchmarks.workloads import Workload
@@ -61,7 +63,12 @@ def race(
 ) -> dict[str, Any]:
     field = open_peers(workload, inputs, threads)
     with artifact.session(threads=threads) as session:
-        errors = {NNC: check(session.run(inputs), field, limit), **field.errors}
+        outputs = session.run(inputs)
+        if workload.name.endswith(INT8_SUFFIX):
+            # A random net amplifies one step's difference in rounding, and LiteRT's rounding depends on the processor.
+            check(outputs, replace(field, expected=nnc.Interpreter(workload.load()).run(inputs)), limit=0)
+            limit = math.inf
+        errors = {NNC: check(outputs, field, limit), **field.errors}
         peers = {name: runner.run for name, runner in field.runners.items()}
         seconds = time_rounds({NNC: partial(session.run, inputs), **peers}, rounds)
     standing = against_fastest(seconds[NNC], {name: seconds[name] for name in peers})

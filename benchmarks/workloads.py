@@ -15,6 +15,7 @@ from benchmarks.nets import NETS, net_files
 from benchmarks.peers import FRAMEWORKS, PEERS, Array
 from benchmarks.processes import output_of, python_module
 from nnc.errors import unknown_name
+from nnc.ir import Value
 
 MINILM = "minilm"
 _TOKENS = 128
@@ -40,12 +41,15 @@ class Workload:
         return {name: paths[0].absolute() for name, paths in readable.items() if paths}
 
     def inputs(self, graph: nnc.Graph) -> Sequence[Array]:
-        """Without a sample, floats are seeded noise. Other types are zero, which is valid even as an index."""
+        """Without a sample, floats and quantized inputs are seeded noise. Others are zero, which is a valid index."""
         noise = np.random.default_rng(1)
-        return self.sample or [
-            (noise.uniform(-1, 1, port.shape) if port.dtype.kind == "f" else np.zeros(port.shape)).astype(port.dtype)
-            for port in graph.inputs
-        ]
+
+        def sample(port: Value) -> Array:
+            if port.quantization:
+                return noise.integers(256, size=port.shape)
+            return noise.uniform(-1, 1, port.shape) if port.dtype.kind == "f" else np.zeros(port.shape)
+
+        return self.sample or [sample(port).astype(port.dtype) for port in graph.inputs]
 
     def peer_inputs(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """nnc's inputs, with the constants among them in the file's order."""

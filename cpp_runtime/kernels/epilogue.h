@@ -62,21 +62,32 @@ struct Epilogue {
   // Writes the first `channels` channels of a register tile.
   template <int Pixels, int Vectors>
   NNC_INLINE void write(const Lanes (&tile)[Pixels][Vectors], int channels) const {
-    const auto write_pixel = [&](int pixel, const Lanes* results) NNC_INLINE_LAMBDA {
-      LanesOf<Result> finished[Vectors] = {};
-      NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
-        if (v * kLanes < channels) finished[v] = apply(pixel, v * kLanes, results[v], channels - v * kLanes);
-      }
-      store_all(at(pixel).out, finished, channels);
-    };
     if constexpr (Formula::is_short) {
-      NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) write_pixel(pixel, tile[pixel]);
+      NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) write_pixel(pixel, tile[pixel], channels);
     } else {
-      Lanes spilled[Pixels][Vectors];  // Indexing the tile itself would keep it in memory throughout.
+      Lanes spilled[Pixels][Vectors];  // Passing the tile itself would keep it in memory throughout.
       NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) {
         NNC_UNROLL for (int v = 0; v < Vectors; ++v) spilled[pixel][v] = tile[pixel][v];
       }
-      NNC_ROLLED for (int pixel = 0; pixel < Pixels; ++pixel) write_pixel(pixel, spilled[pixel]);
+      if (channels >= Vectors * kLanes) return write_apart<Vectors, true>(*this, spilled, Pixels, 0);
+      write_apart<Vectors, false>(*this, spilled, Pixels, channels);
+    }
+  }
+
+  template <int Vectors>
+  NNC_INLINE void write_pixel(int pixel, const Lanes (&results)[Vectors], int channels) const {
+    LanesOf<Result> finished[Vectors] = {};
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      if (v * kLanes < channels) finished[v] = apply(pixel, v * kLanes, results[v], channels - v * kLanes);
+    }
+    store_all(at(pixel).out, finished, channels);
+  }
+
+  // Inlined, a long formula's constants would compete for registers with the next tile's sums, and could win.
+  template <int Vectors, bool Whole>
+  static NNC_NOINLINE void write_apart(const Epilogue to, const Lanes (*tile)[Vectors], int pixels, int channels) {
+    NNC_ROLLED for (int pixel = 0; pixel < pixels; ++pixel) {
+      to.write_pixel(pixel, tile[pixel], Whole ? Vectors * kLanes : channels);
     }
   }
 

@@ -111,8 +111,8 @@ struct Accumulators {
   NNC_INLINE void read(const Sum* from, int step) {
     each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = load(from + row * step + v * kLanes); });
   }
-  NNC_INLINE void write(Sum* to) const {
-    each([&](int row, int v) NNC_INLINE_LAMBDA { store(to + row * kWidth + v * kLanes, at[row][v]); });
+  NNC_INLINE void write(Sum* to, int step = kWidth) const {
+    each([&](int row, int v) NNC_INLINE_LAMBDA { store(to + row * step + v * kLanes, at[row][v]); });
   }
 
   // Adds a[Rows][depth] times weights[depth / kStep][kWidth][kStep], where the rows of `a` lie `step` factors apart.

@@ -94,33 +94,55 @@ struct Reduce {
 
 template <class Geometry, bool Log>
 struct Softmax {
+  static constexpr int kShortLine = 256, kMostTogether = 8;
+
   Geometry g;
 
   constexpr int items() const { return Lines<Geometry>::items(g); }
   constexpr size_t scratch_bytes() const { return 0; }
 
+  // Each step waits for the one before it, so a few items take each step together and the processor overlaps them.
   void run(const Args& args, int begin, int end) const {
-    Lines<Geometry>::for_each(g, begin, end, [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
-      const float* const in = args.input() + lines.start();
-      float* const out = args.output() + lines.start();
-      // A NaN that the maximum drops still reaches every result, through the sum.
-      const Floats peak = lines.reduce(
-          -__builtin_inff(), [](Floats a, Floats b) NNC_INLINE_LAMBDA { return at_least(a, b); },
-          [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); });
-      const Floats total = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA {
-        const Floats shifted = load(in + i, n) - peak, power = vector::exp(shifted);
-        store(out + i, Log ? shifted : power, n);
-        return Log ? where(shifted == splat(0), splat(0), power) : power;
+    const int together = g.extent <= kShortLine ? kMostTogether : 1;
+    for (int first = begin; first < end; first += together) {
+      Floats carried[kMostTogether];
+      const auto for_all = [&](auto step) NNC_INLINE_LAMBDA {
+        Floats* x = carried;
+        Lines<Geometry>::for_each(g, first, least(first + together, end),
+                                  [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
+                                    step(lines, args.input() + lines.start(), args.output() + lines.start(), *x++);
+                                  });
+      };
+      for_all([](auto lines, const float* in, float*, Floats& x) NNC_INLINE_LAMBDA { x = peak_of(lines, in); });
+      for_all([](auto lines, const float* in, float* out, Floats& x)
+                  NNC_INLINE_LAMBDA { x = norm_of(lines, in, out, x); });
+      for_all([](auto lines, const float*, float* out, Floats& norm) NNC_INLINE_LAMBDA {
+        lines.each([&](int i, int n) NNC_INLINE_LAMBDA {
+          store(out + i, Log ? load(out + i, n) - norm : load(out + i, n) * norm, n);
+        });
       });
-      Floats norm = splat(1) / total;
-      if constexpr (Log) {  // The peak's own 1 stays out of the sum, where it would round a near certainty to log(1).
-        const Floats peaks = lines.sum(
-            [&](int i, int n) NNC_INLINE_LAMBDA { return where(load(out + i, n) == splat(0), splat(1), splat(0)); });
-        norm = vector::log1p(total + (peaks - splat(1)));
-      }
-      lines.each([&](int i, int n)
-                     NNC_INLINE_LAMBDA { store(out + i, Log ? load(out + i, n) - norm : load(out + i, n) * norm, n); });
+    }
+  }
+
+  // A NaN that the maximum drops still reaches every result, through the sum.
+  static NNC_INLINE Floats peak_of(const Lines<Geometry>& lines, const float* in) {
+    return lines.reduce(
+        -__builtin_inff(), [](Floats a, Floats b) NNC_INLINE_LAMBDA { return at_least(a, b); },
+        [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); });
+  }
+
+  // Also writes the results but for their norm.
+  static NNC_INLINE Floats norm_of(const Lines<Geometry>& lines, const float* in, float* out, Floats peak) {
+    const Floats total = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA {
+      const Floats shifted = load(in + i, n) - peak, power = vector::exp_of_negative(shifted);
+      store(out + i, Log ? shifted : power, n);
+      return Log ? where(shifted == splat(0), splat(0), power) : power;
     });
+    if (!Log) return splat(1) / total;
+    // The peak's own 1 stays out of the sum, where it would round a near certainty to log(1).
+    const Floats peaks = lines.sum(
+        [&](int i, int n) NNC_INLINE_LAMBDA { return where(load(out + i, n) == splat(0), splat(1), splat(0)); });
+    return vector::log1p(total + (peaks - splat(1)));
   }
 };
 

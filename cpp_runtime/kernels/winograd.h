@@ -13,7 +13,12 @@
 namespace nnc {
 namespace {
 
-template <class Geometry, class Tile, class Down, class Across, class Formula = NoFormula>
+// The weights were transformed when they were packed. winograd_late.h has the other kind.
+struct EarlyWeights {
+  static constexpr bool kIsLate = false;
+};
+
+template <class Geometry, class Tile, class Down, class Across, class Formula = NoFormula, class Weights = EarlyWeights>
 struct Winograd {
   using Output = Epilogue<Geometry, Formula>;
   static constexpr int kPoints = Down::points * Across::points;
@@ -21,12 +26,14 @@ struct Winograd {
   Geometry g;
 
   constexpr int items() const { return blocks() * panels(); }
-  constexpr size_t scratch_bytes() const { return sizeof(float) * kPoints * (input_step() + product_step()); }
+  constexpr size_t scratch_bytes() const {
+    return sizeof(float) * kPoints * (chunks() * input_step() + product_step());
+  }
 
   void run(const Args& args, int begin, int end) const {
     const Output output(g, args.output(), args.inputs + 1);
     float* const inputs = static_cast<float*>(args.scratch);
-    float* const products = inputs + kPoints * input_step();
+    float* const products = inputs + chunks() * kPoints * input_step();
     for (int block = begin / panels(); block * panels() < end; ++block) {
       const int first = block * g.block_patches, count = least(g.block_patches, patches() - first);
       transform_inputs(args.input(), first, count, inputs);
@@ -35,10 +42,15 @@ struct Winograd {
       for (int panel = greatest(begin - block * panels(), 0); panel < least(end - block * panels(), panels());
            ++panel) {
         const float* const bias = static_cast<const float*>(args.parameters) +
-                                  ptrdiff_t(panel) * Tile::kWidth * (1 + kPoints * g.in_channels);
+                                  ptrdiff_t(panel) * Tile::kWidth * (1 + stored() * g.in_channels);
         with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           constexpr int kWidth = vectors.value * kLanes;
-          multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
+          if constexpr (Weights::kIsLate) {
+            Weights::template multiply<Tile>(inputs, g.block_patches, count, g.in_channels, bias + kWidth, products,
+                                             product_step());
+          } else {
+            multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
+          }
           transform_outputs<kWidth>(products, first, count, bias, channels, output.at(0, panel * Tile::kWidth));
         });
       }
@@ -54,10 +66,19 @@ struct Winograd {
   // Scratch holds inputs[point][patch][channel] and products[point][patch][width]. Each step is an odd number of
   // cache lines, so that what a transform or a tile touches together does not compete for one set of the cache.
   static constexpr int odd_lines(int floats) { return (divide_up(floats, kCacheLine / 4) | 1) * (kCacheLine / 4); }
+  // For late weights the inputs come in chunks of channels, one after another, and are read in order.
   constexpr int input_pitch() const {
+    if constexpr (Weights::kIsLate) return Weights::kChunk;
     return g.in_channels % 128 ? round_up(g.in_channels, kLanes) : odd_lines(g.in_channels);
   }
-  constexpr ptrdiff_t input_step() const { return odd_lines(g.block_patches * input_pitch()); }
+  constexpr ptrdiff_t input_step() const {
+    return Weights::kIsLate ? g.block_patches * input_pitch() : odd_lines(g.block_patches * input_pitch());
+  }
+  constexpr int chunks() const { return Weights::kIsLate ? g.in_channels / input_pitch() : 1; }
+  constexpr ptrdiff_t input_offset(int channel) const {
+    return Weights::kIsLate ? channel / input_pitch() * kPoints * input_step() + channel % input_pitch() : channel;
+  }
+  constexpr int stored() const { return Weights::kIsLate ? g.kernel_h * g.kernel_w : kPoints; }
   constexpr ptrdiff_t product_step() const { return odd_lines(g.block_patches * Tile::kWidth); }
 
   struct Place {
@@ -109,7 +130,7 @@ struct Winograd {
               },
               keep);
         }
-        float* to = inputs + patch * input_pitch() + channel;
+        float* to = inputs + patch * input_pitch() + input_offset(channel);
         NNC_ROLLED for (int j = 0; j < Across::points; ++j, to += input_step()) {
           to_points<Down>([&](int i) NNC_INLINE_LAMBDA { return halfway[i][j]; },
                           [&](int i, Floats x) NNC_INLINE_LAMBDA { store(to + i * Across::points * input_step(), x); });

@@ -32,6 +32,13 @@ NNC_INLINE void to_points(Read read, Write write) {
   NNC_UNROLL for (int i = 0; i < Transform::inputs; ++i) x[i] = read(i);
   NNC_UNROLL for (int p = 0; p < 2 * Transform::pairs; p += 2) {
     const Floats even = combination(x, [&](int i) NNC_INLINE_LAMBDA { return (kRows[p][i] + kRows[p + 1][i]) / 2; });
+    if constexpr (Transform::inputs == 3) {  // The odd part is one term, which needs no multiplication of its own.
+      if (kRows[p][0] == kRows[p + 1][0] && kRows[p][2] == kRows[p + 1][2]) {
+        write(p, mul_add(splat(kRows[p][1]), x[1], even));
+        write(p + 1, mul_add(splat(kRows[p][1]), -x[1], even));
+        continue;
+      }
+    }
     const Floats odd = combination(x, [&](int i) NNC_INLINE_LAMBDA { return (kRows[p][i] - kRows[p + 1][i]) / 2; });
     write(p, even + odd);
     write(p + 1, even - odd);

@@ -80,6 +80,13 @@ NNC_INLINE Floats exp(Floats x) {
   return where(vanishes, splat(0), mul_add(e.fraction, first, first) * e.power_of_two(e.n - half));
 }
 
+// For x <= 0. A result that would be denormal is 0.
+NNC_INLINE Floats exp_of_negative(Floats x) {
+  const Exponential e(at_least(x, splat(-87.3f)));
+  const Floats power = e.power_of_two(e.n);
+  return where(x < splat(-87.3f), splat(0), mul_add(e.fraction, power, power));
+}
+
 // expm1 for x in [-87, 88].
 NNC_INLINE Floats bounded_expm1(Floats x) {
   const Exponential e(x);

@@ -27,6 +27,7 @@ class InstructionSet:
     pairs: Product  # Of 16-bit integers, which hold any input or weight less its zero point.
     quads: Product | None = None  # Of bytes.
     integer_depthwise_pixels: int = 4  # In a tile, each with two vectors of sums.
+    broadcasts_operands: bool = False  # A multiply-add can take one float from memory as a whole vector.
     flags: tuple[str, ...] = ()  # For the kernels only: the code that checks the processor must run anywhere.
     features: tuple[str, ...] = ()  # What the processor must have, as /proc/cpuinfo spells it.
     # The rest describes a typical core, per cycle.
@@ -71,6 +72,7 @@ AVX512 = InstructionSet(
     tiles=(14, 8, 8, 6),  # Deep products lose rows beyond the first-level cache's eight ways.
     pairs=Product("PairProduct", "int16", (14, 8, 8, 6), 1),
     integer_depthwise_pixels=8,
+    broadcasts_operands=True,
     flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
     features=(*AVX2.features, "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     cache_bytes=1024 * KIB,

@@ -3,8 +3,12 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
+import nnc
+from nnc import ops
+from nnc.ir import Graph, placeholder
 from tests.support.toolchains import DOT_PLATFORMS, PLATFORMS, builds, toolchain
 
 # softfp differs only in how functions are called.
@@ -99,6 +103,19 @@ def test_no_integer_tile_spills(platform, compiler, tmp_path):
     for product in filter(None, (tools.instruction_set.pairs, tools.instruction_set.quads)):
         tallest = [(rows, vectors) for vectors, rows in enumerate(product.tiles, start=1)]
         assert spills(tools, tallest, tmp_path, product.name, product.header) == {}, product.name
+
+
+@pytest.mark.parametrize("platform", ["x86-64-v3", "x86-64-v4"])
+def test_a_long_epilogue_does_not_push_the_sums_out_of_registers(platform, tmp_path):
+    tools, x = toolchain(platform, must_run=False), placeholder("x", (128, 384))
+    y = ops.gelu(ops.Conv(ops.Window.of(()))(x, np.ones((1536, 384), np.float32), np.ones(1536, np.float32)))
+    nnc.compile(Graph([x], {"y": y}), tmp_path, target=platform, emit="source")
+    source = tmp_path / "model_network.cpp"
+    loops = product_loops(tools.compile(source, tmp_path / "network.s", "-S").read_text())
+    innermost = [loop for loop in loops if sum(map(bool, map(LABEL.match, loop))) == 1]
+    products = [loop for loop in innermost if not any("max" in line or "min" in line for line in loop)]
+    assert products
+    assert [line for loop in products for line in loop if SPILL.match(line)] == []
 
 
 # Exits with the number of lines in the next panel that were not asked for.

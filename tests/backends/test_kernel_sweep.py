@@ -18,7 +18,7 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
     families = [getattr(shapes, name) for name in names]
     cases = run_time_cases(shapes, families, run_time_count, monkeypatch)
     for number in range(static_count):
-        for turn, family in enumerate((*families, shapes.pipeline), start=number):
+        for turn, family in enumerate((*families, shapes.pipeline, shapes.late_winograd), start=number):
             shapes.epilogue = LONG_EPILOGUE if turn % 2 else EPILOGUE
             cases.append(shapes.case(family, static=True))
 

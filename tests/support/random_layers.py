@@ -91,6 +91,12 @@ class Shapes:
         isa = replace(self.isa, cache_bytes=self.pick(16, 512) * 1024)
         return y, winograd.Winograd(Layer.of(y.producer), isa, cook_toom(*down), cook_toom(*across)).task()
 
+    def late_winograd(self):
+        window = ops.Window.of((3, 3), pads=self.rng.integers(3, size=(2, 2)))
+        y = self.convolve(self.image(16 * self.upto(3)), window, self.channels())
+        down, across = (cook_toom(self.pick(2, 3, 4), 3).with_plain_weights for _ in range(2))
+        return y, winograd.LateWinograd(Layer.of(y.producer), self.isa, down, across).task()
+
     def pool(self):
         window = self.window()
         return self.fused(

@@ -65,6 +65,18 @@ class Transform:
         forward = np.count_nonzero(paired) + np.count_nonzero(single) - len(single)
         return int(forward), (2 + self.outputs) * self.pairs
 
+    @cached_property
+    def weight_operations(self) -> int:
+        """Roughly the instructions of `weights_to_points`, if each of its rows has a 1."""
+        return int(np.count_nonzero(self.weights_to_points)) - self.points
+
+    @cached_property
+    def with_plain_weights(self) -> "Transform":
+        """The same, with each point's scale on the inputs' side, so that one of its weights needs no multiplying."""
+        rows = self.weights_to_points
+        scales = rows[np.arange(self.points), (rows != 0).argmax(axis=1), None]
+        return Transform(self.to_points * scales, rows / scales, self.from_points, self.pairs)
+
 
 @cache
 def cook_toom(outputs: int, taps: int, stride: int = 1) -> Transform:

@@ -1,6 +1,6 @@
 """Plans for Winograd convolution, and what each is expected to cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -22,6 +22,9 @@ from nnc.targets import InstructionSet
 _MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
 _MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
+_LATE_SUMS = 24  # The registers that the transform of the weights leaves free.
+_LATE_CHUNK = 16  # The channels must come in multiples of this.
+_LATE_SLOWDOWN = 1.35  # Its loads and its arithmetic are both at their limits, and get in each other's way.
 
 
 def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
@@ -46,6 +49,8 @@ def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
     for down, across in product(*map(transforms, (1, *window.kernel)[-2:], (1, *window.strides)[-2:])):
         if down.points * across.points > 1 and down.error_growth * across.error_growth <= limit:
             yield Winograd(layer, isa, down, across)
+            if LateWinograd.suits(layer, isa):
+                yield LateWinograd(layer, isa, down.with_plain_weights, across.with_plain_weights)
 
 
 class Winograd(WindowPlan):
@@ -55,14 +60,23 @@ class Winograd(WindowPlan):
         self.down, self.across = down, across
         self.points = down.points * across.points
         self.patches = plane.batch * divide_up(plane.out_h, down.outputs) * divide_up(plane.out_w, across.outputs)
-        self.weight_bytes = 4 * self.points * plane.in_channels * plane.out_channels
+        self.weight_bytes = 4 * self.stored * plane.in_channels * plane.out_channels
         options = (
             (self._cycles(block, tile, cycles), block, tile)
             for block in dict.fromkeys(even_block(self.patches, most) for most in _BLOCK_SIZES)
-            for tile, cycles in candidate_tiles(isa, block, plane.in_channels, plane.out_channels)
+            for tile, cycles in self._tiles(block)
         )
         self.cycles, self.block, self.tile = min(options, key=lambda option: option[0])
         self.blocks = divide_up(self.patches, self.block)
+
+    @property
+    def stored(self) -> int:
+        """How many weights are kept for each pair of an input and an output channel."""
+        return self.points
+
+    def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
+        """Each with the cycles of one point's products."""
+        return candidate_tiles(self.isa, block, self.plane.in_channels, self.plane.out_channels)
 
     def _cycles(self, block: int, tile: Tile, product_cycles: float) -> float:
         """The products overlap with the traffic to memory, imperfectly; the transforms come on top.
@@ -94,8 +108,6 @@ class Winograd(WindowPlan):
         plane, down, across = self.plane, self.down, self.across
         weights, bias = weights_and_bias(self.layer)
         taps = weights.reshape(plane.out_channels, plane.taps, plane.in_channels).transpose(1, 2, 0)
-        transformed = np.kron(down.weights_to_points, across.weights_to_points) @ taps.reshape(plane.taps, -1)
-
         last_block = self.patches - (self.blocks - 1) * self.block
         tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
         large_input, large_output = (
@@ -111,21 +123,74 @@ class Winograd(WindowPlan):
         )
         arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), self.layer.formula_type)
         return Kernel(
-            Instance("Winograd", "kernels/winograd.h", arguments),
-            f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {tile}",
-            tile.pack(bias[None], transformed.reshape(1, -1, plane.out_channels)),
+            Instance("Winograd", "kernels/winograd.h", (*arguments, *self._weights_type())),
+            f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {self._describe(tile)}",
+            tile.pack(bias[None], self._stored_weights(taps).reshape(1, -1, plane.out_channels)),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
             claims=min(claims_for(self.cycles), max(self.blocks // 8, 1)),
         )
 
-    def _scratch_bytes(self) -> int:
-        def odd_lines(floats: int) -> int:
-            return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS
+    def _stored_weights(self, taps: Array) -> Array:
+        """From [taps, inputs, outputs]."""
+        return np.asarray(
+            np.kron(self.down.weights_to_points, self.across.weights_to_points) @ taps.reshape(len(taps), -1)
+        )
 
+    def _weights_type(self) -> tuple[Instance, ...]:
+        return ()
+
+    def _describe(self, tile: Tile) -> str:
+        return str(tile)
+
+    def _input_floats(self) -> int:
+        """Of one point."""
         channels, lanes = self.plane.in_channels, self.isa.lanes
-        pitch = divide_up(channels, lanes) * lanes if channels % 128 else odd_lines(channels)
-        return 4 * self.points * (odd_lines(self.block * pitch) + odd_lines(self.block * self.tile.width))
+        return _odd_lines(self.block * (divide_up(channels, lanes) * lanes if channels % 128 else _odd_lines(channels)))
+
+    def _scratch_bytes(self) -> int:
+        return 4 * self.points * (self._input_floats() + _odd_lines(self.block * self.tile.width))
+
+
+class LateWinograd(Winograd):
+    """With weights that are transformed as they are used. That is more arithmetic, for a quarter of the traffic."""
+
+    @staticmethod
+    def suits(layer: Layer, isa: InstructionSet) -> bool:
+        """Its tile reads a factor for every multiply-add, which only some processors do for nothing."""
+        assert isinstance(layer.op, ops.Conv)
+        is_3x3 = (layer.op.window.kernel, layer.op.window.strides) == ((3, 3), (1, 1))
+        return isa.broadcasts_operands and is_3x3 and layer.inputs[0].shape[-1] % _LATE_CHUNK == 0
+
+    @property
+    def stored(self) -> int:
+        return self.plane.taps
+
+    def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
+        plane, down, across = self.plane, self.down, self.across
+        counts = heights(block, max(_LATE_SUMS // across.points, 1))
+        transform = down.weight_operations * plane.kernel_w + down.points * across.weight_operations
+        steps = plane.in_channels * divide_up(plane.out_channels, self.isa.lanes)
+        operations = block + sum(counts.values()) * transform / self.points
+        tile = Tile(max(counts), 1, min(counts), 1, self.isa.lanes)
+        return [(tile, _LATE_SLOWDOWN * steps * operations / self.isa.multiply_adds)]
+
+    def _stored_weights(self, taps: Array) -> Array:
+        return taps.swapaxes(0, 1)
+
+    def _weights_type(self) -> tuple[Instance, ...]:
+        down, across = (_transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
+        return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
+
+    def _describe(self, tile: Tile) -> str:
+        return "weights transformed in registers"
+
+    def _input_floats(self) -> int:
+        return self.block * self.plane.in_channels
+
+
+def _odd_lines(floats: int) -> int:
+    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS
 
 
 def _missed(working_bytes: float, cache_bytes: float) -> float:
