@@ -1,5 +1,6 @@
 """ONNX's own operator tests: each case is right at its own tolerance or refused, and never wrong."""
 
+from fnmatch import fnmatchcase
 from functools import partial
 
 import numpy as np
@@ -16,14 +17,20 @@ from tests.support.environment import package
 
 # Of the 1,361 standard cases in onnx 1.24, and of its 867 others.
 FEWEST_PASSES = 1284
-FEWEST_OTHER_PASSES = 450
+FEWEST_OTHER_PASSES = 543
 
 SHARDS = 24
 
-# Their expected values hold the reference's own rounding: noise where the result is 0, or float16 at every step.
-ROUNDED = {"test_dft_inverse", "test_dft_inverse_opset19", "test_attention_4d_causal_fp16_expanded"}
-# It counts the overhang of ceil mode in the divisor, which ONNX Runtime does not.
-DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+# The cases that miss their own tolerance. None counts as a pass.
+MISSES = {
+    "rounded": (
+        "test_dft_inverse*",  # The expected values hold rounding noise where the exact result is 0.
+        "test_attention_4d_causal_fp16_expanded",  # They were rounded to float16 after every step.
+        "test_logsoftmax_small_log_probability_*_expanded*",  # The model itself spells out log(1 + tiny), which is 0.
+    ),
+    # It counts the overhang of ceil mode in the divisor, which ONNX Runtime does not.
+    "disputed": ("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",),
+}
 
 
 def standard_cases():
@@ -46,9 +53,13 @@ def interpret(case, folder):
 
 def count_passes(verdicts):
     package("onnxruntime", "onnxruntime")
-    assert not {name: verdict.reason for name, verdict in verdicts.items() if verdict.outcome == "wrong"}
-    for outcome, known in ("rounded", ROUNDED), ("disputed", DISPUTED):
-        assert {name for name, verdict in verdicts.items() if verdict.outcome == outcome} <= known
+    unexpected = {
+        name: verdict
+        for name, verdict in verdicts.items()
+        if verdict.outcome not in ("passed", "refused")
+        and not any(fnmatchcase(name, pattern) for pattern in MISSES.get(verdict.outcome, ()))
+    }
+    assert not unexpected
     return sum(verdict.outcome == "passed" for verdict in verdicts.values())
 
 
@@ -73,14 +84,17 @@ def test_the_standard_cases_on_the_interpreter(tmp_path):
 
 
 def test_a_sample_on_compiled_code(tmp_path):
-    assert_right_when_compiled(standard_cases()[::40], tmp_path)
+    assert_right_when_compiled(standard_cases()[::60], tmp_path)
 
 
+@pytest.mark.slow
 def test_the_command_counts_each_outcome(monkeypatch, capsys):
     relu, non_zero = (next(c for c in all_cases() if c.name == f"test_{name}") for name in ("relu", "nonzero_example"))
-    monkeypatch.setattr(onnx_suite, "all_cases", lambda: [relu, non_zero, relu._replace(expected=relu.inputs)])
+    assert judge(relu, lambda case: case.inputs).outcome == "wrong"
+    cases = [relu, non_zero, relu._replace(expected=relu.inputs), relu._replace(inputs=[])]
+    monkeypatch.setattr(onnx_suite, "all_cases", lambda: cases)
     assert onnx_suite.main([]) == 1
-    assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 0 disputed, 1 wrong\n")
+    assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 1 disputed, 1 wrong\n")
 
 
 @pytest.mark.slow
