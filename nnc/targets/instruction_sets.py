@@ -69,7 +69,7 @@ AVX2 = InstructionSet(
 AVX512 = InstructionSet(
     "avx512",
     lanes=16,
-    tiles=(14, 8, 8, 6),  # Deep products lose rows beyond the first-level cache's eight ways.
+    tiles=(14, 8, 8, 6, 5),  # Deep products lose rows beyond the first-level cache's eight ways.
     pairs=Product("PairProduct", "int16", (14, 8, 8, 6), 1),
     integer_depthwise_pixels=8,
     broadcasts_operands=True,

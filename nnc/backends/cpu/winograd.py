@@ -99,7 +99,14 @@ class Winograd(WindowPlan):
             self.patches * divide_up(channels, isa.lanes) * (operations / 2 + traffic)
             for channels, operations in ((plane.in_channels, forward), (plane.out_channels, inverse))
         )
-        return max(products, memory) + 0.25 * min(products, memory) + transforms
+        return (max(products, memory) + 0.25 * min(products, memory) + transforms) * self._unevenness(blocks, tile)
+
+    def _unevenness(self, blocks: int, tile: Tile) -> float:
+        """The plan serves any number of threads, so it pays half of what two lose to an odd block's uneven halves."""
+        channels = self.plane.out_channels
+        first_half = tile.panels(channels) // 2 * tile.width
+        larger = max(first_half, channels - first_half) / channels
+        return 1 + blocks % 2 * (larger - 0.5) / blocks
 
     def as_stage(self) -> None:
         return None
