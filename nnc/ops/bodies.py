@@ -71,8 +71,9 @@ def substitute(results: Sequence[Value], replacements: Mapping[Value, Value]) ->
     def is_cut(node: Node) -> bool:
         return all(value in replacements for value in node.outputs)
 
+    unfolded = _unfolded(results)
     for node in topological_order(results, known=is_cut):
-        if any(value in copies and value.data is None for value in node.inputs):
+        if node in unfolded or any(value in copies and value.data is None for value in node.inputs):
             for old, new in zip(node.outputs, node.op.apply(*map(copy_of, node.inputs), name=node.name), strict=True):
                 new.name = old.name
                 copies.setdefault(old, new)
@@ -100,10 +101,19 @@ def nodes_inside(results: Iterable[Value], placeholders: Collection[Value]) -> l
     return [node for node in inside if node]
 
 
+def _unfolded(results: Iterable[Value]) -> set[Node | None]:
+    """The nodes that compute on constants alone, such as quantized weights. They go wherever their users go."""
+    found: set[Node | None] = set()
+    for node in topological_order(results):
+        if all(value.data is not None or value.producer in found for value in node.inputs):
+            found.add(node)
+    return found
+
+
 def _reads(results: Sequence[Value], placeholders: Collection[Value]) -> list[Value]:
     """What a body with these results must be given: placeholders, and values from outside."""
     nodes = nodes_inside(results, placeholders)
-    inside = set(nodes)
+    inside = {*nodes, *_unfolded(results)}
     read = dict.fromkeys([*(value for node in nodes for value in node.inputs), *results])
     return [value for value in read if value.data is None and value.producer not in inside and value.size]
 

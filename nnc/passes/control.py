@@ -58,9 +58,10 @@ def _has_bodies(graph: Graph) -> bool:
 
 
 def _pruned_branch(node: Node, op: If) -> dict[Value, Value]:
-    operands = {bodies.stand_in(value): value for value in node.inputs[1:]}
+    inner = [bodies.stand_in(value) if value.data is None else value for value in node.inputs[1:]]
+    operands = {each: value for each, value in zip(inner, node.inputs[1:], strict=True) if each is not value}
     used = [k for k, value in enumerate(node.outputs) if value.users]
-    first, second = ([side[k] for k in used] for side in (bodies.inline(body, list(operands)) for body in op.bodies))
+    first, second = ([side[k] for k in used] for side in (bodies.inline(body, inner) for body in op.bodies))
     return dict(
         zip((node.outputs[k] for k in used), bodies.branch(node.inputs[0], operands, first, second), strict=True)
     )

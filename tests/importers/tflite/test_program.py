@@ -7,8 +7,9 @@ import nnc
 from nnc.api import Pipeline
 from nnc.errors import InvalidModel
 from nnc.ir import all_nodes
+from nnc.ops import IntegerConv
 from nnc.ops.control import Loop
-from tests.importers.tflite.writer import Fed, Writer, assert_same, circle, floats, table
+from tests.importers.tflite.writer import Fed, Writer, assert_same, circle, floats, ints, table
 
 STEPS = 5
 
@@ -88,6 +89,26 @@ def test_a_quantized_variable_tensor_starts_at_its_zero_point(tmp_path):
     main.operator("QUANTIZE", [main.input(Fed(np.float32([1, 2, 3])))], [kept])
     interpreter = nnc.Interpreter(main.load(tmp_path))
     assert [interpreter.run(main.arrays)[0].tolist() for _ in range(2)] == [[0, 0, 0], [1, 2, 3]]
+
+
+def test_a_quantized_layer_in_a_branch_computes_in_integers(tmp_path):
+    def grid(scale, zero_point=0):
+        return {"quantization": table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])}
+
+    main, x = Writer(), ints(2, 8, low=-128, high=128, dtype=np.int8)
+    branches = [subgraph(main), subgraph(main)]
+    for branch, _ in branches:
+        given, weights = branch.input(x, **grid(0.5, 3)), branch.constant(ints(4, 8, dtype=np.int8).array, **grid(0.25))
+        branch.graph.outputs.append(branch.tensor(np.int8, [2, 4], **grid(3.0, -1)))
+        branch.operator("FULLY_CONNECTED", [given, weights, -1], branch.graph.outputs)
+    operands = [main.input(Fed(np.array(False))), main.input(x, **grid(0.5, 3))]
+    main.graph.outputs.append(main.tensor(np.int8, [2, 4], **grid(3.0, -1)))
+    main.operator("IF", operands, main.graph.outputs, thenSubgraphIndex=1, elseSubgraphIndex=2)
+
+    graph = nnc.load(main.save(tmp_path))
+    assert sum(isinstance(node.op, IntegerConv) for node in all_nodes(graph)) == 2
+    (got,), (want,) = nnc.Interpreter(Pipeline.of().run_passes(graph)).run(main.arrays), main.run_litert()
+    assert np.abs(got.astype(int) - want).max() <= 1 < np.ptp(want.astype(int))
 
 
 def write_by_slices(body, rows, index, following, row):
