@@ -42,7 +42,7 @@ def assert_near(case, outputs, recorded):
         assert np.mean(~(np.abs(got.astype(float) - wanted) <= atol)) <= case.get("max_mismatch_fraction", 0)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(c, marks=pytest.mark.slow if "coral" in c else ()) for c in CASES])
 def test_interpreted(name):
     case, graph, inputs, recorded = load(name)
     assert_near(case, nnc.Interpreter(graph).run(inputs), recorded)

@@ -38,6 +38,7 @@ def test_a_picture_fills_a_quantized_input_or_is_quantized_for_it(preprocessing,
     assert read_picture(tmp_path / "a.png", port, preprocessing)[0, 0, 0].tolist() == stored
 
 
+@pytest.mark.slow
 def test_verify_counts_steps(cli):
     package("ai_edge_litert", "ai-edge-litert")
     out = cli("verify", corpus_model("mlperf_kws_int8")).out
@@ -45,6 +46,7 @@ def test_verify_counts_steps(cli):
     assert re.search(r"LiteRT .* [01] steps? +2 steps +ok", out)
 
 
+@pytest.mark.slow
 def test_verify_names_a_layer_that_was_imported_wrongly(cli, monkeypatch):
     package("ai_edge_litert", "ai-edge-litert")
     monkeypatch.setattr("nnc.passes.quantized.filters.with_bias", lambda sums, steps: sums)

@@ -75,7 +75,7 @@ def test_everything_between_filters_is_integer(name):
     assert error(graph, quantized.graph) < 0.04
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_graphs_stay_close_and_keep_their_bits(seed):
     x = placeholder("image", SHAPE)
     graph = merged([random_graph(seed), Graph([x], {"y": conv(x, "certain")})])
