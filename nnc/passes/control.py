@@ -12,7 +12,7 @@ from nnc.ops import bodies
 from nnc.ops.batching import is_product, stack_all
 from nnc.ops.bodies import Carried
 from nnc.ops.control import If, Loop, PutRow
-from nnc.passes.rewrite import apply_rules, replace_node, rewrite
+from nnc.passes.rewrite import replace_node
 
 _LARGEST_TABULATED_ROW = 16
 
@@ -39,18 +39,6 @@ def simplify_control(graph: Graph) -> Graph:
             found = _pruned_branch(node, node.op) if isinstance(node.op, If) else _OpenLoop(node, node.op).simplified()
             replace_node(graph, node, [found[old] if old.users else old for old in node.outputs])
     return graph
-
-
-def legalize_control(graph: Graph) -> Graph:
-    return apply_rules(graph, [put_row_by_selection])
-
-
-@rewrite(PutRow)
-def put_row_by_selection(node: Node) -> Value:
-    """The gather checks the index."""
-    x, index, row = node.inputs
-    places = np.arange(x.shape[0], dtype=np.int32)
-    return ops.Where(ops.Equal(places.reshape(-1, *(1,) * row.rank), ops.Gather(0)(places, index)), row, x)
 
 
 def _has_bodies(graph: Graph) -> bool:

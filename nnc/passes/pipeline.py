@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from nnc.ir import Graph, verify_graph
 from nnc.passes import float16_weights
 from nnc.passes.commute_resampling import commute_resampling
-from nnc.passes.control import inside_bodies, legalize_control, simplify_control
+from nnc.passes.control import inside_bodies, simplify_control
 from nnc.passes.fold_affine import fold_affine
 from nnc.passes.fold_padding import fold_padding
 from nnc.passes.fuse_elementwise import fuse_elementwise
@@ -39,7 +39,6 @@ _FOLDING: _Passes = [
     ("dequantize-constants", fold_dequantized_constants),
     ("remove-empty", remove_empty_tensors),
     ("loops", simplify_control),
-    ("legalize-loops", legalize_control),
     ("simplify", simplify),
     ("layout", assign_layouts),
     ("simplify", simplify),

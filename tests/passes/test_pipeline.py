@@ -28,7 +28,7 @@ def test_every_optimisation_can_be_disabled_by_name(caplog):
         return {message.partition(":")[0] for message in caplog.messages}
 
     everything = passes_run(["another-stage", "legalize"])
-    assert everything == {"remove-empty", "legalize", *OPTIMISATIONS}
+    assert everything == {"dequantize-constants", "remove-empty", "legalize", *OPTIMISATIONS}
     for name in OPTIMISATIONS:
         assert passes_run([name]) == everything - {name}
 

@@ -22,8 +22,9 @@ def break_pass(monkeypatch, name, layer):
 
         return run_and_spoil
 
-    passes = [(each, broken(run) if each == name else run) for each, run in pipeline._PIPELINE]
-    monkeypatch.setattr(pipeline, "_PIPELINE", passes)
+    for part in "_FOLDING", "_LOWERING":
+        passes = [(each, broken(run) if each == name else run) for each, run in getattr(pipeline, part)]
+        monkeypatch.setattr(pipeline, part, passes)
 
 
 def break_kernel(monkeypatch, layer, unless_disabled=None):

@@ -144,7 +144,7 @@ class Program(TfliteModel):
     def _tensor_key(self, name: str) -> _Key:
         key = name, self._path[-1]
         self._first.setdefault(key, name)
-        self._initial.setdefault(key, partial(_cleared, self._tensors[name], name))
+        self._initial.setdefault(key, partial(_cleared, self._file, self._tensors[name], name))
         return key
 
     def _current(self, name: str) -> str:
@@ -176,8 +176,11 @@ def _converter(kind: str, runs: Sequence[Body]) -> Converter:
     return lambda *operands: runs[0](operands)
 
 
-def _cleared(table: Any, name: str) -> Value:
+def _cleared(file: ModelFile, table: Any, name: str) -> Value:
     """A variable tensor starts at the number that means zero."""
     type_ = TensorType(tuple(items(table.shape)), element_type(table.type))
     zero_points = items(table.quantization.zeroPoint) if table.quantization and type_.dtype.kind in "iu" else []
-    return constant(np.full(type_.shape, next(iter(zero_points), 0)).astype(type_.dtype), name=name)
+    zeros = np.full(type_.shape, next(iter(zero_points), 0)).astype(type_.dtype)
+    if (stored := file.data(table)).any() and stored.tobytes() != zeros.tobytes():
+        raise Unsupported(f"variable tensors start at zero, but the file gives {name!r} other values")
+    return constant(zeros, name=name)
