@@ -192,6 +192,14 @@ def test_preprocessing_and_halved_weights_with_and_without_the_device(tmp_path):
 
 
 @pytest.mark.slow
+def test_verify_finds_the_layer_that_float16_rounds():
+    y = ops.Tanh(conv(x := tensor(1, 2, 2, 4), 4, name="exact"), name="rounded")
+    options = {"backend": "opencl", "gpu_precision": "float16", "pin": {"exact": "cpu"}, "disable": "fuse-epilogues"}
+    fault = nnc.verify(Graph([x], {"y": ops.Softmax(3)(y, name="last")}), tolerance=1e-6, **options).fault
+    assert (fault.stage, fault.layer) == ("generated code", "rounded")
+
+
+@pytest.mark.slow
 def test_float16_on_a_trained_model(tmp_path):
     case = Case("tflite/mlperf_resnet8_fp32")
     with build(case.graph, tmp_path, gpu_precision="float16").session() as session:
