@@ -15,6 +15,7 @@ template <class Formula>
 struct Elements {
   using Result = float;
   using Lanes = Floats;
+  static constexpr int kPerStore = 1;  // Vectors of results that fill one store.
 
   static constexpr int size(int) { return sizeof(float); }
   static NNC_INLINE Lanes read(int, const char* from, int count) {
@@ -27,6 +28,7 @@ template <class Formula, class Out, class... In>
 struct Elements<Typed<Formula, Out, In...>> {
   using Result = Out;
   using Lanes = Ints;
+  static constexpr int kPerStore = 4 / sizeof(Out);
 
   static constexpr int size(int operand) {
     constexpr int kSizes[] = {sizeof(In)...};

@@ -12,7 +12,7 @@ template <class Geometry, class Formula>
 struct Map {
   using Types = Elements<Formula>;
   using Result = typename Types::Result;
-  static constexpr int kVectors = 4 / sizeof(Result);  // Enough to fill one when they are stored.
+  static constexpr int kVectors = Types::kPerStore;
 
   Geometry g;
 

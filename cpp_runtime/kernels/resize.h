@@ -13,6 +13,7 @@ namespace {
 template <class Geometry, class Formula = NoFormula, class Input = float, class Sum = float>
 struct Resize {
   using Lanes = LanesOf<Sum>;
+  static constexpr int kVectors = Elements<Formula>::kPerStore;
 
   struct Tap {
     int32_t index;
@@ -40,9 +41,14 @@ struct Resize {
         });
       }
       for (int x = 0; x < g.out_w; ++x) {
-        for_each_vector(g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
-          const Lanes result = blend(blended + i, g.channels, across + x * g.taps_w, g.taps_w, count);
-          output.write(ptrdiff_t(item) * g.out_w + x, i, result, count);
+        for_each_vector<kVectors * kLanes>(g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
+          Lanes results[kVectors] = {};
+          NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
+            if (v * kLanes >= count) continue;
+            results[v] =
+                blend(blended + i + v * kLanes, g.channels, across + x * g.taps_w, g.taps_w, count - v * kLanes);
+          }
+          output.at(ptrdiff_t(item) * g.out_w + x, i).write_pixel(0, results, count);
         });
       }
     }

@@ -4,6 +4,7 @@
 //   to_floats
 //   round_and_add             the nearest integer, ties to even, plus an offset; beyond 2^22 only some large number
 //                             of the right sign
+//   load_first, store_first   for int32_t as for floats
 //   load_ints, load_shorts    widen the first `count` int8_t or uint8_t
 //   store_bytes               narrow four vectors with saturation, and store the first `count`
 //   look_up                   the entry of a table of 256 for the low byte of each lane
@@ -21,17 +22,16 @@ NNC_INLINE Ints load(const Byte* from, int count = kLanes) {
   return load_ints(from, count);
 }
 NNC_INLINE Ints load(const int32_t* from, int count = kLanes) {
-  if (count >= kLanes) return read_as<Ints>(from);
-  Ints x{};
-  __builtin_memcpy(&x, from, 4 * count);
-  return x;
+  return count >= kLanes ? read_as<Ints>(from) : load_first(from, count);
 }
 
 template <class Byte>
 NNC_INLINE void store(Byte* to, Ints x, int count = kLanes) {
   store_bytes(to, {x, x, x, x}, least(count, kLanes));
 }
-NNC_INLINE void store(int32_t* to, Ints x, int count = kLanes) { __builtin_memcpy(to, &x, 4 * least(count, kLanes)); }
+NNC_INLINE void store(int32_t* to, Ints x, int count = kLanes) {
+  count >= kLanes ? write_as(to, x) : store_first(to, x, count);
+}
 
 NNC_INLINE Ints mul_add(Ints a, Ints b, Ints c) { return Ints(Bits(a) * Bits(b) + Bits(c)); }
 

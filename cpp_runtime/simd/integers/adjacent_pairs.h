@@ -14,6 +14,14 @@ struct PairProduct {
   static NNC_INLINE Ints add(Ints sums, Shorts x, Shorts weights) { return add_pair_products(sums, x, weights); }
 };
 
+// For weights that are used too seldom to be worth widening beforehand. They have no zero point.
+template <class Pairs>
+struct Widening : Pairs {
+  using Weight = int8_t;
+
+  static NNC_INLINE Shorts load(const Weight* weights) { return load_shorts(weights, 2 * kLanes); }
+};
+
 // With every other weight zeroed, one vector sums the even channels and the other the odd ones.
 template <class Pairs>
 struct ChannelProduct {

@@ -6,6 +6,17 @@
 namespace nnc {
 namespace {
 
+NNC_INLINE void store_chunks(void* to, __m256i bytes, int count) {
+  if (count >= 32) return write_as(to, bytes);
+  store_chunk(to, _mm256_castsi256_si128(bytes), count);
+  if (count > 16) store_chunk(static_cast<char*>(to) + 16, _mm256_extracti128_si256(bytes, 1), count - 16);
+}
+
+NNC_INLINE Ints load_first(const int32_t* from, int count) {
+  return Ints(_mm256_maskload_epi32(from, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count)));
+}
+NNC_INLINE void store_first(int32_t* to, Ints x, int count) { store_chunks(to, __m256i(x), 4 * count); }
+
 template <class Byte>
 NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
   const __m128i x = load_chunk(from, count);
@@ -22,9 +33,7 @@ NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
   const __m256i high = _mm256_packs_epi32(__m256i(x[2]), __m256i(x[3]));
   const __m256i by_halves = kIsSigned<Byte> ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
   const __m256i bytes = _mm256_permutevar8x32_epi32(by_halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  if (count >= 32) return write_as(to, bytes);
-  store_chunk(to, _mm256_castsi256_si128(bytes), count);
-  if (count > 16) store_chunk(to + 16, _mm256_extracti128_si256(bytes, 1), count - 16);
+  store_chunks(to, bytes, count);
 }
 NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
   const __m256i words = _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(index & 252), 1);

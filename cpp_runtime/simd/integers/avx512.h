@@ -6,6 +6,13 @@
 namespace nnc {
 namespace {
 
+NNC_INLINE Ints load_first(const int32_t* from, int count) {
+  return Ints(_mm512_maskz_loadu_epi32(first_lanes(count), from));
+}
+NNC_INLINE void store_first(int32_t* to, Ints x, int count) {
+  _mm512_mask_storeu_epi32(to, first_lanes(count), __m512i(x));
+}
+
 template <class Byte>
 NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
   const __m256i x = count >= 32 ? read_as<__m256i>(from) : _mm256_maskz_loadu_epi8((1u << count) - 1, from);
@@ -24,10 +31,15 @@ NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   const __m512i bytes = _mm512_maskz_permutexvar_epi32(kAllLanes, order, by_quarters);
   if (count >= 64) return write_as(to, bytes);
-  // A masked store is slow wherever its whole width crosses a cache line.
-  if (count == 32) return write_as(to, _mm512_maskz_extracti64x4_epi64(0xff, bytes, 0));
-  if (count == 16) return write_as(to, _mm512_maskz_extracti32x4_epi32(0xff, bytes, 0));
-  _mm512_mask_storeu_epi8(to, (1ull << count) - 1, bytes);
+  // A masked store is slow wherever its whole width crosses a cache line, so each is as narrow as can be.
+  if (count <= 16) return store_chunk(to, _mm512_maskz_extracti32x4_epi32(0xff, bytes, 0), count);
+  const __m256i half = _mm512_maskz_extracti64x4_epi64(0xff, bytes, 0);
+  if (count < 32) return _mm256_mask_storeu_epi8(to, (1u << count) - 1, half);
+  write_as(to, half);
+  if (count == 48) return write_as(to + 32, _mm512_maskz_extracti32x4_epi32(0xff, bytes, 2));
+  if (count > 32) {
+    _mm256_mask_storeu_epi8(to + 32, (1u << (count - 32)) - 1, _mm512_maskz_extracti64x4_epi64(0xff, bytes, 1));
+  }
 }
 NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
   const auto half = [&](const uint8_t* from) NNC_INLINE_LAMBDA {

@@ -19,6 +19,14 @@ NNC_INLINE Ints round_and_add(Floats x, Ints offset) {
 #endif
 }
 
+NNC_INLINE Ints load_first(const int32_t* from, int count) {
+  return Ints{from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+NNC_INLINE void store_first(int32_t* to, Ints x, int count) {
+  if (count & 2) vst1_s32(to, vget_low_s32(x));
+  if (count & 1) to[count - 1] = count & 2 ? x[2] : x[0];
+}
+
 template <class Byte>
 NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
   const uint8_t* const bytes = reinterpret_cast<const uint8_t*>(from);

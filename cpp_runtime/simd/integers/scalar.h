@@ -14,6 +14,9 @@ NNC_INLINE Ints round_and_add(Floats x, Ints offset) {
   return bit_cast<Ints>(at_least(x, -0x1p22f) + kRounder) - (kRounderBits - offset);
 }
 
+NNC_INLINE Ints load_first(const int32_t* from, int) { return *from; }
+NNC_INLINE void store_first(int32_t* to, Ints x, int) { *to = x; }
+
 template <class Byte>
 NNC_INLINE Ints load_ints(const Byte* from, int) {
   return *from;

@@ -6,6 +6,9 @@
 namespace nnc {
 namespace {
 
+NNC_INLINE Ints load_first(const int32_t* from, int count) { return Ints(load_chunk(from, 4 * count)); }
+NNC_INLINE void store_first(int32_t* to, Ints x, int count) { store_chunk(to, __m128i(x), 4 * count); }
+
 template <class Byte>
 NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
   const __m128i x = load_chunk(from, least(count, 8)), doubled = _mm_unpacklo_epi8(x, x);

@@ -11,6 +11,8 @@ from nnc.backends.cpu.tiling import Tile
 from nnc.ir import INT32, Array
 from nnc.targets import InstructionSet, Product
 
+_FEW_PIXELS = 8  # One tile, which reads each weight once.
+
 
 def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
     """Integer weights come as int16, less their zero point."""
@@ -77,7 +79,11 @@ class IntegerArithmetic(Arithmetic):
         self.weight_bytes = self._stored.itemsize
         self.widens_weights = is_pair and self._stored == np.int8
         self.overrun_bytes = isa.vector_bytes
-        types = (product_type(self._product), element_type(x.dtype), element_type(self._stored))
+        product = product_type(self._product)
+        pixels = layer.output.size // len(weights)
+        if self.widens_weights and pixels <= _FEW_PIXELS and not (self._weight_zero or self._product.takes_halves):
+            product, self.widens_weights = Instance("Widening", "simd/integers.h", (product,)), False
+        types = (product, element_type(x.dtype), element_type(self._stored))
         self.arguments = (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
         self.costs = replace(
             isa, tiles=self._product.tiles, multiply_adds=self._product.steps, latency=self._product.latency
