@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace) -> Results:
     """One model's failure does not stop the others, and the file is kept up to date in case the run is stopped."""
-    names = arguments.models or ([] if arguments.corpus or arguments.streaming else [*NETS, MINILM])
+    names = arguments.models or ([] if arguments.corpus or arguments.streaming else NETS)
     workloads = [named_workload(name, arguments.source, arguments.cache) for name in names]
     workloads += corpus_workloads(arguments.corpus) if arguments.corpus else []
     workloads += streaming_workloads(arguments.streaming) if arguments.streaming else []
@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
         "models",
         nargs="*",
         metavar="MODEL",
-        help=f"an .onnx or .tflite file, or of {', '.join(NETS)}, {MINILM} (default: all)",
+        help=f"an .onnx or .tflite file, {MINILM}, or of {', '.join(NETS)} (default: all)",
     )
     add("--corpus", type=Path, metavar="DIR", help="race the float image models of this test corpus")
     add("--streaming", type=Path, metavar="DIR", help="race the recurrent models of this test corpus, on one frame")
