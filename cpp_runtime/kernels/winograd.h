@@ -3,7 +3,8 @@
 // one block of `block_patches` patches, which a range transforms once for all of its panels. The geometry also has
 // `prefetch_input` and `prefetch_output`, for tensors that are likely to be outside the cache.
 //
-// Parameters: for each panel, bias[width] and weights[Down::points][Across::points][channels][width].
+// Parameters: for each panel, bias[width] and, unless they are late,
+// weights[Down::points][Across::points][channels][width].
 #pragma once
 
 #include "kernels/gemm.h"
