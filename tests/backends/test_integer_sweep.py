@@ -5,7 +5,7 @@ import pytest
 
 from nnc import ops
 from nnc.backends.cpu import direct
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.row_pipelines import RowPipeline
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases

@@ -8,7 +8,7 @@ import numpy as np
 from nnc import ops
 from nnc.backends.cpu import direct, select_tasks, tiling, winograd
 from nnc.backends.cpu.cook_toom import cook_toom
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.row_pipelines import RowPipeline
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter

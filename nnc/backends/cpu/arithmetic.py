@@ -6,7 +6,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import Tile
 from nnc.ir import INT32, Array
 from nnc.targets import InstructionSet, Product

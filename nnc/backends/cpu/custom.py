@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nnc.backends.cpp import Instance
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Kernel, Task
 from nnc.ops.custom import Custom
 from nnc.targets import InstructionSet

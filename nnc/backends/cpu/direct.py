@@ -5,7 +5,7 @@ import numpy as np
 from nnc import ops
 from nnc.backends.cpp import Instance, element_type, struct
 from nnc.backends.cpu.arithmetic import Arithmetic, product_type, weights_and_bias
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import Tile, best_tile, claims_for, divide_up, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpp import Constant, Instance, Method, Struct, element_type, literal, struct
-from nnc.backends.kernel import Pitches
+from nnc.backends.cpp import Instance, Method, Struct, element_type, literal, struct
 from nnc.errors import Unsupported
-from nnc.ir import FLOAT16, FLOAT32, DType, Node, Op, TensorType, Value
+from nnc.ir import FLOAT16, FLOAT32, DType, TensorType
 
 # Functions of a few instructions. Any other costs about as much as an exponential.
 _SHORT = {ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min, ops.PRelu, ops.Neg, ops.Abs, ops.Less, ops.LessEqual, ops.Where}
@@ -133,38 +132,3 @@ class _VectorBody(_ScalarBody):
 
 def _name(op: ops.Pointwise) -> str:
     return op.name if isinstance(op, ops.Function) else op.kind.lower()
-
-
-class Layer(NamedTuple):
-    """A node taken apart into its core operator and its epilogue, which most kernels treat alike."""
-
-    node: Node
-    op: Op
-    inputs: Sequence[Value]
-    epilogue: ops.Formula | None
-    operands: Sequence[Value]
-
-    @staticmethod
-    def of(node: Node) -> "Layer":
-        if not isinstance(node.op, ops.Fused):
-            return Layer(node, node.op, node.inputs, None, ())
-        inputs, operands = node.op.split(node.inputs)
-        return Layer(node, node.op.core, inputs, node.op.epilogue, operands)
-
-    @property
-    def output(self) -> Value:
-        return self.node.output
-
-    @property
-    def formula_type(self) -> Instance | Struct | str:
-        (core,) = self.op.result_types([x.type for x in self.inputs])
-        return typed_formula(self.epilogue, [core.dtype, *(x.dtype for x in self.operands)])
-
-    @property
-    def overwritable(self) -> tuple[Value, ...]:
-        """A residual is read once, just before the element that replaces it is written."""
-        return tuple(x for x in self.operands if x.type == self.output.type and x not in self.inputs)
-
-    def epilogue_geometry(self, pitch: Pitches) -> dict[str, Constant]:
-        pitches = tuple(pitch(x) if x.shape == self.output.shape else 0 for x in self.operands)
-        return {"out_pitch": pitch(self.output), "operand_pitch": pitches or (0,)}

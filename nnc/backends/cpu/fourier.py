@@ -6,7 +6,7 @@ from math import isqrt, prod
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import claims_for, divide_up
 from nnc.backends.kernel import Kernel, Task
 from nnc.ir import FLOAT32, Array

@@ -3,7 +3,8 @@
 from math import prod
 
 from nnc import ops
-from nnc.backends.cpu.formulas import Layer, is_short
+from nnc.backends.cpu.formulas import is_short
+from nnc.backends.cpu.layer import Layer
 from nnc.ir import Graph, Node, Value
 from nnc.passes.control import inside_bodies
 from nnc.passes.rewrite import apply_rules, rewrite

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import claims_for
 from nnc.backends.kernel import Kernel, Task
 from nnc.ops.pixels import LUMA, ReadPixels

@@ -5,7 +5,8 @@ from math import prod
 
 from nnc import ops
 from nnc.backends.cpp import Instance, element_type, struct
-from nnc.backends.cpu.formulas import Layer, as_formula, scalar_formula
+from nnc.backends.cpu.formulas import as_formula, scalar_formula
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import claims_for
 from nnc.backends.kernel import Kernel, Task
 from nnc.targets import InstructionSet

@@ -8,7 +8,8 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, struct
-from nnc.backends.cpu.formulas import Layer, vector_formula
+from nnc.backends.cpu.formulas import vector_formula
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, best_tile, claims_for, divide_up, even_block
 from nnc.backends.kernel import Kernel, Task
 from nnc.ir import Array, Value

@@ -8,8 +8,8 @@ from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.custom import custom_tasks
 from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
 from nnc.backends.cpu.flow import flow_task
-from nnc.backends.cpu.formulas import Layer
 from nnc.backends.cpu.fourier import fourier_tasks
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.pixels import pixel_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows

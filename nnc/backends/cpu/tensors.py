@@ -7,7 +7,8 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Method, element_type, literal, struct
-from nnc.backends.cpu.formulas import Layer, as_formula, scalar_formula, vector_formula
+from nnc.backends.cpu.formulas import as_formula, scalar_formula, vector_formula
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import best_tile, claims_for, divide_up, even_block
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import FLOAT32, Array, Shape, Value

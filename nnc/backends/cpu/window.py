@@ -6,7 +6,7 @@ from math import prod
 
 from nnc import ops
 from nnc.backends.cpp import Constant
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import Shape
 from nnc.targets import InstructionSet

@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.arithmetic import weights_and_bias
 from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, claims_for, divide_up, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Instance
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Pitches
 from nnc.backends.opencl.commands import Launch
 from nnc.backends.opencl.gpus import Gpu

@@ -5,7 +5,8 @@ from math import prod
 from typing import Any
 
 from nnc import ops
-from nnc.backends.cpu.formulas import Layer, as_formula
+from nnc.backends.cpu.formulas import as_formula
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tensors import as_lines
 from nnc.backends.kernel import Task
 from nnc.backends.opencl import tensors

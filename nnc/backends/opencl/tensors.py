@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu.formulas import Layer, as_formula
+from nnc.backends.cpu.formulas import as_formula
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tensors import as_lines, matrix_numbers, pack_taps
 from nnc.backends.cpu.tiling import divide_up
 from nnc.backends.cpu.walks import Access, copy_tasks, merged_axes

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpu.arithmetic import weights_and_bias
-from nnc.backends.cpu.formulas import Layer
+from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import divide_up
 from nnc.backends.cpu.window import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
