@@ -42,7 +42,9 @@ class _Chains:
         inputs = [self.latest.get(used[k], used[k]) if k in used else tensor for k, tensor in enumerate(node.inputs)]
         if node.op in ASSIGNMENTS and 0 in used:
             self.latest[used[0]], op = node.outputs[0], ASSIGNMENTS[node.op]
-            return Node(node.name, op, inputs[op == "Identity" :], node.outputs, node.controls)
+            pure = Node(node.name, op, inputs[op == "Identity" :], node.outputs, node.controls)
+            has_masks = "begin_mask" in node.attributes
+            return replace(pure, attributes=node.attributes, definition=node.definition) if has_masks else pure
         node = replace(node, inputs=inputs)
         return self._follow_bodies(node, used) if node.bodies else node
 

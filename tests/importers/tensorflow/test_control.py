@@ -119,6 +119,25 @@ def test_variables_change_inside_branches_and_loops(tf, tmp_path):
     assert report.passed and len(report.comparisons) == 2
 
 
+def test_variables_change_in_part(tf, tmp_path):
+    module = tf.Module()
+    module.queue, module.ring, module.count = tf.Variable(X), tf.Variable(-X), tf.Variable(0)
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape, name="x")], autograph=False)
+    def step(x):
+        module.queue[:-1].assign(module.queue[1:])
+        module.queue[-1, ::-1].assign(x[0])
+        module.ring[:, module.count % 3].assign(x[:, 1])
+        module.ring.scatter_nd_update([[module.count % 4]], x[2:3])
+        module.ring.scatter_nd_add([[0, 1], [0, 1]], x[3, :2])
+        module.count.assign_add(1)
+        return tf.stack([module.queue, module.ring])
+
+    tf.saved_model.save(module, str(tmp_path / "saved"), step)
+    calls = [X * k for k in range(1, 7)]
+    assert_matches(nnc.load(tmp_path / "saved"), calls, [step(x) for x in calls], tmp_path)
+
+
 def recurrent_model(keras, name, steps):
     layers = keras.layers
     stacks = {

@@ -15,7 +15,14 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 BRANCHING = ("Case", "If", "StatelessCase", "StatelessIf")
 LOOPS = ("StatelessWhile", "While")
 SWITCHES = ("RefSwitch", "Switch")
-ASSIGNMENTS = {"AssignVariableOp": "Identity", "AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
+# Each with the operator that computes the variable's new value.
+ASSIGNMENTS = {
+    "AssignVariableOp": "Identity",
+    "AssignAddVariableOp": "AddV2",
+    "AssignSubVariableOp": "Sub",
+    "ResourceStridedSliceAssign": "TensorStridedSliceUpdate",
+    **{f"ResourceScatterNd{kind}": f"TensorScatter{kind}" for kind in ("Add", "Max", "Min", "Sub", "Update")},
+}
 FLOW = (*ASSIGNMENTS, *BRANCHING, *LOOPS, *SWITCHES, "Enter", "Exit", "LoopCond", "Merge", "NextIteration")
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 # Their outputs after the first are for the gradient.
@@ -31,7 +38,10 @@ _REASONS: refusals.Reasons = {
         "cut the graph outside the loop",
     ): "Enter RefEnter *Exit LoopCond *NextIteration",
     ("it runs only in cuDNN", "export the model on a machine without a GPU"): "CudnnRNN*",
-    ("nnc can change only a resource variable of a SavedModel or a Keras model, and only as a whole", None): _WRITERS,
+    (
+        "nnc can change only a resource variable of a SavedModel or a Keras model, and not in this way",
+        "use assign, assign_add, assign_sub, a slice's assign, or scatter_nd_update and its like",
+    ): _WRITERS,
     refusals.QUANTIZED: "*Quant* Dequantize Requantiz*",
     refusals.RANDOM: "*Random* *Multinomial *TruncatedNormal*",
     refusals.READS_DATA: "Decode* Parse* Iterator* *Queue* ReadFile AudioSpectrogram Mfcc",

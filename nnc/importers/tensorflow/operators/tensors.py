@@ -34,6 +34,12 @@ def _scatter_into(combine: ops.Function | None) -> Converter:
     return lambda x, indices, updates: indexing.scatter_into(x, indices, updates, combine)
 
 
+def _update_slice(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int) -> Value:
+    numbered = constant(np.arange(x.size, dtype=INT32).reshape(x.shape))
+    places = slicing.strided_slice(numbered, begin, end, strides, **masks)  # type: ignore[arg-type]
+    return ops.reshape(ops.Scatter()(ops.reshape(x, [-1]), places, ops.broadcast_to(update, places.shape)), x.shape)
+
+
 def _list_diff(x: Value, removed: Value, *, out_idx: str) -> list[Value]:
     """Early versions of tensordot use it to find the axes that are left."""
     (kept,) = np.nonzero(~np.isin(known(x, "input"), known(removed, "input")))
@@ -102,6 +108,7 @@ CONVERTERS: dict[str, Converter] = {
     "TensorScatterMin": _scatter_into(ops.Min),
     "TensorScatterSub": _scatter_into(ops.Sub),
     "TensorScatterUpdate": _scatter_into(None),
+    "TensorStridedSliceUpdate": _update_slice,
     "UnsortedSegmentMax": indexing.unsorted_segment("max"),
     "UnsortedSegmentMin": indexing.unsorted_segment("min"),
     "UnsortedSegmentProd": indexing.unsorted_segment("product"),
