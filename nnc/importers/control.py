@@ -108,6 +108,7 @@ def _rolled(step: Body, initial: Sequence[Value], first: Sequence[Value]) -> lis
     if steps == 1:
         return [*first[: len(initial)], *(ops.unsqueeze(row, [0]) for row in first[len(initial) :])]
     kept = {k: each for k, each in carried.items() if k and k not in strides}
+    _require_whole_windows([*(each.next for each in kept.values()), *rows], carried, counters(steps))
     built = bodies.loop(steps, list(kept.values()), counters(steps), rows)
     ends = dict(zip(kept, built, strict=False)) | {0: constant(False)}
     ends |= {k: constant(_counted(initial[k], stride, steps + 1)[-1]) for k, stride in strides.items()}
@@ -170,6 +171,18 @@ def _count_steps(carried: dict[int, Carried], counters: Callable[[int], dict[Val
         if not table.data.all():
             return int(table.data.argmin()) + 1
     return None
+
+
+def _require_whole_windows(results: Sequence[Value], carried: dict[int, Carried], counts: dict[Value, Value]) -> None:
+    """A slice that leaves its tensor, as the last block of a signal may, is shorter at that step."""
+    currents = {each.current for each in carried.values()}
+    for node in bodies.nodes_inside(results, currents):
+        if isinstance(node.op, ops.Gather):
+            extent, indices = node.inputs[0].shape[node.op.axis], node.inputs[1]
+            table = stack_all(bodies.nodes_inside([indices], currents), counts, currents).get(indices)
+            if table and table.data is not None and ((table.data < -extent) | (table.data >= extent)).any():
+                hint = "pad the tensor, so that every step reads as much of it"
+                raise Unsupported(f"at some step, a slice or an index leaves {node.inputs[0].type}", hint)
 
 
 def _unrolled(step: Body, initial: Sequence[Value], first: Sequence[Value], reason: Error) -> list[Value] | None:

@@ -1,52 +1,63 @@
 """Slices that start where the data says, as x[i : i + 1] does in a loop, but whose length is known."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast, require_integers
-from nnc.ir import INT64, Value, constant
+from nnc.ir import INT32, INT64, Node, Value, constant, topological_order
+
+_Element = tuple[Value, int]  # A tensor, and a place in it.
 
 
-class Offset(NamedTuple):
-    """A number: `amount`, plus the element `place` of `base` if there is one."""
+@dataclass(frozen=True)
+class Offset:
+    """A number: `amount`, plus each element of `terms` times its factor."""
 
     amount: int
-    base: Value | None = None
-    place: int = 0
+    terms: tuple[tuple[_Element, int], ...] = ()
+
+    @property
+    def is_known(self) -> bool:
+        return not self.terms
+
+    def plus(self, other: "Offset") -> "Offset":
+        factors = Counter(dict(self.terms))
+        factors.update(dict(other.terms))
+        return Offset(self.amount + other.amount, tuple(term for term in factors.items() if term[1]))
+
+    def times(self, factor: int) -> "Offset":
+        return Offset(self.amount * factor, tuple((element, own * factor) for element, own in self.terms if factor))
 
     def since(self, other: "Offset") -> int | None:
         """The difference, if it is known."""
-        return self.amount - other.amount if (self.base, self.place) == (other.base, other.place) else None
+        difference = self.plus(other.times(-1))
+        return difference.amount if difference.is_known else None
 
     @property
     def value(self) -> Value:
-        if self.base is None:
-            return constant(self.amount, INT64)
-        element = ops.slice_axes(ops.reshape(self.base, [-1]), {0: slice(self.place, self.place + 1)})
-        scalar = cast(ops.reshape(element, ()), INT64)
-        return ops.Add(scalar, self.amount) if self.amount else scalar
+        parts = [_scalar(*x) if factor == 1 else ops.Mul(_scalar(*x), factor) for x, factor in self.terms]
+        return reduce(ops.Add, [*parts, constant(self.amount, INT64)] if self.amount or not parts else parts)
 
 
 def offsets(operand: Value, what: str) -> list[Offset]:
-    """The operand's elements, each traced back through the operators that build lists of indices."""
+    """The operand's elements, each traced back through sums, multiples and the operators that build lists."""
     require_integers(operand, what)
-    if operand.data is not None:
-        return [Offset(int(number)) for number in operand.data.reshape(-1)]
-    if node := operand.producer:
-        x = node.inputs[0]
-        is_widening = isinstance(node.op, ops.Cast) and x.dtype.kind == "i" and np.can_cast(x.dtype, operand.dtype)
-        if isinstance(node.op, ops.Reshape) or is_widening:
-            return offsets(x, what)
-        if node.op == ops.Concat(0):
-            return [offset for part in node.inputs for offset in offsets(part, what)]
-        for moved, by in (node.inputs, node.inputs[::-1]) if node.op == ops.Add else ():
-            if by.data is not None and moved.shape == operand.shape:
-                pairs = zip(offsets(moved, what), np.broadcast_to(by.data, operand.shape).flat, strict=True)
-                return [offset._replace(amount=offset.amount + int(amount)) for offset, amount in pairs]
-    return [Offset(0, operand, index) for index in range(operand.size)]
+    found: dict[Value, list[Offset]] = {}
+
+    def traced(value: Value) -> list[Offset]:
+        if value.data is not None:
+            return [Offset(int(number)) for number in value.data.flat]
+        return found.get(value) or [Offset(0, (((value, place), 1),)) for place in range(value.size)]
+
+    for node in topological_order([operand], known=lambda node: not _is_traceable(node)):
+        found[node.output] = _results(node, [traced(x) for x in node.inputs])
+    return traced(operand)
 
 
 def window(x: Value, axis: int, start: Offset, length: int | None) -> Value:
@@ -54,6 +65,34 @@ def window(x: Value, axis: int, start: Offset, length: int | None) -> Value:
     if length is None or length < 0:
         hint = "if it comes from an input of the model, fix that with --constant NAME=VALUE"
         raise Unsupported("its length must be known at compile time, but depends on the data", hint)
-    ops.require(length <= x.shape[axis], f"{length} elements do not fit in axis {axis} of {x.type}")
-    first = ops.reshape(start.value, [1])
-    return ops.Gather(axis)(x, first if length == 1 else ops.Add(first, np.arange(length, dtype=INT64)))
+    if length > x.shape[axis]:
+        raise Unsupported(f"its length depends on the data: {length} elements do not fit in axis {axis} of {x.type}")
+    first = start.value
+    # Such a slice starts near the end, and stops near the beginning. It must not wrap around.
+    is_backward = ops.And(ops.Less(first, 0), ops.Less(-length - 1, first))
+    return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), np.arange(length, dtype=INT64)))
+
+
+def _is_traceable(node: Node) -> bool:
+    if not all(x.dtype in (INT32, INT64) for x in node.inputs):  # Narrower sums wrap around.
+        return False
+    if isinstance(node.op, ops.Cast):
+        return node.output.dtype == INT64
+    if node.op == ops.Mul:
+        return any(x.data is not None for x in node.inputs)
+    return isinstance(node.op, ops.Reshape) or node.op in (ops.Concat(0), ops.Add, ops.Sub)
+
+
+def _results(node: Node, operands: Sequence[list[Offset]]) -> list[Offset]:
+    if node.op not in (ops.Add, ops.Sub, ops.Mul):
+        return [offset for operand in operands for offset in operand]
+    places = np.broadcast(*(np.arange(x.size).reshape(x.shape) for x in node.inputs))
+    pairs = [(operands[0][j], operands[1][k]) for j, k in places]
+    if node.op == ops.Mul:
+        return [b.times(a.amount) if a.is_known else a.times(b.amount) for a, b in pairs]
+    return [a.plus(b if node.op == ops.Add else b.times(-1)) for a, b in pairs]
+
+
+def _scalar(tensor: Value, place: int) -> Value:
+    element = ops.slice_axes(ops.reshape(tensor, [-1]), {0: slice(place, place + 1)})
+    return cast(ops.reshape(element, ()), INT64)

@@ -19,6 +19,11 @@ class Problems:
     def add(self, layer: Layer, error: Error) -> None:
         self._found += error.problems._found if isinstance(error, ProblemsInBody) else [(layer, error)]
 
+    @property
+    def first_reason(self) -> str:
+        layer, error = self._found[0]
+        return f"{layer.kind}, node {layer.name!r}: {error.message}"
+
     def error(self, file_name: str, last_good_tensors: Sequence[str]) -> Error:
         alike: dict[tuple[str, str], list[Layer]] = defaultdict(list)
         for layer, error in self._found:
@@ -45,5 +50,5 @@ class ProblemsInBody(Error):
     """Carries the problems of a function or a branch out to the report of the graph around it."""
 
     def __init__(self, problems: Problems) -> None:
-        super().__init__("its body cannot be compiled")
+        super().__init__(problems.first_reason)
         self.problems = problems

@@ -80,19 +80,21 @@ def strided_slice(
     axis = 0
     for k, (since, until, step) in enumerate(zip(starts, ends, steps, strict=True)):
         start, stop = since.amount, until.amount
-        starts_late = since.base is not None and not begin_mask >> k & 1
-        ends_late = until.base is not None and not (end_mask | shrink_axis_mask) >> k & 1
+        starts_late = not since.is_known and not begin_mask >> k & 1
+        ends_late = not until.is_known and not (end_mask | shrink_axis_mask) >> k & 1
         if k in ellipses:
             skipped = x.shape[axis : axis + x.rank - subscripts]
             shape += skipped
             axis += len(skipped)
         elif new_axis_mask >> k & 1:
             shape.append(1)
+        elif starts_late and shrink_axis_mask >> k & 1:
+            x = ops.Gather(axis)(x, ops.reshape(since.value, [1]))
+            axis += 1
         elif starts_late or ends_late:
             is_window = starts_late and step == 1 and not (end_mask >> k & 1 or offset)
-            length = 1 if shrink_axis_mask >> k & 1 else until.since(since) if is_window else None
-            x = window(x, axis, since, length)
-            shape += [] if shrink_axis_mask >> k & 1 else [x.shape[axis]]
+            x = window(x, axis, since, until.since(since) if is_window else None)
+            shape.append(x.shape[axis])
             axis += 1
         elif shrink_axis_mask >> k & 1:
             index = 0 if begin_mask >> k & 1 else start

@@ -32,7 +32,7 @@ def _write(x: Value, begin: Value, size: Value, item: Value, rest_begin: Value, 
         return all(n in (Offset(-1), Offset(extent)) for n, extent in zip(sizes[1:], x.shape[1:], strict=True))
 
     if (
-        sizes[0].base is not None
+        not sizes[0].is_known
         and rest_begins[0].since(sizes[0]) == 1
         and {*begins, *rest_begins[1:]} == {Offset(0)}
         and rest_sizes[0] == Offset(-1)

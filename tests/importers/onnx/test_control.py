@@ -51,6 +51,18 @@ WINDOWS = f"""g (float[7] x) => (y) {WEIGHTS} {{
 }}"""
 
 
+def blocks(steps, extent=None, back=0):
+    """x[4 * i - back : 4 * (i + 1) - back], as PyTorch scripts it."""
+    return f"""g (float[{extent or 4 * steps}] x) => (y) {WEIGHTS} {{
+        n = Constant <value = int64 {{{steps}}}> ()
+        y = Loop (n, yes) <body = b (int64 i, bool go) => (bool on, sum) {{
+            on = Identity(go)  four = Constant <value = int64[1] {{4}}> ()
+            back = Constant <value = int64 {{{back}}}> ()
+            a = Mul(i, four)  from = Sub(a, back)  j = Add(one, i)  b = Mul(four, j)  to = Sub(b, back)
+            part = Slice(x, from, to)  sum = ReduceSum(part) }}>
+    }}"""
+
+
 def growing(count):
     return f"""g (float[1] x, int64 m) => (y) {WEIGHTS} {{
         n = Constant <value = int64 {{3}}> ()
@@ -89,6 +101,8 @@ CASES = [
     (SWAP, [[floats(3), -floats(3) / 3, np.array(n)] for n in (0, 1, 2, 7)]),
     (UNTIL, [[floats(3), TRUE], [floats(3), FALSE], [floats(3) * 2, TRUE]]),
     (WINDOWS, [[floats(7)]]),
+    *((blocks(3, n, back), [[floats(n)]]) for n, back in ((12, 0), (10, 0), (12, 1), (12, 4), (14, 13), (3, 0))),
+    (appending(4).replace("keepdims = 0> (x)", "keepdims = 0> (x, one)"), [[floats(2, 4, 3), floats(2, 3)]]),
     (growing("n"), [[floats(1) / 9, np.array(0)]]),
     *((appending(4, item), [[floats(2, 4, 3), floats(2, 3)]]) for item in ("Identity(next)", "Slice(next, axes, end)")),
     (SCAN, [[floats(2), floats(2, 4), floats(4, 2, 3)]]),
@@ -134,7 +148,7 @@ def test_a_step_does_only_what_depends_on_the_step_before(tmp_path):
     assert "  block 0:" in format_sequence(sequence) and "Loop<steps=50" in format_graph(graph)
 
 
-@pytest.mark.parametrize("text", [recurrence, appending])
+@pytest.mark.parametrize("text", [recurrence, appending, blocks])
 def test_code_does_not_grow_with_the_steps(text, tmp_path):
     def calls(steps):
         artifact = nnc.compile(load(parse(text(steps)), tmp_path), tmp_path / str(steps), emit="source")
@@ -146,6 +160,22 @@ def test_code_does_not_grow_with_the_steps(text, tmp_path):
 def test_known_conditions_and_single_steps_leave_no_control_flow(tmp_path):
     for graph in load(parse(BRANCH), tmp_path, constants={"c": True}), load(parse(recurrence(1)), tmp_path):
         assert not any(isinstance(node.op, If | Loop) for node in all_nodes(graph))
+
+
+def test_a_window_that_the_data_moves_does_not_wrap_around(tmp_path):
+    text = "g (float[7] x, int64[1] i) => (y) <int64 three = {3}> { end = Add(i, three)  y = Slice(x, i, end) }"
+    interpreter, x = nnc.Interpreter(load(parse(text), tmp_path)), floats(7)
+    for start in range(-9, 9):
+        if len(want := x[start : start + 3]) == 3:
+            assert_close(interpreter.run([x, np.array([start])]), [want])
+        else:
+            with pytest.raises(nnc.Error, match="out of range"):
+                interpreter.run([x, np.array([start])])
+
+
+def test_unrolling_names_the_layer_that_needs_it(tmp_path, caplog):
+    load(parse(appending(20, "Slice(next, axes, end)")), tmp_path)
+    assert "unrolled a loop of 20 steps" in caplog.text and "node 'item': its end" in caplog.text
 
 
 def test_a_loop_without_an_end_is_refused(tmp_path):

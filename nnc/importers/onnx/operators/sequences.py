@@ -88,7 +88,8 @@ def split(x: Value, lengths: Value | None = None, *, axis: int = 0, keepdims: in
     extent, length = x.shape[ops.normalize_axis(axis, x.rank)], known_int(lengths, "size") if lengths else 1
     ops.require(length > 0, f"cannot split into parts of {length}")
     parts = [ops.slice_axes(x, {axis: slice(start, start + length)}) for start in range(0, extent, length)]
-    items = parts if keepdims or lengths else [ops.squeeze(part, [axis]) for part in parts]
+    # The specification ignores `keepdims` beside a size, but PyTorch's `unbind` and ONNX Runtime do not.
+    items = parts if keepdims or length > 1 else [ops.squeeze(part, [axis]) for part in parts]
     if length > 1 or not items:
         return Tensors(items)
     return Tensors(items, ops.reshape(ops.transpose(x, to_front(axis, x.rank)), (extent, *items[0].shape)))

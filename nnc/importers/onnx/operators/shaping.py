@@ -89,10 +89,9 @@ def slice_by_operands(
     if starts.data is None and set(listed_ints(steps, None, "step") or [1]) == {1}:
         along = distinct_axes(listed_ints(axes, None, "axes") or range(starts.size), x.rank)
         for axis, start, end in zip(along, offsets(starts, "start"), offsets(ends, "end"), strict=True):
-            is_known = start.base is None and end.base is None
             x = (
                 _slice(x, [start.amount], [end.amount], [axis], None)
-                if is_known
+                if start.is_known and end.is_known
                 else window(x, axis, start, end.since(start))
             )
         return x
