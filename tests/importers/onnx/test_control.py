@@ -100,6 +100,7 @@ CASES = [
     *((recurrence(n), [[floats(n, 2, 3), floats(2, 3), floats(3)]]) for n in (1, 2, 5)),
     (SWAP, [[floats(3), -floats(3) / 3, np.array(n)] for n in (0, 1, 2, 7)]),
     (UNTIL, [[floats(3), TRUE], [floats(3), FALSE], [floats(3) * 2, TRUE]]),
+    (UNTIL.replace("(, c,", "(n, ,").replace("bool c", "int64 n"), [[floats(3), np.array(n)] for n in (2, 40)]),
     (WINDOWS, [[floats(7)]]),
     *((blocks(3, n, back), [[floats(n)]]) for n, back in ((12, 0), (10, 0), (12, 1), (12, 4), (14, 13), (3, 0))),
     (appending(4).replace("keepdims = 0> (x)", "keepdims = 0> (x, one)"), [[floats(2, 4, 3), floats(2, 3)]]),

@@ -54,18 +54,17 @@ def branch(
 
 @converts("Loop")
 def loop(*given: Value | None, body: GraphProto, layer: NodeLayer) -> list[Value]:
-    """Without a condition operand, the body's own is ignored."""
+    """The body's condition counts even without a first one: so ONNX Runtime has it, against the specification."""
     operands = [*given, *[None] * (len(layer.inputs) - len(given))]
     own = len(layer.node.input)
     (limit, condition), initial = [*operands[:own], None, None][:2], _present(operands[2:own])
-    ops.require(bool(limit or condition), "it has neither a trip count nor a condition, so it never ends")
     run = _body(layer, body, _present(operands[own:]))
     ops.require(len(body.output) > len(initial), "its body gives fewer values than it carries")
     # Some exporters declare the step's number and the condition as vectors of one element.
     ranks = [len(info.type.tensor_type.shape.dim) for info in body.input[:2]]
 
     def goes_on(steps: Value, wish: Value | None) -> Value:
-        wanted = truth(wish) if wish and condition else constant(True)
+        wanted = truth(wish) if wish else constant(True)
         if limit is None or (wanted.data is not None and not wanted.data):
             return wanted
         return ops.And(wanted, ops.Less(steps, cast(scalar(limit, "trip count"), INT64)))
