@@ -26,28 +26,27 @@ def hoist_above_move(node: Node) -> Value | None:
     for value in node.inputs:
         move = sole_producer(value, *_MOVES)
         moves_no_more = value.shape == node.output.shape and value.type.nbytes >= node.output.type.nbytes
-        if move and moves_no_more and _follows_kernels(move) and is_vectorizable([node]):
+        if move and moves_no_more and _follows_kernels(value) and is_vectorizable([node]):
             parts = [_operands_above(node, move, number) for number in range(len(move.inputs))]
             if all(parts):
                 return move.rebuilt(*(node.rebuilt(*operands) for operands in parts))
     return None
 
 
-def _follows_kernels(move: Node) -> bool:
-    """Whether all that `move` moves comes from loops that could do more work, and goes nowhere else."""
-    moves = [move]
-    for node in moves:
-        is_more_than_a_crop = 2 * node.output.size <= node.inputs[0].size
-        if is_more_than_a_crop or len(moves) > _MAX_MOVES:
+def _follows_kernels(moved: Value) -> bool:
+    """Whether all that was moved comes from loops that could do more work, and goes nowhere else."""
+    pending, moves = [moved], 0
+    for value in pending:
+        source = producer(value, *_MOVES, *CORES, Pointwise)
+        if source is None or len(value.users) > 1:
             return False
-        for value in node.inputs:
-            source = producer(value, *_MOVES, *CORES, Pointwise)
-            if source is None or len(value.users) > 1:
+        if isinstance(source.op, _MOVES):
+            is_more_than_a_crop = 2 * value.size <= source.inputs[0].size
+            if is_more_than_a_crop or (moves := moves + 1) > _MAX_MOVES:
                 return False
-            if isinstance(source.op, _MOVES):
-                moves.append(source)
-            elif isinstance(source.op, Pointwise) and not is_vectorizable([source]):
-                return False
+            pending += source.inputs
+        elif isinstance(source.op, Pointwise) and not is_vectorizable([source]):
+            return False
     return True
 
 
@@ -60,11 +59,16 @@ def _operands_above(node: Node, move: Node, number: int) -> list[Operand]:
             operands.append(source)
         elif value.data is not None and (moved := _constant_above(value.data, move, number)) is not None:
             operands.append(moved)
-        elif isinstance(move.op, Reshape) and value.shape == move.output.shape:
+        elif isinstance(move.op, Reshape) and value.shape == move.output.shape and not _would_pull_back(value):
             operands.append(reshape(value, source.shape))
         else:
             return []
     return operands
+
+
+def _would_pull_back(operand: Value) -> bool:
+    """Whether the work could next be hoisted above a new reshape of this operand, and so back and forth for ever."""
+    return not producer(operand, Reshape) and _follows_kernels(operand)
 
 
 def _constant_above(data: Array, move: Node, number: int) -> Array | None:
