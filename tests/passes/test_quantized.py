@@ -202,3 +202,11 @@ def test_weights_of_float_layers_are_dequantized_once():
     folded = run_passes(graph, OPTIMISATIONS)
     assert "Dequantize" not in kinds(folded)
     np.testing.assert_allclose(run(folded), run(graph), atol=1e-5)
+
+
+def test_squeeze_and_excitation_keeps_its_image_in_bytes():
+    x = placeholder("x", SHAPE, np.int8)
+    image = A.dequantize(A.quantize(conv(A.dequantize(x))))
+    gate = B.dequantize(B.quantize(ops.Reduce("mean", (1, 2))(image)))
+    graph = run_passes(lower_to_integers(Graph([x], {"y": RESULT.quantize(ops.Mul(image, gate))})))
+    assert {node.output.dtype for node in graph.nodes if node.output.size == x.size} == {x.dtype}
