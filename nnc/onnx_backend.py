@@ -4,7 +4,8 @@ nnc needs shapes and parameter operands at compile time, so a model is compiled 
 they change. Data is never compiled in.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,18 +17,24 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from nnc import api
 from nnc.artifact.session import Session
 from nnc.errors import Error, Unsupported
-from nnc.importers.onnx.parameters import parameter_inputs
+from nnc.importers.onnx.parameters import parameter_inputs, separate_parameters
 from nnc.ir import Array
+from nnc.ir.types import ELEMENT_TYPES
 
 
 class PreparedModel(BackendRep):
     def __init__(self, model: onnx.ModelProto) -> None:
+        if not isinstance(model, onnx.ModelProto):
+            raise Error(f"expected a ModelProto, not {type(model).__name__}", "read the model with onnx.load(path)")
         stored = {tensor.name for tensor in model.graph.initializer}
+        stored |= {sparse.values.name for sparse in model.graph.sparse_initializer}
         for info in (*model.graph.input, *model.graph.output):
             if info.type.WhichOneof("value") not in (None, "tensor_type"):
                 raise Unsupported(f"{info.name!r} is not a tensor, and nnc's inputs and outputs must be")
         self._inputs = [info.name for info in model.graph.input if info.name not in stored]
         self._results = namedtupledict("Outputs", [info.name for info in model.graph.output])
+        model = deepcopy(model)
+        self._twins = separate_parameters(model)
         self._parameters = parameter_inputs(model)
         self._folder = TemporaryDirectory(prefix="nnc-")
         self._path = Path(self._folder.name, "model.onnx")
@@ -35,7 +42,8 @@ class PreparedModel(BackendRep):
         self._compiled: tuple[object, Session] | None = None
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
-        arrays = self._by_name(inputs)
+        arrays = _by_name(inputs, self._inputs)
+        arrays |= {twin: arrays[name] for twin, name in self._twins.items() if name in arrays}
         constants = {name: arrays.pop(name) for name in list(arrays) if name in self._parameters}
         shapes = {name: array.shape for name, array in arrays.items()}
         key = shapes, {name: (array.shape, array.dtype, array.tobytes()) for name, array in constants.items()}
@@ -43,19 +51,6 @@ class PreparedModel(BackendRep):
             graph = api.load(self._path, input_shapes=shapes, constants=constants, format="onnx")
             self._compiled = key, api.compile(graph, Path(self._folder.name, "artifact")).session()
         return self._results(*self._compiled[1].run(arrays))
-
-    def _by_name(self, inputs: Any) -> dict[str, Array]:
-        if not isinstance(inputs, Mapping):
-            given = [inputs] if isinstance(inputs, np.ndarray) else list(inputs)
-            if len(given) != len(self._inputs):
-                raise Error(
-                    f"expected {len(self._inputs)} input(s), got {len(given)}", f"the model takes {self._inputs}"
-                )
-            inputs = dict(zip(self._inputs, given, strict=True))
-        return {
-            name: onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-            for name, value in inputs.items()
-        }
 
 
 class NncBackend(Backend):
@@ -79,10 +74,7 @@ class NncBackend(Backend):
         **options: Any,
     ) -> tuple[Any, ...]:
         """`opset_version` defaults to the newest."""
-        names = list(filter(None, node.input))
-        if not isinstance(inputs, Mapping) and len(inputs) != len(names):
-            raise Error(f"expected {len(names)} input(s), got {len(inputs)}", f"the node takes {names}")
-        arrays = inputs if isinstance(inputs, Mapping) else dict(zip(names, map(np.asarray, inputs), strict=True))
+        arrays = _by_name(inputs, list(filter(None, node.input)))
         helper = onnx.helper
         graph = helper.make_graph(
             [node],
@@ -93,9 +85,29 @@ class NncBackend(Backend):
             ],
             [helper.make_empty_tensor_value_info(name) for name in filter(None, node.output)],
         )
-        opset = helper.make_opsetid("", options.get("opset_version", onnx.defs.onnx_opset_version()))
-        model = onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=[opset]))
+        opsets = {node.domain: 1, "": options.get("opset_version", onnx.defs.onnx_opset_version())}
+        imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+        model = onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=imports))
         return cls.prepare(model, device).run(arrays)
+
+
+def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Array]:
+    if not isinstance(inputs, Mapping):
+        given = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, np.ndarray) else [inputs]
+        if len(given) != len(names):
+            raise Error(f"expected {len(names)} input(s), got {len(given)}", f"the inputs are {list(names)}")
+        inputs = dict(zip(names, given, strict=True))
+    return {name: _array(name, value) for name, value in inputs.items()}
+
+
+def _array(name: str, value: Any) -> Array:
+    try:
+        array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    except (TypeError, ValueError):
+        raise Unsupported(f"the input {name!r} is not a tensor, and nnc's inputs must be") from None
+    if array.dtype not in ELEMENT_TYPES:
+        raise Unsupported(f"the input {name!r} is of {array.dtype}, which nnc does not compute with")
+    return array
 
 
 is_compatible = NncBackend.is_compatible

@@ -23,6 +23,31 @@ def test_it_compiles_again_for_other_parameters_but_not_for_other_data(monkeypat
         assert len(compiles) == count
 
 
+def test_an_input_that_is_data_too_is_compiled_in_only_as_a_parameter(monkeypatch):
+    graphs, compile = [], api.compile
+    monkeypatch.setattr(api, "compile", lambda graph, folder: graphs.append(graph) or compile(graph, folder))
+    model = model_of(helper.make_node("Expand", ["x", "x"], ["y"]), {"x": (TensorProto.INT64, [1])})
+    assert onnx_backend.run_model(model, [np.array([2])])["y"].tolist() == [2, 2]
+    assert [port.name for port in graphs[0].inputs] == ["x"]
+    assert model.graph.node[0].input == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("domain", "inputs", "message"),
+    [
+        ("com.example", [np.zeros(2)], "no kernel is registered"),
+        ("", {"x": [1.0, 0.0]}, "depends on the data"),
+        ("", [helper.make_tensor("x", TensorProto.FLOAT, [1], [1])], "depends on the data"),
+        ("", [[np.zeros(2), np.zeros(3)]], "'x' is not a tensor"),
+        ("", [np.array(["2020"], "datetime64")], "'x' is of datetime64"),
+        ("", None, "'x' is of object"),
+    ],
+)
+def test_a_node_that_cannot_run_is_an_error(domain, inputs, message):
+    with pytest.raises(nnc.Error, match=message):
+        onnx_backend.run_node(helper.make_node("NonZero", ["x"], ["y"], domain=domain), inputs)
+
+
 def test_a_single_node_runs():
     (y,) = onnx_backend.run_node(helper.make_node("Relu", ["x"], ["y"]), [np.float16([-1, 2])])
     np.testing.assert_array_equal(y, np.float16([0, 2]), strict=True)
@@ -34,5 +59,7 @@ def test_what_it_cannot_do_is_an_error():
         onnx_backend.run_model(model, [np.float32([0, 1])])
     with pytest.raises(nnc.Error, match="expected 1 input"):
         onnx_backend.run_model(model, [])
+    with pytest.raises(nnc.Error, match="expected a ModelProto"):
+        onnx_backend.prepare("model.onnx")
     with pytest.raises(nnc.Error, match="CUDA"):
         onnx_backend.prepare(model, "CUDA")

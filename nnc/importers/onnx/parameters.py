@@ -1,6 +1,11 @@
 """The operands that say what an operator is to do, unlike the data that it does it to. Real models hold them fixed."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 import onnx
+
+from nnc.importers.onnx.layers import captured_names, domain_of
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 
@@ -24,11 +29,25 @@ PARAMETERS: dict[str, tuple[int, ...]] = {
 
 def parameter_inputs(model: onnx.ModelProto) -> set[str]:
     """The graph's inputs that some node reads as a parameter."""
-    read = {
-        name
-        for node in model.graph.node
-        if node.domain in ("", "ai.onnx")
-        for position, name in enumerate(node.input)
-        if position in PARAMETERS.get(node.op_type, ())
-    }
+    read = {node.input[position] for node, position in _parameter_reads(model)}
     return read & {info.name for info in model.graph.input}
+
+
+def separate_parameters(model: onnx.ModelProto) -> dict[str, str]:
+    """Gives each input that is both a parameter and data a twin for the first use. Returns the input behind each."""
+    graph, parameters = model.graph, parameter_inputs(model)
+    reads = Counter(name for node in graph.node for name in (*node.input, *captured_names(node)))
+    reads.update(info.name for info in graph.output)
+    reads.subtract(node.input[position] for node, position in _parameter_reads(model))
+    stored = {tensor.name for tensor in graph.initializer}
+    twins = {name: f"{name} (as a parameter)" for name in parameters - stored if reads[name]}
+    graph.input.extend([onnx.ValueInfoProto(name=twins[x.name], type=x.type) for x in graph.input if x.name in twins])
+    for node, position in _parameter_reads(model):
+        node.input[position] = twins.get(node.input[position], node.input[position])
+    return {twin: name for name, twin in twins.items()}
+
+
+def _parameter_reads(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, int]]:
+    for node in model.graph.node:
+        listed = () if domain_of(node) else PARAMETERS.get(node.op_type, ())
+        yield from ((node, position) for position in listed if position < len(node.input))
