@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -28,6 +29,32 @@ def per_channel(values: Value, x: Value, is_channels_first: bool = True) -> Valu
 def batch_norm(x: Value, scale: Operand, bias: Operand, mean: Value, variance: Value, epsilon: float) -> Value:
     factor = ops.Div(scale, ops.Sqrt(ops.Add(variance, epsilon)))
     return ops.Add(ops.Mul(x, factor), ops.Sub(bias, ops.Mul(mean, factor)))
+
+
+def local_response_norm(x: Value, axis: int, size: int, bias: float, alpha: float, beta: float) -> Value:
+    """x / (bias + alpha * the sum of the squares of `size` neighbours) ** beta. An odd one out comes after."""
+    ops.require(size > 0, f"its window of {size} channels must not be empty")
+    channels = x.shape[axis]
+    before, after = min((size - 1) // 2, channels), min(size // 2, channels)
+    squares = ops.pad(ops.Mul(x, x), [(before, after) if k == axis else (0, 0) for k in range(x.rank)])
+    terms = (ops.slice_axes(squares, {axis: slice(k, k + channels)}) for k in range(before + after + 1))
+    return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(reduce(ops.Add, terms), alpha), bias), -beta))
+
+
+def cumulative(
+    x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral: float, exclusive: int = 0, reverse: int = 0
+) -> Value:
+    """Each step doubles the number of elements that every position has taken in."""
+    axis = ops.normalize_axis(axis, x.rank)
+
+    def shifted(value: Value, distance: int) -> Value:
+        ends = (-distance, distance) if reverse else (distance, -distance)
+        return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
+
+    result = shifted(x, 1) if exclusive and x.size else x
+    for step in range(max(x.shape[axis] - 1, 0).bit_length()):
+        result = combine(result, shifted(result, 2**step))
+    return result
 
 
 def bias_or_zeros(bias: Value | None, weights: Value) -> Operand:

@@ -40,7 +40,8 @@ def single_node(operator, *operands, opset=18, outputs=1, **attributes):
     results = [onnx.ValueInfoProto(name=f"y{k}") for k in range(outputs)]
     node = helper.make_node(operator, names, [result.name for result in results], name="node", **attributes)
     graph = helper.make_graph([node], "test", inputs, results, stored)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]), feed
+    opsets = [helper.make_opsetid(domain, version) for domain, version in {node.domain: 1, "": opset}.items()]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets), feed
 
 
 def load(model, folder, **boundary):

@@ -23,7 +23,6 @@ from nnc.importers.onnx.layers import (
     domain_of,
     stated_attributes,
 )
-from nnc.importers.onnx.operators import microsoft
 from nnc.importers.onnx.operators.sequences import SEQUENCE_CARRIERS, SEQUENCE_READERS, Tensors, sequence_names
 from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
@@ -78,8 +77,8 @@ class OnnxGraph(SourceModel):
             self._require_tensors(layer.inputs[reads_sequence:])
         if local := self._context.functions.get(_callee(node)):
             return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
-        if domain_of(node) == microsoft.DOMAIN and node.op_type in microsoft.CONVERTERS:
-            return microsoft.CONVERTERS[node.op_type]
+        if unofficial := support.unofficial_converter(node, self._context.opsets):
+            return unofficial
         schema = support.schema_of(node, self._context.opsets)
         opset = self._context.opsets[schema.domain]
         direct = support.direct_converter(schema, opset)

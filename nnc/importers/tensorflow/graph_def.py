@@ -68,8 +68,15 @@ def _ends(graph_def: Any, graph: FlatGraph) -> list[str]:
 
 
 def _mark_unknown_shapes(graph_def: Any) -> None:
-    """Early versions wrote an unknown shape as an empty one."""
-    if 0 < graph_def.versions.producer <= _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS:
-        for node in graph_def.node:
-            if node.op == "Placeholder" and not node.attr["shape"].shape.dim:
-                node.attr["shape"].shape.unknown_rank = True
+    """Early versions wrote an unknown shape as an empty one.
+
+    Freezing drops the version. Such a graph counts as early unless one of its placeholders has more than a scalar.
+    """
+    shapes = [node.attr["shape"].shape for node in graph_def.node if node.op == "Placeholder" and "shape" in node.attr]
+    empty, version = (
+        [shape for shape in shapes if not shape.dim and not shape.unknown_rank],
+        graph_def.versions.producer,
+    )
+    if version <= _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS and (version or len(empty) == len(shapes)):
+        for shape in empty:
+            shape.unknown_rank = True

@@ -1,16 +1,16 @@
 """Reductions, scans and normalizations."""
 
-from functools import reduce
+from collections.abc import Callable
 from math import prod
 
 from nnc import ops
+from nnc.importers import layers
 from nnc.importers.operands import cast, integer, integers, require_rank
-from nnc.importers.source import Converter
 from nnc.ir import INT64, Value
 from nnc.ops.checks import require_float
 
 
-def reducer(reduction: ops.Reduction) -> Converter:
+def reducer(reduction: ops.Reduction) -> Callable[..., Value]:
     def convert(x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
         given = integers(axes, "axes")
         if not given or x.rank == 0:
@@ -26,32 +26,18 @@ def reducer(reduction: ops.Reduction) -> Converter:
     return convert
 
 
-def _shifted(x: Value, axis: int, steps: int) -> Value:
-    """Moves the elements towards the end of an axis, or for negative steps its start. Zeros fill the gap."""
-    return ops.pad(x, [(steps, -steps) if k == axis else (0, 0) for k in range(x.rank)])
-
-
 def cumsum(x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
-    """Each round doubles how many elements every sum covers."""
-    along, direction = ops.normalize_axis(integer(axis, "axis"), x.rank), -1 if reverse else 1
-    if exclusive and x.size:
-        x = _shifted(x, along, direction)
-    covered = 1
-    while covered < x.shape[along]:
-        x = ops.Add(x, _shifted(x, along, direction * covered))
-        covered *= 2
-    return x
+    return layers.cumulative(x, integer(axis, "axis"), ops.Add, 0, exclusive, reverse)
+
+
+def cumprod(x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    return layers.cumulative(x, integer(axis, "axis"), ops.Mul, 1, exclusive, reverse)
 
 
 def local_response_normalization(
     x: Value, *, radius: int = 0, bias: float = 0.0, alpha: float = 0.0, beta: float = 0.0
 ) -> Value:
-    """x / (bias + alpha * the sum of the squares within `radius` channels) ** beta"""
     require_rank(x, 4)
     require_float(x.type)
     ops.require(radius >= 0, f"its radius {radius} must not be negative")
-    channels = x.shape[-1]
-    reach = min(radius, channels)
-    squares = ops.pad(ops.Mul(x, x), [(0, 0)] * 3 + [(reach, reach)])
-    total = reduce(ops.Add, (ops.slice_axes(squares, {-1: slice(k, k + channels)}) for k in range(2 * reach + 1)))
-    return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(total, alpha), bias), -beta))
+    return layers.local_response_norm(x, 3, 2 * radius + 1, bias, alpha, beta)

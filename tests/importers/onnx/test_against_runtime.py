@@ -166,6 +166,7 @@ def products():
 
 
 def movements():
+    yield from (case("Slice", X, [-2], [end], [3], [-2]) for end in (2**31 - 1, 2**63 - 1, -(2**63)))
     most = np.iinfo(np.int64).max
     for start, end, step in (-1, -most, -2), (-99, -most, -1), (most, 1, -1), (2, most, 3), (4, 2, 1), (-99, 3, most):
         yield case("Slice", X, [start], [end], [-1], [step])
@@ -235,10 +236,45 @@ def arithmetic():
     )
 
 
+def withdrawn():
+    yield case("ImageScaler", X, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0], opset=7)
+    yield from (case(name, X, alpha=2.0, beta=0.3, opset=8) for name in ("Affine", "ScaledTanh", "ParametricSoftplus"))
+    yield case("Crop", X, border=[1, 2, 3, 0], opset=8)
+    yield case("Crop", X, border=[1, 2, 0, 0], scale=[2, 4], opset=8)
+    yield case("DynamicSlice", X, [1], [-1], [2], opset=9)
+    yield from (case("Scale", X, scale=2.0, opset=8), case("ThresholdedRelu", X, alpha=0.3, opset=8))
+    yield from sweep("MeanVarianceNormalization", X, across_channels=(0, 1), normalize_variance=(0, 1), opset=8)
+    yield case("LayerNormalization", X, floats(7), floats(7) + 1, epsilon=0.1, opset=12)
+    yield case("SimplifiedLayerNormalization", X, floats(7), epsilon=0.1)
+
+
+def fusions():
+    def fused(operator, *operands, **choices):
+        return sweep(operator, *operands, domain="com.microsoft", **choices)
+
+    row, tokens, conv = floats(7), X[0], (X, floats(4, 4, 1, 1), floats(4))
+    for name, *operands in ["Gelu"], ["FastGelu"], ["FastGelu", row], ["BiasGelu", row], ["QuickGelu"]:
+        yield from fused(name, X, *operands)
+    yield from fused("FusedConv", *conv, X, activation=("Relu", "Tanh", "Sigmoid"))
+    yield from fused("FusedConv", *conv, activation=("Clip", "HardSigmoid"), activation_params=[0.1, 0.6])
+    yield from fused("FusedConv", *conv, activation="LeakyRelu", activation_params=[0.1], strides=[2, 1])
+    gemm = X[0, 0], floats(3, 7), floats(3)
+    yield from fused("FusedGemm", *gemm, transB=1, activation=("Relu", "Softplus"))
+    yield from fused("FusedGemm", *gemm, transB=1, activation=("LeakyRelu", "Elu"), activation_alpha=0.3)
+    yield from fused("FusedGemm", *gemm, transB=1, activation="Selu", activation_alpha=0.3, activation_gamma=2.0)
+    cube, both = floats(3, 3, 3), (0, 1)
+    yield from fused(
+        "FusedMatMul", cube, cube + 1, alpha=0.5, transA=both, transB=1, transBatchA=both, transBatchB=both
+    )
+    yield from fused("SkipLayerNormalization", tokens, X[1], row, row + 1, row * 2, epsilon=0.1)
+    yield from fused("SkipLayerNormalization", tokens, X[1], row)
+    yield from fused("SkipSimplifiedLayerNormalization", tokens, X[1], row, epsilon=0.1)
+
+
 FAMILIES = convolutions, pools, resizes, normalizations, reductions, products, movements, indexing, arithmetic
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, withdrawn, fusions])
 def test_matches_onnx_runtime(family, tmp_path):
     differences = []
     for operator, operands, options in family():

@@ -117,7 +117,6 @@ def test_the_runtimes_own_operators(operator, tmp_path):
     operands, attributes = MICROSOFT[operator]
     model, feed = single_node(operator, *operands, domain="com.microsoft")
     model.graph.node[0].attribute.extend(onnx.helper.make_attribute(*each) for each in attributes.items())
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     (got,), (wanted,) = nnc.Interpreter(load(model, tmp_path)).run(feed), run_onnx_runtime(model, feed)
     np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5 if got.dtype.kind == "f" else 1, strict=True)
 

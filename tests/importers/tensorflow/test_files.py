@@ -49,6 +49,26 @@ def test_ports_are_found_in_binary_and_text(tf, frozen):
         assert run(file)[0].tolist() == [[1, 0, 3]]
 
 
+def test_an_empty_shape_is_unknown_only_in_an_early_graph(tf, tmp_path):
+    def write(version, **shapes):
+        typed = 'op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }'
+        product = 'name: "y" op: "Mul" attr { key: "T" value { type: DT_FLOAT } }'
+        (tmp_path / "graph").write_text(
+            "".join(
+                f'node {{ name: "{name}" {typed} attr {{ key: "shape" value {{ shape {{ {dims} }} }} }} }}'
+                for name, dims in shapes.items()
+            )
+            + f'node {{ {product} input: "x" input: "{[*shapes][-1]}" }}'
+            + f"versions {{ producer: {version} }}"
+        )
+        return tmp_path / "graph"
+
+    for version in 0, 21:
+        assert run(write(version, x=""), input_shapes={"x": X.shape})[0].tolist() == [[1, 4, 9]]
+    assert nnc.load(write(22, x="")).inputs[0].shape == ()
+    assert [port.shape for port in nnc.load(write(0, x="dim { size: 3 }", rate="")).inputs] == [(3,), ()]
+
+
 def test_ambiguous_outputs_are_listed(tf, frozen):
     path = frozen(lambda x: (tf.negative(x, "a"), tf.split(x, 3, 1, name="parts")))
     with pytest.raises(nnc.Error, match="--outputs from a,parts,parts:1,parts:2"):

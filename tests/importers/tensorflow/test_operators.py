@@ -32,16 +32,16 @@ def suppression(op, *limits, **attributes):
 
 UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv IsFinite IsInf IsNan Log Log1p
     LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot
-    Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag Rank"""
+    Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag MatrixDiagPart Rank"""
 BINARY = """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod
-    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateMod BiasAdd"""
+    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateMod BiasAdd Xdivy Xlog1py Xlogy"""
 STEP = [1, 2, 3, 1]
 # Each takes TensorFlow and x [2, 6, 9, 4].
 CASES = {
     **{op: raw(op) for op in UNARY.split()},
     **{op: raw(op, np.float32([0.7, -1.5, 2, 0.3 if "Mod" in op else 0])) for op in BINARY.split()},
-    **{op: raw(op, [1, -1]) for op in ("Max", "Mean", "Min", "Prod", "Sum")},
-    **{op: raw(op, -2) for op in ("ArgMax", "ArgMin", "Cumsum", "ExpandDims")},
+    **{op: raw(op, [1, -1]) for op in ("Max", "Mean", "Min", "Prod", "Sum", "EuclideanNorm")},
+    **{op: raw(op, -2) for op in ("ArgMax", "ArgMin", "Cumprod", "Cumsum", "ExpandDims")},
     **{
         f"{op} {mode}": raw(op, [11, 5], **({mode: True} if mode else {}))
         for op in ("ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor")
@@ -52,6 +52,44 @@ CASES = {
         for op in ("AvgPool", "MaxPool", "MaxPoolV2")
         for pad in ("SAME", "VALID")
     },
+    **{f"area {corners}": raw("ResizeArea", [11, 4], corners) for corners in (False, True)},
+    **{
+        f"{kernel} {antialias}": raw("ScaleAndTranslate", [11, 4], [1.7, 0.41], [1.3, -0.2], kernel, antialias)
+        for kernel in ("gaussian", "keyscubic", "lanczos1", "lanczos3", "lanczos5", "mitchellcubic", "triangle")
+        for antialias in (False, True)
+    },
+    "antialias": lambda tf, x: tf.image.resize(x, [3, 4], antialias=True),
+    **{
+        f"crop {method} {size}": lambda tf, x, method=method, size=size: tf.image.crop_and_resize(
+            x, tf.sigmoid(x[0, 0, :3] * 2) * 1.4 - 0.2, [1, 0, 1], size, method, 7.0
+        )
+        for method in ("bilinear", "nearest")
+        for size in ([5, 4], [1, 3])
+    },
+    **{
+        f"patches {strides} {pad}": raw("ExtractImagePatches", [1, 4, 2, 1], strides, rates, pad)
+        for strides, rates in (([1, 4, 2, 1], [1] * 4), (STEP, [1, 1, 2, 1]))
+        for pad in ("SAME", "VALID")
+    },
+    "maxout": raw("MaxPool", [1, 1, 1, 2], [1, 1, 1, 2], "VALID"),
+    "roll": raw("Roll", [-2, 11, 4, 1], [1, 2, -1, 1]),
+    "eye": lambda tf, x: x + tf.eye(9, 4),
+    "diagonals": joined(
+        lambda tf, x: [
+            tf.linalg.diag(x),
+            tf.linalg.diag(x, k=-2, padding_value=3),
+            tf.linalg.diag(x, k=1, num_rows=4, num_cols=7),
+            tf.linalg.diag(x, k=-1, num_cols=6),
+            tf.linalg.diag_part(x, k=1),
+            tf.linalg.set_diag(x, x[:, :, 0, :3] * 2, k=-6),
+        ]
+    ),
+    "evenly spaced": lambda tf, x: x * tf.raw_ops.LinSpace(start=-1.0, stop=2.0, num=4),
+    "left shift": lambda tf, x: tf.bitwise.left_shift(tf.cast(x * 9, tf.int32), [0, 3, 31, 40]),
+    "widening matmul": lambda tf, x: tf.matmul(*[tf.cast(x * 9, tf.int8)] * 2, transpose_b=True, output_type=tf.int32),
+    "blocks with the channels": lambda tf, x: tf.batch_to_space(
+        tf.space_to_batch(x, [1, 2, 2], [[0, 0], [0, 1], [1, 1]]), [2], [[1, 0]]
+    ),
     "conv": raw("Conv2D", noise(3, 2, 4, 5), STEP, "SAME"),
     "dilated conv": raw("Conv2D", noise(2, 3, 4, 5), [1] * 4, "SAME", dilations=STEP),
     "depthwise": raw("DepthwiseConv2dNative", noise(3, 3, 4, 2), [1, 2, 2, 1], "VALID"),

@@ -12,7 +12,7 @@ from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
 from nnc.importers.caffe.prototxt import repeated
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import reduction, spatial
+from nnc.importers.tf_common import spatial
 from nnc.ir import INT32, Value, constant
 
 _Ints: TypeAlias = Repeated[int]
@@ -122,8 +122,7 @@ def _lrn(
     ops.require(local_size % 2 == 1, f"its local_size {local_size} must be odd")
     radius = local_size // 2
     if enum_name("norm_region", norm_region, ["ACROSS_CHANNELS", "WITHIN_CHANNEL"]) == "ACROSS_CHANNELS":
-        normalize = reduction.local_response_normalization
-        return _on_image(x, partial(normalize, radius=radius, bias=k, alpha=alpha / local_size, beta=beta))
+        return _on_image(x, lambda image: layers.local_response_norm(image, 3, local_size, k, alpha / local_size, beta))
     window = ops.Window.of((local_size,) * 2, pads=[(radius, radius)] * 2)
     mean_square = _on_image(ops.Mul(x, x), ops.AveragePool(window, window.pads))
     return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(mean_square, alpha), 1), -beta))  # Caffe does not use k here.

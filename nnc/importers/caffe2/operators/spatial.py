@@ -1,14 +1,13 @@
 """Operators on images, in either order of axes."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
+from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common.reduction import local_response_normalization
 from nnc.ir import Value
 
 # The values of legacy_pad.
@@ -113,8 +112,8 @@ def _pad_image(x: Value, *, order: str = "NCHW", mode: str = "constant", value: 
 
 def _lrn(x: Value, *, size: int, alpha: float, beta: float, bias: float = 1.0, order: str = "NCHW") -> Value:
     ops.require(size % 2 == 1, f"its size {size} must be odd")
-    normalize = partial(local_response_normalization, radius=size // 2, bias=bias, alpha=alpha / size, beta=beta)
-    return _in_order(x, order, normalize)
+    require_rank(x, 4)
+    return _in_order(x, order, lambda image: layers.local_response_norm(image, 3, size, bias, alpha / size, beta))
 
 
 def _resize_nearest(x: Value, *, height_scale: float = 1.0, width_scale: float = 1.0, order: str = "NCHW") -> Value:

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import known, known_ints
-from nnc.ir import DType, Value
+from nnc.importers.operands import cast, known, known_ints
+from nnc.ir import Value
 
 T = TypeVar("T")
 Ints = Sequence[int]
@@ -47,10 +47,6 @@ def before_and_after(pads: Ints, rank: int) -> list[tuple[int, int]]:
     """ONNX lists every axis's start, and then every axis's end."""
     ops.require(len(pads) == 2 * rank, f"its pads {list(pads)} do not fit {rank} axes")
     return list(zip(pads[:rank], pads[rank:], strict=True))
-
-
-def cast(x: Value, dtype: DType) -> Value:
-    return x if x.dtype == dtype else ops.Cast(dtype)(x)
 
 
 def floating(x: Value) -> Value:

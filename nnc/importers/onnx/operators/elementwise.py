@@ -8,9 +8,10 @@ from onnx import TensorProto
 
 from nnc import ops
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import cast, choose, floating, scalar
+from nnc.importers.onnx.operators.common import choose, floating, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
+from nnc.importers.operands import cast
 from nnc.ir import BOOL, FLOAT16, INT64, Value, constant
 
 

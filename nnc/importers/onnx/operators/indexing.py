@@ -7,9 +7,9 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.onnx.operators.common import along, cast, choose, known_int, scalar
+from nnc.importers.onnx.operators.common import along, choose, known_int, scalar
 from nnc.importers.onnx.operators.table import converts
-from nnc.importers.operands import with_rank
+from nnc.importers.operands import cast, with_rank
 from nnc.ir import INT32, INT64, Value, constant
 from nnc.ops.checks import replaced
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.einsum import einsum
-from nnc.importers.onnx.operators.common import Ints, cast, floating, spatial_axes
+from nnc.importers.onnx.operators.common import Ints, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
-from nnc.importers.operands import known_ints
+from nnc.importers.operands import cast, known_ints
 from nnc.ir import Value, constant
 
 

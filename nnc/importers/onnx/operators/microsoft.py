@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nnc import ops
 from nnc.importers.layers import as_matrix
 from nnc.importers.onnx.operators import linear, pooling
-from nnc.importers.onnx.operators.common import Ints, cast, distinct_axes, spatial_axes
+from nnc.importers.onnx.operators.common import Ints, distinct_axes, spatial_axes
 from nnc.importers.onnx.operators.quantized import (
     dequantize,
     matmul_integer,
@@ -14,6 +14,7 @@ from nnc.importers.onnx.operators.quantized import (
     real_bias,
     real_matrices,
 )
+from nnc.importers.operands import cast
 from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, Value
 

@@ -1,19 +1,20 @@
 """Softmax and the normalizations. `stash_type` asks for float32 statistics, and nnc never computes in less."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 from onnx import TensorProto
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.onnx.operators.common import along, cast, spatial_axes
+from nnc.importers import layers
+from nnc.importers.onnx.operators.common import along, spatial_axes
 from nnc.importers.onnx.operators.control import EXPORT_FOR_INFERENCE
 from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.shaping import flatten
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
+from nnc.importers.operands import cast
 from nnc.ir import INT64, Value
 
 
@@ -65,8 +66,7 @@ def batch_norm(
         raise Unsupported("it updates its statistics in training mode", EXPORT_FOR_INFERENCE)
     per_element = not spatial and all(parameter.shape == x.shape[1:] for parameter in parameters)
     scale, bias, mean, variance = (cast(p, x.dtype) if per_element else _per_channel(p, x) for p in parameters)
-    factor = ops.Div(scale, ops.Sqrt(ops.Add(variance, epsilon)))
-    return ops.Add(ops.Mul(x, factor), ops.Sub(bias, ops.Mul(mean, factor)))
+    return layers.batch_norm(x, scale, bias, mean, variance, epsilon)
 
 
 @converts("InstanceNormalization")
@@ -133,8 +133,4 @@ def lp_norm(x: Value, *, axis: int = -1, p: int = 2) -> Value:
 @converts("LRN")
 def local_response_norm(x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
     ops.require(size > 0 and x.rank >= 2, f"a window of {size} channels does not fit {x.type}")
-    channels = x.shape[1]
-    before, after = min((size - 1) // 2, channels), min(size // 2, channels)
-    squares = ops.pad(ops.Mul(x, x), [(before, after) if axis == 1 else (0, 0) for axis in range(x.rank)])
-    total = reduce(ops.Add, (ops.slice_axes(squares, {1: slice(k, k + channels)}) for k in range(before + after + 1)))
-    return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(total, alpha / size), bias), -beta))
+    return layers.local_response_norm(x, 1, size, bias, alpha / size, beta)

@@ -7,11 +7,11 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.operators import linear
-from nnc.importers.onnx.operators.common import Ints, cast, scalar
+from nnc.importers.onnx.operators.common import Ints, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, stated_window
 from nnc.importers.onnx.tensors import element_type
-from nnc.importers.operands import with_rank
+from nnc.importers.operands import cast, with_rank
 from nnc.ir import FLOAT32, INT32, DType, Value, constant
 from nnc.ops.checks import replaced
 from nnc.ops.quantizing import has_integer_kernel, integer_conv

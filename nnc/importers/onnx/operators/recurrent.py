@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import cast, choose
+from nnc.importers.onnx.operators.common import choose
 from nnc.importers.onnx.operators.table import converts
-from nnc.importers.operands import require_integers, require_rank
+from nnc.importers.operands import cast, require_integers, require_rank
 from nnc.importers.recurrent import Activation, clipped, in_turn, input_shares, reordered, swap_time_and_batch, zeros
 from nnc.ir import INT32, Value
 

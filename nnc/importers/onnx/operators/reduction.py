@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import Ints, cast, floating, known_int, listed_ints
+from nnc.importers import layers
+from nnc.importers.onnx.operators.common import Ints, floating, known_int, listed_ints
 from nnc.importers.onnx.operators.table import converts
+from nnc.importers.operands import cast
 from nnc.ir import INT64, Value
 
 Axes = tuple[int, ...]
@@ -89,26 +91,10 @@ def top_k(
     return values, cast(indices, INT64)
 
 
-def _scan(
-    x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral: float, exclusive: int = 0, reverse: int = 0
-) -> Value:
-    """Each step doubles the number of elements that every position has taken in."""
-    axis = ops.normalize_axis(axis, x.rank)
-
-    def shifted(value: Value, distance: int) -> Value:
-        ends = (-distance, distance) if reverse else (distance, -distance)
-        return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
-
-    result = shifted(x, 1) if exclusive and x.size else x
-    for step in range(max(x.shape[axis] - 1, 0).bit_length()):
-        result = combine(result, shifted(result, 2**step))
-    return result
-
-
 def _enter_scan(name: str, combine: ops.Function, neutral: int) -> None:
     @converts(name)
     def scan(x: Value, axis_operand: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-        return _scan(x, known_int(axis_operand, "axis"), combine, neutral, exclusive, reverse)
+        return layers.cumulative(x, known_int(axis_operand, "axis"), combine, neutral, exclusive, reverse)
 
 
 @converts("LogCumSumExp")
@@ -117,7 +103,7 @@ def log_cumulative_sum_exp(x: Value, *, axis: int = 0) -> Value:
         gap = ops.Where(ops.Equal(a, b), 0, ops.Abs(ops.Sub(a, b)))  # Equal infinities have no difference.
         return ops.Add(ops.Max(a, b), ops.Log1p(ops.Exp(ops.Neg(gap))))
 
-    return _scan(x, axis, log_add_exp, -np.inf)
+    return layers.cumulative(x, axis, log_add_exp, -np.inf)
 
 
 for _name, _function in _REDUCTIONS.items():

@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import along, cast, choose, spatial_axes
+from nnc.importers.onnx.operators.common import along, choose, spatial_axes
 from nnc.importers.onnx.operators.table import converts
+from nnc.importers.operands import cast
 from nnc.ir import INT32, Value, constant
 
 # Along one axis, the coordinate of each neighbour, with its weight unless it is the only one.

@@ -12,6 +12,8 @@ from nnc.ir import INT64, Value, constant
 from nnc.ops.checks import broadcast_shape
 
 _PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
+# Exporters write these for a slice without an end, and ONNX Runtime reads them so in either direction.
+_NO_END = (2**31 - 1, 2**63 - 1)
 _CHANNEL_COMES_FIRST = {"DCR": False, "CRD": True}
 
 
@@ -105,7 +107,7 @@ def _slice(x: Value, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | 
         len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length"
     )
     # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even when going backwards.
-    bounds = zip(axes, starts, ends, steps, strict=True)
+    bounds = zip(axes, starts, (None if end in _NO_END else end for end in ends), steps, strict=True)
     return ops.slice_axes(x, {axis: slice(max(start, -x.shape[axis]), end, step) for axis, start, end, step in bounds})
 
 

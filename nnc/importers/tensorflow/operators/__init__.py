@@ -8,18 +8,19 @@ from nnc.importers.tensorflow.operators import (
     complex,
     control,
     detection,
+    diagonals,
     elementwise,
     images,
     linear,
     lists,
     recurrent,
+    resampling,
     tensors,
 )
 
+_FAMILIES = complex, control, detection, diagonals, elementwise, images, linear, lists, recurrent, resampling, tensors
 CONVERTERS: dict[str, Converter] = {
-    op: converter
-    for family in (complex, control, detection, elementwise, images, linear, lists, recurrent, tensors)
-    for op, converter in family.CONVERTERS.items()
+    op: converter for family in _FAMILIES for op, converter in family.CONVERTERS.items()
 }
 # These are dealt with as the graph is read.
 STRUCTURAL = ("Const", "IdentityN", "Placeholder", *control.FLOW, *control.CALLS, *control.VARIABLES)

@@ -52,6 +52,9 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "MulNoNan": lambda a, b: ops.Where(ops.Equal(b, 0), 0, ops.Mul(a, b)),
     "RealDiv": ops.Div,
     "SquaredDifference": lambda a, b: elementwise.square(ops.Sub(a, b)),
+    "Xdivy": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Div(a, b)),
+    "Xlog1py": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Mul(a, ops.Log1p(b))),
+    "Xlogy": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Mul(a, ops.Log(b))),
     "TruncateMod": ops.TruncMod,
     "Equal": ops.Equal,
     "Greater": lambda a, b: ops.Less(b, a),
@@ -62,6 +65,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "BitwiseXor": ops.Xor,
     "LogicalAnd": ops.And,
     "LogicalOr": ops.Or,
+    "LeftShift": lambda x, bits: ops.ShiftLeft(x, ops.clip(bits, 0, 8 * x.dtype.itemsize - 1)),
     "RightShift": elementwise.right_shift,
 }
 

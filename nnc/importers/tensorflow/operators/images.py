@@ -1,21 +1,17 @@
-"""Pooling, normalization and resizing."""
+"""Pooling, normalization, and moving blocks of pixels."""
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.operands import cast, integers
+from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
 from nnc.importers.tf_common import reduction
 from nnc.importers.tf_common import spatial as blocks
-from nnc.ir import FLOAT32, INT32, Array, Value, constant
+from nnc.ir import INT32, Value, constant
 
 _Ints = Sequence[int]
-
-_BICUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table.
 
 
 def _pooling(pool: Callable[[ops.Window], ops.Pool]) -> Converter:
@@ -29,11 +25,22 @@ def _pooling(pool: Callable[[ops.Window], ops.Pool]) -> Converter:
     return convert
 
 
+def _max_pool(
+    x: Value, *, ksize: _Ints, strides: _Ints, padding: str, data_format: str, explicit_paddings: _Ints = ()
+) -> Value | Sequence[Value | None]:
+    """A window over the channels alone is a maxout."""
+    if data_format == "NHWC" and tuple(ksize) == tuple(strides) == (1, 1, 1, ksize[-1]) and not any(explicit_paddings):
+        groups = ops.reshape(x, (*x.shape[:3], x.shape[3] // ksize[-1], ksize[-1]))
+        return ops.squeeze(ops.Reduce("max", (4,))(groups), [4])
+    window = {"ksize": ksize, "strides": strides, "padding": padding, "explicit_paddings": explicit_paddings}
+    return _pooling(ops.MaxPool)(x, **window, data_format=data_format)
+
+
 def _max_pool_v2(
     x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str
 ) -> Value | Sequence[Value | None]:
-    sizes = {"ksize": integers(ksize, "window"), "strides": integers(strides, "strides")}
-    return _pooling(ops.MaxPool)(x, **sizes, padding=padding, data_format=data_format)
+    window, steps = integers(ksize, "window"), integers(strides, "strides")
+    return _max_pool(x, ksize=window, strides=steps, padding=padding, data_format=data_format)
 
 
 def _fused_batch_norm(
@@ -65,25 +72,16 @@ def _lrn(x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float)
     return reduction.local_response_normalization(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
 
 
-def _bicubic(positions: Array, scale: np.float32, align_corners: bool, half_pixel_centers: bool) -> ops.Taps:
-    """With half-pixel centres the kernel is Keys's, and taps outside the image are dropped instead of clamped."""
-    coordinates = (positions + 0.5) * scale - 0.5 if half_pixel_centers else positions * scale
-    below, steps = np.floor(coordinates)[:, None], np.arange(-1, 3)
-    distance = np.abs(np.rint((coordinates[:, None] - below) * _BICUBIC_STEPS) / _BICUBIC_STEPS - steps)
-    a = -0.5 if half_pixel_centers else -0.75
-    near, far = np.polyval([a + 2, -a - 3, 0, 1], distance), np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
-    indices, weights = below + steps, np.where(distance <= 1, near, far)
-    if half_pixel_centers:
-        weights *= (indices >= 0) & (indices < np.rint(scale * len(positions)))
-        weights /= weights.sum(axis=1, keepdims=True)
-    return ops.Taps(indices, weights)
-
-
-def _blending(resize: Converter) -> Converter:
-    """Blended pixels are float32, whatever the image was."""
-    return lambda x, size, *, align_corners, half_pixel_centers: resize(
-        cast(x, FLOAT32), size, align_corners=align_corners, half_pixel_centers=half_pixel_centers
-    )
+def _patches(x: Value, *, ksizes: _Ints, strides: _Ints, rates: _Ints, padding: str) -> Value:
+    """Each window's pixels, side by side in the channels."""
+    require_rank(x, 4)
+    window = ops.Window.of(*(spatial(sizes, "NHWC", 1) for sizes in (ksizes, strides, rates)))
+    window = padded(window, x.shape[1:3], padding, (), "NHWC")
+    image, positions = ops.pad(x, [(0, 0), *window.pads, (0, 0)]), window.positions(x.shape[1:3])
+    if window.spans == window.kernel == window.strides:
+        tiled = {axis: slice(count * size) for axis, count, size in zip((1, 2), positions, window.kernel, strict=True)}
+        return ops.space_to_depth(ops.slice_axes(image, tiled), window.kernel)
+    return ops.concat([ops.slice_axes(image, dict(enumerate(part))) for _, part in window.taps(positions)], 3)
 
 
 def _with_blocks(move: Callable[[Value, tuple[int, int]], Value]) -> Converter:
@@ -98,14 +96,12 @@ def _with_square_blocks(move: Callable[[Value, Value, Value], Value]) -> Convert
 
 CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(["AvgPool", "AvgPool3D"], _pooling(ops.AveragePool)),
-    **dict.fromkeys(["MaxPool", "MaxPool3D"], _pooling(ops.MaxPool)),
+    **dict.fromkeys(["MaxPool", "MaxPool3D"], _max_pool),
     "MaxPoolV2": _max_pool_v2,
     **dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], _fused_batch_norm),
     "BatchNormWithGlobalNormalization": _batch_norm_with_global_normalization,
     "LRN": _lrn,
-    "ResizeBicubic": _blending(blocks.resizer(_bicubic)),
-    "ResizeBilinear": _blending(blocks.resizer(blocks.bilinear)),
-    "ResizeNearestNeighbor": blocks.resizer(blocks.nearest),
+    "ExtractImagePatches": _patches,
     "DepthToSpace": _with_blocks(ops.depth_to_space),
     "SpaceToDepth": _with_blocks(ops.space_to_depth),
     "BatchToSpace": _with_square_blocks(blocks.batch_to_space),

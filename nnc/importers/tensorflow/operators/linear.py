@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnc import ops
 from nnc.importers import layers
 from nnc.importers.einsum import einsum
-from nnc.importers.operands import integers
+from nnc.importers.operands import cast, integers
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
 from nnc.importers.tf_common.linear import backward_conv, batch_matmul
@@ -96,5 +98,8 @@ CONVERTERS: dict[str, Converter] = {
     "MatMul": _matmul,
     "BatchMatMul": _batch_matmul,
     "BatchMatMulV2": _batch_matmul,
+    "BatchMatMulV3": lambda a, b, *, Tout, adj_x, adj_y: _batch_matmul(
+        cast(a, np.dtype(Tout)), cast(b, np.dtype(Tout)), adj_x=adj_x, adj_y=adj_y
+    ),
     "Einsum": einsum,
 }

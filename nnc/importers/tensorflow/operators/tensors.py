@@ -46,11 +46,20 @@ def _list_diff(x: Value, removed: Value, *, out_idx: str) -> list[Value]:
     return [ops.Gather(0)(x, kept), constant(kept, out_idx)]
 
 
-def _band_part(x: Value, lower: Value, upper: Value) -> Value:
-    """A negative count keeps the whole triangle."""
-    (rows, columns), below, above = x.shape[-2:], integer(lower, "band"), integer(upper, "band")
-    distance = np.arange(columns) - np.arange(rows)[:, None]
-    return ops.Where(((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above)), x, 0)
+def _roll(x: Value, shift: Value, axis: Value) -> Value:
+    for steps, along in zip(integers(shift, "shift"), integers(axis, "axis", shift.size), strict=True):
+        extent = x.shape[ops.normalize_axis(along, x.rank)]
+        moved = steps % max(extent, 1)
+        x = ops.concat(ops.split(x, along, [extent - moved, moved])[::-1], along)
+    return x
+
+
+def _lin_space(start: Value, stop: Value, num: Value) -> Value:
+    return constant(np.linspace(known(start, "start"), known(stop, "stop"), integer(num, "count")), start.dtype)
+
+
+def _euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
+    return ops.Sqrt(reduction.reducer("sum")(ops.Mul(x, x), axes, keep_dims=keep_dims))
 
 
 def _arg(extreme: Literal["max", "min"]) -> Converter:
@@ -68,6 +77,7 @@ CONVERTERS: dict[str, Converter] = {
     "ShapeN": lambda *tensors, out_type: [constant(x.shape, out_type) for x in tensors],
     "Size": lambda x, *, out_type: constant(x.size, out_type),
     "Fill": lambda shape, value: ops.broadcast_to(ops.reshape(value, ()), integers(shape, "shape")),
+    "LinSpace": _lin_space,
     "OnesLike": _filled(1),
     "Range": shaping.sequence,
     "ZerosLike": _filled(0),
@@ -86,6 +96,7 @@ CONVERTERS: dict[str, Converter] = {
     "Pad": shaping.pad,
     "PadV2": shaping.pad,
     "ReverseV2": slicing.reverse,
+    "Roll": _roll,
     "Slice": slicing.sized_slice,
     "Split": lambda axis, x, *, num_split: slicing.split(axis, x, num_splits=num_split),
     "SplitV": lambda x, sizes, axis, *, num_split: slicing.split_v(x, sizes, axis, num_splits=num_split),
@@ -95,9 +106,6 @@ CONVERTERS: dict[str, Converter] = {
     "GatherNd": indexing.gather_nd,
     "GatherV2": _gather,
     "ResourceGather": _resource_gather,
-    "MatrixBandPart": _band_part,
-    "MatrixDiag": indexing.matrix_diag,
-    "MatrixSetDiag": indexing.matrix_set_diag,
     "OneHot": indexing.one_hot,
     "ReverseSequence": indexing.reverse_sequence,
     "ScatterNd": lambda indices, updates, shape: indexing.scatter(indices, updates, integers(shape, "shape")),
@@ -116,6 +124,7 @@ CONVERTERS: dict[str, Converter] = {
     "Where": indexing.where,
     "All": reduction.reducer("min"),
     "Any": reduction.reducer("max"),
+    "EuclideanNorm": _euclidean_norm,
     "Max": reduction.reducer("max"),
     "Mean": reduction.reducer("mean"),
     "Min": reduction.reducer("min"),
@@ -123,6 +132,7 @@ CONVERTERS: dict[str, Converter] = {
     "Sum": reduction.reducer("sum"),
     "ArgMax": _arg("max"),
     "ArgMin": _arg("min"),
+    "Cumprod": reduction.cumprod,
     "Cumsum": reduction.cumsum,
     "LogSoftmax": lambda x: ops.Softmax(x.rank - 1, log=True)(x),
     "Softmax": lambda x: ops.Softmax(x.rank - 1)(x),

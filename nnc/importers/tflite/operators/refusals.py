@@ -1,30 +1,21 @@
 """Why an operator has no converter."""
 
 from nnc.errors import Unsupported
-from nnc.importers.refusals import NO_KERNEL
+from nnc.importers import refusals
 
-_REASONS = {
-    "no runtime defines what it computes": ("CONCAT_EMBEDDINGS",),
-    "its output shape depends on the data": ("UNIQUE",),
-    "its result is random": ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"),
-    "hash tables are not supported": (
-        "HASHTABLE",
-        "HASHTABLE_FIND",
-        "HASHTABLE_IMPORT",
-        "HASHTABLE_SIZE",
-    ),
-    "strings are not supported": ("SKIP_GRAM",),
+_REASONS: refusals.Reasons = {
+    ("no runtime defines what it computes", None): "CONCAT_EMBEDDINGS",
+    refusals.DATA_DEPENDENT: "UNIQUE",
+    refusals.RANDOM: "MULTINOMIAL RANDOM_*",
+    ("hash tables are not supported", None): "HASHTABLE*",
+    ("strings are not supported", None): "SKIP_GRAM",
+}
+_CUSTOM_REASONS: refusals.Reasons = {
+    ("it is code for an Edge TPU", "use the model as it was before the Edge TPU compiler"): "edgetpu-custom-op",
+    ("it is a TensorFlow operator", "convert the model with TFLITE_BUILTINS only"): "Flex*",
+    refusals.NO_KERNEL: "*",
 }
 
 
 def refusal(kind: str, is_custom: bool) -> Unsupported:
-    for reason, kinds in _REASONS.items():
-        if kind in kinds:
-            return Unsupported(reason)
-    if kind == "edgetpu-custom-op":
-        return Unsupported("it is code for an Edge TPU", "use the model as it was before the Edge TPU compiler")
-    if is_custom and kind.startswith("Flex"):
-        return Unsupported("it is a TensorFlow operator", "convert the model with TFLITE_BUILTINS only")
-    if is_custom:
-        return Unsupported(*NO_KERNEL)
-    return Unsupported("nnc has no converter for it")
+    return refusals.refusal(kind, _CUSTOM_REASONS if is_custom else _REASONS)

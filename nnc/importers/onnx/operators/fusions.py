@@ -1,0 +1,117 @@
+"""The float operators of the domain com.microsoft that ONNX Runtime's optimizer writes. Each is taken apart again."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nnc import ops
+from nnc.errors import Unsupported
+from nnc.importers.onnx.layers import NodeLayer
+from nnc.importers.onnx.operators import elementwise, linear, normalization
+from nnc.importers.onnx.operators.common import choose
+from nnc.importers.source import Converter
+from nnc.importers.tf_common.linear import batch_matmul
+from nnc.ir import Value
+
+# Their parameters have no defaults here.
+_ACTIVATIONS: dict[str, Callable[..., Value]] = {
+    "Clip": ops.clip,
+    "HardSigmoid": lambda x, alpha, beta: ops.hard_sigmoid(x, alpha, beta),
+    "LeakyRelu": ops.PRelu,
+    "Relu": ops.relu,
+    "Sigmoid": ops.Sigmoid,
+    "Tanh": ops.Tanh,
+    "Elu": lambda x, alpha: ops.elu(x, alpha),
+    "Selu": lambda x, alpha, gamma: elementwise.selu(x, alpha=alpha, gamma=gamma),
+    "Softplus": ops.softplus,
+}
+
+
+def _activated(x: Value, activation: str | None, parameters: Sequence[float]) -> Value:
+    return x if activation is None else choose("activation", activation, _ACTIVATIONS)(x, *parameters)
+
+
+def _plus(x: Value, term: Value | None) -> Value:
+    return x if term is None else ops.Add(x, term)
+
+
+def _conv(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    *,
+    activation: str | None = None,
+    activation_params: Sequence[float] = (),
+    **window: Any,
+) -> Value:
+    return _activated(_plus(linear.conv(x, weights, bias, **window), residual), activation, activation_params)
+
+
+def _gemm(
+    *operands: Value,
+    activation: str | None = None,
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
+    **product: Any,
+) -> Value:
+    parameters = [x for x in (activation_alpha, activation_beta, activation_gamma) if x is not None]
+    return _activated(linear.gemm(*operands, **product), activation, parameters)
+
+
+def _matmul(
+    a: Value,
+    b: Value,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Value:
+    """With transBatch, an operand's rows come before its batch axes."""
+    a, b = (
+        ops.transpose(x, (*range(1, x.rank - 1), 0, -1)) if rows_first else x
+        for x, rows_first in ((a, transBatchA), (b, transBatchB))
+    )
+    return ops.Mul(batch_matmul(a, b, adjoint_lhs=bool(transA), adjoint_rhs=bool(transB)), alpha)
+
+
+def _with_sum(normalized: Value, total: Value, layer: NodeLayer) -> list[Value | None]:
+    if any(layer.outputs[1:3]):
+        raise Unsupported("its statistics serve training")
+    return [normalized, None, None, total]
+
+
+def _skip_layer_norm(
+    x: Value,
+    skip: Value,
+    scale: Value,
+    shift: Value | None = None,
+    bias: Value | None = None,
+    *,
+    layer: NodeLayer,
+    epsilon: float = 1e-12,
+) -> list[Value | None]:
+    total = _plus(ops.Add(x, skip), bias)
+    return _with_sum(normalization.layer_norm(total, scale, shift, epsilon=epsilon)[0], total, layer)
+
+
+def _skip_rms_norm(
+    x: Value, skip: Value, scale: Value, bias: Value | None = None, *, layer: NodeLayer, epsilon: float = 1e-12
+) -> list[Value | None]:
+    total = _plus(ops.Add(x, skip), bias)
+    return _with_sum(normalization.rms_norm(total, scale, epsilon=epsilon), total, layer)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BiasGelu": lambda x, bias: ops.gelu(ops.Add(x, bias)),
+    "FastGelu": lambda x, bias=None: ops.gelu(_plus(x, bias), approximate=True),
+    "FusedConv": _conv,
+    "FusedGemm": _gemm,
+    "FusedMatMul": _matmul,
+    "Gelu": lambda x: ops.gelu(x),
+    "QuickGelu": lambda x, *, alpha=1.702: ops.Mul(x, ops.Sigmoid(ops.Mul(x, alpha))),
+    "SkipLayerNormalization": _skip_layer_norm,
+    "SkipSimplifiedLayerNormalization": _skip_rms_norm,
+}
