@@ -1,21 +1,26 @@
 """The steps of post-training quantization."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from nnc.errors import Error, unknown_name
-from nnc.ir import Graph, Output
+from nnc.ir import Array, Graph, Output, Value
 from nnc.passes import fold_layers, lower_to_integers
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
 from nnc.quantization.calibration import CalibrationData, read_samples
 from nnc.quantization.errors import LayerError, layer_errors, output_errors
 from nnc.quantization.layers import Rounding, rebuild
-from nnc.quantization.plan import make_plan
+from nnc.quantization.plan import Plan, make_plan
 from nnc.quantization.statistics import calibrate
 
+_log = logging.getLogger(__name__)
+
 _MOST_REPORTED_SAMPLES = 8
+_LARGE_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,16 +45,37 @@ def quantize_graph(graph: Graph, calibration: CalibrationData, keep_float: Itera
             raise Error(
                 "no convolution or dense layer with constant weights is left to quantize", "leave out --quantize"
             )
-        rounding = Rounding.of(plan, *calibrate(graph, plan, samples))
-        new = rebuild(graph, plan, rounding)
-        results = [(name, new.get(value, value)) for name, value in graph.results]
-        state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
-        source = graph.source and replace(graph.source, quantized_by_nnc=True)
-        quantized = lower_to_integers(Graph(graph.inputs, results, source, state))
-    with step("Measuring the error of each layer"):
+        choices, means = calibrate(graph, plan, samples)
         few = samples[:: -(-len(samples) // _MOST_REPORTED_SAMPLES)]
-        layers, outputs = layer_errors(graph, plan, rounding, new, few), output_errors(graph, quantized, few)
-    return Quantized(quantized, layers, outputs, tuple(float_layers(quantized)), len(samples))
+        attempts = (_attempt(graph, plan, Rounding.of(plan, grids, means), few) for grids in choices)
+        best = min(attempts, key=lambda attempt: sum(attempt.errors.values()))
+    with step("Measuring the error of each layer"):
+        layers = layer_errors(graph, plan, best.rounding, best.counterparts, few)
+    _warn_of_large_errors(best.errors, layers)
+    return Quantized(best.graph, layers, best.errors, tuple(float_layers(best.graph)), len(samples))
+
+
+class _Attempt(NamedTuple):
+    rounding: Rounding
+    counterparts: dict[Value, Value]
+    graph: Graph
+    errors: dict[str, float]
+
+
+def _attempt(graph: Graph, plan: Plan, rounding: Rounding, samples: Sequence[list[Array]]) -> _Attempt:
+    new = rebuild(graph, plan, rounding)
+    results = [(name, new.get(value, value)) for name, value in graph.results]
+    state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
+    source = graph.source and replace(graph.source, quantized_by_nnc=True)
+    quantized = lower_to_integers(Graph(graph.inputs, results, source, state))
+    return _Attempt(rounding, new, quantized, output_errors(graph, quantized, samples))
+
+
+def _warn_of_large_errors(outputs: Mapping[str, float], layers: Sequence[LayerError]) -> None:
+    if large := [f"{name!r} by {error:.0%}" for name, error in outputs.items() if error > _LARGE_ERROR]:
+        worst = dict.fromkeys(repr(layer.name) for layer in sorted(layers, key=lambda layer: -layer.own)[:3])
+        advice = "check the model's accuracy, and try --keep-float on the layers that err most"
+        _log.warning("int8 changes %s on the calibration data; %s: %s", ", ".join(large), advice, ", ".join(worst))
 
 
 def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:

@@ -14,10 +14,14 @@ _BINS = 4096
 _STEPS = 255
 # The shares of each end of the observed range that a grid may keep.
 _SHARES = np.linspace(1, 0.3, 36)
+# How much more an error from clipping may count than one from rounding. In a detector, the outliers are the signal.
+_CLIPPING_COSTS = (1, 16, 1e12)
 
 
-def calibrate(graph: Graph, plan: Plan, samples: Sequence[list[Array]]) -> tuple[dict[Value, Grid], dict[Value, Array]]:
-    """The grid of each tensor in the plan, and the mean of each filter's input."""
+def calibrate(
+    graph: Graph, plan: Plan, samples: Sequence[list[Array]]
+) -> tuple[list[dict[Value, Grid]], dict[Value, Array]]:
+    """Some choices of a grid for each tensor in the plan, and the mean of each filter's input."""
     ranges = dict.fromkeys(plan.leaders.values(), (0.0, 0.0))
     means = {node.inputs[0]: np.zeros(node.inputs[0].shape, FLOAT32) for node in plan.layers if is_filter(node)}
     for value, array in _observe(graph, plan.leaders, samples):
@@ -36,11 +40,11 @@ def calibrate(graph: Graph, plan: Plan, samples: Sequence[list[Array]]) -> tuple
         if high > low:  # Zero lies on every grid, so it has no error.
             bins = ((array[array != 0].astype(np.float64) - low) * (_BINS / (high - low))).astype(np.intp)
             counts[leader] += np.bincount(bins.clip(0, _BINS - 1), minlength=_BINS)
-    grids = {leader: best_grid(*ranges[leader], counts[leader]) for leader in ranges}
-    return {value: grids[leader] for value, leader in plan.leaders.items()}, means
+    choices = ({x: best_grid(*ranges[x], counts[x], cost) for x in ranges} for cost in _CLIPPING_COSTS)
+    return [{value: grids[leader] for value, leader in plan.leaders.items()} for grids in choices], means
 
 
-def best_grid(low: float, high: float, counts: Array) -> Grid:
+def best_grid(low: float, high: float, counts: Array, clipping_cost: float = 1) -> Grid:
     """The range that costs a histogram over [low, high] the least squared error, from rounding and from clipping."""
     edges = np.linspace(low, high, len(counts) + 1)
     centres = (edges[1:] + edges[:-1]) / 2
@@ -48,7 +52,7 @@ def best_grid(low: float, high: float, counts: Array) -> Grid:
     below = np.maximum(lows[:, None] - centres, 0) ** 2 @ counts
     above = np.maximum(centres - highs[:, None], 0) ** 2 @ counts
     rounding = counts.sum() * ((highs - lows[:, None]) / _STEPS) ** 2 / 12
-    k, j = np.unravel_index(np.argmin(rounding + below[:, None] + above), rounding.shape)
+    k, j = np.unravel_index(np.argmin(rounding + clipping_cost * (below[:, None] + above)), rounding.shape)
     scale = max((highs[j] - lows[k]) / _STEPS, 1e-20) if high > low else 1.0
     return Grid(np.array(scale, FLOAT32), np.array(np.rint(-lows[k] / scale) - 128, np.int8))
 

@@ -124,7 +124,15 @@ def test_a_rare_outlier_is_clipped():
     assert best_grid(-1, 3, np.ones(4096)).zero_point == -128 + 64
 
 
-def test_the_report_finds_the_layer_to_keep_in_float():
+def test_an_outlier_that_decides_the_output_is_spared():
+    x = placeholder("x", (1_000_000, 1))
+    scores = ops.Conv(Window.of(()))(x, np.ones((1, 1), np.float32), np.zeros(1, np.float32))
+    sample = noise(*x.shape)
+    sample[0] = 100
+    assert nnc.quantize(Graph([x], {"peak": ops.Reduce("max", (0,))(scores)}), [sample]).outputs["peak"] < 0.03
+
+
+def test_the_report_finds_the_layer_to_keep_in_float(caplog):
     def hostile(x):
         """One channel is a thousand times the others, and counts for nothing."""
         weights = noise(8, 3, 3, 8) * np.float32([0] + [0.2] * 7)
@@ -137,9 +145,12 @@ def test_the_report_finds_the_layer_to_keep_in_float():
     assert whole.layers[-1].own < 0.03 < 0.5 < whole.layers[-1].accumulated
     assert whole.outputs["y"] == pytest.approx(error(graph, whole.graph), rel=0.2)
 
+    assert "int8 changes 'y' by" in caplog.text and "err most: 'block/victim'" in caplog.text
+
+    caplog.clear()
     spared = nnc.quantize(graph, CALIBRATION, keep_float=["block/*"])
     assert spared.float_layers == ("block/victim",)
-    assert error(graph, spared.graph) < 0.04
+    assert error(graph, spared.graph) < 0.04 and "int8 changes" not in caplog.text
 
 
 def test_compile_quantizes_as_the_function_does(tmp_path):
