@@ -85,9 +85,8 @@ class Offload:
             found = [node for node in nodes if node.name == name]
             found = found or [node for node in nodes if node.op.kind == name or fnmatchcase(node.name, name)]
             if not found:
-                error = unknown_name(
-                    "layer or operator to pin", name, dict.fromkeys(x for n in nodes for x in (n.name, n.op.kind))
-                )
+                known = dict.fromkeys(x for n in nodes for x in (n.name, n.op.kind) if x)
+                error = unknown_name("layer or operator to pin", name, known)
                 raise Error(
                     error.message, f"{error.hint}; a fused layer goes by the name that `nnc inspect --sequence` shows"
                 )

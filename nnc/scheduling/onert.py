@@ -21,12 +21,12 @@ from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorTime, amount
 
 _BACKENDS = {"cpu": ("cpu", "acl_neon", "ruy", "xnnpack"), "opencl": ("acl_cl", "gpu_cl")}
 _CROSSING = Crossing(0, 400e6)  # What onert assumes.
-_UNSUPPORTED = 2**32 - 1  # Its time for an operator that a backend refused.
+_UNSUPPORTED = 2**31 - 1  # Its time for an operator that a backend refused.
 _NAMES: dict[type, tuple[str, ...]] = {
     ops.MaxPool: ("MaxPool2D", "Pool2D"),
     ops.AveragePool: ("AvgPool2D", "Pool2D"),
     ops.MatMul: ("BatchMatMul",),
-    ops.Reduce: ("ReduceMean", "Mean", "Reduce", "AvgPool2D", "Pool2D"),
+    ops.Reduce: ("ReduceMean", "Mean", "ReduceSUM", "ReduceMax", "Reduce", "AvgPool2D", "Pool2D"),
     ops.Resize: ("ResizeBilinear", "ResizeNearestNeighbor"),
     ops.Normalize: ("InstanceNorm",),
 }
@@ -37,9 +37,8 @@ _Curve = list[tuple[float, float]]  # Bytes and seconds, ascending.
 
 @dataclass(frozen=True)
 class ExecTimes:
-    curves: Mapping[
-        str, Mapping[str, list[_Curve]]
-    ]  # By our device and onert's operator: one for each of its backends.
+    # By our device and onert's operator: one for each of its backends.
+    curves: Mapping[str, Mapping[str, list[_Curve]]]
 
     @staticmethod
     def from_json(document: dict[str, Any], path: Path) -> ExecTimes:
@@ -72,7 +71,8 @@ class ExecTimes:
 
     def _seconds(self, node: Node, device: str) -> float | None:
         """On the fastest backend. Between measured sizes it is interpolated, and beyond them in proportion."""
-        curves = next((self.curves[device][name] for name in _names(node) if name in self.curves[device]), [])
+        name = next((name for name in _names(node) if name in self.curves["cpu"]), "")  # The same on both devices.
+        curves = self.curves[device].get(name, [])
         size = sum(value.type.nbytes for value in (*Layer.of(node).inputs, *node.outputs))
 
         def at_size(curve: _Curve) -> float:

@@ -100,7 +100,7 @@ def test_onerts_times(tmp_path):
     times = {
         "cpu": {"Conv2D": {"0": [[4000, 9000]], "1": [[4000, 1]]}},
         "acl_neon": {"Conv2D": {"0": [[5384, 3000], [3384, 1000]]}},
-        "acl_cl": {"Conv2D": {"0": [[2768, 1000], [4384, 2**32 - 1]]}},
+        "acl_cl": {"Conv2D": {"0": [[2768, 1000]]}},
     }
     path.write_text(json.dumps(times))
     pipeline = Pipeline.of(backend="hetero", profile=path)
@@ -115,6 +115,15 @@ def test_onerts_times(tmp_path):
     path.write_text(json.dumps({"cpu": {"Add": [1]}}))
     with pytest.raises(nnc.Error, match=r"damaged exec_time\.json"):
         on_gpu(profile=path)
+
+
+def test_what_a_backend_of_onert_refused_has_no_time(tmp_path):
+    refused, measured = ({"0": [[4384, time]]} for time in (2**31 - 1, 1000))
+    times = {"cpu": {"Conv2D": measured}, "acl_cl": {"Conv2D": refused, "FullyConnected": measured}}
+    (path := tmp_path / "exec_time.json").write_text(json.dumps(times))
+    pipeline = Pipeline.of(backend="hetero", profile=path)
+    profile = pipeline.offload.profile.for_graph(pipeline.prepare(two_branches()), "any", "float32")
+    assert [each.opencl for each in profile.operators if each.operator == "Conv"] == [None, None]
 
 
 @pytest.mark.usefixtures("pocl")
