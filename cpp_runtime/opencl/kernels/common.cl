@@ -81,6 +81,11 @@ INLINE float4 minimum(float4 a, float4 b) { return select(b, a, (a < b) | isnan(
 INLINE float4 signum(float4 x) { return select(sign(x), x, isnan(x)); }
 INLINE float4 prelu(float4 x, float4 slope) { return select(x, x * slope, x < 0.0f); }
 INLINE float4 sigmoid(float4 x) { return 1.0f / (1.0f + exp(-x)); }
+// OpenCL's division may be 2.5 roundings off, so that floor(41 / 41) is 0. One correction makes exact quotients exact.
+INLINE float4 divide(float4 a, float4 b) {
+  const float4 rough = a / b, rest = fma(-rough, b, a), better = rough + rest / b;
+  return select(rough, better, (rest != 0.0f) & isfinite(better));
+}
 INLINE float4 floor_mod(float4 a, float4 b) {
   const float4 rest = fmod(a, b);
   return select(rest, rest + b, (rest != 0.0f) & ((rest < 0.0f) != (b < 0.0f)));

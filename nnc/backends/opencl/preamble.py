@@ -16,8 +16,9 @@ from nnc.ir import FLOAT32, Array, Shape
 
 _BUILT_IN = "pow atan2 floor ceil sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh"
 _RENAMED = {"max": "maximum", "min": "minimum", "sign": "signum", "abs": "fabs", "round": "rint", "trunc_mod": "fmod"}
-_CALLED = {name: name for name in (*_BUILT_IN.split(), "atanh", "floor_mod", "prelu", "sigmoid")} | _RENAMED
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "equal": "==", "less": "<", "less_equal": "<="}
+_OWN = {"div": "divide", "floor_mod": "floor_mod", "prelu": "prelu", "sigmoid": "sigmoid"}
+_CALLED = {name: name for name in (*_BUILT_IN.split(), "atanh")} | _RENAMED | _OWN
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "equal": "==", "less": "<", "less_equal": "<="}
 
 
 def can_spell(formula: ops.Formula) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from nnc import ops
 from nnc.backends.opencl import Launch, has_kernel
 from nnc.backends.opencl.gpus import LARGE, MALI
+from nnc.emit import opencl as emitter
 from nnc.ir import FLOAT16, Graph
 from tests.support.compiled import merged
 from tests.support.graphs import conv, graph_of, noise, random_graph, random_inputs, tensor
@@ -98,6 +99,17 @@ def test_every_float_function_on_special_values(tmp_path):
         (expected,) = op.run(arrays if op.is_predicate else arrays[::-1][: op.arity])
         expected = np.where(expected, *arrays) if op.is_predicate else expected
         np.testing.assert_allclose(actual, expected, rtol=2e-6, atol=1e-37, err_msg=op.name)
+
+
+def test_whole_quotients_are_exact_on_a_gpu_that_divides_by_the_reciprocal(tmp_path, monkeypatch):
+    source = emitter._source
+    assert "rough = a / b" in source("opencl/kernels/common.cl")
+    monkeypatch.setattr(emitter, "_source", lambda path: source(path).replace("rough = a / b", "rough = a * (1 / b)"))
+    whole, divisors = np.float32([[1], [-3], [7]]), np.arange(1, 101, dtype=np.float32)
+    assert (np.floor(whole * divisors * (1 / divisors)) != whole).any()
+    _, sequence = lower(graph_of(ops.Floor(ops.Div(tensor(3, 100), tensor(100, name="b")))))
+    (actual,) = run_in_exact_buffers(sequence, [whole * divisors, divisors], tmp_path, 64)
+    assert (actual == whole).all()
 
 
 @pytest.mark.slow
