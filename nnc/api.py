@@ -206,6 +206,8 @@ class Pipeline:
             lowered = sequence.sequence_graph(
                 graph, tasks, self.disabled, state_format, cpu_tasks() if fallback else None
             )
+        if schedule.on_gpu and not any(isinstance(call.kernel, opencl.Launch) for call in lowered.calls):
+            return self.lower_prepared(graph, replace(schedule, on_gpu=frozenset()), state_format)  # It had only views.
         return replace(lowered, prediction=schedule.prediction)
 
     def build(
@@ -261,7 +263,8 @@ def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> 
         return None
     try:
         with step("Running the interpreter for the self-test"):
-            return SelfTest.record(pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph)
+            model = pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph
+            return SelfTest.record(model, in_float16=pipeline.offload.gpu_precision == "float16")
     except Error as error:
         message = f"the example program can have no self-test: on seeded inputs, {error.message}"
         if wanted:

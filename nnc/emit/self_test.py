@@ -16,6 +16,7 @@ from nnc.samples import last_of_runs, runs_to_check, safe_inputs
 # A prime, so that the cycle never lines up with rows or channels.
 _MOST_ELEMENTS = 1021
 _TOLERANCE = 1e-3  # Over an output's largest value, as in `nnc verify`.
+_FLOAT16_DRIFT = 2e-2  # Beyond this, rounding every tensor harms the model, and the test should say so.
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class SelfTest:
     runs: int = 1
 
     @staticmethod
-    def record(graph: Graph) -> SelfTest:
+    def record(graph: Graph, in_float16: bool = False) -> SelfTest:
+        """`in_float16` is for code that keeps its tensors in 16 bits, which the interpreter does not."""
         cycles = [array.reshape(-1)[:_MOST_ELEMENTS] for array in safe_inputs(graph.inputs, seed=0)]
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
         runs = runs_to_check(graph)
         outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
-        samples = tuple(Sample.of(output, DRIFT * may_drift(graph)) for output in outputs)
+        drift = max(DRIFT * may_drift(graph), _FLOAT16_DRIFT * in_float16)
+        samples = tuple(Sample.of(output, drift) for output in outputs)
         return SelfTest(tuple(cycle.tobytes() for cycle in cycles), samples, runs)
 
 

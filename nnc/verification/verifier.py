@@ -84,6 +84,11 @@ def verify(
         comparisons, notes = [strict], [*notes, note]
     comparisons.insert(0, Comparison("interpreter", lenient.compare(graph, got, expected)))
     is_compiled_right = all(comparison.passed for comparison in comparisons)
+    if gpu_precision == "float16" and not is_compiled_right:
+        notes.append(
+            "the GPU rounds every tensor to float16, which alone can exceed the tolerance: "
+            "raise --tolerance if the model can bear this error, or --pin layers to the CPU"
+        )
     if graph.state:
         notes.append(f"the model keeps state, so the last of {trial.runs} runs on the same inputs was compared")
 

@@ -47,6 +47,8 @@ def has_kernel(node: Node) -> bool:
         return False
     if any(value.dtype != FLOAT32 for value in (*tensor_inputs(node), node.output)):
         return False
+    if any(isinstance(user.op, ops.Requantize) for user in node.output.users):
+        return False  # A quantized layer's multiplier, whose bits are promised.
     if isinstance(op, ops.Gather):  # Only the CPU can report an index that is out of range.
         places, extent = layer.inputs[1].data, layer.inputs[0].shape[op.axis]
         return places is not None and bool(-extent <= int(places.min()) and int(places.max()) < extent)

@@ -9,17 +9,21 @@ import pytest
 
 import nnc
 from nnc import ops
+from nnc.api import OPTIMISATIONS
 from nnc.artifact.library import _Options
 from nnc.ir import Graph, Variable
 from tests.support.devices import emulator
 from tests.support.environment import tool
 from tests.support.graphs import conv, noise, random_inputs, tensor
-from tests.support.models import DIGITS
+from tests.support.models import DIGITS, write_onnx
 from tests.support.native import WARNINGS, run
 from tests.support.opencl import assert_close, build, lower, under_oclgrind
 from tests.test_corpus import CASES, Case
 
 pytestmark = pytest.mark.usefixtures("pocl")
+
+# Of the corpus, for the quick tier: a plain net, a residual one, a depthwise one and a quantized one.
+SAMPLE = ("onnx/mnist_8", "tflite/mlperf_resnet8_fp32", "tflite/mlperf_kws_hybrid", "tflite/tflm_micro_speech_int8")
 
 
 def two_outputs():
@@ -174,6 +178,25 @@ def test_a_model_without_gpu_work_is_a_plain_library():
     assert sequence.device_arena is None and {call.device for call in sequence.calls} == {"cpu"}
 
 
+def test_so_is_one_whose_gpu_would_only_hold_views():
+    x = tensor(2, 6)
+    y = ops.slice_axes(ops.reshape(x, (3, 4)), {0: slice(1, None)})
+    _, sequence = lower(Graph([x], {"y": y}), pin={"*": "opencl"})
+    assert sequence.device_arena is None and {call.device for call in sequence.calls} == {"cpu"}
+
+
+def test_no_step_of_a_quantized_softmax_runs_on_the_gpu(tmp_path):
+    """Its one float division has a divisor far beyond float16."""
+    text = """(int8[2,10] x) => (int8[2,10] y) {
+        real = DequantizeLinear(x, scale, zero)
+        soft = Softmax(real)
+        y = QuantizeLinear(soft, scale, zero)
+    }"""
+    graph = nnc.load(write_onnx(tmp_path / "model.onnx", text, scale=np.float32(1 / 64), zero=np.int8(0)))
+    for disable in (), *OPTIMISATIONS, list(OPTIMISATIONS):
+        assert lower(graph, disable=disable, gpu_precision="float16")[1].device_arena is None, disable
+
+
 def test_float16_refuses_weights_that_it_cannot_hold():
     x = tensor(1, 4)
     graph = Graph([x], {"y": ops.Conv(ops.Window.of(()))(x, 1e6 * noise(4, 4), noise(4), name="dense")})
@@ -195,8 +218,19 @@ def test_preprocessing_and_halved_weights_with_and_without_the_device(tmp_path):
 def test_verify_finds_the_layer_that_float16_rounds():
     y = ops.Tanh(conv(x := tensor(1, 2, 2, 4), 4, name="exact"), name="rounded")
     options = {"backend": "opencl", "gpu_precision": "float16", "pin": {"exact": "cpu"}, "disable": "fuse-epilogues"}
-    fault = nnc.verify(Graph([x], {"y": ops.Softmax(3)(y, name="last")}), tolerance=1e-6, **options).fault
-    assert (fault.stage, fault.layer) == ("generated code", "rounded")
+    report = nnc.verify(Graph([x], {"y": ops.Softmax(3)(y, name="last")}), tolerance=1e-6, **options)
+    assert (report.fault.stage, report.fault.layer) == ("generated code", "rounded")
+    assert any("the GPU rounds every tensor to float16" in note for note in report.notes)
+
+
+@pytest.mark.slow
+def test_the_self_test_allows_for_float16(tmp_path):
+    """Near 8, float16's steps are 1/128."""
+    x = tensor(1024)
+    graph = Graph([x], {"y": ops.Sin(ops.Add(x, np.float32(8)))})
+    options = {"backend": "opencl", "gpu_precision": "float16", "optimize": "none", "self_test": True}
+    output = run(nnc.compile(graph, tmp_path, **options).example_program, "--self-test")
+    assert float(output.split("largest error ")[1].split(",")[0]) > 2e-3 and "self-test passed" in output
 
 
 @pytest.mark.slow
@@ -207,7 +241,7 @@ def test_float16_on_a_trained_model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(c, marks=() if c == "onnx/mnist_8" else pytest.mark.slow) for c in CASES]
+    "name", [pytest.param(c, marks=() if c in SAMPLE else pytest.mark.slow) for c in sorted({*CASES, *SAMPLE})]
 )
 def test_the_corpus(name, tmp_path):
     case = Case(name)
@@ -216,3 +250,5 @@ def test_the_corpus(name, tmp_path):
     assert sum(c.flops for c in convolutions if c.device == "opencl") >= 0.95 * sum(c.flops for c in convolutions)
     with pipeline.build(sequence, tmp_path).session(threads=2) as session:
         case.check(session)
+        if name in SAMPLE:  # The hybrid net's own tolerance is wide.
+            assert_close(session.run(case.inputs), case.graph, case.inputs)
