@@ -26,6 +26,20 @@ def test_pins_come_from_flags_and_from_the_config_file(cli):
     ]
 
 
+def test_inspect_counts_the_gpus_arena(cli):
+    assert "arena on the GPU" in cli("inspect", MODEL, "--backend", "opencl").out
+    assert "arena on the GPU" not in cli("inspect", MODEL).out
+
+
+@pytest.mark.slow
+def test_bench_says_whether_it_timed_the_gpu(gpu_cli):
+    gpu_cli("compile", MODEL, "--backend", "opencl", "-o", "net")
+    bench = "bench", "net", "--runs", 2
+    assert f"and on {json.loads(gpu_cli(*bench, '--json').out)['opencl_device']}" in gpu_cli(*bench).out
+    fallen_back = gpu_cli(*bench, "--json", "--opencl-device", "none", "--cpu-fallback")
+    assert json.loads(fallen_back.out)["opencl_device"] is None
+
+
 @pytest.mark.slow
 def test_from_a_profile_to_a_trace(gpu_cli):
     assert "compile with --backend hetero" in gpu_cli("profile", MODEL, "-o", "p.json", "--runs", 5).out

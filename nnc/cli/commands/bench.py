@@ -51,17 +51,21 @@ def bench(
 
     first, *others = ({k: float(np.percentile(each, p)) for k, p in _PERCENTILES.items()} for each in times)
     without = dict(zip(rivals, others, strict=True))
-    device, emulated = sessions[0].device, sessions[0].emulated
+    device, emulated, gpu = sessions[0].device, sessions[0].emulated, sessions[0].opencl_device
     if json:
         conditions = {"device": device, "emulated": emulated, "threads": running.threads, "runs": len(times[0])}
-        say_json({**conditions, **_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}})
+        figures = {**_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}}
+        say_json({**conditions, "opencl_device": gpu, **figures})
         return
-    say(f"{counted(len(times[0]), 'run')} on {counted(running.threads, 'thread')} of {device}")
+    say(
+        f"{counted(len(times[0]), 'run')} on {counted(running.threads, 'thread')} of {device}"
+        + (f", and on {gpu}" if gpu else "")
+    )
     heading = [("", "as chosen", *(f"without {name}" for name in without))] if without else []
     rows = [(k, *(seconds_text(each[k]) for each in (first, *others))) for k in _PERCENTILES]
     say_table("<" + ">" * len(times), [*heading, *rows])
-    for name, figures in without.items():
-        say(f"Without {name}, the median run takes {figures['median'] / first['median']:.2f} times as long.")
+    for name, each in without.items():
+        say(f"Without {name}, the median run takes {each['median'] / first['median']:.2f} times as long.")
     if emulated:
         say(EMULATED)
 

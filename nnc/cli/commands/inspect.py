@@ -72,6 +72,7 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
         "arena_bytes": lowered.arena.size,
         "arena_bytes_per_further_thread": lowered.arena.worker_scratch,
         "peak_live_bytes": lowered.arena.peak_live_bytes,
+        "opencl_arena_bytes": lowered.device_arena.size if lowered.device_arena else 0,
     }
 
 
@@ -103,5 +104,6 @@ def _say_facts(facts: dict[str, Any]) -> None:
             ("arena", bytes_text(facts["arena_bytes"])),
             ("  live at its peak", bytes_text(facts["peak_live_bytes"])),
             ("each further thread", bytes_text(facts["arena_bytes_per_further_thread"])),
+            *([("arena on the GPU", bytes_text(on_gpu))] if (on_gpu := facts["opencl_arena_bytes"]) else []),
         ],
     )
