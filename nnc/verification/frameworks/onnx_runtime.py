@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from nnc.ir import Array, Port, Source
 from nnc.verification.frameworks.framework import Framework, layers_between
+from nnc.verification.frameworks.onnx_saturation import avoid_saturation
 
 _FATAL_ONLY = 4
-# The positions of the input's zero point, of the weights and of their zero point.
-_PRODUCTS = {"QLinearConv": (2, 3, 5), "QLinearMatMul": (2, 3, 5), "QGemm": (2, 3, 5), "MatMulInteger": (2, 1, 3)}
 
 
 class Runtime(Framework):
@@ -22,7 +21,7 @@ class Runtime(Framework):
         super().__init__(inputs, source)
         self._model = onnx.load(source.path, format="protobuf")
         graph = self._model.graph
-        _avoid_saturation(graph)
+        avoid_saturation(graph)
         self.tensors = {name for node in graph.node for name in node.output if name}
         types = {t.data_type for t in graph.initializer} | {i.type.tensor_type.elem_type for i in graph.input}
         self.computes_in_float16 = onnx.TensorProto.FLOAT16 in types
@@ -56,22 +55,6 @@ class Runtime(Framework):
             functions=self._model.functions,
             graph=graph,
         )
-
-
-def _avoid_saturation(graph: onnx.GraphProto) -> None:
-    """On x86 without VNNI, the runtime sums uint8 times int8 in 16 bits, which overflow. As uint8, weights are safe."""
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    signed = {name for name, tensor in stored.items() if tensor.data_type == onnx.TensorProto.INT8}
-    for node in graph.node:
-        input_zero, *weights = _PRODUCTS.get(node.op_type, (0, 0, 0))
-        names = [node.input[k] for k in weights if 0 < k < len(node.input)]
-        if len(names) == 2 and signed.issuperset(names) and node.input[input_zero] not in signed:
-            for position, name in zip(weights, names, strict=True):
-                node.input[position] = f"{name} (unsigned)"
-                if node.input[position] not in stored:
-                    shifted = numpy_helper.to_array(stored[name]).view(np.uint8) ^ np.uint8(128)
-                    stored[node.input[position]] = numpy_helper.from_array(shifted, node.input[position])
-                    graph.initializer.append(stored[node.input[position]])
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -6,7 +6,7 @@ import pytest
 
 import nnc
 from nnc.ir import Quantization
-from nnc.passes.quantized import float_layers
+from nnc.passes.quantized import float_layers, lower_to_integers
 from nnc.verification.frameworks import open_framework
 from tests.support.environment import package
 from tests.support.onnx_models import Fixed, floats, load, parse, run_onnx_runtime, single_node
@@ -133,3 +133,46 @@ def test_ports_take_the_scales_beside_them(tmp_path):
 def test_scales_that_fit_no_axis_are_refused(tmp_path):
     with pytest.raises(nnc.Error, match=r"float32\[2\] does not fit axis 1"):
         load(single_node("DequantizeLinear", unsigned(2, 3), Fixed([1, 2], np.float32))[0], tmp_path)
+
+
+def beside_reference(folder, operator, *operands, **attributes):
+    """The graph, and each of its outputs beside the one that `nnc verify` compares it with."""
+    model, feed = single_node(operator, *operands, **attributes)
+    graph = lower_to_integers(load(model, folder))
+    return graph, zip(nnc.Interpreter(graph).run(feed), references(graph, feed), strict=True)
+
+
+HIGH, LOUD = np.full((4, 16), 255, np.uint8), np.full((16, 16), 120, np.int8)
+SIGNED = Fixed(0.01, np.float32), Fixed(0, np.int8)
+
+
+@pytest.mark.parametrize(
+    ("operator", "domain", "operands"),
+    [
+        ("MatMulInteger", "", (HIGH, Fixed(LOUD))),
+        ("MatMulInteger", "", (LOUD, Fixed(LOUD))),
+        ("QLinearMatMul", "", (HIGH, *on(0.1, 128), LOUD, *SIGNED, *on(2, 0))),
+        ("QLinearMatMul", "", (LOUD, *SIGNED, Fixed(LOUD), *SIGNED, Fixed(0.2, np.float32), SIGNED[1])),
+        ("DynamicQuantizeMatMul", "com.microsoft", (HIGH.astype(np.float32), Fixed(LOUD), SIGNED[0])),
+    ],
+)
+def test_the_reference_never_saturates(operator, domain, operands, tmp_path):
+    ((got, wanted),) = beside_reference(tmp_path, operator, *operands, domain=domain)[1]
+    np.testing.assert_allclose(got, wanted, rtol=1e-6, strict=True)
+
+
+def test_bytes_are_blended_in_integers(tmp_path):
+    scales = Fixed([1, 1, 2, 1.5], np.float32)
+    graph, ((got, wanted),) = beside_reference(tmp_path, "Resize", unsigned(1, 3, 4, 6), None, scales, mode="linear")
+    assert float_layers(graph) == [] and got.dtype == wanted.dtype
+    np.testing.assert_allclose(got.astype(int), wanted, rtol=0, atol=1)  # The runtime rounds towards 0.
+
+
+@pytest.mark.parametrize("grid_shape", [(2,), (2, 16)], ids=["per tensor", "per column"])
+def test_a_dynamically_quantized_lstm(grid_shape, tmp_path):
+    weights = (Fixed(unsigned(2, rows, 16).view(np.int8)) for rows in (6, 4))
+    grid = Fixed((1 + unsigned(*grid_shape) / 255) / 500, np.float32), Fixed(np.zeros(grid_shape, np.int8))
+    operands = floats(5, 1, 6), *weights, Fixed(floats(2, 32)), None, None, None, None, *grid, *grid
+    attributes = {"domain": "com.microsoft", "direction": "bidirectional", "hidden_size": 4, "outputs": 3}
+    for got, wanted in beside_reference(tmp_path, "DynamicQuantizeLSTM", *operands, **attributes)[1]:
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=0.02, strict=True)  # It also rounds x and the state.

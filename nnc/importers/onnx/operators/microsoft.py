@@ -1,10 +1,11 @@
 """The operators of the domain com.microsoft that ONNX Runtime's quantizer writes."""
 
 from collections.abc import Callable
+from typing import Any
 
 from nnc import ops
 from nnc.importers.layers import as_matrix
-from nnc.importers.onnx.operators import linear, pooling
+from nnc.importers.onnx.operators import linear, pooling, recurrent
 from nnc.importers.onnx.operators.common import Ints, distinct_axes, spatial_axes
 from nnc.importers.onnx.operators.quantized import (
     dequantize,
@@ -14,7 +15,7 @@ from nnc.importers.onnx.operators.quantized import (
     real_bias,
     real_matrices,
 )
-from nnc.importers.operands import cast
+from nnc.importers.operands import cast, require_rank
 from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, Value
 
@@ -161,8 +162,22 @@ def _dynamic_matmul(a: Value, b: Value, b_scale: Value, b_zero_point: Given = No
     return _matmul_to_float(stored, b, scale, b_scale, zero_point, b_zero_point, bias)
 
 
+def _dynamic_lstm(x: Value, w: Value, r: Value, *operands: Given, **attributes: Any) -> list[Value]:
+    """Its weights are LSTM's transposed, with a grid for each direction or each column. It runs in float."""
+    grids = operands[5:]
+    ops.require(len(grids) == 4 and None not in (x, w, r, *grids), "an operand, a scale or a zero point is missing")
+
+    def real(stored: Value, *grid: Given) -> Value:
+        require_rank(stored, 3, "weights")
+        spread = (ops.reshape(each, (stored.shape[0], -1, 1)) for each in grid if each)
+        return ops.Dequantize()(ops.transpose(stored, (0, 2, 1)), *spread)
+
+    return recurrent.lstm(x, real(w, *grids[:2]), real(r, *grids[2:]), *operands[:5], **attributes)
+
+
 CONVERTERS: dict[str, Converter] = {
     "DequantizeLinear": dequantize,
+    "DynamicQuantizeLSTM": _dynamic_lstm,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "MatMulIntegerToFloat": _matmul_to_float,
     "QGemm": _gemm,

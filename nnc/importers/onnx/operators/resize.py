@@ -12,6 +12,7 @@ from nnc.importers.onnx.operators.common import Ints, along, choose, distinct_ax
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import known, known_ints
 from nnc.ir import FLOAT32, Array, TensorType, Value, constant
+from nnc.ops.quantizing import Grid
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,11 @@ def resize(
             )
         if crops:
             inside = inside & ((coordinates >= 0) & (coordinates <= axis.extent - 1)).reshape(along(number, x.rank))
-    result = ops.resize(x, taps)
+    if blend and x.dtype in ops.BYTES:  # A quantized tensor keeps its scale, so any grid serves.
+        grid = Grid(np.ones((), FLOAT32), np.zeros((), x.dtype))
+        result = grid.quantize(ops.resize(grid.dequantize(x), taps))
+    else:
+        result = ops.resize(x, taps)
     return result if inside.all() else ops.Where(inside, result, extrapolation_value)
 
 
