@@ -31,6 +31,13 @@ def batch_norm(x: Value, scale: Operand, bias: Operand, mean: Value, variance: V
     return ops.Add(ops.Mul(x, factor), ops.Sub(bias, ops.Mul(mean, factor)))
 
 
+def normalized_groups(x: Value, groups: int, epsilon: float) -> Value:
+    """[batch, channels, ...] as [batch, groups, channels / groups, ...], with each group normalized."""
+    ops.require(x.rank >= 2 and groups > 0 and x.shape[1] % groups == 0, f"{groups} groups do not divide {x.type}")
+    grouped = ops.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
+    return ops.Normalize(tuple(range(2, grouped.rank)), epsilon)(grouped)
+
+
 def local_response_norm(x: Value, axis: int, size: int, bias: float, alpha: float, beta: float) -> Value:
     """x / (bias + alpha * the sum of the squares of `size` neighbours) ** beta. An odd one out comes after."""
     ops.require(size > 0, f"its window of {size} channels must not be empty")
@@ -75,6 +82,10 @@ def as_matrix(x: Value, axis: int) -> Value:
     return ops.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
+def tile_axis(x: Value, axis: int, count: int) -> Value:
+    return ops.tile(x, [count if k == ops.normalize_axis(axis, x.rank) else 1 for k in range(x.rank)])
+
+
 def dense(x: Value, axis: int, weights: Value, bias: Value | None) -> Value:
     """Weights [outputs, inputs] replace the axes from `axis` on."""
     rows = ops.Conv(ops.Window.of(()))(as_matrix(x, axis), weights, bias_or_zeros(bias, weights))
@@ -99,7 +110,7 @@ def shuffle_channels(x: Value, groups: int) -> Value:
     return ops.reshape(ops.transpose(grouped, (*range(x.rank - 1), -1, -2)), x.shape)
 
 
-def upsample_nearest(x: Value, height_scale: float, width_scale: float) -> Value:
+def scaled_extents(x: Value, height_scale: float, width_scale: float) -> list[int]:
     scales = np.float32(height_scale), np.float32(width_scale)
     ops.require(
         x.rank == 4 and min(height_scale, width_scale) > 0,
@@ -107,5 +118,10 @@ def upsample_nearest(x: Value, height_scale: float, width_scale: float) -> Value
     )
     extents = [int(np.float32(extent) * scale) for extent, scale in zip(x.shape[1:3], scales, strict=True)]
     x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
-    sources = (np.floor(np.arange(n, dtype=np.float32) / scale) for n, scale in zip(extents, scales, strict=True))
+    return extents
+
+
+def upsample_nearest(x: Value, *scales: float) -> Value:
+    axes = zip(scaled_extents(x, *scales), scales, strict=True)
+    sources = (np.floor(np.arange(n, dtype=np.float32) / np.float32(scale)) for n, scale in axes)
     return ops.resize(x, dict(enumerate(map(ops.Taps.nearest, sources), start=1)))

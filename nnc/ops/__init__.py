@@ -1,6 +1,6 @@
 """The operator set. Each operator keeps its attributes, shape rule and numpy meaning together."""
 
-from nnc.ops.activations import clip, elu, gelu, hard_sigmoid, hard_swish, relu, softplus, swish
+from nnc.ops.activations import clip, elu, gelu, hard_sigmoid, hard_swish, relu, selu, softplus, softsign, swish
 from nnc.ops.checks import BYTES, normalize_axis, require
 from nnc.ops.elementwise import (
     Abs,
@@ -196,8 +196,10 @@ __all__ = [
     "require",
     "reshape",
     "resize",
+    "selu",
     "slice_axes",
     "softplus",
+    "softsign",
     "space_to_depth",
     "split",
     "squeeze",

@@ -3,7 +3,7 @@
 import math
 
 from nnc.ir import Operand, Value
-from nnc.ops.elementwise import Abs, Add, Erf, Exp, Expm1, Less, Log1p, Max, Min, Mul, Neg, Sigmoid, Tanh, Where
+from nnc.ops.elementwise import Abs, Add, Div, Erf, Exp, Expm1, Less, Log1p, Max, Min, Mul, Neg, Sigmoid, Tanh, Where
 
 
 def relu(x: Value) -> Value:
@@ -28,6 +28,14 @@ def swish(x: Value) -> Value:
 
 def elu(x: Value, alpha: float = 1.0) -> Value:
     return Where(Less(x, 0), Mul(Expm1(x), alpha), x)
+
+
+def selu(x: Value, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805) -> Value:
+    return Mul(elu(x, alpha), scale)
+
+
+def softsign(x: Value) -> Value:
+    return Div(x, Add(Abs(x), 1))
 
 
 def softplus(x: Value) -> Value:

@@ -18,9 +18,12 @@ _TUNING = {
     *("exhaustive_search", "shared_buffer", "use_cudnn", "ws_nbytes_limit"),
 }
 # Their inputs after the first are weights.
-_TRAINED = {"AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose", "FC", "PRelu", "SpatialBN"}
+_TRAINED = {
+    *("AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose", "FC", "GroupNorm", "InstanceNorm"),
+    *("LayerNorm", "PRelu", "SpatialBN"),
+}
 # Their outputs after the first are for the gradient.
-_WITH_BYPRODUCTS = {"Concat", "DepthConcat", "Dropout", "InstanceNorm", "LRN"}
+_WITH_BYPRODUCTS = {"Concat", "DepthConcat", "Dropout", "GroupNorm", "InstanceNorm", "LayerNorm", "LRN"}
 _REASONS: refusals.Reasons = {
     ("nnc reads no recurrent layers in this format", "convert the net to ONNX"): "Recurrent* LSTM* GRU*",
     refusals.QUANTIZED: "Int8*",
@@ -59,7 +62,8 @@ class Caffe2Model(BlobModel):
             self._add(operator)
 
         read = {tensor for layer in self.layers for tensor in layer.inputs}
-        results = dict.fromkeys(blob for operator in net.op for blob in _results(operator))
+        old_shapes = {blob for op in net.op if op.type == "Reshape" for blob in _names(op.output[1:])}
+        results = dict.fromkeys(blob for op in net.op for blob in _results(op) if blob not in old_shapes)
         self.outputs = _names(net.external_output) or [blob for blob in results if self._latest[blob] not in read]
 
     def converter(self, layer: Layer) -> Converter:

@@ -73,6 +73,13 @@ def test_layer(layer, tmp_path):
     np.testing.assert_allclose(*compare(tmp_path / "net", tmp_path), rtol=1e-5, atol=1e-5, strict=True)
 
 
+def test_a_scale_by_pooled_channels(tmp_path):
+    pool = 'layer { name: "s" type: "Pooling" bottom: "x" top: "s" pooling_param { pool: AVE global_pooling: true } }'
+    scale = 'layer { name: "y" type: "Scale" bottom: ["x", "s"] top: "y" scale_param { axis: 0 } }'
+    (tmp_path / "net").write_text(f'input: "x" input_dim: [2, 4, 9, 10] {pool} {scale}')
+    np.testing.assert_allclose(*compare(tmp_path / "net", tmp_path), rtol=1e-5, atol=1e-5, strict=True)
+
+
 def ssd(images, location_sets, detection):
     """Three classes, and four boxes around each of 5x6 places."""
     heads = "".join(

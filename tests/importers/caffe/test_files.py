@@ -60,6 +60,13 @@ def test_only_the_test_phase_is_imported(load):
     assert run(load(INPUT + IN_PLACE + training)) == [[2, 0, 6, 0]]
 
 
+def test_a_pyramid_of_pools(load):
+    pyramid = 'layer { name: "y" type: "SPP" bottom: "x" top: "y" spp_param { pyramid_height: 2 } }'
+    graph = load(INPUT + pyramid, input_shapes={"x": (1, 1, 3, 4)})
+    (y,) = nnc.Interpreter(graph).run([np.arange(12, dtype=np.float32).reshape(1, 1, 3, 4)])
+    assert y.tolist() == [[11, 1, 3, 9, 11]]
+
+
 def test_v1_layers_with_four_dimensional_blobs(tmp_path):
     text = DENSE.replace("layer", "layers").replace('"InnerProduct"', "INNER_PRODUCT blobs_lr: 1 blobs_lr: 2")
     (tmp_path / "net").write_text(INPUT + text)

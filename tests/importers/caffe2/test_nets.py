@@ -37,6 +37,7 @@ def run(tmp_path):
 
 ROW = {"kernel_h": 1, "kernel_w": 2}
 SUMS = {"w": np.ones((1, 2, 1, 2))}
+STANDARD = ((X - X.mean()) / X.std()).reshape(2, 3)
 STATISTICS = {"s": [2, 1], "b": [0, 10], "m": [1, 5], "v": [3, 0]}
 
 
@@ -62,6 +63,29 @@ STATISTICS = {"s": [2, 1], "b": [0, 10], "m": [1, 5], "v": [3, 0]}
         (op("Split", "x", "y z", axis=3, split=[2, 1]), None, [1, -2, 4, 5, 3, -6]),
         (op("Slice", starts=[0, 1, 0, 0], ends=[-1, -1, -1, -2]), None, [4, 5]),
         (op("ResizeNearest", width_scale=1.5), None, [1, 1, -2, 3, 4, 4, 5, -6]),
+        (op("UpsampleBilinear", width_scale=1.7), None, [1, -0.5, -2, 0.5, 3, 4, 4.5, 5, -0.5, -6]),
+        (
+            op("GroupNorm", "x s b", "y mu sigma", group=1, epsilon=0.0),
+            STATISTICS,
+            (STANDARD * [[2], [1]] + [[0], [10]]).ravel(),
+        ),
+        (op("GroupNorm", "x s s", group=3, epsilon=0.0, order="NHWC"), {"s": [1, 2, 3]}, [0, 0, 6, 2, 4, 0]),
+        (
+            op("LayerNorm", "x s s", "y mu sigma", epsilon=0.0, elementwise_affine=1),
+            {"s": [2] * 6},
+            STANDARD.ravel() * 2 + 2,
+        ),
+        (op("Normalize", axis=1), None, X.ravel() / np.sqrt([17, 29, 45] * 2)),
+        (op("Relu") + op("Mean", "x y", "y"), None, [1, -1, 3, 4, 5, -3]),
+        (op("HardSigmoid"), None, [0.7, 0.1, 1, 1, 1, 0]),
+        (op("Softsign"), None, X.ravel() / [2, 3, 4, 5, 6, 7]),
+        (op("ArgMax"), None, [2, 1]),
+        (op("ReduceBackMean", num_reduce_dim=2), None, [2 / 3, 1]),
+        (op("ReduceFrontMax", num_reduce_dim=2), None, [4, 5, 3]),
+        (op("Tile", tiles=2, axis=3), None, [1, -2, 3] * 2 + [4, 5, -6] * 2),
+        (op("FlattenToVec") + op("Cast", "i", "i", to=2) + op("Gather", "y i", "y"), {"i": [4, 1]}, [5, -2]),
+        (op("ArgMin", "x", "i", axis=1, keepdims=0) + op("BatchGather", "x i"), None, [1, -2, 3] * 2 + [4, 5, -6]),
+        (op("Reshape", "x", "y old_shape", shape=[0, -1]), None, X.ravel()),
         (op("Relu", order="NCHW") + op("Dropout", "y", "y mask", is_test=1), None, [1, 0, 3, 4, 5, 0]),
     ],
 )

@@ -54,7 +54,10 @@ def _from_axis(values: Value, x: Value, axis: int) -> Value:
     """`values`, ready to broadcast against the axes of x from `axis` on."""
     if values.rank == 0:
         return values
-    ops.require(_covered(x, axis, values.rank) == values.shape, f"{values.type} does not fit {x.type} at axis {axis}")
+    covered = _covered(x, axis, values.rank)
+    # OpenCV also lets the last axes be 1, and squeeze-and-excitation nets that were written for it do.
+    fits = any(values.shape == covered[:k] + (1,) * (len(covered) - k) for k in range(len(covered) + 1))
+    ops.require(fits, f"{values.type} does not fit {x.type} at axis {axis}")
     return with_rank(values, x.rank - ops.normalize_axis(axis, x.rank))
 
 

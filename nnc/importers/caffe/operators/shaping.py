@@ -6,6 +6,7 @@ from math import prod
 from nnc import ops
 from nnc.importers.caffe.operators.common import Repeated
 from nnc.importers.caffe.prototxt import Message, repeated
+from nnc.importers.layers import tile_axis
 from nnc.importers.source import Converter, Layer
 from nnc.ir import Value
 
@@ -47,7 +48,7 @@ def _crop(x: Value, like: Value, *, axis: int = 2, offset: Repeated[int] = None)
 
 
 def _tile(x: Value, *, tiles: int, axis: int = 1) -> Value:
-    return ops.tile(x, [tiles if k == ops.normalize_axis(axis, x.rank) else 1 for k in range(x.rank)])
+    return tile_axis(x, axis, tiles)
 
 
 def _permute(x: Value, *, order: Repeated[int] = None) -> Value:

@@ -110,6 +110,17 @@ def _pooling(
     return _on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))
 
 
+def _pyramid_pooling(x: Value, *, pyramid_height: int, pool: Enum = "MAX") -> Value:
+    """Level k pools into 2**k bins along each axis. A single level is not flattened."""
+    require_rank(x, 4)
+    levels = []
+    for bins in (2**level for level in range(pyramid_height)):
+        kernel = [-(-extent // bins) for extent in x.shape[2:]]
+        pads = [(size * bins - extent + 1) // 2 for size, extent in zip(kernel, x.shape[2:], strict=True)]
+        levels.append(_pooling(x, pool=pool, kernel_size=kernel, stride=kernel, pad=pads))
+    return levels[0] if len(levels) == 1 else ops.concat([layers.as_matrix(level, 1) for level in levels], 1)
+
+
 def _lrn(
     x: Value,
     *,
@@ -162,6 +173,7 @@ CONVERTERS: dict[str, Converter] = {
     "Deconvolution": _convolution("transposed"),
     "LRN": _lrn,
     "Pooling": _pooling,
+    "SPP": _pyramid_pooling,
     # From forks.
     "ConvolutionDepthwise": _convolution("depthwise"),
     "DepthwiseConvolution": _convolution("plain"),

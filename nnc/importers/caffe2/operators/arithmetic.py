@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Literal
 
 from nnc import ops
 from nnc.errors import Unsupported
@@ -12,6 +13,8 @@ from nnc.importers.operands import with_rank
 from nnc.importers.source import Converter, unary
 from nnc.importers.tf_common.linear import batch_matmul
 from nnc.ir import Value
+
+_SMALLEST_NORM = 1e-12
 
 
 def _require_test_mode(is_test: int) -> None:
@@ -60,6 +63,36 @@ def _instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
     return _affine_channel(normalized, scale, bias, order=order)
 
 
+def _group_norm(
+    x: Value,
+    scale: Value,
+    bias: Value,
+    *,
+    group: int = 32,
+    epsilon: float = 1e-5,
+    order: str = "NCHW",
+    is_test: int = 1,
+) -> Value:
+    planes = x if is_channels_first(order) else ops.channels_first(x)
+    result = _affine_channel(ops.reshape(layers.normalized_groups(planes, group, epsilon), planes.shape), scale, bias)
+    return result if is_channels_first(order) else ops.channels_last(result)
+
+
+def _layer_norm(
+    x: Value, *parameters: Value, axis: int = 1, epsilon: float = 1e-5, elementwise_affine: int = 0
+) -> Value:
+    ops.require(len(parameters) == 2 * bool(elementwise_affine), "its inputs do not fit elementwise_affine")
+    rows = ops.Normalize((1,), epsilon)(layers.as_matrix(x, axis))
+    for combine, parameter in zip((ops.Mul, ops.Add), parameters, strict=False):
+        rows = combine(rows, ops.reshape(parameter, rows.shape[1:]))
+    return ops.reshape(rows, x.shape)
+
+
+def _normalize(x: Value, *, axis: int = -1) -> Value:
+    norm = ops.Sqrt(ops.Reduce("sum", (ops.normalize_axis(axis, x.rank),))(ops.Mul(x, x)))
+    return ops.Div(x, ops.Max(norm, _SMALLEST_NORM))
+
+
 def _prelu(x: Value, slope: Value, *, order: str = "NCHW") -> Value:
     return ops.PRelu(x, layers.per_channel(slope, x, is_channels_first(order)))
 
@@ -82,16 +115,39 @@ def _reducer(reduction: ops.Reduction) -> Converter:
     return convert
 
 
+def _end_reducer(reduction: ops.Reduction, end: str) -> Converter:
+    def convert(x: Value, *, num_reduce_dim: int = 1) -> Value:
+        ops.require(0 < num_reduce_dim <= x.rank, f"it cannot reduce {num_reduce_dim} axes of {x.type}")
+        axes = tuple(range(num_reduce_dim) if end == "Front" else range(x.rank - num_reduce_dim, x.rank))
+        return ops.squeeze(ops.Reduce(reduction, axes)(x), axes)
+
+    return convert
+
+
+def _arg(extreme: Literal["max", "min"]) -> Converter:
+    def convert(x: Value, *, axis: int = -1, keepdims: int = 1) -> Value:
+        found = ops.ArgReduce(ops.normalize_axis(axis, x.rank), extreme)(x)
+        return found if keepdims else ops.squeeze(found, [axis])
+
+    return convert
+
+
+_END_REDUCTIONS: tuple[ops.Reduction, ...] = "max", "mean", "sum"
+
 CONVERTERS: dict[str, Converter] = {
     "BatchMatMul": _batch_matmul,
     "FC": _fully_connected,
     "MatMul": _matmul,
     "AffineChannel": _affine_channel,
+    "GroupNorm": _group_norm,
     "InstanceNorm": _instance_norm,
+    "LayerNorm": _layer_norm,
+    "Normalize": _normalize,
     "SpatialBN": _spatial_bn,
     **{function.kind: _binary(function) for function in (ops.Add, ops.Sub, ops.Mul, ops.Div)},
     **{f.kind: unary(f) for f in (ops.Abs, ops.Cos, ops.Exp, ops.Log, ops.Sigmoid, ops.Sin, ops.Sqrt, ops.Tanh)},
     "Max": lambda *parts: reduce(ops.Max, parts),
+    "Mean": lambda *parts: ops.Div(reduce(ops.Add, parts), len(parts)),
     "Min": lambda *parts: reduce(ops.Min, parts),
     "Sum": lambda *parts: reduce(ops.Add, parts),
     "Negative": unary(ops.Neg),
@@ -101,12 +157,17 @@ CONVERTERS: dict[str, Converter] = {
     "Clip": lambda x, *, min=-math.inf, max=math.inf: ops.clip(x, min, max),
     "Dropout": _dropout,
     "Elu": lambda x, *, alpha=1.0: ops.elu(x, alpha),
+    "HardSigmoid": lambda x, *, alpha=0.2, beta=0.5: ops.hard_sigmoid(x, alpha, beta),
     "LeakyRelu": lambda x, *, alpha=0.01: ops.PRelu(x, alpha),
     "PRelu": _prelu,
     "Relu": ops.relu,
     "Softmax": _softmax,
     "Softplus": ops.softplus,
+    "Softsign": ops.softsign,
     "Swish": ops.swish,
+    "ArgMax": _arg("max"),
+    "ArgMin": _arg("min"),
+    **{f"Reduce{end}{r.title()}": _end_reducer(r, end) for end in ("Front", "Back") for r in _END_REDUCTIONS},
     "ReduceMax": _reducer("max"),
     "ReduceMean": _reducer("mean"),
     "ReduceMin": _reducer("min"),

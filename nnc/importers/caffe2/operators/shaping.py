@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe2.operators.spatial import is_channels_first
-from nnc.importers.operands import integers
+from nnc.importers.operands import cast, integers
 from nnc.importers.source import Converter, Layer
 from nnc.ir import INT64, Value, constant
 
@@ -80,10 +80,14 @@ CONVERTERS: dict[str, Converter] = {
     "GivenTensorInt64Fill": _given_fill(10),
     "GivenTensorIntFill": _given_fill(2),
     **dict.fromkeys(["Alias", "Copy", "CopyCPUToGPU", "CopyGPUToCPU", "StopGradient"], lambda x: x),
+    "BatchGather": lambda x, indices: ops.Gather(1)(x, indices),
+    "Cast": lambda x, *, to: cast(x, np.dtype(_element_type(to))),
     "Concat": _concat,
     "DepthConcat": _concat,
     "ExpandDims": lambda x, *, dims: ops.unsqueeze(x, dims),
     "Flatten": lambda x, *, axis=1: layers.as_matrix(x, axis),
+    "FlattenToVec": lambda x: ops.reshape(x, [x.size]),
+    "Gather": lambda x, indices, *, axis=0: ops.Gather(ops.normalize_axis(axis, x.rank))(x, indices),
     "NCHW2NHWC": ops.channels_last,
     "NHWC2NCHW": ops.channels_first,
     "Reshape": _reshape,
@@ -91,5 +95,6 @@ CONVERTERS: dict[str, Converter] = {
     "Slice": _slice,
     "Split": _split,
     "Squeeze": lambda x, *, dims: ops.squeeze(x, dims),
+    "Tile": lambda x, *, tiles=1, axis=0: layers.tile_axis(x, axis, tiles),
     "Transpose": lambda x, *, axes=(): ops.transpose(x, axes or reversed(range(x.rank))),
 }

@@ -8,7 +8,8 @@ from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.ir import Value
+from nnc.importers.tf_common import spatial
+from nnc.ir import INT32, Value, constant
 
 # The values of legacy_pad.
 _NOT_SET, _VALID, _SAME, _CAFFE_POOLING = range(4)
@@ -120,6 +121,13 @@ def _resize_nearest(x: Value, *, height_scale: float = 1.0, width_scale: float =
     return _in_order(x, order, lambda image: layers.upsample_nearest(image, height_scale, width_scale))
 
 
+def _upsample_bilinear(x: Value, *, height_scale: float = 1.0, width_scale: float = 1.0) -> Value:
+    """It aligns the corners."""
+    image = ops.channels_last(x)
+    size = constant(layers.scaled_extents(image, height_scale, width_scale), INT32)
+    return ops.channels_first(spatial.resizer(spatial.bilinear)(image, size, align_corners=True))
+
+
 def _channel_shuffle(x: Value, *, group: int = 1, kernel: int = 1, order: str = "NCHW") -> Value:
     """Old files give it a kernel, which it does not use."""
     return _in_order(x, order, lambda image: layers.shuffle_channels(image, group))
@@ -136,4 +144,5 @@ CONVERTERS: dict[str, Converter] = {
     "LRN": _lrn,
     "PadImage": _pad_image,
     "ResizeNearest": _resize_nearest,
+    "UpsampleBilinear": _upsample_bilinear,
 }

@@ -150,7 +150,7 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
 
 @converts("Selu")
 def selu(x: Value, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Value:
-    return ops.Mul(ops.elu(x, alpha), gamma)
+    return ops.selu(x, alpha, gamma)
 
 
 @converts("Gelu")

@@ -6,7 +6,7 @@ from typing import Any
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators import elementwise, linear, normalization
+from nnc.importers.onnx.operators import linear, normalization
 from nnc.importers.onnx.operators.common import choose
 from nnc.importers.source import Converter
 from nnc.importers.tf_common.linear import batch_matmul
@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "Sigmoid": ops.Sigmoid,
     "Tanh": ops.Tanh,
     "Elu": lambda x, alpha: ops.elu(x, alpha),
-    "Selu": lambda x, alpha, gamma: elementwise.selu(x, alpha=alpha, gamma=gamma),
+    "Selu": lambda x, alpha, gamma: ops.selu(x, alpha, gamma),
     "Softplus": ops.softplus,
 }
 

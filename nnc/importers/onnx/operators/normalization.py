@@ -74,22 +74,16 @@ def instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5)
     return _scale_channels(ops.Normalize(spatial_axes(x), epsilon)(x), scale, bias)
 
 
-def _normalized_groups(x: Value, groups: int, epsilon: float) -> Value:
-    ops.require(x.rank >= 2 and groups > 0 and x.shape[1] % groups == 0, f"{groups} groups do not divide {x.type}")
-    grouped = ops.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
-    return ops.Normalize(tuple(range(2, grouped.rank)), epsilon)(grouped)
-
-
 @converts("GroupNormalization")
 def group_norm_scaled_by_group(x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
-    return ops.reshape(_scale_channels(_normalized_groups(x, num_groups, epsilon), scale, bias), x.shape)
+    return ops.reshape(_scale_channels(layers.normalized_groups(x, num_groups, epsilon), scale, bias), x.shape)
 
 
 @converts("GroupNormalization", since=21)
 def group_norm(
     x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = TensorProto.FLOAT
 ) -> Value:
-    return _scale_channels(ops.reshape(_normalized_groups(x, num_groups, epsilon), x.shape), scale, bias)
+    return _scale_channels(ops.reshape(layers.normalized_groups(x, num_groups, epsilon), x.shape), scale, bias)
 
 
 def _trailing_axes(x: Value, first: int) -> tuple[int, ...]:

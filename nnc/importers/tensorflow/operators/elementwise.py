@@ -13,8 +13,6 @@ from nnc.importers.tf_common import elementwise
 from nnc.importers.tf_common.fake_quant import fake_quant, fake_quant_by_operands
 from nnc.ir import Value
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
 _UNARY: dict[str, Callable[[Value], Value]] = {
     **{f.kind: f for f in (ops.Abs, ops.Ceil, ops.Erf, ops.Exp, ops.Floor, ops.Log, ops.Neg, ops.Sign, ops.Sqrt)},
     **{f.kind: f for f in (ops.Cos, ops.Sin, ops.Tan, ops.Cosh, ops.Sinh, ops.Tanh, ops.Sigmoid)},
@@ -31,9 +29,9 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "Elu": ops.elu,
     "Relu": ops.relu,
     "Relu6": lambda x: ops.clip(x, 0, 6),
-    "Selu": lambda x: ops.Mul(ops.elu(x, _SELU_ALPHA), _SELU_SCALE),
+    "Selu": ops.selu,
     "Softplus": ops.softplus,
-    "Softsign": lambda x: ops.Div(x, ops.Add(ops.Abs(x), 1)),
+    "Softsign": ops.softsign,
     "Invert": ops.Not,
     "IsFinite": lambda x: ops.Less(ops.Abs(x), math.inf),
     "IsInf": lambda x: ops.Equal(ops.Abs(x), math.inf),

@@ -4,9 +4,8 @@ import struct
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from nnc import ops
+from nnc.importers.layers import bias_or_zeros
 from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import linear
@@ -20,7 +19,7 @@ _MEDIAPIPE_SAME, _MEDIAPIPE_VALID = 1, 2
 
 
 def _bias(bias: Value | None, weights: Value) -> Operand:
-    return np.zeros(weights.shape[0], weights.dtype) if bias is None else ops.reshape(bias, [bias.size])
+    return bias_or_zeros(bias and ops.reshape(bias, [bias.size]), weights)
 
 
 def _window(x: Value, weights: Value, strides: Sequence[int], dilations: Sequence[int] | None = None) -> ops.Window:
