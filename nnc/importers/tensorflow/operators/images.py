@@ -75,7 +75,7 @@ def _lrn(x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float)
 def _patches(x: Value, *, ksizes: _Ints, strides: _Ints, rates: _Ints, padding: str) -> Value:
     """Each window's pixels, side by side in the channels."""
     require_rank(x, 4)
-    window = ops.Window.of(*(spatial(sizes, "NHWC", 1) for sizes in (ksizes, strides, rates)))
+    window = ops.Window.of(spatial(ksizes, "NHWC", 1), spatial(strides, "NHWC", 1), spatial(rates, "NHWC", 1))
     window = padded(window, x.shape[1:3], padding, (), "NHWC")
     image, positions = ops.pad(x, [(0, 0), *window.pads, (0, 0)]), window.positions(x.shape[1:3])
     if window.spans == window.kernel == window.strides:
