@@ -58,6 +58,11 @@ class Recurrent(Op):
         given = {"x": x} | {name: operand for name, operand in operands.items() if operand is not None}
         return replace(self, operands=tuple(given)).apply(*given.values())
 
+    @staticmethod
+    def require_type(x: TensorType) -> None:
+        if x.dtype != FLOAT32:
+            raise Unsupported(f"recurrent layers compute in float32, not in {x.dtype}", "export the model in float32")
+
     def named(self, inputs: Sequence[T]) -> dict[str, T]:
         return dict(zip(self.operands, inputs, strict=True))
 
@@ -76,8 +81,7 @@ class Recurrent(Op):
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         given = self.named(inputs)
         x, hidden = given["x"], given["hidden"]
-        if x.dtype != FLOAT32:
-            raise Unsupported(f"recurrent layers compute in float32, not in {x.dtype}", "export the model in float32")
+        self.require_type(x)
         require(x.rank == 3 and x.size > 0, f"the sequence {x} must be [steps, batch, gates], and not empty")
         steps, batch, columns = x.shape
         units = columns // self.gate_count

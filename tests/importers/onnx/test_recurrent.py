@@ -100,6 +100,7 @@ def test_a_length_out_of_range_is_an_error(length, tmp_path):
         ({}, {"direction": "bidirectional"}, InvalidModel, "axis of 2 direction"),
         ({}, {"activations": ["Sigmoid", "Tanh"]}, InvalidModel, "3 activation"),
         ({}, {"activations": ["Sigmoid", "Tanh", "Mish"]}, Unsupported, "activation 'mish'"),
+        ({0: floats(1, 1, 1).astype(np.float64)}, {}, Unsupported, "compute in float32, not in float64"),
         ({5: floats(1, 2, UNITS)}, {}, InvalidModel, r"'hidden' must be float32\[3x6\]"),
     ],
 )

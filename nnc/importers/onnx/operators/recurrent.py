@@ -75,6 +75,7 @@ def _layer(
     arrange = swap_time_and_batch if layout else lambda tensor: tensor
     for operand, what in (x, "input"), (r, "recurrence weights"), *((s, "state") for s in states.values() if s):
         require_rank(operand, 3, what)
+    ops.Recurrent.require_type(x.type)
     x, units, each = arrange(x), r.shape[2], len(default_activations)
     ops.require(hidden_size in (None, units), f"its recurrence weights {r.type} do not have {hidden_size} units")
     ops.require(clip is None or clip > 0, f"its clip {clip} must be positive")
