@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
     from nnc.ops.custom import CustomOperator
+    from nnc.package import write_package
     from nnc.passes.preprocess import Pixels
     from nnc.quantization import Calibration
     from nnc.verification import verify
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "quantize",
     "verify",
+    "write_package",
 ]
 
 # Imported on first use, so that `nnc --help` does not wait for numpy.
@@ -43,6 +45,7 @@ _HOMES = {
     "load": "nnc.api",
     "quantize": "nnc.api",
     "verify": "nnc.verification",
+    "write_package": "nnc.package",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from nnc.cli.commands import bench, compile, inspect, profile, run, targets, verify
+from nnc.cli.commands import bench, compile, inspect, package, profile, run, targets, verify
 from nnc.cli.config import apply_config
 from nnc.cli.options import option
 from nnc.errors import Error
@@ -22,6 +22,7 @@ _COMMANDS: list[Callable[..., None]] = [
     inspect.inspect,
     bench.bench,
     profile.profile,
+    package.package,
     targets.targets,
 ]
 

@@ -30,6 +30,13 @@ def option(flag: str, *aliases: str, **settings: Any) -> Any:
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, option("--json", help="Print JSON.")]
 Runs = Annotated[int | None, option("--runs", metavar="N", min=1, help="Timed runs.  [default: 2 seconds' worth]")]
+Optimize = Annotated[str, option("--optimize", metavar="GOAL", help="none, speed, size or memory.")]
+Toolchain = Annotated[
+    str | None, option("--toolchain", metavar="TOOLCHAIN", help="zig, gnu, a CMake toolchain file or a C++ compiler.")
+]
+Sysroot = Annotated[
+    Path | None, option("--sysroot", metavar="DIR", help="The device's headers and libraries, to build against.")
+]
 
 
 @dataclass(frozen=True)
@@ -123,18 +130,13 @@ class CodeOptions:
     backend: Annotated[str, option("--backend", metavar="BACKEND", help="cpu, opencl, or hetero for both at once.")] = (
         "cpu"
     )
-    optimize: Annotated[str, option("--optimize", metavar="GOAL", help="none, speed, size or memory.")] = "speed"
+    optimize: Optimize = "speed"
     disable: Annotated[
         list[str] | None,
         option("--disable", metavar="NAME", help="Turn off an optimisation; `nnc targets` lists them."),
     ] = None
-    toolchain: Annotated[
-        str | None,
-        option("--toolchain", metavar="TOOLCHAIN", help="zig, gnu, a CMake toolchain file or a C++ compiler."),
-    ] = None
-    sysroot: Annotated[
-        Path | None, option("--sysroot", metavar="DIR", help="The device's headers and libraries, to build against.")
-    ] = None
+    toolchain: Toolchain = None
+    sysroot: Sysroot = None
     profile: Annotated[
         Path | None, option("--profile", metavar="FILE", help="For hetero: from `nnc profile -o`, or onert's.")
     ] = None

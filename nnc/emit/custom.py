@@ -81,9 +81,10 @@ class CustomCode:
         return call
 
 
-def _read_unit(name: str, source: Path) -> CustomUnit:
+def source_and_headers(source: Path) -> dict[Path, bytes]:
+    """A kernel's file, and those of its own that it includes."""
     texts: dict[Path, bytes] = {}
-    pending = [source := Path(os.path.normpath(source))]
+    pending = [source]
     while pending:
         if (path := pending.pop()) not in texts:
             try:
@@ -93,6 +94,11 @@ def _read_unit(name: str, source: Path) -> CustomUnit:
             included = [Path(os.fsdecode(each)) for each in _INCLUDE.findall(texts[path])]
             nearby = (Path(os.path.normpath(path.parent / each)) for each in included if each.name != HEADER)
             pending += filter(Path.is_file, nearby)
+    return texts
+
+
+def _read_unit(name: str, source: Path) -> CustomUnit:
+    texts = source_and_headers(source := Path(os.path.normpath(source)))
     root = os.path.commonpath([path.parent for path in texts])
     files = {path.relative_to(root).as_posix(): text for path, text in texts.items()}
     if re.search(r'["\\\n]', relative := source.relative_to(root).as_posix()):

@@ -19,7 +19,7 @@ def label_ports(graph: Graph, declared: Sequence[Quantization | None]) -> None:
 
 def _read_as(value: Value) -> Quantization | None:
     readings = {
-        _of(user) if isinstance(user.op, Dequantize) and user.inputs[0] is value else None for user in value.users
+        stated_by(user) if isinstance(user.op, Dequantize) and user.inputs[0] is value else None for user in value.users
     }
     return readings.pop() if len(readings) == 1 else None
 
@@ -29,10 +29,11 @@ def _written_as(value: Value) -> Quantization | None:
     if node and isinstance(node.op, Reshape | Transpose):
         before = _written_as(node.inputs[0])
         return before if before and before.axis is None else None
-    return _of(node) if node and isinstance(node.op, Quantize) else None
+    return stated_by(node) if node and isinstance(node.op, Quantize) else None
 
 
-def _of(node: Node) -> Quantization | None:
+def stated_by(node: Node) -> Quantization | None:
+    """That of a Quantize or a Dequantize, if it is constant and varies along at most one axis."""
     if (grid := Grid.known(*node.inputs[1:])) is None:
         return None
     scale, zero_point = np.broadcast_arrays(grid.scale, grid.zero_point)

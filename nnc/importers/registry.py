@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from nnc.errors import Error, InvalidModel, unknown_name
+from nnc.importers import nnpackage
 from nnc.importers.boundary import Boundary
 from nnc.importers.source import SourceModel
 from nnc.importers.translation import translate
@@ -12,6 +13,8 @@ from nnc.ir import Graph
 
 # Each is a package beside this module. Formats with the surest signatures come first.
 FORMATS = ("tflite", "onnx", "tensorflow", "caffe", "caffe2")
+# A package is a wrapper, with no operators of its own.
+_READABLE = (nnpackage.FORMAT, *FORMATS)
 
 
 class Importer(Protocol):
@@ -27,8 +30,8 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
     for file in filter(None, (path, weights)):
         if not file.exists():
             raise Error(f"{file} does not exist")
-    if format is not None and format not in FORMATS:
-        raise unknown_name("format", format, FORMATS)
+    if format is not None and format not in _READABLE:
+        raise unknown_name("format", format, _READABLE)
     try:
         format = format or recognise(path)
         return translate(importer(format).read(path, weights), boundary, path.absolute(), format, weights)
@@ -41,7 +44,7 @@ def importer(format: str) -> Importer:
 
 
 def recognise(path: Path) -> str:
-    for format in FORMATS:
+    for format in _READABLE:
         if importer(format).recognises(path):
             return format
     if path.is_dir():
@@ -55,5 +58,6 @@ def recognise(path: Path) -> str:
     if start.startswith((b"<!doctype html", b"<html")):
         raise InvalidModel(f"{path} is a web page, not a model", "download the raw file instead of the page about it")
     raise InvalidModel(
-        f"{path} is not in a format that nnc recognises", f"nnc reads {', '.join(FORMATS)}; --format names one outright"
+        f"{path} is not in a format that nnc recognises",
+        f"nnc reads {', '.join(_READABLE)}; --format names one outright",
     )

@@ -41,9 +41,9 @@ class ModelFile:
     A composite operator's decomposition is written out before it, so that it only passes on that one's results.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.name = path.name
-        self._bytes = path.read_bytes()
+        self._bytes = path.read_bytes() if content is None else content
         model = self._unpack()
         if not model.subgraphs:
             raise self._damaged("it has no graph")

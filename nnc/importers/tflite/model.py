@@ -19,6 +19,9 @@ from nnc.ir import Value
 
 log = logging.getLogger(__name__)
 
+# The format has no domains. In a custom operator's code, nnc writes this between the name and an ONNX domain.
+DOMAIN_MARK = "@onnx:"
+
 
 class TfliteModel(SourceModel):
     def __init__(self, file: ModelFile) -> None:
@@ -62,6 +65,10 @@ class TfliteModel(SourceModel):
     def on_real_values(self, layer: Layer, converter: Converter) -> Converter:
         inputs, outputs = ([self._tensors.get(name) for name in names] for names in (layer.inputs, layer.outputs))
         return on_real_values(layer.kind, converter, inputs, outputs)
+
+    def operator_name(self, layer: Layer) -> tuple[str, str]:
+        name, _, domain = layer.kind.partition(DOMAIN_MARK)
+        return domain, name
 
     def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
         if layer not in self._custom_layers or is_named("custom_options"):

@@ -23,6 +23,10 @@ def element_type(code: int) -> DType:
     return _DTYPES[code]
 
 
+def type_code(dtype: DType) -> int:
+    return int(getattr(_TYPES, dtype.name.upper()))
+
+
 def is_integer(tensor: Any) -> bool:
     return tensor.type in _DTYPES and _DTYPES[tensor.type].kind in "iu"
 

@@ -35,11 +35,14 @@ def reduce_in_runs(node: Node) -> Value | None:
 def spell_out_normalize(node: Node) -> Value | None:
     """normalize(x) == c / sqrt(mean(c * c) + epsilon), where c == x - mean(x)."""
     assert isinstance(node.op, Normalize)
-    (x,), mean = node.inputs, Reduce("mean", node.op.axes)
-    if has_normalize_kernel(x, node.op.axes):
-        return None
+    (x,) = node.inputs
+    return None if has_normalize_kernel(x, node.op.axes) else normalized(x, node.op)
+
+
+def normalized(x: Value, op: Normalize) -> Value:
+    mean = Reduce("mean", op.axes)
     centred = Sub(x, mean(x))
-    return Div(centred, Sqrt(Add(mean(Mul(centred, centred)), node.op.epsilon)))
+    return Div(centred, Sqrt(Add(mean(Mul(centred, centred)), op.epsilon)))
 
 
 @rewrite(Softmax)

@@ -15,10 +15,11 @@ __all__ = ["DRIFT", "float_layers", "fold_dequantized_constants", "is_quantized"
 
 
 def lower_to_integers(graph: Graph) -> Graph:
-    graph = inside_bodies(graph, lower_to_integers)
     if not is_quantized(graph):
         return graph
+    original, graph = graph, inside_bodies(graph, lower_to_integers)
     graph = apply_rules(share_common_subexpressions(graph), [*moves.RULES, *filters.RULES])
     graph = apply_rules(graph, [results.quantize_in_integers])
     verify_graph(graph)
+    graph.before_integers = original
     return graph

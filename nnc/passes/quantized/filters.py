@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnc.ir import INT32, Array, Node, Value
+from nnc.ir import FLOAT32, INT32, Array, Node, Value
 from nnc.ops import BYTES, Add, Conv, ConvTranspose, IntegerConv, MatMul, Window, reshape, transpose
 from nnc.ops.quantizing import Grid, has_integer_kernel, integer_conv, known_data, stored_bytes, stored_form
 from nnc.passes.legalize.conv_transpose import split_into_phases
@@ -11,7 +11,7 @@ from nnc.passes.rewrite import Replacement, rewrite
 
 INT32_LIMIT = 2**31 - 1
 # Two float32 scales that were rounded from the same product differ by less.
-_SAME_SCALE = 1e-6
+SAME_SCALE = 1e-6
 
 
 @rewrite(Conv)
@@ -27,7 +27,17 @@ def convolve_stored(node: Node) -> Value | None:
     product = Grid(scale, np.zeros((), INT32)).dequantize(sums)
     if np.any(largest_sums(sums) > INT32_LIMIT):
         return None
-    return product if bias.data is not None and not bias.data.any() else Add(product, bias)
+    if bias.data is not None and not bias.data.any():
+        return product
+    steps = None if bias.data is None else exact_steps(bias.data, scale)
+    return Add(product, bias if steps is None else Grid(scale, np.zeros((), INT32)).dequantize(steps))
+
+
+def exact_steps(bias: Array, scale: Array) -> Array | None:
+    """The integers that a float bias was dequantized from, if each element is one."""
+    with np.errstate(all="ignore"):
+        steps = np.rint(bias.astype(np.float64) / scale).astype(INT32)
+        return steps if np.array_equal(steps.astype(FLOAT32) * scale, bias) else None
 
 
 @rewrite(Add)
@@ -37,7 +47,7 @@ def fold_stored_bias(node: Node) -> Value | None:
         sums, offsets = stored_form(product), stored_form(bias)
         if sums and offsets and product.sole_user and per_channel_constant(offsets[0], product.shape) is not None:
             (stored, grid), (steps, bias_grid) = sums, offsets
-            is_aligned = np.allclose(bias_grid.scale, grid.scale, rtol=_SAME_SCALE, atol=0)
+            is_aligned = np.allclose(bias_grid.scale, grid.scale, rtol=SAME_SCALE, atol=0)
             if is_aligned and steps.data is not None and not bias_grid.zero_point.any():
                 biased = with_bias(stored, steps.data)
                 return biased and grid.dequantize(biased)

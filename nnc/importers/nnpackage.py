@@ -1,0 +1,127 @@
+"""NN Packages: a zip or a folder around a Circle or TFLite model. Nothing in one is unpacked to disk, or run."""
+
+import json
+import lzma
+import zlib
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.importers.source import SourceModel
+
+FORMAT = "nnpackage"
+MANIFEST = "metadata/MANIFEST"
+MAJOR_VERSION = "1"
+
+_MODEL_TYPES = ("circle", "tflite")
+_LARGEST_MANIFEST, _LARGEST_MODEL = 2**24, 2**32
+# What zipfile and its decompressors raise for a damaged, encrypted or unknown kind of archive.
+_BAD_ARCHIVE = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, OverflowError, lzma.LZMAError, zlib.error)
+
+# An entry's content, by its name and its largest acceptable size. None if it is absent.
+_Entries = Callable[[str, int], bytes | None]
+
+
+def recognises(path: Path) -> bool:
+    if path.is_dir():
+        return (path / MANIFEST).exists() or path.suffix == f".{FORMAT}"
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start.startswith(b"PK"):
+        return False
+    if path.suffix == f".{FORMAT}" or MANIFEST.encode() in start:
+        return True
+    try:
+        with ZipFile(path) as archive:
+            return bool(_roots(archive))
+    except _BAD_ARCHIVE:
+        return False
+
+
+def read(path: Path, weights: Path | None) -> SourceModel:
+    from nnc.importers.tflite.file import ModelFile
+    from nnc.importers.tflite.program import Program
+
+    if weights is not None:
+        raise Error(f"{path.name} is a package, which holds its own weights", "leave out --weights")
+    name = _model_name(path, read_manifest(path))
+    if (content := _entries(path)(name, _LARGEST_MODEL)) is None:
+        raise _damaged(path, f"it lacks its model {name!r}")
+    return Program(ModelFile(path / name, content))
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    if (content := _entries(path)(MANIFEST, _LARGEST_MANIFEST)) is None:
+        raise _damaged(path, f"it has no {MANIFEST}")
+    try:
+        manifest = json.loads(content)
+    except (ValueError, RecursionError):
+        manifest = None
+    if not isinstance(manifest, dict):
+        raise _damaged(path, f"its {MANIFEST} is not a JSON object")
+    return manifest
+
+
+def _model_name(path: Path, manifest: dict[str, Any]) -> str:
+    if (version := str(manifest.get("major-version", MAJOR_VERSION))) != MAJOR_VERSION:
+        raise Unsupported(f"{path} has the major version {version}, and nnc reads {MAJOR_VERSION}", "upgrade nnc")
+    models, types = manifest.get("models"), manifest.get("model-types", [])
+    if not (
+        isinstance(models, list) and models and all(isinstance(x, str) for x in models) and isinstance(types, list)
+    ):
+        raise _damaged(path, f"its {MANIFEST} does not list `models` and `model-types`")
+    if len(models) > 1:
+        raise Unsupported(f"{path} connects {len(models)} models", "unzip it, and give nnc one model file at a time")
+    if types and types[0] not in _MODEL_TYPES:
+        raise Unsupported(f"the model in {path} has the type {types[0]!r}", f"nnc reads {' and '.join(_MODEL_TYPES)}")
+    if _escapes(models[0]):
+        raise _damaged(path, f"its model {models[0]!r} lies outside it")
+    return str(PurePosixPath(models[0]))
+
+
+def _entries(path: Path) -> _Entries:
+    def check_size(name: str, size: int, largest: int) -> None:
+        if size > largest:
+            raise _damaged(path, f"{name!r} has {size} bytes")
+
+    def from_folder(name: str, largest: int) -> bytes | None:
+        if not (file := path / name).is_file():
+            return None
+        if not file.resolve().is_relative_to(path.resolve()):
+            raise InvalidModel(f"{file} is a link that leads out of the package", "copy the file into the package")
+        check_size(name, file.stat().st_size, largest)
+        return file.read_bytes()
+
+    def from_zip(name: str, largest: int) -> bytes | None:
+        try:
+            with ZipFile(path) as archive:
+                if outside := next(filter(_escapes, archive.namelist()), None):
+                    raise _damaged(path, f"its entry {outside!r} lies outside it")
+                if len(roots := _roots(archive)) > 1:
+                    raise Unsupported(f"{path} holds {len(roots)} packages", "unzip it, and name one of the folders")
+                if not roots or (name := roots[0] + name) not in archive.namelist():
+                    return None
+                check_size(name, size := archive.getinfo(name).file_size, largest)
+                with archive.open(name) as entry:
+                    return entry.read(size + 1)  # Reaching the end checks the CRC.
+        except _BAD_ARCHIVE as problem:
+            raise _damaged(path, f"its zip archive cannot be read ({problem})") from None
+
+    return from_folder if path.is_dir() else from_zip
+
+
+def _roots(archive: ZipFile) -> list[str]:
+    """Where packages start. Zipping a package's folder from outside puts that folder's name first."""
+    names = archive.namelist()
+    return [""] if MANIFEST in names else [n.removesuffix(MANIFEST) for n in names if n.endswith(f"/{MANIFEST}")]
+
+
+def _escapes(name: str) -> bool:
+    parts = PurePosixPath(name.replace("\\", "/"))
+    return parts.is_absolute() or ".." in parts.parts or "\0" in name
+
+
+def _damaged(path: Path, problem: str) -> InvalidModel:
+    return InvalidModel(f"{path} is not a valid NN Package: {problem}", "download or package it again")

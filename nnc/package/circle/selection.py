@@ -1,0 +1,54 @@
+"""From nnc's operators to Circle's."""
+
+from collections import Counter
+
+from nnc.errors import Unsupported
+from nnc.ir import Graph, Output
+from nnc.package.circle import control, elementwise, quantized, tensors, windows
+from nnc.package.circle.builtin import SOURCE_INSTEAD, Builtin
+from nnc.passes import fold_layers
+from nnc.passes.control import inside_bodies
+from nnc.passes.layout import assign_layouts
+from nnc.passes.legalize import remove_empty_tensors
+from nnc.passes.quantized import is_quantized, moves
+from nnc.passes.rewrite import apply_rules
+from nnc.passes.simplify import arithmetic, movement
+from nnc.passes.simplify.sharing import share_common_subexpressions
+
+_FAMILIES = windows, elementwise, tensors, control
+
+# A stage must end before the next starts, because its patterns are of operators that the next one replaces.
+_STAGES = [
+    elementwise.RECOGNISING,
+    [arithmetic.fold_constants, *quantized.SPELLING, *(rule for family in _FAMILIES for rule in family.SPELLING)],
+    [elementwise.recognise_clamp, tensors.recognise_softmax],
+    [moves.move_constants, *(rule for family in _FAMILIES for rule in family.WRITING)],
+    [elementwise.fuse_activation],
+    [quantized.fuse_quantization, quantized.write_quantize],
+    [quantized.write_bias_in_float],
+    [quantized.write_dequantize],
+]
+
+
+def optimise(graph: Graph) -> Graph:
+    """What needs no target. A quantized graph only has its data moved less, because its bits are promised."""
+    if not is_quantized(graph):
+        return inside_bodies(fold_layers(graph), optimise)
+    graph = apply_rules(share_common_subexpressions(remove_empty_tensors(graph)), [moves.move_constants])
+    return apply_rules(assign_layouts(apply_rules(graph, movement.RULES)), movement.RULES)
+
+
+def select_builtins(graph: Graph) -> Graph:
+    """The same graph in Circle's operators. The subgraphs in their options are still in nnc's."""
+    for rules in _STAGES:
+        graph = apply_rules(graph, rules)
+    if left := [node for node in graph.nodes if not isinstance(node.op, Builtin | Output)]:
+        first = {node.op.kind: node for node in reversed(left)}
+        lines = (
+            f"  {kind} on {first[kind].inputs[0].dtype}, {count} node(s), first {first[kind].name!r}"
+            for kind, count in Counter(node.op.kind for node in left).items()
+        )
+        raise Unsupported(
+            "\n".join(["the model uses operators that nnc cannot write as Circle", *lines]), SOURCE_INSTEAD
+        )
+    return graph

@@ -1,0 +1,190 @@
+"""Moves, reductions, matrix products and custom operators."""
+
+from dataclasses import replace
+from itertools import groupby
+from math import prod
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+from nnc import ops
+from nnc.importers.tflite.model import DOMAIN_MARK
+from nnc.importers.tflite.tensors import type_code
+from nnc.ir import BOOL, FLOAT32, INT32, INT64, Node, TensorType, Value
+from nnc.ops.checks import replaced
+from nnc.ops.custom import Custom, CustomOperator
+from nnc.package.circle.builtin import Builtin, builtin, int32s
+from nnc.passes.legalize.reductions import normalized
+from nnc.passes.matching import scalar, sole_producer
+from nnc.passes.rewrite import Replacement, rewrite
+
+_REDUCTIONS = {"sum": "SUM", "mean": "MEAN", "product": "REDUCE_PROD", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
+_TRUTH_REDUCTIONS = {"max": "REDUCE_ANY", "min": "REDUCE_ALL"}
+_PORTABLE_RANK = 4  # onert transposes no more axes.
+
+
+@rewrite(ops.Transpose)
+def merge_axes(node: Node) -> Value | None:
+    """Axes that stay neighbours move as one, and an axis of extent 1 need not move."""
+    assert isinstance(node.op, ops.Transpose)
+    (x,) = node.inputs
+    moved = [axis for axis in node.op.permutation if x.shape[axis] != 1]
+    offsets = groupby(enumerate(moved), lambda pair: sorted(moved).index(pair[1]) - pair[0])
+    runs = [[axis for _, axis in run] for _, run in offsets]
+    if x.rank <= _PORTABLE_RANK or len(runs) == x.rank:
+        return None
+    merged = ops.reshape(x, [prod(x.shape[axis] for axis in run) for run in sorted(runs)])
+    return ops.reshape(ops.transpose(merged, map(sorted(runs).index, runs)), node.output.shape)
+
+
+@rewrite(ops.Softmax, ops.TopK)
+def work_along_last_axis(node: Node) -> Replacement:
+    op, (x,) = node.op, node.inputs
+    assert isinstance(op, ops.Softmax | ops.TopK)
+    if op.axis == (last := x.rank - 1):
+        return None
+    order = [last if axis == op.axis else op.axis if axis == last else axis for axis in range(x.rank)]
+    return [ops.transpose(y, order) for y in replace(op, axis=last).apply(ops.transpose(x, order))]
+
+
+@rewrite(ops.Normalize)
+def spell_out_normalize(node: Node) -> Value:
+    assert isinstance(node.op, ops.Normalize)
+    return normalized(node.inputs[0], node.op)
+
+
+@rewrite(ops.ArgReduce)
+def search_backwards(node: Node) -> Value | None:
+    """The last extreme is the first one of the reversed line."""
+    op, (x,) = node.op, node.inputs
+    assert isinstance(op, ops.ArgReduce)
+    if not op.last:
+        return None
+    first = replace(op, last=False)(ops.slice_axes(x, {op.axis: slice(None, None, -1)}))
+    return ops.Sub(x.shape[op.axis] - 1, first)
+
+
+@rewrite(ops.Reshape, ops.Broadcast)
+def write_shape(node: Node) -> Value:
+    code = "RESHAPE" if isinstance(node.op, ops.Reshape) else "BROADCAST_TO"
+    return builtin(code, node.output, *node.inputs, int32s(node.output.shape))
+
+
+@rewrite(ops.Transpose)
+def write_transpose(node: Node) -> Value:
+    assert isinstance(node.op, ops.Transpose)
+    return builtin("TRANSPOSE", node.output, *node.inputs, int32s(node.op.permutation))
+
+
+@rewrite(ops.Slice)
+def write_slice(node: Node) -> Value:
+    assert isinstance(node.op, ops.Slice)
+    ranges = node.op.ranges
+    starts, steps = [r.start for r in ranges], [r.step if len(r) > 1 else 1 for r in ranges]
+    if all(step == 1 for step in steps):
+        return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(node.output.shape))
+    stops = [r[-1] + (1 if step > 0 else -1) for r, step in zip(ranges, steps, strict=True)]
+    to_the_start = sum(1 << axis for axis, stop in enumerate(stops) if stop < 0)
+    return builtin(
+        "STRIDED_SLICE", node.output, *node.inputs, *map(int32s, (starts, stops, steps)), endMask=to_the_start
+    )
+
+
+@rewrite(ops.Concat)
+def write_concat(node: Node) -> Value:
+    assert isinstance(node.op, ops.Concat)
+    return builtin("CONCATENATION", node.output, *node.inputs, axis=node.op.axis)
+
+
+@rewrite(ops.Pad)
+def write_pad(node: Node) -> Value:
+    assert isinstance(node.op, ops.Pad)
+    x, fill = node.inputs
+    if x.dtype.kind == "f" and scalar(fill) == 0:
+        return builtin("PAD", node.output, x, int32s(node.op.pads))
+    return builtin("PADV2", node.output, x, int32s(node.op.pads), fill)
+
+
+@rewrite(ops.Gather)
+def write_gather(node: Node) -> Value:
+    assert isinstance(node.op, ops.Gather)
+    (x, indices), extent = node.inputs, node.inputs[0].shape[node.op.axis]
+    if indices.dtype not in (INT32, INT64):
+        indices = ops.Cast(INT64)(indices)
+    if indices.data is not None and (indices.data >= -extent).all():
+        indices = ops.Where(ops.Less(indices, 0), ops.Add(indices, extent), indices)
+    return builtin("GATHER", node.output, x, indices, axis=node.op.axis)
+
+
+@rewrite(ops.Reduce)
+def write_reduce(node: Node) -> Value:
+    assert isinstance(node.op, ops.Reduce)
+    code = (_TRUTH_REDUCTIONS if node.output.dtype == BOOL else _REDUCTIONS)[node.op.reduction]
+    return builtin(code, node.output, *node.inputs, int32s(node.op.axes), keepDims=True)
+
+
+@rewrite(ops.ArgReduce)
+def write_arg_reduce(node: Node) -> Value:
+    assert isinstance(node.op, ops.ArgReduce)
+    (x,), axis = node.inputs, node.op.axis
+    result = TensorType(replaced(x.shape, axis), INT64)
+    found = builtin(f"ARG_{node.op.reduction.upper()}", result, x, int32s([axis]), outputType=type_code(INT64))
+    return ops.reshape(found, node.output.shape)
+
+
+@rewrite(ops.Softmax)
+def recognise_softmax(node: Node) -> Value:
+    assert isinstance(node.op, ops.Softmax)
+    (x,), beta = node.inputs, 1.0
+    if node.op.log:
+        return builtin("LOG_SOFTMAX", x, x)
+    scaling = sole_producer(x, ops.Mul)
+    factor = scalar(scaling.inputs[1]) if scaling and scaling.inputs[0].shape == x.shape else None
+    if scaling and factor and 0 < factor < np.inf and x.dtype == FLOAT32:
+        x, beta = scaling.inputs[0], factor
+    return builtin("SOFTMAX", x, x, beta=beta)
+
+
+@rewrite(ops.TopK)
+def write_top_k(node: Node) -> Replacement:
+    assert isinstance(node.op, ops.TopK)
+    op = Builtin("TOPK_V2", tuple(y.type for y in node.outputs))
+    return op.apply(*node.inputs, np.int32(node.op.k)) if node.op.largest else None
+
+
+@rewrite(ops.MatMul)
+def write_matmul(node: Node) -> Value:
+    return builtin("BATCH_MATMUL", node.output, *node.inputs)
+
+
+@rewrite(Custom)
+def write_custom(node: Node) -> Replacement:
+    """Attributes become a FlexBuffers map, unless the plugin reads the options' bytes itself."""
+    op = node.op
+    assert isinstance(op, Custom)
+    attributes = {name: list(x) if isinstance(x, tuple) else x for name, x in op.attributes}
+    given = attributes.get("custom_options")
+    options = given if isinstance(given, bytes) else bytes(flexbuffers.Dumps(attributes))
+    omitted = tuple(k for k, operand in enumerate(op.operands) if operand is None)
+    named = (("customCode", custom_code(op.operator)), ("customOptions", options))
+    return Builtin("CUSTOM", op.results, named, omitted=omitted).apply(*node.inputs)
+
+
+def custom_code(operator: CustomOperator) -> str:
+    return f"{operator.name}{DOMAIN_MARK}{operator.domain}" if operator.domain else operator.name
+
+
+SPELLING = [merge_axes, work_along_last_axis, spell_out_normalize, search_backwards]
+WRITING = [
+    write_shape,
+    write_transpose,
+    write_slice,
+    write_concat,
+    write_pad,
+    write_gather,
+    write_reduce,
+    write_arg_reduce,
+    write_top_k,
+    write_matmul,
+    write_custom,
+]

@@ -1,0 +1,89 @@
+"""The files of a package, and the MANIFEST that describes them."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from nnc.artifact import Artifact
+from nnc.emit.custom import source_and_headers
+from nnc.errors import Error
+from nnc.importers.nnpackage import MAJOR_VERSION, MANIFEST
+from nnc.ir import Graph, all_nodes
+from nnc.ops.custom import Custom
+from nnc.package.circle import write_circle
+from nnc.package.circle.tensors import custom_code
+from nnc.scheduling import Offload
+from nnc.scheduling.profile import DeviceProfile
+
+# nnc's own part of MANIFEST. It holds only strings, one integer, and lists of strings or of flat objects.
+KEY, KEY_VERSION = "nnc", 1
+
+_MODEL, _CUSTOM = "model.circle", "custom_op/"
+
+
+class Contents:
+    def __init__(self, graph: Graph, plugins: Sequence[Path]) -> None:
+        self._files = {_MODEL: write_circle(graph), _CUSTOM: b""}
+        self._artifacts: list[dict[str, str]] = []
+        self._profiles: list[dict[str, str]] = []
+        self._operators: list[dict[str, str]] = []
+        self._add_custom_operators(graph, [Path(os.path.normpath(plugin.absolute())) for plugin in plugins])
+
+    def add_profile(self, path: Path) -> str | None:
+        """Returns the target that it was measured on. onert's profiles do not say."""
+        profile = Offload.of("hetero", "float32", path, None).profile
+        target = profile.target if isinstance(profile, DeviceProfile) else None
+        name = self._add(f"profiles/{len(self._profiles)}.json", path.read_bytes())
+        self._profiles.append(
+            {"path": name, **({"format": "nnc", "target": target} if target else {"format": "onert"})}
+        )
+        return target
+
+    def add_artifact(self, artifact: Artifact) -> None:
+        target, backend = artifact.manifest["target"], artifact.manifest["details"]["backend"]
+        files = {"library": str(artifact.manifest["library"]), "header": f"{artifact.name}.h"}
+        paths = {
+            role: self._add(f"artifacts/{target}/{backend}/{file}", (artifact.path / file).read_bytes())
+            for role, file in files.items()
+        }
+        self._artifacts.append({"target": target, "backend": backend, "name": artifact.name, **paths})
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """By path, MANIFEST first. A path that ends in a slash is a folder."""
+        manifest = {
+            "major-version": MAJOR_VERSION,
+            "minor-version": "0",
+            "patch-version": "0",
+            "models": [_MODEL],
+            "model-types": ["circle"],
+            KEY: {
+                "version": KEY_VERSION,
+                "files": [MANIFEST, *(name for name in self._files if name != _CUSTOM)],
+                "custom-operators": self._operators,
+                "artifacts": self._artifacts,
+                "profiles": self._profiles,
+            },
+        }
+        return {MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n", **self._files}
+
+    def _add_custom_operators(self, graph: Graph, plugins: Sequence[Path]) -> None:
+        """A kernel keeps its place below its plugin's folder, so that the unzipped plugin finds it."""
+        used = dict.fromkeys(node.op.operator for node in all_nodes(graph) if isinstance(node.op, Custom))
+        for plugin in plugins if used else ():
+            self._add(_CUSTOM + plugin.name, plugin.read_bytes())
+        for operator in used:
+            source = Path(os.path.normpath(operator.path))
+            files = source_and_headers(source)
+            homes = (plugin.parent for plugin in plugins if all(file.is_relative_to(plugin.parent) for file in files))
+            home = next(homes, Path(os.path.commonpath([file.parent for file in files])))
+            names = {file: self._add(_CUSTOM + file.relative_to(home).as_posix(), text) for file, text in files.items()}
+            self._operators.append(
+                {"code": custom_code(operator), "function": operator.symbol, "source": names[source]}
+            )
+
+    def _add(self, name: str, content: bytes) -> str:
+        if self._files.setdefault(name, content) != content:
+            raise Error(f"two different files would both be {name} in the package", "rename one of them")
+        return name

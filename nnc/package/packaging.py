@@ -1,0 +1,81 @@
+"""From a graph to a package."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from nnc import api
+from nnc.api import StrPath
+from nnc.errors import Error, unknown_name
+from nnc.importers import nnpackage
+from nnc.ir import Graph
+from nnc.package.archive import check_destination, store
+from nnc.package.contents import Contents
+from nnc.progress import step
+from nnc.scheduling import BACKENDS
+from nnc.targets import find_target
+
+T = TypeVar("T", bound=StrPath)
+
+
+def write_package(
+    graph: Graph,
+    path: StrPath,
+    *,
+    folder: bool | None = None,
+    artifacts: Iterable[str] = (),
+    profiles: Iterable[StrPath] = (),
+    plugins: Iterable[StrPath] = (),
+    optimize: str = "speed",
+    toolchain: StrPath | None = None,
+    sysroot: StrPath | None = None,
+) -> Path:
+    """Write the graph as an NN Package: a zip, or a folder if `path` is one or has no suffix, unless `folder` says.
+
+    `artifacts` are libraries to compile into it, each as "TARGET" or "TARGET:BACKEND", under `optimize`, `toolchain`
+    and `sysroot`. `profiles` are files to carry; a hetero artifact is scheduled from that of its target.
+    `plugins` are the Python files of the graph's custom operators, to carry beside their kernels.
+    """
+    graph, path = api.require_graph(graph), Path(path)
+    as_folder = (path.is_dir() or not path.suffix) if folder is None else folder
+    wanted = dict.fromkeys(map(_target_and_backend, _listed(artifacts)))
+    try:
+        _protect_source(graph, path)
+        check_destination(path, as_folder)
+        with step("Writing Circle"):
+            contents = Contents(graph, list(map(Path, _listed(plugins))))
+        measured = {contents.add_profile(Path(profile)): profile for profile in _listed(profiles)}
+    except OSError as problem:
+        raise Error(f"cannot read {problem.filename}: {problem.strerror}") from None
+    schedules = {target: measured.get(target, measured.get(None)) for target, backend in wanted if backend == "hetero"}
+    if lacking := [target for target, profile in schedules.items() if profile is None]:
+        hint = "measure one with `nnc profile MODEL -o FILE`, and give it with --profile"
+        raise Error(f"the hetero artifact needs a profile of {lacking[0]}", hint)
+    build = partial(api.compile, graph, optimize=optimize, toolchain=toolchain, sysroot=sysroot, self_test=False)
+    for target, backend in wanted:
+        with TemporaryDirectory(prefix="nnc-") as scratch:
+            profile = schedules[target] if backend == "hetero" else None
+            contents.add_artifact(build(scratch, target=target, backend=backend, profile=profile))
+    store(contents.files, path, as_folder)
+    return path
+
+
+def _listed(given: T | Iterable[T]) -> list[T]:
+    """A lone string is one item, not a list of letters."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _target_and_backend(artifact: str) -> tuple[str, str]:
+    target, _, backend = str(artifact).partition(":")
+    if (backend := backend or "cpu") not in BACKENDS:
+        raise unknown_name("backend", backend, BACKENDS)
+    return find_target(target).name, backend
+
+
+def _protect_source(graph: Graph, path: Path) -> None:
+    files = (source.path, source.weights) if (source := graph.source) and source.format != nnpackage.FORMAT else ()
+    if any(file and file.resolve() == path.resolve() for file in files):
+        raise Error(f"the package would replace its own model, {path}", "choose another name with -o")
