@@ -145,8 +145,8 @@ def test_a_second_file_is_refused(tmp_path):
 
 def test_the_list_of_operators_has_converted_and_expanded_ones():
     names = set(supported_operators())
-    assert {"Conv", "Resize", "Mish", "Softsign"} <= names
-    assert not names & {"Bernoulli", "DynamicQuantizeLinear"}
+    assert {"Conv", "Resize", "Mish", "Softsign", "ImageScaler"} <= names
+    assert not names & {"Bernoulli", "SequenceMap"}
 
 
 @pytest.mark.parametrize(

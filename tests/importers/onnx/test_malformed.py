@@ -87,7 +87,9 @@ def random_node(operator, rng):
 
     makers = {"INT": lambda: ints()[0], "INTS": ints, "FLOAT": lambda: ints()[0] / 2, "STRING": lambda: "?"}
     stated = [a for a in schema.attributes.values() if a.type.name in makers and (a.required or rng.random() < 0.3)]
-    operands = [operand() for _ in range(rng.randint(schema.min_input, min(schema.max_input, 5)))]
+    operands = [
+        operand() for _ in range(rng.randint(schema.min_input, min(schema.max_input, max(schema.min_input, 5))))
+    ]
     return single_node(operator, *operands, opset=opset, **{a.name: makers[a.type.name]() for a in stated})
 
 

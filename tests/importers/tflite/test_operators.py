@@ -48,7 +48,10 @@ def test_every_supported_operator_has_a_case():
         "RMS_NORM",
         "STABLEHLO_COMPOSITE",
     }
-    tested_alone |= {"COMPLEX_ABS", "IMAG", "REAL", "RFFT2D"}
+    tested_alone |= {"COMPLEX_ABS", "IMAG", "QUANTIZE", "REAL", "RFFT2D"}
+    tested_alone |= {"ASSIGN_VARIABLE", "CALL", "CALL_ONCE", "IF", "READ_VARIABLE", "VAR_HANDLE", "WHILE"}
+    tested_alone |= {"LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
+    tested_alone |= {"BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN"}
     assert set(supported_operators()) == {kind for kind, _, _ in ALL_CASES} | tested_alone
 
 
@@ -101,7 +104,7 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
     ("writer", "error", "message"),
     [
         (model_of("LSH_PROJECTION", weights(1, 1), floats(5), type=1), Unsupported, "only rows of .* integers"),
-        (model_of("WHILE", floats(5)), Unsupported, "WHILE.*control flow"),
+        (model_of("WHILE", floats(5)), InvalidModel, "cannot run subgraph 0"),
         (model_of("SVDF", floats(5)), InvalidModel, "SVDF.*feature matrix is missing"),
         (model_of("WHERE", ints(5)), Unsupported, "shape depends on the data"),
         (model_of("FlexErf", floats(5)), Unsupported, "FlexErf.*TensorFlow operator"),

@@ -68,6 +68,16 @@ def test_verify_compares_several_runs_with_litert(tmp_path):
     assert report.passed and len(report.comparisons) == 2 and "last of 3 runs" in report.notes[0]
 
 
+def test_a_call_runs_its_subgraph(tmp_path):
+    main = Writer()
+    inner, index = subgraph(main)
+    inner.graph.outputs.append(call(inner, "SUB", inner.input(floats(2)), inner.input(floats(2)), shape=[2]))
+    a, b = main.input(floats(2)), main.input(floats(2))
+    main.graph.outputs.append(call(main, "CALL", b, a, shape=[2], subgraph=index))
+    (y,) = nnc.Interpreter(main.load(tmp_path)).run([np.float32([1, 2]), np.float32([10, 20])])
+    assert y.tolist() == [9, 18]
+
+
 def test_a_variable_without_a_value_is_refused(tmp_path):
     with pytest.raises(InvalidModel, match="'total' is read before anything gives it a value"):
         counting_model(initialised=False).load(tmp_path)
