@@ -80,6 +80,7 @@ def test_it_falls_back_only_if_it_may(artifact, caplog, tmp_path):
         assert session.opencl_device is None and "on the CPU alone: no OpenCL device matches '99'" in caplog.text
         check(session, two_outputs())
     no_drivers = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
+    no_drivers.pop("OCL_ICD_FILENAMES", None)
     assert "offers no usable device" in run(artifact.example_program, status=1, env=no_drivers)
     assert "on the CPU alone" in run(artifact.example_program, "--self-test", "-f", env=no_drivers)
 
