@@ -10,7 +10,6 @@ from typing import TypeVar
 from nnc import api
 from nnc.api import StrPath
 from nnc.errors import Error, unknown_name
-from nnc.importers import nnpackage
 from nnc.ir import Graph
 from nnc.package.archive import check_destination, store
 from nnc.package.contents import Contents
@@ -76,6 +75,6 @@ def _target_and_backend(artifact: str) -> tuple[str, str]:
 
 
 def _protect_source(graph: Graph, path: Path) -> None:
-    files = (source.path, source.weights) if (source := graph.source) and source.format != nnpackage.FORMAT else ()
+    files = (source.path, source.weights) if (source := graph.source) else ()
     if any(file and file.resolve() == path.resolve() for file in files):
         raise Error(f"the package would replace its own model, {path}", "choose another name with -o")

@@ -8,6 +8,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.ir import Graph, Variable, placeholder
 from nnc.ops import Window, bodies
+from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from tests.support.graphs import conv, graph_of, noise, random_graph, random_inputs, tensor
 from tests.support.models import DIGITS, write_onnx
 from tests.support.packages import Packaged, assert_close
@@ -67,6 +68,9 @@ CASES = {
     },
     **{f.name: lambda x, f=f: f(ops.Mul(x, 1e-6)) for f in (ops.Expm1, ops.Log1p, ops.Sinh)},
     "erf": ops.Erf,
+    "fft": lambda x: FFT(4)(x, ops.Abs(x)),
+    "real fft": RealFFT(4),
+    "inverse real fft": lambda x: InverseRealFFT(6)(x, ops.Abs(x)),
 }
 
 

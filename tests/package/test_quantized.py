@@ -31,7 +31,6 @@ def check(graph, folder):
             np.testing.assert_array_equal(got, wanted, strict=True)
     for got, wanted in zip(packaged.run_litert(SAMPLES[:1]), packaged.run(SAMPLES[:1]), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=0.03 * np.ptp(wanted))
-    print(packaged.operators)
     return packaged.operators.count("DEQUANTIZE")
 
 

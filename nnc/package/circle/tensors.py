@@ -13,7 +13,9 @@ from nnc.importers.tflite.tensors import type_code
 from nnc.ir import BOOL, FLOAT32, INT32, INT64, Node, TensorType, Value
 from nnc.ops.checks import replaced
 from nnc.ops.custom import Custom, CustomOperator
+from nnc.ops.fourier import Fourier
 from nnc.package.circle.builtin import Builtin, builtin, int32s
+from nnc.passes.legalize.fourier import LONGEST_MATRIX, matrix_product
 from nnc.passes.legalize.reductions import normalized
 from nnc.passes.matching import scalar, sole_producer
 from nnc.passes.rewrite import Replacement, rewrite
@@ -51,6 +53,13 @@ def work_along_last_axis(node: Node) -> Replacement:
 def spell_out_normalize(node: Node) -> Value:
     assert isinstance(node.op, ops.Normalize)
     return normalized(node.inputs[0], node.op)
+
+
+@rewrite(Fourier)
+def transform_by_matrix(node: Node) -> Value | None:
+    """Circle has only a forward transform of real signals, and only into a complex type."""
+    assert isinstance(node.op, Fourier)
+    return matrix_product(node) if node.op.length <= LONGEST_MATRIX else None
 
 
 @rewrite(ops.ArgReduce)
@@ -174,7 +183,7 @@ def custom_code(operator: CustomOperator) -> str:
     return f"{operator.name}{DOMAIN_MARK}{operator.domain}" if operator.domain else operator.name
 
 
-SPELLING = [merge_axes, work_along_last_axis, spell_out_normalize, search_backwards]
+SPELLING = [merge_axes, work_along_last_axis, spell_out_normalize, transform_by_matrix, search_backwards]
 WRITING = [
     write_shape,
     write_transpose,

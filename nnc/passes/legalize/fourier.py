@@ -15,7 +15,7 @@ from nnc.passes.rewrite import rewrite
 _RADICES = (2, 3, 5, 7)
 # Up to these lengths a matrix product is faster than the kernel, and than a detour that ends in the kernel.
 _SHORT, _SHORT_FOR_A_DETOUR = 48, 128
-_LONGEST_MATRIX = 2048
+LONGEST_MATRIX = 2048
 
 
 @rewrite(Fourier)
@@ -23,11 +23,11 @@ def fit_transform_to_kernel(node: Node) -> Value | None:
     op, dtype = node.op, node.output.dtype
     assert isinstance(op, Fourier)
     has_kernel = _is_smooth(op.length) and (isinstance(op, FFT) or op.length % 2 == 0)
-    if dtype != FLOAT32 and op.length > _LONGEST_MATRIX:
-        message = f"layer {node.name!r}: nnc transforms at most {_LONGEST_MATRIX} points of {dtype}, not {op.length}"
+    if dtype != FLOAT32 and op.length > LONGEST_MATRIX:
+        message = f"layer {node.name!r}: nnc transforms at most {LONGEST_MATRIX} points of {dtype}, not {op.length}"
         raise Unsupported(message, "export the model in float32")
     if dtype != FLOAT32 or op.length <= (_SHORT if has_kernel else _SHORT_FOR_A_DETOUR):
-        return _matrix_product(node)
+        return matrix_product(node)
     if has_kernel:
         return None
     if isinstance(op, RealFFT):
@@ -48,7 +48,7 @@ def _first(extent: int) -> Callable[[Value], Value]:
     return lambda x: ops.slice_axes(x, {-1: slice(extent)})
 
 
-def _matrix_product(node: Node) -> Value:
+def matrix_product(node: Node) -> Value:
     """The transform is linear, so its matrix is its response to a unit in each input."""
     x = ops.concat(node.inputs, -1)
     rows = ops.reshape(x, (-1, x.shape[-1]))
