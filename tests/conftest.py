@@ -5,8 +5,14 @@ import pytest
 
 from tests.support.devices import ssh_server
 from tests.support.environment import missing
+from tests.support.seeded import reseed
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
+
+
+@pytest.fixture(autouse=True)
+def _same_random_numbers():
+    reseed()
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 import nnc
 from nnc import ops
 from nnc.ir import Graph, placeholder
-from tests.support.toolchains import DOT_PLATFORMS, PLATFORMS, builds, toolchain
+from tests.support.toolchains import DOT_PLATFORMS, MAIN_PLATFORMS, PLATFORMS, builds, toolchain
 
 # softfp differs only in how functions are called.
 BUILDS = builds([name for name in PLATFORMS if name != "armv7-softfp"])
@@ -93,7 +93,9 @@ def test_no_shorter_tile_spills(platform, compiler, tmp_path):
 @pytest.mark.parametrize(
     ("platform", "compiler"),
     [
-        pytest.param(platform, compiler, marks=[] if compiler == "g++" else pytest.mark.slow)
+        pytest.param(
+            platform, compiler, marks=[] if compiler == "g++" and platform in MAIN_PLATFORMS else pytest.mark.slow
+        )
         for platform, compiler in (*BUILDS, *builds(DOT_PLATFORMS))
         if platform != "scalar"
     ],

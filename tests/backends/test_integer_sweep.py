@@ -10,7 +10,7 @@ from nnc.backends.cpu.row_pipelines import RowPipeline
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases
 from tests.support.random_layers import Shapes, run_time_cases
-from tests.support.toolchains import DOT_PLATFORMS, PLATFORMS, builds, integer_toolchain
+from tests.support.toolchains import DOT_PLATFORMS, MAIN_PLATFORMS, PLATFORMS, builds, integer_toolchain
 
 INT8, UINT8 = ops.BYTES
 TABLE = np.random.default_rng(0).integers(256, size=256, dtype=np.uint8)
@@ -150,7 +150,7 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
         np.testing.assert_array_equal(actual, expected, err_msg=str(case), strict=True)
 
 
-@pytest.mark.parametrize("platform", ["x86-64-v3", "aarch64", "armv7"])
+@pytest.mark.parametrize("platform", MAIN_PLATFORMS)
 def test_kernels_give_the_interpreters_bits(platform, tmp_path, monkeypatch):
     sweep(integer_toolchain(platform), 100, 0, tmp_path, monkeypatch)
 

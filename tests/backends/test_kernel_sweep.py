@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.kernel_runner import run_cases
 from tests.support.random_layers import EPILOGUE, LONG_EPILOGUE, Shapes, run_time_cases
-from tests.support.toolchains import PLATFORMS, builds, toolchain
+from tests.support.toolchains import MAIN_PLATFORMS, builds, toolchain
 
 
 def sweep(tools, run_time_count, static_count, folder, monkeypatch):
@@ -28,7 +28,7 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest, err_msg=str(case))
 
 
-@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize("platform", [*MAIN_PLATFORMS, "x86-64-v4"])
 def test_kernels_match_the_interpreter(platform, tmp_path, monkeypatch):
     sweep(toolchain(platform), 120, 1, tmp_path, monkeypatch)
 

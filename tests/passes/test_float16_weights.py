@@ -14,9 +14,9 @@ from nnc.ir import Graph, constant, placeholder
 from nnc.ops.fourier import RealFFT
 from nnc.passes.float16_weights import round_weights
 from tests.support.models import DIGITS
+from tests.support.seeded import RANDOM
 from tests.support.toolchains import toolchain
 
-RANDOM = np.random.default_rng(0)
 SIZE = Pipeline.of(optimize="size")
 
 

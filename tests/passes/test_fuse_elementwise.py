@@ -38,7 +38,7 @@ def test_nothing_is_computed_twice():
 
 def test_scalar_steps_stay_out_of_vector_loops():
     pixels = ops.Cast("f4")(ops.Add(tensor(3, 4, dtype="u1"), 1))
-    assert formulas(ops.Tanh(ops.Mul(pixels, 0.5))) == ["Add Cast", "Mul Tanh"]
+    assert formulas(ops.Tanh(ops.Mul(pixels, 0.5))) == ["Add", "Cast Mul Tanh"]
     assert formulas(ops.Less(ops.Exp(X), 1)) == ["Exp", "Less"]
     assert formulas(ops.Where(tensor(3, 4, dtype=bool, name="mask"), ops.Exp(X), 0)) == ["Exp", "Select"]
 

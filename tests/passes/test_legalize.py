@@ -82,7 +82,7 @@ def test_pooling_in_three_dimensions(dtype):
     lowered(ops.MaxPool(window)(x), ops.AveragePool(window)(x), ops.AveragePool(window, ((1, 1), (0, 1), (0, 0)))(x))
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint64])
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint64])
 def test_max_pool_of_integers(dtype):
     lowered(ops.MaxPool(Window.of([2, 3], pads=[(2, 1), (1, 1)]))(ops.Neg(tensor(1, 4, 4, 2, dtype=dtype))))
 

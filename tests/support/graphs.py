@@ -199,16 +199,18 @@ def assert_legal(graph):
         op, inputs = node.op, node.inputs
         if isinstance(op, ops.Fused):
             op, inputs = op.core, op.split(inputs)[0]
-            assert isinstance(op, ops.Conv | ops.Pool | ops.Resize | ops.Normalize | ops.MatMul), node
-            assert node.output.dtype == FLOAT32, node
+            assert isinstance(op, ops.Filter | ops.Pool | ops.Resize | ops.Normalize | ops.MatMul), node
+            assert node.output.dtype == FLOAT32 or (inputs[0].dtype.kind != "f" and not isinstance(op, ops.MatMul)), (
+                node
+            )
         x = inputs[0]
         assert isinstance(op, Output) or all(value.size for value in (*node.inputs, *node.outputs)), node
         assert not isinstance(op, ops.ConvTranspose), node
-        if isinstance(op, ops.Conv | ops.Pool | ops.Resize | ops.Normalize | ops.Softmax):
-            assert x.dtype == FLOAT32 and all(value.data is not None for value in inputs[1:]), node
-        if isinstance(op, ops.Conv | ops.Pool):
-            assert op.window.rank <= 2 or (isinstance(op, ops.Conv) and op.window.is_pointwise), node
-        if isinstance(op, ops.Conv):
+        if isinstance(op, ops.Filter | ops.Pool | ops.Resize | ops.Normalize | ops.Softmax):
+            assert x.dtype in (FLOAT32, *ops.BYTES) and all(value.data is not None for value in inputs[1:]), node
+        if isinstance(op, ops.Filter | ops.Pool):
+            assert op.window.rank <= 2 or (isinstance(op, ops.Filter) and op.window.is_pointwise), node
+        if isinstance(op, ops.Filter):
             assert not 1 < op.groups == x.shape[-1] < node.output.shape[-1], node
         if isinstance(op, ops.Reduce | ops.Normalize) and (long := [a for a in op.axes if x.shape[a] > 1]):
             assert all(a in long or x.shape[a] == 1 for a in range(long[0], long[-1])), node

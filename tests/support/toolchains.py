@@ -22,6 +22,8 @@ _ARM = {
 }
 # One for each instruction set and ABI, however many boards share it.
 PLATFORMS = ["scalar", "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "armv7", "armv7-softfp"]
+# For costly tests in the quick tier: this machine's own vectors, and the reference board's.
+MAIN_PLATFORMS = ["x86-64-v3" if host_architecture() == "x86_64" else "aarch64", "armv7"]
 # Those that differ from one of the above only in their integer products.
 DOT_PLATFORMS = ["x86-64-v3-vnni", "x86-64-v4-vnni", "aarch64-dotprod"]
 

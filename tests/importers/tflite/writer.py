@@ -10,8 +10,7 @@ from nnc.importers.tflite.options import table_name
 from nnc.importers.tflite.schema import circle
 from nnc.interpreter import Interpreter
 from tests.support.environment import package
-
-_random = np.random.default_rng(0)
+from tests.support.seeded import RANDOM
 
 
 @dataclass
@@ -22,19 +21,19 @@ class Fed:
 
 
 def weights(*shape, dtype=np.float32):
-    return _random.uniform(-2, 2, shape).astype(dtype)
+    return RANDOM.uniform(-2, 2, shape).astype(dtype)
 
 
 def floats(*shape, low=-4, high=4):
-    return Fed(_random.uniform(low, high, shape).astype(np.float32))
+    return Fed(RANDOM.uniform(low, high, shape).astype(np.float32))
 
 
 def ints(*shape, low=-9, high=10, dtype=np.int32):
-    return Fed(_random.integers(low, high, shape).astype(dtype))
+    return Fed(RANDOM.integers(low, high, shape).astype(dtype))
 
 
 def bools(*shape):
-    return Fed(np.asarray(_random.random(shape) < 0.5))
+    return Fed(np.asarray(RANDOM.random(shape) < 0.5))
 
 
 def fed(values, dtype=np.int32):
