@@ -24,7 +24,8 @@ target_include_directories(digits BEFORE PRIVATE runtime)
 target_include_directories(digits PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
 target_link_libraries(digits PRIVATE m -pthread)
 # These follow the enclosing project's flags, and so hold whatever its build type.
-target_compile_options(digits PRIVATE -O2 -fno-fast-math -fno-math-errno -fno-exceptions -fno-rtti -fno-lto -pthread)
+target_compile_options(digits PRIVATE -O2 -fno-fast-math -fno-math-errno -fno-exceptions -fno-lto -pthread
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 set_source_files_properties(digits_network.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 set_source_files_properties(digits.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin")
 

@@ -23,6 +23,7 @@ namespace {
 struct Api {
   using Tensor = digits_tensor;
   using Options = digits_options;
+  using Device = nnc::NoDevice;
 
   static constexpr size_t input_count = digits_INPUT_COUNT;
   static constexpr size_t output_count = digits_OUTPUT_COUNT;
@@ -33,7 +34,11 @@ struct Api {
   };
   static constexpr const char* type_names[] = {"none", "float32", "float16", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool"};
 
-  static constexpr nnc::WeightsSource weights = {digits_embedded_weights, "digits_weights.bin", 21440, 0x1e3434dd4e59d686};
+  static constexpr nnc::WeightsSource weights = {digits_embedded_weights, "digits_weights.bin", 21440, 0x1e3434dd4e59d686, digits_UNPACKED_WEIGHTS_SIZE};
+  static constexpr nnc::StateLayout state = {0, 0x0000000000000000, -1};
+  static constexpr bool has_fallback = false;
+  static constexpr bool uses_device = false;
+  static constexpr void* device_plan = nullptr;
   static constexpr int max_threads = digits_MAX_THREADS;
   static constexpr size_t timed_calls = 0;
   static size_t arena_size(int threads) { return digits_ARENA_SIZE(threads); }
@@ -54,6 +59,7 @@ const Model* unwrap(const digits_model* model) { return reinterpret_cast<const M
 }  // namespace
 
 size_t digits_arena_size(int threads) { return Api::arena_size(threads); }
+size_t digits_unpacked_weights_size(void) { return digits_UNPACKED_WEIGHTS_SIZE; }
 
 digits_status digits_create(const digits_options* options, digits_model** model) {
   Model* created = nullptr;
@@ -72,9 +78,20 @@ digits_status digits_run(digits_model* model, const digits_tensor* inputs, size_
   return digits_status(Model::run(unwrap(model), inputs, input_count, outputs, output_count));
 }
 
-// This model keeps nothing from one run to the next.
-void digits_reset(digits_model*) {}
+void digits_reset(digits_model* model) { Model::reset(unwrap(model)); }
+
+size_t digits_state_size(void) { return digits_STATE_SIZE; }
+
+digits_status digits_save_state(digits_model* model, void* buffer, size_t size) {
+  return digits_status(Model::save_state(unwrap(model), buffer, size));
+}
+
+digits_status digits_restore_state(digits_model* model, const void* buffer, size_t size) {
+  return digits_status(Model::restore_state(unwrap(model), buffer, size));
+}
 
 void digits_destroy(digits_model* model) { Model::destroy(unwrap(model)); }
+
+const char* digits_opencl_device(const digits_model* model) { return model ? unwrap(model)->device_name() : nullptr; }
 
 const char* digits_last_error(const digits_model* model) { return Model::last_error(unwrap(model)); }

@@ -29,8 +29,12 @@
 /* The working memory of one instance, exactly. */
 #define digits_ARENA_SIZE(threads) ((size_t)3968 + (size_t)((threads) > 1 ? (threads) - 1 : 0) * 0)
 #define digits_ARENA_ALIGNMENT 64
+#define digits_UNPACKED_WEIGHTS_SIZE ((size_t)0)
 #define digits_MAX_THREADS 256
 #define digits_MAX_RANK 8
+
+/* This model keeps nothing between runs. */
+#define digits_STATE_SIZE ((size_t)32)
 
 #ifdef __cplusplus
 extern "C" {
@@ -43,7 +47,9 @@ typedef enum digits_status {
   digits_OUT_OF_RESOURCES = 2,      /* No memory, or no more threads. */
   digits_UNSUPPORTED_PROCESSOR = 3, /* It lacks instructions that this library was compiled for. */
   digits_INVALID_WEIGHTS = 4,       /* The weights file is missing, damaged or another model's. */
-  digits_INVALID_DATA = 5           /* The model cannot compute on these values: an index is out of range, say. */
+  digits_INVALID_DATA = 5,          /* The model cannot compute on these values: an index is out of range, say. */
+  digits_INVALID_STATE = 6,         /* The saved state is damaged or another model's. */
+  digits_DEVICE_ERROR = 7           /* There is no usable OpenCL device, or it failed. */
 } digits_status;
 
 typedef int32_t digits_type;
@@ -92,11 +98,18 @@ typedef struct digits_options {
   /* Runs the work on the caller's pool, as `threads` tasks at a time; the library then starts no threads. */
   digits_parallel_for parallel_for;
   void* parallel_for_context;
+  /* Ignored: this library does not use OpenCL. */
+  int cpu_fallback;
+  const char* opencl_device;
+  const char* opencl_cache;
 } digits_options;
 
 typedef struct digits_model digits_model;
 
 size_t digits_arena_size(int threads);
+
+/* What digits_create allocates beside the arena, for weights that are stored as float16; 0 if they are used in place. */
+size_t digits_unpacked_weights_size(void);
 
 /* `options` may be NULL. On failure *model is NULL, and digits_last_error(NULL) says why. */
 digits_status digits_create(const digits_options* options, digits_model** model);
@@ -110,18 +123,28 @@ const char* digits_input_name(size_t index);
 const char* digits_output_name(size_t index);
 
 /* Checks every tensor, and computes nothing if any is wrong. An output may overlap no other tensor. After
- * digits_INVALID_DATA the outputs hold no result. Never allocates. */
+ * digits_INVALID_DATA the outputs hold no result, and the state is as it was. Never allocates. */
 digits_status digits_run(digits_model* model, const digits_tensor* inputs, size_t input_count, digits_tensor* outputs,
     size_t output_count);
 
 /* Puts recurrent state, if the model has any, back to its start. */
 void digits_reset(digits_model* model);
 
+/* The bytes of a saved state. It fits any instance of the same model, whatever its target and options. */
+size_t digits_state_size(void);
+
+/* `size` is at least digits_state_size(); the buffer needs no alignment. A failure changes no state. Neither allocates. */
+digits_status digits_save_state(digits_model* model, void* buffer, size_t size);
+digits_status digits_restore_state(digits_model* model, const void* buffer, size_t size);
+
+/* The name of the OpenCL device that the instance uses; NULL if it computes on the CPU alone. */
+const char* digits_opencl_device(const digits_model* model);
+
 /* `model` may be NULL. */
 void digits_destroy(digits_model* model);
 
-/* Every problem of the model's last run, one to a line; empty if there was none. Valid until its next run. For NULL,
- * the reason for this thread's last failed digits_create. */
+/* Every problem of the model's last run, save or restore, one to a line; empty if there was none. Valid until the
+ * next. For NULL, the reason for this thread's last failed digits_create. */
 const char* digits_last_error(const digits_model* model);
 
 #pragma GCC visibility pop
@@ -146,6 +169,8 @@ class digits_instance {
   digits_model* get() const { return model_; }
   const char* error() const { return digits_last_error(model_); }
   void reset() { digits_reset(model_); }
+  digits_status save_state(void* buffer, size_t size) { return digits_save_state(model_, buffer, size); }
+  digits_status restore_state(const void* buffer, size_t size) { return digits_restore_state(model_, buffer, size); }
   digits_status run(const digits_tensor* inputs, size_t input_count, digits_tensor* outputs, size_t output_count) {
     return digits_run(model_, inputs, input_count, outputs, output_count);
   }

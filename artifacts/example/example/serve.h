@@ -6,7 +6,9 @@
  *
  *   'r', then the inputs: run `count` times. Reply: outcome, nanoseconds, for each run; then the outputs.
  *   'p': reply with the first `count` numbers of digits_profile.
- *   'z': reset. */
+ *   'z': reset.
+ *   's': save the state in `count` bytes. Reply: outcome; then those bytes.
+ *   'l', then `count` bytes: restore that state. Reply: outcome. */
 
 static void put(const void* data, size_t size) {
   if (fwrite(data, 1, size, stdout) != size) fail("--serve", "cannot write the reply");
@@ -16,11 +18,14 @@ static void get(void* data, size_t size) {
   if (fread(data, 1, size, stdin) != size) fail("--serve", "the request is cut short");
 }
 
-static int put_outcome(digits_status status, const digits_model* model) {
-  const char* message = status == digits_OK ? "" : digits_last_error(model);
-  const int64_t length = (int64_t)strlen(message);
+static void put_text(const char* text) {
+  const int64_t length = (int64_t)strlen(text);
   put(&length, sizeof length);
-  put(message, (size_t)length);
+  put(text, (size_t)length);
+}
+
+static int put_outcome(digits_status status, const digits_model* model) {
+  put_text(status == digits_OK ? "" : digits_last_error(model));
   return status == digits_OK;
 }
 
@@ -36,6 +41,19 @@ static void serve_runs(digits_model* model, digits_tensor* inputs, digits_tensor
   for (int k = 0; k < digits_OUTPUT_COUNT; ++k) put(outputs[k].data, outputs[k].size);
 }
 
+static void serve_state(digits_model* model, int saves, int64_t count) {
+  const size_t size = (size_t)count;
+  void* buffer = count >= 0 && (uint64_t)count < SIZE_MAX ? calloc(size + 1, 1) : NULL;
+  if (!buffer) fail("--serve", "no memory for a state of that size");
+  if (saves) {
+    if (put_outcome(digits_save_state(model, buffer, size), model)) put(buffer, size);
+  } else {
+    get(buffer, size);
+    put_outcome(digits_restore_state(model, buffer, size), model);
+  }
+  free(buffer);
+}
+
 /* Returns the exit status, at the end of the standard input. */
 static int serve(const digits_options* options, digits_tensor* inputs, digits_tensor* outputs) {
   digits_model* model;
@@ -47,6 +65,8 @@ static int serve(const digits_options* options, digits_tensor* inputs, digits_te
     switch (request) {
       case 'r': serve_runs(model, inputs, outputs, count); break;
       case 'z': digits_reset(model); break;
+      case 's':
+      case 'l': serve_state(model, request == 's', count); break;
       default: fail("--serve", "unknown request");
     }
   }
