@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import nnc
 from nnc.cli.options import PictureOptions, option
-from nnc.cli.text import counted, say, say_table
+from nnc.cli.text import say, say_table
+from nnc.units import counted
 
 if TYPE_CHECKING:
     from nnc.quantization import Quantized

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nnc.cli.text import counted, read_text, say, say_table, type_text
+from nnc.cli.text import read_text, say, say_table, type_text
 from nnc.errors import Error
 from nnc.ir import Array, Port
 from nnc.ops import Dequantize
 from nnc.ops.quantizing import Grid
+from nnc.units import counted
 
 log = logging.getLogger(__name__)
 

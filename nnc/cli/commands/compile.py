@@ -5,7 +5,8 @@ from typing import Annotated
 import nnc
 from nnc.cli.options import CodeOptions, LoadOptions, Model, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import bytes_text, say, say_ports, say_table, seconds_text
+from nnc.cli.text import say, say_ports, say_table
+from nnc.units import bytes_text, seconds_text
 
 
 def compile(

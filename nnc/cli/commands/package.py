@@ -4,7 +4,8 @@ from typing import Annotated
 import nnc
 from nnc.cli.options import LoadOptions, Model, Optimize, Sysroot, Toolchain, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import bytes_text, say, say_ports
+from nnc.cli.text import say, say_ports
+from nnc.units import bytes_text
 
 
 def package(

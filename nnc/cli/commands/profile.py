@@ -7,7 +7,8 @@ import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import EMULATED, counted, say, say_json, say_table, seconds_text
+from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.units import counted, seconds_text
 
 if TYPE_CHECKING:
     from nnc.profiling import Profile

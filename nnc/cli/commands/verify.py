@@ -5,7 +5,8 @@ import nnc
 from nnc.cli.input_options import InputOptions
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import counted, say, say_json, say_table
+from nnc.cli.text import say, say_json, say_table
+from nnc.units import counted
 
 if TYPE_CHECKING:
     from nnc.verification import Difference, Fault, Report
