@@ -1,0 +1,20 @@
+# The on-device runtime. `nnc runtime` builds it with NNC_TARGET_DIR, where it has written the target's settings.
+cmake_minimum_required(VERSION 3.18)
+project(nnc_runtime LANGUAGES C CXX)
+include("${NNC_TARGET_DIR}/target.cmake")
+
+# It is C++, but needs no C++ runtime: link it as C.
+set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-O2 -fno-fast-math -fno-math-errno -fno-exceptions -fno-rtti -fno-threadsafe-statics -pthread
+  -ffunction-sections -fdata-sections)
+include_directories(. .. include "${NNC_TARGET_DIR}")
+
+file(GLOB baseline CONFIGURE_DEPENDS base/*.cpp graph/*.cpp operators/*.cpp plan/*.cpp cpu/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS cpu/kernels/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${NNC_KERNEL_FLAGS}")
+# The kernels come last, so that the linker keeps the baseline's copy of an inline function.
+add_library(core OBJECT ${baseline} ${kernels})
