@@ -2,23 +2,20 @@
 
 import fcntl
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from nnc.artifact.manifest import MANIFEST, read_manifest
+from nnc.artifact.switch import NEW, WORKSPACE, settle, switch
 from nnc.errors import Error
-
-# Inside the artifact's folder, so that moving a file into place is a rename.
-WORKSPACE = ".nnc-staging"
 
 
 class Staging:
     """`path` is an empty folder in which to make the new artifact."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / WORKSPACE / "new"
+        self.path = folder / WORKSPACE / NEW
         self.path.mkdir(parents=True)
         self._folder = folder
         self._old = read_manifest(folder)["files"] if os.path.lexists(folder / MANIFEST) else []
@@ -35,27 +32,10 @@ class Staging:
 
     def commit(self) -> None:
         self.claim(self._new)
-        retired = self._folder / WORKSPACE / "old"
-        old = [file for file in self._old if (self._folder / file).is_file()]
-        # The manifest leaves first and arrives last, so a folder that has one is whole.
-        moves = [(self._folder / file, retired / file) for file in sorted(old, key=lambda file: file != MANIFEST)]
-        moves += [(self.path / file, self._folder / file) for file in sorted(self._new, key=lambda f: f == MANIFEST)]
-        with ExitStack() as undo:
-            undo.callback(self._remove_empty_folders, self._new)
-            for source, destination in moves:
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                undo.callback(_move_back, source, destination)
-                source.replace(destination)
-            undo.pop_all()
-        self._remove_empty_folders(old)
+        switch(self._folder, [file for file in self._old if (self._folder / file).is_file()], self._new)
 
     def _is_foreign(self, path: Path, file: str) -> bool:
         return os.path.lexists(path) and not (file in self._old and path.is_file())
-
-    def _remove_empty_folders(self, files: list[str]) -> None:
-        for parent in sorted({parent for file in files for parent in Path(file).parents[:-1]}, reverse=True):
-            with suppress(OSError):
-                (self._folder / parent).rmdir()
 
 
 @contextmanager
@@ -70,18 +50,13 @@ def replacing_artifact(folder: Path) -> Iterator[Staging]:
             cleanup.callback(os.close, lock)
             with suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            shutil.rmtree(folder / WORKSPACE, ignore_errors=True)  # Left by a compilation that was killed.
-            cleanup.callback(shutil.rmtree, folder / WORKSPACE, ignore_errors=True)
+            settle(folder)  # After a compilation that was killed.
+            cleanup.callback(settle, folder)
             staging = Staging(folder)
             yield staging
             staging.commit()
     except OSError as problem:
         raise Error(f"cannot write to {folder}: {problem}", "choose a folder that is writable and has room") from None
-
-
-def _move_back(source: Path, destination: Path) -> None:
-    if not os.path.lexists(source):  # An interrupt can come just before the move.
-        destination.replace(source)
 
 
 def _remove_if_empty(folders: list[Path]) -> None:

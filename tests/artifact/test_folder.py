@@ -1,14 +1,16 @@
 """What building does to the folder, above all when it goes wrong."""
 
+import errno
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from nnc import Artifact, Error
-from nnc.artifact.folder import WORKSPACE
+from nnc.artifact.switch import WORKSPACE
 from tests.support.toy import build_toy
 
 
@@ -62,20 +64,76 @@ def test_a_failed_build_leaves_everything_as_it_was(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("moves_before_interrupt", [0, 5, 25])
-def test_an_interrupt_while_files_move_is_undone(tmp_path, monkeypatch, moves_before_interrupt):
+def refuse_links(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+
+
+@pytest.mark.parametrize(
+    ("moves_before_failure", "failure", "has_links"),
+    [
+        (0, KeyboardInterrupt(), True),
+        (35, KeyboardInterrupt(), True),
+        (35, OSError(errno.ENOSPC, "No space left on device"), True),
+        (35, KeyboardInterrupt(), False),
+    ],
+)
+def test_a_failure_while_files_move_is_undone(tmp_path, monkeypatch, moves_before_failure, failure, has_links):
+    if not has_links:
+        refuse_links(monkeypatch)
     build_toy(tmp_path, emit="source")
     before, moves, replace = contents(tmp_path), iter(range(1000)), Path.replace
 
     def interrupted(source, destination):
-        if next(moves) == moves_before_interrupt:
-            raise KeyboardInterrupt
+        if next(moves) == moves_before_failure:
+            raise failure
         return replace(source, destination)
 
     monkeypatch.setattr(Path, "replace", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises((KeyboardInterrupt, Error)):
         build_toy(tmp_path, seed=1, name="other", emit="source")
     assert contents(tmp_path) == before
+    assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
+
+
+def test_a_kill_at_any_point_leaves_one_whole_artifact(tmp_path, monkeypatch):
+    """A kill runs no handler, so it leaves the folder just as it is before one of the calls that change it."""
+
+    def files(folder):
+        visible = (path for entry in folder.glob("[!.]*") for path in (entry, *entry.rglob("*")))
+        return {path: path.read_bytes() for path in visible if path.is_file()}
+
+    def watched(change):
+        def call(*arguments, **options):
+            if not options.get("dir_fd") and os.path.lexists(arguments[0]):
+                seen.append(files(folder))
+                stage = [(folder / file).is_symlink() for file in ("manifest.json", "toy.h")], seen[-1] == old
+                if not (copy := tmp_path / str(stage)).exists():
+                    killed.append(copy)
+                    subprocess.run(["cp", "-a", folder, copy], check=True)
+            return change(*arguments, **options)
+
+        return call
+
+    folder, seen, killed = tmp_path / "out", [], []
+    build_toy(folder, emit="source")
+    (folder / "notes.txt").write_text("mine")
+    old = files(folder)
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        build_toy(folder, seed=1, name="other", emit="source")
+    new = files(folder)
+    assert {(state == old, state == new) for state in seen} == {(True, False), (False, True)}
+
+    assert {Artifact.open(copy).name for copy in killed if (copy / "toy.h").is_symlink()} == {"toy", "other"}
+    for copy in killed:
+        build_toy(copy, seed=1, name="other", emit="source")
+        assert contents(copy) == contents(folder)
+        assert not any(path.is_symlink() for path in copy.rglob("*"))
 
 
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
