@@ -54,12 +54,16 @@ def interpret(model, feed, folder, **boundary):
     return Interpreter(load(model, folder, **boundary)).run(feed)
 
 
-def run_onnx_runtime(model, feed):
+def onnx_runtime_session(model):
     runtime = package("onnxruntime", "onnxruntime")
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"]).run(None, feed)
+    return runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def run_onnx_runtime(model, feed):
+    return onnx_runtime_session(model).run(None, feed)
 
 
 def assert_matches_onnx_runtime(model, feed, folder):
