@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from nnc.ir import Graph, verify_graph
+from nnc.ir.size import bounded_by
 from nnc.passes import float16_weights
 from nnc.passes.commute_resampling import commute_resampling
 from nnc.passes.control import inside_bodies, simplify_control
@@ -77,7 +78,8 @@ def _run(passes: _Passes, graph: Graph, disabled: Collection[str]) -> Graph:
     for name, run in passes:
         if name not in OPTIMISATIONS or name not in disabled:
             before, start = len(graph.nodes), time.perf_counter()
-            graph = run(graph)
+            with bounded_by(graph):
+                graph = run(graph)
             verify_graph(graph)
             _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
     return graph

@@ -1,0 +1,101 @@
+"""The report: one HTML page that needs no network and no other file."""
+
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+
+import jinja2
+
+from nnc import units
+from nnc.ir import Node
+from nnc.report.arena import ArenaChart
+from nnc.report.cards import family_of, shortened, title_of, visible
+from nnc.report.drawing import drawings_of
+from nnc.report.history import History
+from nnc.report.layout import BOX_HEIGHT, BOX_WIDTH
+from nnc.report.times import Times
+from nnc.resources import TEMPLATES
+from nnc.sequence import Block, CallFunction, Sequence
+from nnc.version import __version__
+
+_FOLDER = TEMPLATES / "report"
+
+
+@dataclass(frozen=True)
+class Row:
+    number: str  # "7.2" is the second call inside the seventh.
+    call: CallFunction
+    seconds: float | None
+
+    @property
+    def operators(self) -> str:
+        return "; ".join(dict.fromkeys(title_of(node.op) for node in self.call.nodes))
+
+
+def render_page(
+    name: str, options: Mapping[str, str], history: History, sequence: Sequence, times: Times | None
+) -> str:
+    """`options` is the choices to show under the title, by flag."""
+    rows = list(_rows(sequence, times.calls if times else {}, ""))
+    rows_of: dict[Node, list[Row]] = defaultdict(list)
+    for row in rows:
+        for node in row.call.nodes:
+            rows_of[node].append(row)
+    heirs, absorbed = history.absorbed_layers(), defaultdict(list)
+    for layer, heir in heirs.items():
+        absorbed[heir].append(layer)
+    keys: dict[str, int] = defaultdict(count().__next__)  # What stands for one layer shares one, across the page.
+    arenas = {"Arena": sequence.arena, "Arena on the GPU": sequence.device_arena}
+    script = (_FOLDER / "page.js").read_text(encoding="utf-8")
+    template = _template(layer_key=lambda layer: keys[heirs.get(layer, layer)] if layer else "")
+    return template.render(
+        name=name,
+        options=options,
+        version=__version__,
+        history=history,
+        sequence=sequence,
+        times=times,
+        seconds=sum(row.seconds or 0 for row in rows if "." not in row.number),
+        flops=sum(call.flops for call in sequence.calls),
+        rows=rows,
+        rows_of=rows_of,
+        absorbed=absorbed,
+        drawings_of=drawings_of,
+        box={"width": BOX_WIDTH, "height": BOX_HEIGHT},
+        charts={title: ArenaChart.of(sequence, arena) for title, arena in arenas.items() if arena},
+        style=(_FOLDER / "page.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _rows(block: Block, seconds: Mapping[CallFunction, float], prefix: str) -> Iterator[Row]:
+    for number, call in enumerate((action for action in block.actions if isinstance(action, CallFunction)), 1):
+        inner = [seconds[each] for body in call.blocks for each in body.calls if each in seconds]
+        yield Row(f"{prefix}{number}", call, sum(inner) if inner else seconds.get(call))
+        for letter, body in zip("ab", call.blocks, strict=False):
+            yield from _rows(body, seconds, f"{prefix}{number}{letter * (len(call.blocks) > 1)}.")
+
+
+def _template(layer_key: Callable[[str], int | str]) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,  # Markup is the page's own.
+    )
+    environment.filters.update(
+        bytes=units.bytes_text,
+        flops=units.flops_text,
+        seconds=units.seconds_text,
+        shortened=shortened,
+        family=family_of,
+        layer_key=layer_key,
+    )
+    return environment.get_template("page.html.j2")
