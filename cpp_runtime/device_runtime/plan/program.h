@@ -6,6 +6,7 @@
 namespace nnc::rt {
 
 struct Binding;
+struct Offload;
 
 // A resource variable, which all graphs know by its name.
 struct Resource {
@@ -23,9 +24,9 @@ struct Shared {
   uint64_t scratch_bytes = 0;  // The most that a step needs.
   List<Tensor*> variables;
   List<Resource> resources;
-  List<bool*> once_flags;  // Each says that a CALL_ONCE has run.
-  int depth = 0;           // Of the graph that is being inferred.
-  size_t entries = 0;      // Tensors and layers so far.
+  List<bool*> once_flags;   // Each says that a CALL_ONCE has run.
+  int depth = 0;            // Of the graph that is being inferred.
+  size_t entries_left = 0;  // How many more tensors and layers it may have.
 };
 
 struct Program {
@@ -36,19 +37,30 @@ struct Program {
   Span<Tensor*> inputs, outputs;
   List<Layer*> layers;  // Only those that are left to run.
   List<Step*> steps;
-  Tensor arena;  // The base of the tensors between the inputs and the outputs.
   uint64_t arena_bytes = 0;
   Span<Tensor> ports;  // For each output, the caller's buffer.
 
-  // Sets the ports' and the inputs' `memory` before this.
+  void set_input(size_t k, const void* data) {
+    if (!inputs[k]->is_constant()) inputs[k]->memory = const_cast<void*>(data);
+  }
+  void set_output(size_t k, void* data) { ports[k].memory = data; }
   bool run(Workers& workers, Error& error) const;
 };
 
 // The stages, in their order.
 Program* infer_program(Shared& shared, int graph, Span<const Binding> bindings, Error& error);
+bool prepare_program(Program& program, Offload* offload, Error& error);  // All of those below.
 bool fuse_epilogues(Program& program, Error& error);
 bool add_cpu_step(Program& program, Layer& layer, Error& error);  // A view needs none, and adds none.
 bool place_tensors(Program& program, Error& error);
+
+// Fills a stored tensor's memory with what it starts as.
+void restore(Tensor& stored);
+
+// A value that is already in its place, or empty, is not touched.
+inline void copy_bytes(void* to, const void* from, uint64_t bytes) {
+  if (to != from && bytes) memcpy(to, from, size_t(bytes));
+}
 
 // Says in which layer the error arose, and returns false.
 bool blame(const Layer& layer, Error& error);
