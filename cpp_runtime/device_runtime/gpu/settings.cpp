@@ -1,0 +1,171 @@
+#include "gpu/settings.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/span.h"
+
+extern "C" char** environ;
+
+namespace nnc::rt {
+namespace {
+
+constexpr char kOpPrefix[] = "OP_BACKEND_", kEnvironmentPrefix[] = "NNC_";
+
+constexpr Op kOps[] = {
+#define NNC_ELEMENT(name, code) Op::name,
+    NNC_OP_CODES(NNC_ELEMENT)
+#undef NNC_ELEMENT
+};
+
+// onert's names that are not just Circle's in other capitals.
+constexpr struct {
+  const char *name, *members;
+} kFamilies[] = {
+    {"ArgMinMax", "ARG_MIN ARG_MAX"},
+    {"AvgPool2D", "AVERAGE_POOL_2D"},
+    {"BinaryArithmetic", "ADD SUB MUL DIV"},
+    {"Comparison", "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"},
+    {"Concat", "CONCATENATION"},
+    {"ElementwiseActivation", "ELU GELU LEAKY_RELU LOGISTIC RELU RELU6 RELU_N1_TO_1 TANH"},
+    {"ElementwiseBinary", "FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM"},
+    {"ElementwiseUnary", "ABS CAST COS DEQUANTIZE EXP FLOOR LOG LOGICAL_NOT NEG QUANTIZE ROUND RSQRT SIN SQRT SQUARE"},
+    {"Pool2D", "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"},
+    {"Reduce", "MEAN SUM REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD"},
+    {"Reverse", "REVERSE_V2"},
+};
+
+bool is_among(Span<const char> word, const char* words) {
+  for (size_t length; *words; words += length + (words[length] == ' ')) {
+    length = strcspn(words, " ");
+    if (length == word.size && !memcmp(words, word.data, length)) return true;
+  }
+  return false;
+}
+
+Span<const char> whole(const char* text) { return {text, strlen(text)}; }
+
+const char* after(const char* prefix, const char* text) {
+  return strncmp(text, prefix, strlen(prefix)) ? nullptr : text + strlen(prefix);
+}
+
+bool same_letters(const char* a, const char* b) {
+  for (;; ++a, ++b) {
+    a += strspn(a, "_"), b += strspn(b, "_");
+    if ((*a | 0x20) != (*b | 0x20) || !*a || !*b) return !*a && !*b;
+  }
+}
+
+bool names(const char* name, Op op) {
+  for (const auto& family : kFamilies) {
+    if (!strcmp(name, family.name)) return is_among(whole(name_of(op)), family.members);
+  }
+  return same_letters(name, name_of(op));
+}
+
+bool read_backend(Span<const char> name, Backend& backend, Error& error) {
+  if (is_among(name, "cpu acl_neon ruy xnnpack")) return backend = Backend::kCpu, true;
+  if (is_among(name, "opencl acl_cl gpu_cl")) return backend = Backend::kOpenCl, true;
+  return error.invalid("there is no backend '%.*s'; there are cpu and opencl", int(smaller<size_t>(name.size, 100)),
+                       name.data);
+}
+
+bool read_switch(const char* key, const char* value, bool& on, Error& error) {
+  if (is_among(whole(value), "1 true on")) return on = true, true;
+  if (is_among(whole(value), "0 false off")) return on = false, true;
+  return error.invalid("%s must be 0 or 1, not '%.100s'", key, value);
+}
+
+}  // namespace
+
+const char* name_of(Backend backend) { return backend == Backend::kOpenCl ? "opencl" : "cpu"; }
+
+bool BackendSettings::set_available(const char* backends, Error& error) {
+  Backend first = Backend::kUnset, backend = first;
+  bool both = false;
+  for (const char* rest = backends; *rest; rest += *rest == ';') {
+    const Span<const char> name(rest, strcspn(rest, ";"));
+    rest += name.size;
+    if (name.empty() || is_among(name, "bcq trix")) continue;  // As onert skips those that it was built without.
+    if (!read_backend(name, backend, error)) return false;
+    if (first == Backend::kUnset) first = backend;
+    both |= backend != first;
+  }
+  if (first == Backend::kUnset) return error.invalid("'%.100s' names neither cpu nor opencl", backends);
+  first_ = first, only_ = both ? Backend::kUnset : first, names_both_ = both;
+  return true;
+}
+
+bool BackendSettings::set_op_backend(const char* op, const char* backend, Error& error) {
+  Backend chosen = Backend::kUnset;
+  if (!read_backend(whole(backend), chosen, error)) return false;
+  if (!strcmp(op, "ALLOPS")) return all_ops_ = chosen, true;
+  bool found = false;
+  for (const Op each : kOps) {
+    if (!names(op, each)) continue;
+    found = true;
+    if (size_t(each) < kPinnable) pins_[size_t(each)] = chosen;
+  }
+  return found || error.invalid("there is no operator '%.100s'; use Circle's names, such as CONV_2D", op);
+}
+
+bool BackendSettings::has(const char* key) {
+  return after(kOpPrefix, key) || is_among(whole(key), "BACKENDS USE_SCHEDULER PROFILING_MODE PROFILE");
+}
+
+bool BackendSettings::set(const char* key, const char* value, Error& error) {
+  if (const char* const op = after(kOpPrefix, key)) return set_op_backend(op, value, error);
+  if (!strcmp(key, "BACKENDS")) return set_available(value, error);
+  if (!strcmp(key, "PROFILING_MODE")) return read_switch(key, value, profiling_, error);
+  if (!strcmp(key, "USE_SCHEDULER")) {
+    bool on = false;
+    return read_switch(key, value, on, error) && (scheduler_ = on ? Switch::kOn : Switch::kOff, true);
+  }
+  if (strcmp(key, "PROFILE")) return error.invalid("there is no setting '%.100s'", key);
+  if (strlen(value) >= sizeof profile_path_) return error.invalid("the profile's path is too long");
+  return strcpy(profile_path_, value);
+}
+
+// onert's own variables come first, so that those with the prefix override them. PROFILE is not one of onert's.
+bool BackendSettings::read_environment(Error& error) {
+  constexpr const char* kPrefixes[] = {"", kEnvironmentPrefix};
+  for (const char* const prefix : kPrefixes) {
+    for (char** entry = environ; entry && *entry; ++entry) {
+      const char *const name = after(prefix, *entry), *const equals = name ? strchr(name, '=') : nullptr;
+      if (!equals || !equals[1]) continue;
+      char key[80];
+      snprintf(key, sizeof key, "%.*s", int(equals - name), name);
+      if (!has(key) || (!*prefix && !strcmp(key, "PROFILE"))) continue;
+      if (!set(key, equals + 1, error)) return error.within("$%s%s", prefix, key);
+    }
+  }
+  return true;
+}
+
+bool BackendSettings::pins_to(Backend backend) const { return memchr(pins_, int(backend), sizeof pins_); }
+
+bool BackendSettings::check(Error& error) const {
+  if (only_ == Backend::kUnset) return true;
+  const Backend other = only_ == Backend::kCpu ? Backend::kOpenCl : Backend::kCpu;
+  if (all_ops_ == other || pins_to(other)) {
+    return error.invalid("an operator is assigned to %s, which is not among the available backends", name_of(other));
+  }
+  return scheduling() != Scheduling::kAlways ||
+         error.invalid("scheduling needs both cpu and opencl among the available backends");
+}
+
+BackendSettings::Scheduling BackendSettings::scheduling() const {
+  if (scheduler_ == Switch::kOn || profiling_) return Scheduling::kAlways;
+  if (scheduler_ == Switch::kOff) return Scheduling::kNever;
+  if (*profile_path_) return Scheduling::kAlways;
+  return names_both_ && all_ops_ == Backend::kUnset ? Scheduling::kFromPackage : Scheduling::kNever;
+}
+
+const char* BackendSettings::artifact_backend() const {
+  const Backend other = preferred() == Backend::kCpu ? Backend::kOpenCl : Backend::kCpu;
+  if (profiling_ || *profile_path_ || pins_to(other) || !allows(preferred())) return nullptr;
+  if (scheduling() == Scheduling::kNever) return name_of(preferred());
+  return only_ == Backend::kUnset && !pins_to(preferred()) ? "hetero" : nullptr;
+}
+
+}  // namespace nnc::rt
