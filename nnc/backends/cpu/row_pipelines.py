@@ -93,7 +93,8 @@ def _chains(stages: Mapping[Node, WindowPlan]) -> list[list[Node]]:
     for node in stages:
         image = node.inputs[0]
         continues = len(image.users) == 1 and image.producer in ending_at
-        ending_at[node] = [*(ending_at.pop(image.producer) if continues and image.producer else []), node]
+        ending_at[node] = ending_at.pop(image.producer) if continues and image.producer else []
+        ending_at[node].append(node)
     return list(ending_at.values())
 
 
@@ -101,13 +102,16 @@ def _best_cuts(
     chain: list[Node], cost: Callable[[list[Node]], float], total: Callable[[tuple[float, float]], float]
 ) -> list[list[Node]]:
     """The parts of `chain` with the least total cost; among equals, the shortest."""
-    best: list[tuple[float, list[list[Node]]]] = [(0, [])]
+    best: list[tuple[float, int]] = [(0, 0)]  # For each length: its least cost, and where its last part starts.
     for end in range(1, len(chain) + 1):
         starts = range(end - 1, max(end - _MOST_STAGES, 0) - 1, -1)
         options = ((total((best[start][0], cost(chain[start:end]))), start) for start in starts)
-        least, start = min(options, key=lambda option: option[0])
-        best.append((least, [*best[start][1], chain[start:end]]))
-    return best[-1][1]
+        best.append(min(options, key=lambda option: option[0]))
+    parts, end = [], len(chain)
+    while end:
+        parts.append(chain[best[end][1] : end])
+        end = best[end][1]
+    return parts[::-1]
 
 
 def _cycles(pipeline: RowPipeline) -> float:
