@@ -8,7 +8,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Error, Unsupported
 from nnc.importers.problems import ProblemsInBody
-from nnc.ir import BOOL, Array, DType, TensorType, Value, constant
+from nnc.ir import BOOL, INT64, Array, DType, Node, TensorType, Value, constant
 from nnc.ops import bodies
 from nnc.ops.batching import stack_all
 from nnc.ops.bodies import Carried
@@ -20,6 +20,7 @@ Body = Callable[[Sequence[Value]], Sequence[Value]]
 _MOST_UNROLLED_STEPS = 1024
 _MOST_QUIETLY_UNROLLED_STEPS = 16
 _COUNTED_STEPS = (2**10, 2**20)  # How far to look for a loop's end: a short way first.
+_MOST_STEPS = 2**31 - 1
 _FIX_IT = "if that follows from an input of the model, fix it with --constant NAME=VALUE"
 
 
@@ -170,7 +171,23 @@ def _count_steps(carried: dict[int, Carried], counters: Callable[[int], dict[Val
             return None
         if not table.data.all():
             return int(table.data.argmin()) + 1
+    if _goes_on_at(_MOST_STEPS, goes_on, nodes, carried):
+        hint = "if the file is not damaged, give the loop a condition that can end it"
+        raise Unsupported(f"it runs for more than {_MOST_STEPS:,} steps, whatever the inputs", hint)
     return None
+
+
+def _goes_on_at(step: int, goes_on: Value, nodes: Sequence[Node], carried: dict[int, Carried]) -> bool:
+    """Whether a condition that holds at first surely holds up to `step`. Bounds on counters do, if they hold there."""
+    counters = {
+        each.current: constant((each.initial.data + stride * step).reshape(1, *each.initial.shape))
+        for each in carried.values()
+        if each.initial.data is not None and each.initial.dtype == INT64 and (stride := _stride(each)) is not None
+    }
+    if not all(node.op in (ops.Add, ops.And, ops.Less) or isinstance(node.op, ops.Reshape) for node in nodes):
+        return False
+    table = stack_all(nodes, counters, {each.current for each in carried.values()}).get(goes_on)
+    return table is not None and table.data is not None and bool(table.data.all())
 
 
 def _require_whole_windows(results: Sequence[Value], carried: dict[int, Carried], counts: dict[Value, Value]) -> None:

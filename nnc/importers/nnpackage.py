@@ -1,15 +1,15 @@
 """NN Packages: a zip or a folder around a Circle or TFLite model. Nothing in one is unpacked to disk, or run."""
 
 import json
-import lzma
-import zlib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.files import BAD_ARCHIVE, require_content, unpacked_size
 from nnc.importers.source import SourceModel
+from nnc.ir import limits
 
 FORMAT = "nnpackage"
 MANIFEST = "metadata/MANIFEST"
@@ -17,8 +17,6 @@ MAJOR_VERSION = "1"
 
 _MODEL_TYPES = ("circle", "tflite")
 _LARGEST_MANIFEST, _LARGEST_MODEL = 2**24, 2**32
-# What zipfile and its decompressors raise for a damaged, encrypted or unknown kind of archive.
-_BAD_ARCHIVE = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, OverflowError, lzma.LZMAError, zlib.error)
 
 # An entry's content, by its name and its largest acceptable size. None if it is absent.
 _Entries = Callable[[str, int], bytes | None]
@@ -36,7 +34,7 @@ def recognises(path: Path) -> bool:
     try:
         with ZipFile(path) as archive:
             return bool(_roots(archive))
-    except _BAD_ARCHIVE:
+    except BAD_ARCHIVE:
         return False
 
 
@@ -49,6 +47,7 @@ def read(path: Path, weights: Path | None) -> SourceModel:
     name = _model_name(path, read_manifest(path))
     if (content := _entries(path)(name, _LARGEST_MODEL)) is None:
         raise _damaged(path, f"it lacks its model {name!r}")
+    limits.count_stored(len(content))
     return Program(ModelFile(path / name, content))
 
 
@@ -91,6 +90,7 @@ def _entries(path: Path) -> _Entries:
             return None
         if not file.resolve().is_relative_to(path.resolve()):
             raise InvalidModel(f"{file} is a link that leads out of the package", "copy the file into the package")
+        require_content(file, "a part of the package")
         check_size(name, file.stat().st_size, largest)
         return file.read_bytes()
 
@@ -104,9 +104,10 @@ def _entries(path: Path) -> _Entries:
                 if not roots or (name := roots[0] + name) not in archive.namelist():
                     return None
                 check_size(name, size := archive.getinfo(name).file_size, largest)
+                unpacked_size(archive, path)
                 with archive.open(name) as entry:
                     return entry.read(size + 1)  # Reaching the end checks the CRC.
-        except _BAD_ARCHIVE as problem:
+        except BAD_ARCHIVE as problem:
             raise _damaged(path, f"its zip archive cannot be read ({problem})") from None
 
     return from_folder if path.is_dir() else from_zip

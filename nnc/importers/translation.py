@@ -12,8 +12,11 @@ from nnc.importers.plugins import plugin_converter
 from nnc.importers.ports import label_ports
 from nnc.importers.problems import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
-from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, placeholder, topological_order
+from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, limits, placeholder, topological_order
+from nnc.ir.size import constant_bytes
 from nnc.ops import Cast
+
+_STEPS_PER_BODY = 8  # Setting one up takes as long.
 
 
 def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
@@ -43,6 +46,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     state = [_variable(starts[name], translation.value(model.variables[name]), initial[name]) for name in kept]
     graph = Graph(inputs, named, source, [*state, *model.unnamed_state])
     _require_closed(graph)
+    limits.require_total(constant_bytes(graph))
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]
     label_ports(graph, [model.declaration(tensor).quantization for tensor in ports])
     return graph
@@ -52,8 +56,11 @@ def translate_body(body: SourceModel, given: Mapping[str, Value], outputs: Seque
     """The outputs of a function, a branch or a step, inlined on the `given` tensors. For use inside a converter."""
     outputs = body.outputs if outputs is None else outputs
     translation = _Translation(body, given, is_body=True)
-    for layer in _layers_behind(body, outputs, cut=set(given)):
-        translation.add(layer)
+    layers = _layers_behind(body, outputs, cut=set(given))
+    with limits.nested():
+        limits.spend_steps(_STEPS_PER_BODY + len(body.layers) - len(layers))
+        for layer in layers:
+            translation.add(layer)
     if translation.problems:
         raise ProblemsInBody(translation.problems)
     return [translation.value(name) for name in outputs]
@@ -167,6 +174,7 @@ class _Translation:
             self._define(name, value, layer_name=name)
 
     def add(self, layer: Layer) -> None:
+        limits.spend_steps()
         taken = [name for name in layer.inputs if name not in self._untaken]
         has_operands = bool(taken) if layer.joins_branches else len(taken) == len(layer.inputs)
         if not has_operands or self._untaken.intersection(layer.guards):

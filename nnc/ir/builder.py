@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
+from nnc.ir import limits
 from nnc.ir.node import Node, Value
 from nnc.ir.types import Array, TensorType
 
@@ -48,6 +49,7 @@ class Op(ABC):
         return inferred if isinstance(inferred, tuple) else (inferred,)
 
     def run(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        limits.spend_steps()
         with np.errstate(all="ignore"):  # Infinities and NaNs are ordinary results.
             results = self.evaluate(*inputs)
         return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
@@ -58,10 +60,20 @@ class Op(ABC):
         types = self.result_types([value.type for value in inputs])
         known = [value.data for value in inputs if value.data is not None]
         if self.foldable and len(known) == len(inputs):
-            return tuple(constant(array) for array in self.run(known))
+            return tuple(map(constant, self._fold(known, [value.type for value in inputs], types)))
+        limits.spend_steps()
         if self.foldable and all(result.size == 0 for result in types):
             return tuple(constant(np.empty(result.shape, result.dtype)) for result in types)
         return Node(self, inputs, tuple(Value(result) for result in types), name).outputs
+
+    def _fold(
+        self, known: Sequence[Array], inputs: Sequence[TensorType], types: Sequence[TensorType]
+    ) -> tuple[Array, ...]:
+        limits.require_room(sum(result.nbytes for result in types))
+        limits.spend_flops(self.flops(inputs, types[0]) if types else 0)
+        results = self.run(known)
+        limits.spend_bytes(sum(y.nbytes for y in results if not any(np.may_share_memory(x, y) for x in known)))
+        return results
 
     def __call__(self, *operands: Operand, name: str = "") -> Value:
         (result,) = self.apply(*operands, name=name)

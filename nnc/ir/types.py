@@ -30,6 +30,7 @@ _TYPE_NAMES = {dtype: dtype.name for dtype in ELEMENT_TYPES}
 
 # Kernels index with 32-bit integers.
 MAX_ELEMENTS = 2**31 - 1
+MAX_RANK = 32  # As far as numpy broadcasts.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class TensorType:
             raise Unsupported(f"tensors of {self.dtype} are not supported")
         if any(extent < 0 for extent in self.shape):
             raise InvalidModel(f"the shape {list(self.shape)} has a negative extent")
-        if self.size > MAX_ELEMENTS:
+        if self.rank > MAX_RANK:
+            raise Unsupported(f"a tensor has {self.rank} axes, and nnc computes with at most {MAX_RANK}")
+        if prod(filter(None, self.shape)) > MAX_ELEMENTS:  # Also an empty tensor has strides.
             raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements")
 
     @property

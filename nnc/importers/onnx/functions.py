@@ -1,6 +1,6 @@
 """Calls of functions, the model's own or those by which ONNX defines an operator. A call is replaced by the body."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, ValueInfoProto, helper
@@ -9,9 +9,10 @@ from onnx.defs import OpSchema
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.onnx.layers import NodeLayer, domain_of, stated_attributes, subgraphs
 from nnc.importers.source import Converter
-from nnc.ir import Value
+from nnc.ir import Value, limits
 from nnc.ops import require
 
+Callee = tuple[str, str, str]  # A function's domain, name and overload.
 Operands = Sequence[Value | None]
 Inliner = Callable[[GraphProto, Mapping[str, int], NodeLayer, Mapping[str, Value]], list[Value]]
 
@@ -48,6 +49,28 @@ def converter(
         return [by_name.get(name, results[0]) for name in function.output]
 
     return expand
+
+
+def check_expansion(graph: GraphProto, local: Mapping[Callee, FunctionProto]) -> None:
+    """Refuses calls that multiply without bound. ONNX's shape inference, which nothing can stop, follows them too."""
+    sizes: dict[Callee, int] = {}
+
+    def size(nodes: Iterable[NodeProto], depth: int) -> int:
+        limits.require_depth(depth)
+        total = 0
+        for node in nodes:
+            if (name := callee(node)) in local and name not in sizes:
+                sizes[name] = 0  # A recursive call is refused where it is translated.
+                sizes[name] = size(local[name].node, depth + 1)
+            total += 1 + sizes.get(name, 0) + sum(size(body.node, depth + 1) for body in subgraphs(node))
+        return total
+
+    if local:
+        limits.require_steps(size(graph.node, 0))
+
+
+def callee(node: NodeProto) -> Callee:
+    return domain_of(node), node.op_type, node.overload
 
 
 def function_versions(schema: OpSchema) -> list[int]:

@@ -14,6 +14,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorP
 
 from nnc.errors import Unsupported
 from nnc.importers.onnx import functions, support
+from nnc.importers.onnx.functions import Callee
 from nnc.importers.onnx.layers import (
     NodeLayer,
     attribute_value,
@@ -37,7 +38,7 @@ _LARGEST_SHAPE_OPERAND = 64
 class _Context:
     path: Path
     opsets: Mapping[str, int]
-    functions: Mapping[tuple[str, str, str], FunctionProto]  # By domain, name and overload.
+    functions: Mapping[Callee, FunctionProto]
     callers: tuple[NodeLayer, ...] = ()
 
 
@@ -75,7 +76,7 @@ class OnnxGraph(SourceModel):
             raise Unsupported("its input is not a sequence that was built in the same graph")
         if not _is_one_of(node, SEQUENCE_CARRIERS):
             self._require_tensors(layer.inputs[reads_sequence:])
-        if local := self._context.functions.get(_callee(node)):
+        if local := self._context.functions.get(functions.callee(node)):
             return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
         if unofficial := support.unofficial_converter(node, self._context.opsets):
             return unofficial
@@ -91,7 +92,7 @@ class OnnxGraph(SourceModel):
         )
 
     def operator_name(self, layer: Layer) -> tuple[str, str]:
-        return _callee(cast(NodeLayer, layer).node)[:2]
+        return functions.callee(cast(NodeLayer, layer).node)[:2]
 
     def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
         self._require_tensors(layer.inputs)
@@ -113,7 +114,7 @@ class OnnxGraph(SourceModel):
         self, body: GraphProto, opsets: Mapping[str, int], caller: NodeLayer, given: Mapping[str, Value]
     ) -> list[Value]:
         callers = (*self._context.callers, caller)
-        require(len({_callee(layer.node) for layer in callers}) == len(callers), "the function calls itself")
+        require(len({functions.callee(layer.node) for layer in callers}) == len(callers), "the function calls itself")
         context = replace(self._context, opsets={**self._context.opsets, **opsets}, callers=callers)
         return OnnxGraph(body, context)._inline(given)
 
@@ -145,6 +146,7 @@ class MainGraph(OnnxGraph):
         opsets = {"": 1} if model.ir_version < 3 else {}  # Opsets were first named in IR version 3.
         opsets |= {domain_of(opset): opset.version for opset in model.opset_import}
         local = {(domain_of(function), function.name, function.overload): function for function in model.functions}
+        functions.check_expansion(model.graph, local)
         super().__init__(model.graph, _Context(path, opsets, local))
 
     def declaration(self, tensor: str) -> Declaration:
@@ -169,10 +171,6 @@ class MainGraph(OnnxGraph):
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
             light = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         return _by_name((*light.value_info, *light.output))
-
-
-def _callee(node: NodeProto) -> tuple[str, str, str]:
-    return domain_of(node), node.op_type, node.overload
 
 
 def _is_one_of(node: NodeProto, operators: Container[str]) -> bool:

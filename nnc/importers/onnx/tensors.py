@@ -1,16 +1,19 @@
 """ONNX's element types and stored tensors."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from nnc.errors import InvalidModel, Unsupported
+from nnc.files import require_content
 from nnc.importers.source import Declaration
-from nnc.ir import Array, DType, TensorType
+from nnc.ir import Array, DType, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
 from nnc.ops import require
 
+_MOST_DIGITS = 20
 _DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in ELEMENT_TYPES}
 _TYPE_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items() if code != TensorProto.UNDEFINED}
 
@@ -50,7 +53,8 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Ar
 
 def _read_sparse(tensor: SparseTensorProto, model_path: Path) -> Array:
     values, indices = read_tensor(tensor.values, model_path), read_tensor(tensor.indices, model_path)
-    dense = np.zeros(TensorType(tuple(tensor.dims), values.dtype).shape, values.dtype)
+    limits.spend_bytes(TensorType(tuple(tensor.dims), values.dtype).nbytes)
+    dense = np.zeros(tuple(tensor.dims), values.dtype)
     try:
         target, index = (dense.reshape(-1), (indices,)) if indices.ndim == 1 else (dense, tuple(indices.T))
         target.reshape(-1)[np.ravel_multi_index(index, target.shape)] = values
@@ -63,10 +67,13 @@ def _read_external(tensor: TensorProto, expected: TensorType, model_path: Path) 
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     file = _data_file(entries.get("location", ""), model_path)
     offset, length = entries.get("offset", "0"), entries.get("length", str(expected.nbytes))
-    fits = offset.isdecimal() and length.isdecimal() and int(length) == expected.nbytes
+    fits = all(x.isdecimal() and len(x) <= _MOST_DIGITS for x in (offset, length)) and int(length) == expected.nbytes
     require(fits, f"the offset and length of the tensor {tensor.name!r} in {file.name} do not fit its type, {expected}")
+    if expected.nbytes:
+        require_content(file, "the weights file")
     if int(offset) + expected.nbytes > file.stat().st_size:
         raise InvalidModel(f"the weights file {file} is cut short", "download or export it again")
+    limits.read_part(file.resolve(), expected.nbytes)
     return np.fromfile(file, expected.dtype, expected.size, offset=int(offset)).reshape(expected.shape)
 
 
@@ -76,7 +83,8 @@ def _data_file(location: str, model_path: Path) -> Path:
     file = model_path.parent / location
     # Download caches link the model and its weights into one other folder.
     folders = model_path.parent.resolve(), model_path.resolve().parent
-    if not any(file.resolve().is_relative_to(folder) for folder in folders):
+    real = Path(os.path.realpath(file))  # Unlike `resolve`, it lets a loop of links be a missing file.
+    if not any(real.is_relative_to(folder) for folder in folders):
         raise InvalidModel(
             f"the weights file {location!r} lies outside the model's folder", "keep the weights beside the model"
         )

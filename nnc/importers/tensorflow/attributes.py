@@ -8,7 +8,7 @@ from tensorflow.core.framework import types_pb2
 
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import protobuf
-from nnc.ir import FLOAT32, Array, DType, TensorType
+from nnc.ir import FLOAT32, Array, DType, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
 
 _REFERENCE = 100  # A TF1 variable's type is its elements' plus this.
@@ -39,7 +39,7 @@ def declared_shape(shape: Any) -> tuple[int | None, ...] | None:
 
 def tensor_values(tensor: Any) -> Array:
     dtype = FLOAT32 if is_complex(tensor.dtype) else element_type(tensor.dtype)
-    TensorType(tuple(dim.size for dim in tensor.tensor_shape.dim), dtype)  # Checks the size.
+    limits.spend_bytes(TensorType(tuple(dim.size for dim in tensor.tensor_shape.dim), dtype).nbytes)
     try:
         return np.asarray(tf.make_ndarray(tensor))
     except (TypeError, ValueError, OverflowError) as fault:

@@ -20,6 +20,7 @@ from nnc.importers.tensorflow.nodes import (
     tensor_name,
 )
 from nnc.importers.tensorflow.operators.control import BRANCHING, CALLS, LOOPS, has_effect
+from nnc.ir import limits
 
 _DEEPEST_CALL = 64
 
@@ -52,6 +53,7 @@ class FlatGraph(NodeGraph):
         node.controls = [*controls, *(prefix + name[1:] for name in proto.input if name[:1] == "^")]
         node.definition, node.attributes = self._signature(proto, bound)
         node.outputs = [tensor_name(node.name, k) for k in range(max(len(node.output_types()), 1))]
+        limits.spend_steps(len(node.outputs))
         return node
 
     def _definition(self, op: str) -> Any:

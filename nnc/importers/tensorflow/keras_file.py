@@ -5,14 +5,17 @@ import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import tensorflow as tf
 
 from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.files import unpacked_size
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical
+from nnc.ir import limits
 
 _EXPORT = "export it as a SavedModel from the program that defines it"
 
@@ -23,6 +26,9 @@ def read_keras(path: Path, suffix: str) -> GraphModel:
 
         if keras.backend.backend() != "tensorflow":
             raise Error(f"Keras is set to run on {keras.backend.backend()}", "set KERAS_BACKEND=tensorflow")
+        if suffix == ".keras":
+            with ZipFile(path) as archive:
+                limits.count_stored(unpacked_size(archive, path))
         with tempfile.TemporaryDirectory() as folder:  # Keras goes by the suffix.
             named = path if path.suffix == suffix else shutil.copyfile(path, Path(folder) / f"model{suffix}")
             model = keras.saving.load_model(named, compile=False, safe_mode=True)

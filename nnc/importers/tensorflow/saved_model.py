@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
+from nnc.files import require_content
 from nnc.importers import protobuf
 from nnc.importers.source import Declaration
 from nnc.importers.tensorflow.attributes import declared_shape
@@ -18,7 +19,7 @@ from nnc.importers.tensorflow.containers import SAVED_MODEL_FILES
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical
-from nnc.ir import Array
+from nnc.ir import Array, limits
 
 _USUAL_SIGNATURE = "serving_default"
 
@@ -26,6 +27,8 @@ _USUAL_SIGNATURE = "serving_default"
 class SavedModel(GraphModel):
     def __init__(self, path: Path) -> None:
         file = path if path.is_file() else next(path / name for name in SAVED_MODEL_FILES if (path / name).is_file())
+        require_content(file, "the model")
+        limits.count_stored(sum(part.stat().st_size for part in (file, *_checkpoint_files(file.parent))))
         meta_graphs = protobuf.parse(file, saved_model_pb2.SavedModel).meta_graphs
         served = [meta for meta in meta_graphs if "serve" in meta.meta_info_def.tags] or meta_graphs
         if not served or not served[0].graph_def.node:
@@ -64,6 +67,10 @@ def _ports(ports: Mapping[str, Any]) -> dict[str, str]:
     return {name: canonical(ports[name].name) for name in order}
 
 
+def _checkpoint_files(folder: Path) -> list[Path]:
+    return sorted(filter(Path.exists, (folder / "variables").glob("variables.*")))
+
+
 class _Checkpoint:
     def __init__(self, folder: Path) -> None:
         self._prefix = folder / "variables" / "variables"
@@ -89,5 +96,7 @@ class _Checkpoint:
             bounds = ([*map(int, span.split(","))] if "," in span else None for span in spans if span)
             return np.asarray(values[tuple(slice(b[0], sum(b)) if b else slice(None) for b in bounds)])
         except (tf.errors.OpError, LookupError, RuntimeError, ValueError) as fault:
+            for file in _checkpoint_files(self._prefix.parents[1]):
+                require_content(file, "the weights file")
             hint = "copy the whole SavedModel, with its variables folder"
             raise InvalidModel(f"its weights cannot be read from {self._prefix.parent}", hint) from fault

@@ -12,7 +12,7 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.tflite import IDENTIFIERS
 from nnc.importers.tflite.schema import BUILTINS, circle
 from nnc.importers.tflite.versions import NEWEST_VERSION, unpacked, version_of
-from nnc.ir import Array
+from nnc.ir import Array, limits
 
 OMITTED = -1  # The tensor index of an optional operand that is left out.
 
@@ -60,6 +60,7 @@ class ModelFile:
         """The same for a subgraph that an operator runs."""
         if index in callers or not 0 <= index < len(self._subgraphs):
             raise self._damaged(f"an operator cannot run subgraph {index}")
+        limits.require_depth(len(callers))
         inner = copy(self)
         inner.tensors, inner.operators, inner.other_signatures = [], [], []
         inner.inputs = items(self._subgraphs[index].inputs)
@@ -101,6 +102,8 @@ class ModelFile:
         if index in callers or not 0 <= index < len(self._subgraphs):
             raise self._damaged(f"an operator cannot decompose into subgraph {index}")
         graph = self._subgraphs[index]
+        limits.require_depth(len(callers))
+        limits.spend_steps(1 + len(items(graph.tensors)) + len(items(graph.operators)))
         self._check_indices(graph)
         if len(arguments) != len(items(graph.inputs)):
             raise self._damaged(f"subgraph {index} does not take {len(arguments)} input(s)")

@@ -20,7 +20,7 @@ from nnc.importers.tflite.list_writes import fuse_list_writes
 from nnc.importers.tflite.model import TfliteModel
 from nnc.importers.tflite.tensors import element_type
 from nnc.importers.translation import translate_body
-from nnc.ir import TensorType, Value, constant
+from nnc.ir import TensorType, Value, constant, limits
 
 # The options that name each operator's subgraphs.
 _SUBGRAPHS = {
@@ -180,7 +180,8 @@ def _cleared(file: ModelFile, table: Any, name: str) -> Value:
     """A variable tensor starts at the number that means zero."""
     type_ = TensorType(tuple(items(table.shape)), element_type(table.type))
     zero_points = items(table.quantization.zeroPoint) if table.quantization and type_.dtype.kind in "iu" else []
-    zeros = np.full(type_.shape, next(iter(zero_points), 0)).astype(type_.dtype)
+    limits.spend_bytes(type_.nbytes)
+    zeros = np.full(type_.shape, np.array(next(iter(zero_points), 0)).astype(type_.dtype))
     if (stored := file.data(table)).any() and stored.tobytes() != zeros.tobytes():
         raise Unsupported(f"variable tensors start at zero, but the file gives {name!r} other values")
     return constant(zeros, name=name)

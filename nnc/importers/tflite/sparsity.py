@@ -10,7 +10,7 @@ import numpy as np
 
 from nnc.importers.tflite.file import items
 from nnc.importers.tflite.schema import circle
-from nnc.ir import Array, Shape
+from nnc.ir import Array, Shape, limits
 from nnc.ops import require
 
 _INVALID = "the description of its sparse weights is inconsistent"
@@ -19,6 +19,7 @@ _INVALID = "the description of its sparse weights is inconsistent"
 def densify(values: Array, shape: Shape, sparsity: Any) -> Array:
     order, blocked_axes, levels = map(items, (sparsity.traversalOrder, sparsity.blockMap, sparsity.dimMetadata))
     rank = len(shape)
+    limits.reserve(*shape, dtype=values.dtype)
     require(sorted(order) == list(range(len(levels))) and len(levels) == rank + len(blocked_axes), _INVALID)
 
     # Each axis of the tree, as its extent and the distance of one step in the dense tensor.
@@ -45,6 +46,7 @@ def _children(level: Any, nodes: int, extent: int) -> tuple[Array, Array]:
     """How many children each node has, and all their indices."""
     if level.format == circle.DimensionType.DimensionType.DENSE:
         require(level.denseSize == extent, _INVALID)
+        limits.require_room(4 * 8 * nodes * extent)
         return np.full(nodes, extent), np.tile(np.arange(extent), nodes)
     require(level.arraySegments is not None and level.arrayIndices is not None, _INVALID)
     starts, indices = (np.array(items(v.values), np.int64) for v in (level.arraySegments, level.arrayIndices))

@@ -11,6 +11,7 @@ from flatbuffers import number_types
 from flatbuffers.table import Table
 
 from nnc.importers.tflite.schema import BUILTINS, circle
+from nnc.ir import limits
 
 NEWEST_VERSION = 3
 
@@ -30,12 +31,14 @@ def version_of(root: Any) -> int:
 
 def unpacked(root: Any, version: int) -> Any:
     """The file's tables as objects. A wrong offset raises whatever it does in the bindings."""
+    graphs, operators_field = (_tables(root._tab, 2), 3) if version else ([root._tab], 4)
+    # Subgraphs may share their tables, so a small file can hold any number of them.
+    limits.require_steps(sum(_length(graph, field) for graph in graphs for field in (0, operators_field)))
     if version == NEWEST_VERSION:
         model = circle.Model.ModelT.InitFromObj(root)
     else:
         model = circle.Model.ModelT()
         model.operatorCodes = [_operator_code(code, version) for code in _tables(root._tab, 1 if version else 3)]
-    graphs, operators_field = (_tables(root._tab, 2), 3) if version else ([root._tab], 4)
     if version < NEWEST_VERSION:
         model.subgraphs = [_subgraph(model, graph, operators_field) for graph in graphs]
     for graph, table in zip(model.subgraphs or (), graphs, strict=True):
@@ -87,11 +90,19 @@ def _slot(field: int) -> int:
     return 4 + 2 * field
 
 
+def _length(parent: Table, field: int) -> int:
+    """Of a vector of tables."""
+    length = int(parent.VectorLen(offset)) if (offset := parent.Offset(_slot(field))) else 0
+    if 4 * length > len(parent.Bytes):
+        raise IndexError("a vector is longer than the file")
+    return length
+
+
 def _tables(parent: Table, field: int) -> list[Table]:
-    if not (offset := parent.Offset(_slot(field))):
+    if not (length := _length(parent, field)):
         return []
-    start = parent.Vector(offset)
-    return [Table(parent.Bytes, parent.Indirect(start + 4 * k)) for k in range(parent.VectorLen(offset))]
+    start = parent.Vector(parent.Offset(_slot(field)))
+    return [Table(parent.Bytes, parent.Indirect(start + 4 * k)) for k in range(length)]
 
 
 def _view(name: str, table: Table) -> Any:

@@ -1,0 +1,131 @@
+"""Bounds on the work that a model can cause. A few bytes can ask for terabytes of constants, or a billion layers.
+
+Each bound is a fixed part and a part in proportion to what the model stores, so a large model needs no setting.
+docs/limits.md states them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from nnc.errors import Unsupported
+from nnc.ir.types import INT64, Array
+
+_BASE_STEPS, _STORED_BYTES_PER_STEP = 200_000, 4
+_BASE_BYTES, _BYTES_PER_STORED_BYTE = 2**30, 64
+_BASE_FLOPS, _FLOPS_PER_STORED_BYTE = 10**10, 10_000
+_DEEPEST_NESTING = 48
+
+_WAY_OUT = "if the file is not damaged, cut that part away with --inputs or --outputs"
+
+
+@dataclass
+class _Allowance:
+    stored: int
+    steps: int = 0
+    bytes: int = 0
+    flops: int = 0
+    depth: int = 0
+    files: set[Path] = field(default_factory=set)
+
+
+_current: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def bounded(stored_bytes: int) -> Iterator[None]:
+    """Bounds the block, for a model of this size. Outside one, nothing is counted."""
+    token = _current.set(_Allowance(stored_bytes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def nested() -> Iterator[None]:
+    """Around a function, a branch or a loop's body."""
+    allowance = _current.get() or _Allowance(0)
+    require_depth(allowance.depth + 1)
+    allowance.depth += 1
+    try:
+        yield
+    finally:
+        allowance.depth -= 1
+
+
+def require_depth(depth: int) -> None:
+    if depth > _DEEPEST_NESTING:
+        raise Unsupported(f"functions, branches and loops are nested more than {_DEEPEST_NESTING} deep", _WAY_OUT)
+
+
+def count_stored(size: int) -> None:
+    """The model has turned out to be larger, as it is when it is unpacked."""
+    if allowance := _current.get():
+        allowance.stored += size
+
+
+def read_part(file: Path, size: int) -> None:
+    """Call it before reading from a further file of the model. Many tensors may name the same bytes."""
+    if (allowance := _current.get()) and file not in allowance.files:
+        allowance.files.add(file)
+        count_stored(file.stat().st_size)
+    spend_bytes(size)
+
+
+def spend_steps(count: int = 1) -> None:
+    """A step is a layer or an operator that is made or computed. Once they run out, every further one is refused."""
+    if allowance := _current.get():
+        allowance.steps += count
+        require_steps(0)
+
+
+def require_steps(count: int) -> None:
+    """Refuses at once what would run out of steps."""
+    if allowance := _current.get():
+        most = _BASE_STEPS + allowance.stored // _STORED_BYTES_PER_STEP
+        if allowance.steps + count > most:
+            raise Unsupported(f"the model expands into more than {most:,} operations", _WAY_OUT)
+
+
+def spend_flops(count: int) -> None:
+    if allowance := _current.get():
+        if allowance.flops + count > (most := _BASE_FLOPS + allowance.stored * _FLOPS_PER_STORED_BYTE):
+            raise Unsupported(f"computing the model's constants takes more than {most:,} operations", _WAY_OUT)
+        allowance.flops += count
+
+
+def require_room(size: int) -> None:
+    """Call it before making further constants of `size` bytes."""
+    if allowance := _current.get():
+        require_total(allowance.bytes + size)
+
+
+def require_total(size: int) -> None:
+    if (allowance := _current.get()) and size > (most := _BASE_BYTES + allowance.stored * _BYTES_PER_STORED_BYTE):
+        needed, allowed = (f"{count / 2**20:,.0f} MiB" for count in (size, most))
+        raise Unsupported(f"the model asks for {needed} of constants, and one of its size may have {allowed}", _WAY_OUT)
+
+
+def spend_bytes(size: int) -> None:
+    require_room(size)
+    if allowance := _current.get():
+        allowance.bytes += size
+
+
+def reserve(*shape: int, dtype: npt.DTypeLike = INT64) -> None:
+    """Call it before numpy makes an array whose size the model chooses."""
+    spend_bytes(prod(max(int(extent), 0) for extent in shape) * np.dtype(dtype).itemsize)
+
+
+def indices(count: int, dtype: npt.DTypeLike = INT64) -> Array:
+    """0 to count - 1, for a table. There must be room for the few others that will be computed from it."""
+    require_room(count * 8 * INT64.itemsize)
+    reserve(count, dtype=dtype)
+    return np.arange(count, dtype=dtype)
