@@ -103,7 +103,7 @@ struct Conv {
         const int group = panel / group_panels(), index = panel % group_panels();
         const Sum* const bias = reinterpret_cast<const Sum*>(parameters + panel_offset(panel));
         const Part part = {pass, source + group * group_inputs(), bias, partial + panel * partial_sums(), widened};
-        with_panel<Tile>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
+        with_panel<Tile, Formula::is_short>(index, group_outputs(), [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           apply<vectors.value>(part, channels, block, lookahead,
                                output.at(0, group * group_outputs() + index * Tile::kWidth));
         });

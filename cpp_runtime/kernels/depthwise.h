@@ -1,5 +1,6 @@
 // Depthwise convolution. A work item is an output row; a register tile is Pixels outputs of a slice of the channels.
-// The last tile of a row has LastPixels, and is repeated as needed if the geometry is known only at run time.
+// The last tile of a row has LastPixels. With a geometry that is known only at run time it is repeated as needed, and
+// may overlap the one before: the row must be that wide, and the output must not be an operand.
 //
 // Parameters: for each slice, bias[width] in the order of its sums, and weights[kernel_h][kernel_w][width].
 #pragma once
@@ -66,7 +67,9 @@ struct Depthwise {
     if (first_is_padded) tile<Pixels>(rows, y, 0, true, parameters, output);
     NNC_ROLLED for (int x = inner; x < whole; x += Pixels)
         tile<Pixels>(rows, y, x, inner_is_padded, parameters, output);
-    for (int x = whole; x < g.out_w; x += LastPixels) tile<LastPixels>(rows, y, x, true, parameters, output);
+    for (int x = whole; x < g.out_w; x += LastPixels) {
+      tile<LastPixels>(rows, y, least(x, g.out_w - LastPixels), true, parameters, output);
+    }
   }
 
   template <int Count, class Rows>

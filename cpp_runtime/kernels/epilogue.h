@@ -1,7 +1,8 @@
 // Where a kernel's results go: through the fused formula, and into the output.
 //
 // A Formula has `arity`, `apply(const Lanes* operands)` and `is_short`, which says that a copy of it for every
-// register of a tile is worth the code. Operand 0 is the kernel's own result.
+// register of a tile is worth the code. Operand 0 is the kernel's own result. A formula with data, which is known
+// only at run time, is the geometry's member `formula`.
 #pragma once
 
 #include "kernels/elements.h"
@@ -52,7 +53,11 @@ struct Epilogue {
     const Epilogue here = at(pixel, channel);
     Lanes values[Formula::arity] = {result};
     NNC_UNROLL for (int k = 0; k < kOperands; ++k) values[k + 1] = Types::read(k + 1, here.operands[k], count);
-    return Formula::apply(values);
+    if constexpr (__is_empty(Formula)) {
+      return Formula::apply(values);
+    } else {
+      return g.formula.apply(values);
+    }
   }
 
   NNC_INLINE void write(ptrdiff_t pixel, int channel, Lanes result, int count = kLanes) const {

@@ -28,12 +28,15 @@ NNC_INLINE void with_height(int rows, Body body) {
   body(Int<Rows>{});
 }
 
-// Calls body(Int<vectors>, channels) for one panel out of `channels` columns.
-template <class Tile, class Body>
+// Calls body(Int<vectors>, channels) for one panel out of `channels` columns. Whole panels get their own copy of the
+// body, in which `channels` is a constant, unless that would gain nothing.
+template <class Tile, bool GainsFromConstant = true, class Body>
 NNC_INLINE void with_panel(int panel, int channels, Body body) {
+  if constexpr (!GainsFromConstant && Tile::kLastVectors == Tile::kVectors) {
+    return body(Int<Tile::kVectors>{}, least(channels - panel * Tile::kWidth, Tile::kWidth));
+  }
   const int last = (channels - 1) / Tile::kWidth;
-  if (last > 0 && channels % Tile::kWidth == 0) return body(Int<Tile::kVectors>{}, Tile::kWidth);
-  if (last > 0 && panel < last) return body(Int<Tile::kVectors>{}, Tile::kWidth);
+  if (last > 0 && (channels % Tile::kWidth == 0 || panel < last)) return body(Int<Tile::kVectors>{}, Tile::kWidth);
   body(Int<Tile::kLastVectors>{}, channels - last * Tile::kWidth);
 }
 
@@ -55,7 +58,7 @@ struct Stream {
 
   template <class T>
   static NNC_INLINE Stream over(const T* base, ptrdiff_t offset, ptrdiff_t length, ptrdiff_t steps) {
-    const ptrdiff_t size = sizeof(T), step = (size * length + steps - 1) / steps;
+    const ptrdiff_t size = sizeof(T), step = length ? (size * length + steps - 1) / steps : 0;
     return {reinterpret_cast<uintptr_t>(base) + size * offset, step < kLongestStep ? int(step) : kLongestStep};
   }
 
