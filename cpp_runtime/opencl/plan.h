@@ -32,6 +32,7 @@ template <class T>
 struct List {
   template <size_t n>
   constexpr List(const T (&array)[n]) : data(array), size(n) {}
+  constexpr List(const T* first, size_t count) : data(first), size(count) {}
 
   const T* data;
   size_t size;

@@ -33,7 +33,7 @@ bool Plan::infer(const Model& model, Span<const Binding> bindings, Span<const Cu
 }
 
 bool Plan::prepare(const Settings& settings, Error& error) {
-  shared_.reference_kernels = settings.reference_kernels;
+  shared_.reference_kernels = settings.reference_kernels, offload_ = settings.offload;
   return prepare_program(*main_, settings.offload, error) &&
          workers_.start(settings.threads, shared_.scratch_bytes, error);
 }
@@ -44,6 +44,7 @@ bool Plan::run(const void* const* inputs, void* const* outputs, Error& error) {
   workers_.wake();
   const bool succeeded = main_->run(workers_, error);
   workers_.rest();
+  if (!succeeded && offload_) offload_->abandon_run();
   return succeeded;
 }
 

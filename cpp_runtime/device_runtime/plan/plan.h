@@ -16,6 +16,8 @@ struct Binding {
 struct Offload {
   // Fills `program.steps` from its fused layers, in any order that respects them. The CPU's come from add_cpu_step.
   virtual bool sequence(Program& program, Error& error) = 0;
+  // After a step has failed. When this returns, the device no longer touches the host's memory.
+  virtual void abandon_run() = 0;
 };
 
 struct Settings {
@@ -45,6 +47,7 @@ class Plan {
  private:
   Shared shared_;
   Program* main_ = nullptr;
+  Offload* offload_ = nullptr;
   Workers workers_;
 };
 
