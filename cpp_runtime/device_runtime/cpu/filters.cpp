@@ -24,25 +24,6 @@ Filters filters_of(const Layer& layer) {
   return filters;
 }
 
-// Of centred 8-bit weights.
-struct Extremes {
-  int low = 0, high = 0;
-  int64_t largest_sum = 0;  // With the bias, for any input.
-
-  explicit Extremes(const Filters& filters) {
-    for (int output = 0; output < filters.outputs; ++output) {
-      int64_t total = 0;
-      for (int tap = 0; tap < filters.taps; ++tap) {
-        for (int input = 0; input < filters.inputs; ++input) {
-          const int weight = filters.centred(output, tap, input);
-          low = least(low, weight), high = greatest(high, weight), total += __builtin_abs(weight);
-        }
-      }
-      largest_sum = larger<int64_t>(largest_sum, 255 * total + __builtin_llabs(filters.integer_bias(output)));
-    }
-  }
-};
-
 bool is_byte(const Tensor& tensor) {
   return (tensor.type == Type::kInt8 || tensor.type == Type::kUint8) && tensor.is_quantized();
 }
@@ -65,18 +46,17 @@ bool plan_floats(const Filters& filters, bool depthwise, Call& call, Heap& heap,
 bool plan_integer_conv(const Filters& filters, const Tensor& x, Call& call, Heap& heap, Error& error) {
   Geometry& g = call.geometry;
   const Extremes weights(filters);
-  const int zero = x.quantization.zero_point();
-  g.input_zero = reads_padding(g) ? zero : 0;
-  g.weight_zero = greatest(-128 - weights.low, 0) + least(127 - weights.high, 0);
-  IntegerLayout layout = {2, NNC_PAIR_TAKES_HALVES, runs_of(g), g.weight_zero, zero - g.input_zero};
+  Product product = {2, NNC_PAIR_TAKES_HALVES, 0};
   Span<const TiledKernel> kernels = x.type == Type::kInt8 ? kInt8Convs : kUint8Convs;
 #ifdef NNC_QUAD_PRODUCT
   if (x.type == Type::kInt8 && weights.low >= NNC_QUAD_LOWEST_WEIGHT && weights.high <= 127) {
-    layout = {4, NNC_QUAD_TAKES_HALVES, runs_of(g), 0, zero + kLowest<NNC_QUAD_FACTOR> - kLowest<int8_t>};
-    kernels = kQuadConvs;
+    product = {4, NNC_QUAD_TAKES_HALVES, kLowest<NNC_QUAD_FACTOR>}, kernels = kQuadConvs;
   }
 #endif
-  const TiledKernel& tile = block_convolution(g, kernels, layout.step_depth);
+  const int lowest_input = x.type == Type::kInt8 ? kLowest<int8_t> : 0;
+  const IntegerLayout layout(product, runs_of(g), weights, x.quantization.zero_point(), lowest_input, reads_padding(g));
+  g.input_zero = layout.input_zero, g.weight_zero = layout.weight_zero;
+  const TiledKernel& tile = block_convolution(g, kernels, product.step_depth);
   call.kernel = tile.kernel;
   return (call.parameters = pack_integers(filters, {NNC_LANES, tile.vectors}, layout, heap, error).data);
 }

@@ -24,6 +24,27 @@ Span<const uint8_t> pack(const Filters& filters, int width, uint64_t column_byte
 
 }  // namespace
 
+Extremes::Extremes(const Filters& filters) {
+  for (int output = 0; output < filters.outputs; ++output) {
+    int64_t total = 0;
+    for (int tap = 0; tap < filters.taps; ++tap) {
+      for (int input = 0; input < filters.inputs; ++input) {
+        const int weight = filters.centred(output, tap, input);
+        low = least(low, weight), high = greatest(high, weight), total += __builtin_abs(weight);
+      }
+    }
+    largest_sum = larger<int64_t>(largest_sum, 255 * total + __builtin_llabs(filters.integer_bias(output)));
+  }
+}
+
+IntegerLayout::IntegerLayout(Product taker, int run_count, const Extremes& weights, int zero_point, int lowest_input,
+                             bool is_padded)
+    : product(taker),
+      runs(run_count),
+      input_zero(is_padded ? zero_point : 0),
+      weight_zero(greatest(-128 - weights.low, 0) + least(127 - weights.high, 0)),
+      excess(zero_point + (product.step_depth == 2 ? -input_zero : product.lowest_factor - lowest_input)) {}
+
 Span<const uint8_t> pack_floats(const Filters& filters, Panels panels, Heap& heap, Error& error) {
   const int width = panels.lanes * panels.vectors;
   const uint64_t column_bytes = sizeof(float) * (1 + uint64_t(filters.taps) * filters.inputs);
@@ -43,8 +64,8 @@ Span<const uint8_t> pack_floats(const Filters& filters, Panels panels, Heap& hea
 // A panel's weights are [step][vector][part][lane][factor].
 Span<const uint8_t> pack_integers(const Filters& filters, Panels panels, IntegerLayout layout, Heap& heap,
                                   Error& error) {
-  const int lanes = panels.lanes, width = lanes * panels.vectors, step = layout.step_depth;
-  const int part = layout.takes_halves ? step / 2 : step;
+  const int lanes = panels.lanes, width = lanes * panels.vectors, step = layout.product.step_depth;
+  const int part = layout.product.takes_halves ? step / 2 : step;
   const int run_taps = filters.taps / layout.runs, run_length = round_up(run_taps * filters.inputs, step);
   const uint64_t column_bytes = sizeof(int32_t) + uint64_t(layout.runs) * run_length;
   return pack(filters, width, column_bytes, heap, error, [&](uint8_t* panel, int first, int count) {

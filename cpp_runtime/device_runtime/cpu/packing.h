@@ -28,13 +28,30 @@ struct Panels {
   int lanes, vectors;
 };
 
-// How a product of integers takes its weights; see kernels/conv.h and arithmetic.h.
-struct IntegerLayout {
-  int step_depth;  // 2 or 4.
+// Of centred 8-bit weights.
+struct Extremes {
+  int low = 0, high = 0;
+  int64_t largest_sum = 0;  // With the bias, for any input.
+
+  explicit Extremes(const Filters& filters);
+};
+
+// A way to multiply integers; see kernels/arithmetic.h.
+struct Product {
+  int step_depth;  // 2 for pairs, and 4 for quads.
   bool takes_halves;
+  int lowest_factor;  // Of quads.
+};
+
+struct IntegerLayout {
+  Product product;
   int runs;         // Into how many the depth of one output falls.
+  int input_zero;   // The geometry's. Without padding, the bias takes the zero point.
   int weight_zero;  // Added to the centred weights, so that they fit a signed byte.
   int excess;       // Of a staged factor over the centred input. The bias makes up for it.
+
+  IntegerLayout(Product taker, int run_count, const Extremes& weights, int zero_point, int lowest_input,
+                bool is_padded);
 };
 
 // Each gives a span without data on failure. A depthwise layer is one group of one input, in panels of one vector.
