@@ -18,3 +18,5 @@ file(GLOB kernels CONFIGURE_DEPENDS cpu/kernels/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${NNC_KERNEL_FLAGS}")
 # The kernels come last, so that the linker keeps the baseline's copy of an inline function.
 add_library(core OBJECT ${baseline} ${kernels})
+
+add_subdirectory(gpu)

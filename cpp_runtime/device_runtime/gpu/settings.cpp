@@ -63,6 +63,8 @@ bool names(const char* name, Op op) {
   return same_letters(name, name_of(op));
 }
 
+const char* name_of(Backend backend) { return backend == Backend::kOpenCl ? "opencl" : "cpu"; }
+
 bool read_backend(Span<const char> name, Backend& backend, Error& error) {
   if (is_among(name, "cpu acl_neon ruy xnnpack")) return backend = Backend::kCpu, true;
   if (is_among(name, "opencl acl_cl gpu_cl")) return backend = Backend::kOpenCl, true;
@@ -77,8 +79,6 @@ bool read_switch(const char* key, const char* value, bool& on, Error& error) {
 }
 
 }  // namespace
-
-const char* name_of(Backend backend) { return backend == Backend::kOpenCl ? "opencl" : "cpu"; }
 
 bool BackendSettings::set_available(const char* backends, Error& error) {
   Backend first = Backend::kUnset, backend = first;
@@ -110,13 +110,14 @@ bool BackendSettings::set_op_backend(const char* op, const char* backend, Error&
 }
 
 bool BackendSettings::has(const char* key) {
-  return after(kOpPrefix, key) || is_among(whole(key), "BACKENDS USE_SCHEDULER PROFILING_MODE PROFILE");
+  return after(kOpPrefix, key) || is_among(whole(key), "BACKENDS USE_SCHEDULER PROFILING_MODE PROFILE LOG_PLACEMENT");
 }
 
 bool BackendSettings::set(const char* key, const char* value, Error& error) {
   if (const char* const op = after(kOpPrefix, key)) return set_op_backend(op, value, error);
   if (!strcmp(key, "BACKENDS")) return set_available(value, error);
   if (!strcmp(key, "PROFILING_MODE")) return read_switch(key, value, profiling_, error);
+  if (!strcmp(key, "LOG_PLACEMENT")) return read_switch(key, value, logging_, error);
   if (!strcmp(key, "USE_SCHEDULER")) {
     bool on = false;
     return read_switch(key, value, on, error) && (scheduler_ = on ? Switch::kOn : Switch::kOff, true);
@@ -126,7 +127,7 @@ bool BackendSettings::set(const char* key, const char* value, Error& error) {
   return strcpy(profile_path_, value);
 }
 
-// onert's own variables come first, so that those with the prefix override them. PROFILE is not one of onert's.
+// onert's own variables come first, so that those with the prefix override them.
 bool BackendSettings::read_environment(Error& error) {
   constexpr const char* kPrefixes[] = {"", kEnvironmentPrefix};
   for (const char* const prefix : kPrefixes) {
@@ -135,7 +136,7 @@ bool BackendSettings::read_environment(Error& error) {
       if (!equals || !equals[1]) continue;
       char key[80];
       snprintf(key, sizeof key, "%.*s", int(equals - name), name);
-      if (!has(key) || (!*prefix && !strcmp(key, "PROFILE"))) continue;
+      if (!has(key) || (!*prefix && is_among(whole(key), "PROFILE LOG_PLACEMENT"))) continue;
       if (!set(key, equals + 1, error)) return error.within("$%s%s", prefix, key);
     }
   }

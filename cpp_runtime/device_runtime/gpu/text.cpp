@@ -6,10 +6,10 @@
 namespace nnc::rt::gpu {
 
 char* Text::extend(uint64_t bytes) {
-  if (failed_ |= bytes > uint64_t(PTRDIFF_MAX) / 2 - size_) return nullptr;
+  if (failed_ || bytes > uint64_t(PTRDIFF_MAX) / 2 - size_) return failed_ = true, nullptr;
   if (const size_t needed = size_ + size_t(bytes) + 1; needed > capacity_) {
     char* const moved = static_cast<char*>(realloc(data_, needed + needed / 2));
-    if (failed_ |= !moved) return nullptr;
+    if (!moved) return failed_ = true, nullptr;
     data_ = moved, capacity_ = needed + needed / 2;
   }
   char* const start = data_ + size_;
