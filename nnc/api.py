@@ -25,6 +25,7 @@ from nnc.passes.preprocess import Preprocess, add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
 from nnc.quantization import CalibrationData, Quantized, quantize_graph
+from nnc.report import History, read_times, render_page
 from nnc.scheduling import Offload, Schedule, interleave
 from nnc.sequence.halving import halve_weights
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
@@ -105,6 +106,8 @@ def compile(
     quantize: str | None = None,
     calibration: CalibrationData | None = None,
     keep_float: Iterable[str] = (),
+    report: bool = False,
+    dump_graphs: StrPath | None = None,
 ) -> Artifact:
     """Write the library `name` into `out_dir`, and build it unless `emit` is "source".
 
@@ -113,6 +116,8 @@ def compile(
     The hetero backend schedules from the file `profile`. With it and with opencl, `pin` maps layers to "cpu" or
     "opencl", and `gpu_precision` "float16" halves what the GPU stores.
     `quantize="int8"` first passes the graph, `calibration` and `keep_float` through the function `quantize`.
+    `report` also writes report.html, with the times in `profile` on any backend. `dump_graphs` is a folder that gets
+    the graph after each pass, as DOT.
     """
     pipeline = Pipeline.of(
         target=target,
@@ -121,16 +126,20 @@ def compile(
         disable=disable,
         toolchain=toolchain,
         sysroot=sysroot,
-        profile=profile,
+        profile=None if report and backend != "hetero" else profile,
         pin=pin,
         gpu_precision=gpu_precision,
     )
     if emit != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
     graph = _quantized(graph, quantize, calibration, _names(keep_float))
-    lowered = pipeline.lower(graph)
+    history = History(require_graph(graph), None if dump_graphs is None else Path(dump_graphs))
+    lowered = pipeline.lower(graph, observe=history.record)
+    page = _report(name, pipeline, history, lowered, profile) if report else None
     stored = _record_self_test(graph, self_test, pipeline)
-    return pipeline.build(lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored)
+    return pipeline.build(
+        lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored, report=page
+    )
 
 
 @dataclass(frozen=True)
@@ -176,17 +185,20 @@ class Pipeline:
         """A quantized model's weights are small already, and its bits are promised."""
         return self.optimize == "size" and float16_weights.NAME not in self.disabled and not is_quantized(graph)
 
-    def run_passes(self, graph: Graph) -> Graph:
-        return passes.run_passes(require_graph(graph), self.disabled, self.rounds_weights(graph))
+    def run_passes(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:
+        return passes.run_passes(require_graph(graph), self.disabled, self.rounds_weights(graph), observe)
 
-    def prepare(self, graph: Graph) -> Graph:
+    def prepare(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:
         """The graph whose nodes the devices share out."""
         with step("Optimising the graph"):
-            return cpu.fill_vectors(self.run_passes(graph), self.target.instruction_set.lanes)
+            graph = cpu.fill_vectors(self.run_passes(graph, observe), self.target.instruction_set.lanes)
+            if observe:
+                observe("fill-vectors", graph)
+            return graph
 
-    def lower(self, graph: Graph, fallback: bool = True) -> sequence.Sequence:
+    def lower(self, graph: Graph, fallback: bool = True, observe: passes.Observer | None = None) -> sequence.Sequence:
         """With `fallback`, a sequence that uses the GPU also holds one that does not."""
-        prepared = self.prepare(graph)
+        prepared = self.prepare(graph, observe)
         schedule = self.offload.schedule(prepared, self.target)
         lowered = self.lower_prepared(prepared, schedule, StateFormat.of(graph), fallback)
         if not self.rounds_weights(graph):
@@ -220,6 +232,7 @@ class Pipeline:
         weights_mode: str = "embedded",
         profiling: bool = False,
         self_test: SelfTest | None = None,
+        report: str | None = None,
     ) -> Artifact:
         with step("Writing C++" if emit == "source" else "Compiling C++"):
             return build_artifact(
@@ -232,6 +245,7 @@ class Pipeline:
                 profiling=profiling,
                 choice=self.choice,
                 self_test=self_test,
+                report=report,
                 details={
                     "backend": self.offload.backend,
                     "gpu_precision": self.offload.gpu_precision,
@@ -256,6 +270,22 @@ def _quantized(graph: Graph, to: str | None, calibration: CalibrationData | None
     if calibration is None:
         raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
     return quantize(graph, calibration, keep_float=keep_float).graph
+
+
+def _report(
+    name: str, pipeline: Pipeline, history: History, lowered: sequence.Sequence, profile: StrPath | None
+) -> str:
+    target, offload = pipeline.target.name, pipeline.offload
+    options = {"target": target, "backend": offload.backend, "optimize": pipeline.optimize}
+    if offload.backend != "cpu":
+        options["gpu-precision"] = offload.gpu_precision
+    if pipeline.disabled and pipeline.optimize != "none":
+        options["disable"] = ",".join(sorted(pipeline.disabled))
+    with step("Drawing the report"):
+        times = (
+            None if profile is None else read_times(Path(profile), history.last, lowered, target, offload.gpu_precision)
+        )
+        return render_page(name, options, history, lowered, times)
 
 
 def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> SelfTest | None:

@@ -28,6 +28,8 @@ from nnc.targets import Target, ToolchainChoice, find_target
 
 _log = logging.getLogger(__name__)
 
+REPORT = "report.html"
+
 
 def build_artifact(
     sequence: Sequence,
@@ -41,6 +43,7 @@ def build_artifact(
     choice: ToolchainChoice | None = None,
     self_test: SelfTest | None = None,
     details: Mapping[str, Any] | None = None,
+    report: str | None = None,
 ) -> Artifact:
     """Write and build `sequence` in `out_dir`. If that fails, the folder stays as it was."""
     project = Project(name, target, emit, weights_mode, profiling, self_test)
@@ -50,6 +53,9 @@ def build_artifact(
         _log.info("writing the sources of %s", name)
         sources = write_project(sequence, project, staging.path)
         manifest = describe(sequence, project, choice, staging.path, sources, details or {})
+        if report:
+            (staging.path / REPORT).write_text(report, encoding="utf-8")
+            manifest["files"] = sorted([*manifest["files"], REPORT])
         staging.claim(manifest["files"])
         if toolchain and project.library:
             products = [project.library, project.example]
@@ -70,6 +76,7 @@ class Artifact:
         self.outputs = [TensorInfo.from_json(port) for port in manifest["outputs"]]
         self.library = path / manifest["library"] if manifest["library"] else None
         self.example_program = path / manifest["example_program"] if manifest["example_program"] else None
+        self.report = path / REPORT if REPORT in manifest["files"] else None
         self._choice = ToolchainChoice(manifest.get("toolchain"), manifest.get("sysroot"))
         self._temporary: dict[str, Path] = {}
 

@@ -138,7 +138,7 @@ class CodeOptions:
     toolchain: Toolchain = None
     sysroot: Sysroot = None
     profile: Annotated[
-        Path | None, option("--profile", metavar="FILE", help="For hetero: from `nnc profile -o`, or onert's.")
+        Path | None, option("--profile", metavar="FILE", help="From `nnc profile`: for hetero, or times for --report.")
     ] = None
     pin: Annotated[
         list[str] | None, option("--pin", metavar="NAME=BACKEND", help="Keep a layer or an operator on cpu or opencl.")

@@ -34,6 +34,9 @@ OPTIMISATIONS: Mapping[str, str] = {
     "fuse-epilogues": "apply activations and residual sums inside the kernel that computes their operand",
 }
 
+# Is told each pass's name, and the graph that it gave.
+Observer = Callable[[str, Graph], None]
+
 # A pass whose name is not an optimisation's always runs.
 _Passes = list[tuple[str, Callable[[Graph], Graph]]]
 _FOLDING: _Passes = [
@@ -58,15 +61,19 @@ _LOWERING: _Passes = [
 ]
 
 
-def run_passes(graph: Graph, disabled: Collection[str] = (), float16: bool = False) -> Graph:
+def run_passes(
+    graph: Graph, disabled: Collection[str] = (), float16: bool = False, observe: Observer | None = None
+) -> Graph:
     """An equivalent graph that the kernels can compute, but for weights rounded to `float16`.
 
     `disabled` may also hold other stages' optimisations.
     """
-    graph = _run(
-        _FOLDING + [(float16_weights.NAME, float16_weights.round_weights)] * float16 + _LOWERING, graph, disabled
-    )
-    return inside_bodies(graph, lambda body: run_passes(body, disabled, float16))
+    passes = _FOLDING + [(float16_weights.NAME, float16_weights.round_weights)] * float16 + _LOWERING
+    graph = _run(passes, graph, disabled, observe)
+    finished = inside_bodies(graph, lambda body: run_passes(body, disabled, float16))
+    if observe and finished is not graph:
+        observe("bodies", finished)
+    return finished
 
 
 def fold_layers(graph: Graph) -> Graph:
@@ -74,7 +81,7 @@ def fold_layers(graph: Graph) -> Graph:
     return _run(_FOLDING, graph, ())
 
 
-def _run(passes: _Passes, graph: Graph, disabled: Collection[str]) -> Graph:
+def _run(passes: _Passes, graph: Graph, disabled: Collection[str], observe: Observer | None = None) -> Graph:
     for name, run in passes:
         if name not in OPTIMISATIONS or name not in disabled:
             before, start = len(graph.nodes), time.perf_counter()
@@ -82,4 +89,6 @@ def _run(passes: _Passes, graph: Graph, disabled: Collection[str]) -> Graph:
                 graph = run(graph)
             verify_graph(graph)
             _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
+            if observe:
+                observe(name, graph)
     return graph

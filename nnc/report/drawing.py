@@ -54,7 +54,7 @@ def _draw(graph: Graph, caption: str) -> Drawing:
     cards = cards_of(graph)
     layout = lay_out([card.sources for card in cards])
     drawing = Drawing(caption, layout.width, layout.height, [], [], [], [])
-    for slot in layout.slots:
+    for slot in layout.slots:  # Nodes come in order, so a box has its card's number.
         left = int(slot.x) - BOX_WIDTH // 2
         if slot.node is not None:
             drawing.boxes.append(Box(left, _extent(slot)[0], cards[slot.node]))

@@ -47,7 +47,9 @@ class Offload:
                 "write one with `nnc profile MODEL -o FILE`, and pass --profile FILE",
             )
         if backend != "hetero" and profile is not None:
-            raise Error(f"the {backend} backend takes no profile", "add --backend hetero")
+            raise Error(
+                f"the {backend} backend takes no profile", "add --backend hetero, or `compile --report` for its times"
+            )
         if backend == "cpu" and (pins or gpu_precision != "float32"):
             raise Error(
                 f"the cpu backend takes no {'pins' if pins else 'GPU precision'}", "add --backend opencl or hetero"

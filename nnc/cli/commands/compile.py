@@ -28,6 +28,12 @@ def compile(
             "--self-test/--no-self-test", help="Store expected outputs in the example.  [default: when cross-compiling]"
         ),
     ] = None,
+    report: Annotated[
+        bool, option("--report", help="Also write report.html: the graphs, the arena and the layers.")
+    ] = False,
+    dump_graphs: Annotated[
+        Path | None, option("--dump-graphs", metavar="DIR", help="Write the graph after each pass there, as DOT.")
+    ] = None,
 ) -> None:
     """Compile a model into a C++ library."""
     if not loading.preprocess and not quantizing.quantize:
@@ -42,6 +48,8 @@ def compile(
         emit=emit,
         weights_mode=weights_mode,
         self_test=self_test,
+        report=report,
+        dump_graphs=dump_graphs,
         **code.keywords,
     )
     _summarise(artifact, folder)
@@ -59,6 +67,7 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
         manifest["weights_file"]: "the weights" + (", which the build embeds" if embedded else ", to ship with it"),
         manifest["example_program"]: "an example program" + ", with --self-test" * manifest["self_test"],
         "CMakeLists.txt": "builds the sources without nnc",
+        artifact.report.name if artifact.report else None: "the report, for a browser",
     }
     say(f"Wrote {folder} for {manifest['target']}")
     say_table("<><", [(file, bytes_text((folder / file).stat().st_size), role) for file, role in files.items() if file])
