@@ -15,7 +15,7 @@ from nnc.ir import Arrays, Graph, Node, placeholder
 from nnc.profiling.timing import repeat
 from nnc.progress import step
 from nnc.samples import safe_inputs
-from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, Schedule, fingerprint
+from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, Schedule, fingerprint
 from nnc.sequence import CallFunction, Sequence, Wait
 
 _ROUND_TRIPS = 4
@@ -68,6 +68,7 @@ def measure_devices(
         tuple(
             OperatorTime(n.name, n.op.kind, cpu.get(n, 0), gpu.get(n, 0) if n in able else None) for n in graph.nodes
         ),
+        tuple(map(OperatorSize.of, graph.nodes)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from nnc.scheduling.crossings import interleave
 from nnc.scheduling.offload import BACKENDS, Offload
-from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorTime, fingerprint
+from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorSize, OperatorTime, fingerprint
 from nnc.scheduling.schedule import Prediction, Schedule, Span, trace_events
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Crossing",
     "DeviceProfile",
     "Offload",
+    "OperatorSize",
     "OperatorTime",
     "Prediction",
     "Schedule",

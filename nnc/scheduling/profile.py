@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nnc import ops
+from nnc.backends.cpu.layer import Layer
 from nnc.errors import Error
-from nnc.ir import Graph
+from nnc.ir import Graph, Node
 
 FORMAT = "nnc-profile"
 FORMAT_VERSION = 1
 
 _MEASURE = "measure it with `nnc profile MODEL -o FILE`"
+_OF_THE_RUNTIME = "runtime:"  # Starts the fingerprint of a profile that the on-device runtime gathered.
 
 
 class OperatorTime(NamedTuple):
@@ -23,6 +26,20 @@ class OperatorTime(NamedTuple):
     operator: str
     cpu: float
     opencl: float | None  # None: it is not to run there.
+
+
+class OperatorSize(NamedTuple):
+    """By these the on-device runtime, which cannot compute a fingerprint, finds an operator among its own layers."""
+
+    elements: int  # Of its first result.
+    multiply_adds: int  # Of a float convolution, and otherwise 0.
+
+    @staticmethod
+    def of(node: Node) -> OperatorSize:
+        layer, elements = Layer.of(node), node.outputs[0].size
+        if not isinstance(layer.op, ops.Conv):
+            return OperatorSize(elements, 0)
+        return OperatorSize(elements, elements // node.output.shape[-1] * layer.inputs[1].size)
 
 
 class Crossing(NamedTuple):
@@ -44,8 +61,11 @@ class DeviceProfile:
     opencl_device: str | None
     crossing: Crossing
     operators: tuple[OperatorTime, ...]  # For each node of the optimised graph.
+    sizes: tuple[OperatorSize, ...] = ()  # For each operator, or for none.
 
     def require_fit(self, graph: Graph, target: str, gpu_precision: str) -> None:
+        if self.model.startswith(_OF_THE_RUNTIME):
+            raise Error("the profile is of the on-device runtime's layers, and not of compiled ones", _MEASURE)
         if self.target != target:
             hint = f"compile with --target {self.target}, or {_MEASURE} on this device"
             raise Error(f"the profile was measured on another device: {self.target}, not {target}", hint)
@@ -57,6 +77,7 @@ class DeviceProfile:
             raise Error(message, f"{_MEASURE} and the options of this compile")
 
     def write(self, path: Path) -> None:
+        sizes = [size._asdict() for size in self.sizes] or [{}] * len(self.operators)
         document = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -67,7 +88,8 @@ class DeviceProfile:
             },
             "operators": [
                 {"layer": layer, "operator": operator, "cpu_us": _microseconds(cpu), "opencl_us": _microseconds(gpu)}
-                for layer, operator, cpu, gpu in self.operators
+                | size
+                for (layer, operator, cpu, gpu), size in zip(self.operators, sizes, strict=True)
             ],
         }
         partial = path.parent / f".{path.name}.{os.getpid()}"
@@ -96,6 +118,7 @@ class DeviceProfile:
                 None if document["opencl_device"] is None else str(document["opencl_device"]),
                 Crossing(amount(transfer["latency_us"]) / 1e6, rate * 1e6),
                 tuple(map(_operator, document["operators"])),
+                _sizes(document["operators"]),
             )
         except (KeyError, TypeError, ValueError) as problem:
             reason = f"it lacks {problem}" if isinstance(problem, KeyError) else problem
@@ -135,6 +158,12 @@ def amount(number: object) -> float:
 def _operator(entry: dict[str, Any]) -> OperatorTime:
     gpu = None if entry["opencl_us"] is None else amount(entry["opencl_us"]) / 1e6
     return OperatorTime(str(entry["layer"]), str(entry["operator"]), amount(entry["cpu_us"]) / 1e6, gpu)
+
+
+def _sizes(entries: list[dict[str, Any]]) -> tuple[OperatorSize, ...]:
+    if not all("elements" in entry for entry in entries):
+        return ()
+    return tuple(OperatorSize(*(int(amount(entry[key])) for key in OperatorSize._fields)) for entry in entries)
 
 
 def _microseconds(seconds: float | None) -> float | None:

@@ -1,7 +1,9 @@
-"""The scheduler against brute force, and on a model of the Odroid XU4."""
+"""The compiler's scheduler and the runtime's against each other and brute force, and on a model of the Odroid XU4."""
 
+import ctypes
 from itertools import permutations, product
 from math import inf
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -9,11 +11,37 @@ import pytest
 
 import nnc
 from nnc.api import Pipeline
-from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorTime, fingerprint
-from nnc.scheduling.heft import best_plan, single_device
+from nnc.resources import CPP_RUNTIME
+from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorTime, fingerprint, heft, offload
+from nnc.scheduling.heft import single_device
 from nnc.scheduling.timeline import Job, Plan, Problem
 from tests.support.caffe_models import seeded_caffemodel
-from tests.support.environment import shared
+from tests.support.environment import shared, tool
+from tests.support.native import WARNINGS, run
+
+
+@pytest.fixture(scope="module")
+def best_plan(tmp_path_factory):
+    """The plan of both schedulers, which must agree on it and on its time."""
+    library, source = tmp_path_factory.mktemp("heft") / "heft.so", Path(__file__).with_name("heft_driver.cpp")
+    flags = "-std=c++17", "-ffp-contract=off", *WARNINGS, "-shared", "-fPIC", f"-I{CPP_RUNTIME / 'device_runtime'}"
+    run(tool("g++", "g++"), *flags, source, "-o", library)
+    schedule = ctypes.CDLL(str(library)).schedule
+    schedule.restype = ctypes.c_double
+
+    def of_both(problem):
+        jobs, crossings = problem.jobs, np.float64(problem.crossings)
+        times = np.float64([job[:2] for job in jobs])
+        lists = np.intc([tensor for job in jobs for tensor in (*job.reads, -1, *job.writes, -1)])
+        order, on_gpu = np.zeros(len(jobs), np.intc), np.zeros(len(jobs), bool)
+        time = schedule(
+            len(jobs), times.ctypes, lists.ctypes, len(crossings), crossings.ctypes, order.ctypes, on_gpu.ctypes
+        )
+        plan = heft.best_plan(problem)
+        assert (order.tolist(), on_gpu.tolist(), time) == (list(plan.order), list(plan.on_gpu), problem.simulate(plan))
+        return plan
+
+    return of_both
 
 
 def test_a_timeline_worked_out_on_paper():
@@ -57,7 +85,7 @@ def optimum(problem):
 
 
 @pytest.mark.parametrize(("graphs", "jobs"), [(30, 6), pytest.param(100, 7, marks=pytest.mark.slow)])
-def test_random_graphs_are_near_the_optimum_and_never_worse_than_one_device(graphs, jobs):
+def test_random_graphs_are_near_the_optimum_and_never_worse_than_one_device(graphs, jobs, best_plan):
     ratios, gains = [], []
     for seed in range(graphs):
         problem = random_problem(seed, jobs)
@@ -72,20 +100,31 @@ def test_random_graphs_are_near_the_optimum_and_never_worse_than_one_device(grap
 
 
 @pytest.mark.parametrize(("gpu_time", "on_gpu"), [(0.5, True), (1.5, False)])
-def test_a_chain_stays_on_its_faster_device(gpu_time, on_gpu):
+def test_a_chain_stays_on_its_faster_device(gpu_time, on_gpu, best_plan):
     chain = [Job(1, gpu_time + 0.6 * (k == 4) * (1 if on_gpu else -1), (k,), (k + 1,)) for k in range(9)]
     problem = Problem([*chain, Job(0, inf, (9,), ())], [0.2] * 10)
     assert list(best_plan(problem).on_gpu) == [on_gpu] * 9 + [False]
 
 
+def test_pinned_and_free_jobs_in_a_larger_graph(best_plan):
+    problem = random_problem(0, 30)
+    jobs = [job._replace(cpu=0, gpu=0) if k % 7 == 3 else job for k, job in enumerate(problem.jobs[:-1])]
+    jobs[5], jobs[20] = jobs[5]._replace(cpu=inf, gpu=50), jobs[20]._replace(cpu=50, gpu=inf)
+    problem = Problem([*jobs, problem.jobs[-1]], problem.crossings)
+    plan = best_plan(problem)
+    assert is_in_order(problem, list(plan.order)) and plan.on_gpu[5] and not plan.on_gpu[20]
+    assert problem.simulate(plan) < min(problem.simulate(single_device(problem, gpu)) for gpu in (False, True))
+
+
 @pytest.mark.slow
-def test_inception_v3_on_a_model_of_the_xu4(tmp_path):
+def test_inception_v3_on_a_model_of_the_xu4(tmp_path, best_plan, monkeypatch):
     """Each device takes 533 ms, shared out by FLOPs, and transfers move 400 bytes in a microsecond."""
     prototxt, pipeline = shared("topologies/inception_v3.prototxt"), Pipeline.of(target="odroid-xu4")
     graph = pipeline.prepare(nnc.load(prototxt, weights=seeded_caffemodel(prototxt, tmp_path / "net.caffemodel")))
     per_flop = 0.533 / sum(node.flops for node in graph.nodes)
     times = tuple(OperatorTime(n.name, n.op.kind, n.flops * per_flop, n.flops * per_flop) for n in graph.nodes)
     profile = DeviceProfile(fingerprint(graph), "odroid-xu4", "float32", 4, None, Crossing(0, 400e6), times)
+    monkeypatch.setattr(offload, "best_plan", best_plan)
     predicted = Offload("hetero", profile=profile).schedule(graph, pipeline.target).prediction
     print(f"{predicted.seconds * 1e3:.0f} ms, {0.533 / predicted.seconds:.3f} times faster")
     assert predicted.cpu_seconds == pytest.approx(0.533) and predicted.opencl_seconds > 0.533

@@ -74,6 +74,7 @@ def test_wrong_options(options, message):
         ({"gpu_precision": "float16"}, "measured in float16"),
         ({"format_version": 2}, "format version 2"),
         ({"format": "other"}, "neither a profile"),
+        ({"model": "runtime:0123456789abcdef"}, "of the on-device runtime's layers"),
         ({"operators": []}, "of another model"),
         ({"operators": [{"layer": "a"}]}, "damaged: it lacks 'opencl_us'"),
         ({"transfer": {"latency_us": float("nan"), "bytes_per_us": 1}}, "damaged: nan is not a number"),
