@@ -1,21 +1,11 @@
 #include "gpu/offload.h"
 
-#include <stdio.h>
-
+#include "base/log.h"
 #include "gpu/kernels.h"
 #include "gpu/steps.h"
 
 namespace nnc::rt {
 namespace {
-
-NNC_MESSAGE(1) void say(const char* format, ...) {
-  gpu::Text line;
-  va_list arguments;
-  va_start(arguments, format);
-  line.add_list(format, arguments);
-  va_end(arguments);
-  fprintf(stderr, "nnfw: %s\n", line.chars());
-}
 
 bool has_arithmetic_for_gpu(const Program& program) {
   for (const Layer* layer : program.layers) {
@@ -46,7 +36,7 @@ bool GpuOffload::obtain_profile(const Program& program, gpu::Profile& profile, b
       if (gpu::read_profile(profiles_[k].text, program, device_.chars, profile, reasons[k])) return true;
     }
     for (size_t k = 0; k < profiles_.size; ++k) {
-      say("not using the package's %s: %s", profiles_[k].name, reasons[k].message());
+      log_failure("not using the package's %s: %s", profiles_[k].name, reasons[k].message());
     }
     if (settings_.scheduling() == BackendSettings::Scheduling::kFromPackage) return found = false, true;
   }
@@ -61,7 +51,7 @@ bool GpuOffload::assign(const Program& program, gpu::Schedule& schedule, Error& 
     return gpu::assign_by_settings(program, settings_, schedule, error);
   }
   if (!has_arithmetic_for_gpu(program)) {
-    return say("no layer of this model has an OpenCL kernel, so there is nothing to profile or schedule"), true;
+    return log_failure("no layer of this model has an OpenCL kernel, so there is nothing to profile or schedule"), true;
   }
   Heap heap;
   gpu::Profile profile = {heap.array<gpu::Profile::Times>(program.layers.size, error)};
@@ -71,14 +61,12 @@ bool GpuOffload::assign(const Program& program, gpu::Schedule& schedule, Error& 
   }
   if (!found) return gpu::assign_by_settings(program, settings_, schedule, error);
   if (profile.threads && profile.threads != threads_) {
-    say("the profile was measured with %d thread(s), but the model runs with %d", profile.threads, threads_);
+    log_failure("the profile was measured with %d thread(s), but the model runs with %d", profile.threads, threads_);
   }
   gpu::Prediction predicted;
   if (!gpu::assign_by_profile(program, settings_, profile, schedule, predicted, error)) return false;
-  if (settings_.logs_placement()) {
-    say("predicted %.0f us; %.0f us on cpu, %.0f us on opencl", predicted.scheduled, predicted.on_cpu,
-        predicted.on_gpu);
-  }
+  log_note("predicted %.0f us; %.0f us on cpu, %.0f us on opencl", predicted.scheduled, predicted.on_cpu,
+           predicted.on_gpu);
   return true;
 }
 
@@ -97,10 +85,10 @@ void GpuOffload::log_placement(const Program& program, const gpu::Schedule& sche
   for (const int number : schedule.order) {
     const Layer& layer = *program.layers[number];
     on_gpu += schedule.on_gpu[number];
-    say("%s %s '%s'", schedule.on_gpu[number] ? "opencl" : "cpu", name_of(layer.op()), gpu::label_of(layer));
+    log_note("%s %s '%s'", schedule.on_gpu[number] ? "opencl" : "cpu", name_of(layer.op()), gpu::label_of(layer));
   }
-  say("%zu layer(s) on cpu, %zu on opencl%s%s", program.layers.size - on_gpu, on_gpu, on_gpu ? ": " : "",
-      on_gpu ? device_.chars : "");
+  log_note("%zu layer(s) on cpu, %zu on opencl%s%s", program.layers.size - on_gpu, on_gpu, on_gpu ? ": " : "",
+           on_gpu ? device_.chars : "");
 }
 
 bool GpuOffload::sequence(Program& program, Error& error) {
@@ -112,10 +100,10 @@ bool GpuOffload::sequence(Program& program, Error& error) {
     if (error.kind() != Error::kDevice || settings_.gathers()) return false;
     if (!settings_.allows(Backend::kCpu))
       return error.within("cpu is not among the available backends, and opencl fails");
-    say("running on the CPU alone: %s", error.message());
+    log_failure("running on the CPU alone: %s", error.message());
     error.clear(), put_on_cpu(schedule);
   }
-  if (settings_.logs_placement()) log_placement(program, schedule);
+  log_placement(program, schedule);
   return gpu::interleave(program, schedule, commands, queue_, error);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/span.h"
+#include "base/switch.h"
 
 extern "C" char** environ;
 
@@ -72,12 +73,6 @@ bool read_backend(Span<const char> name, Backend& backend, Error& error) {
                        name.data);
 }
 
-bool read_switch(const char* key, const char* value, bool& on, Error& error) {
-  if (is_among(whole(value), "1 true on")) return on = true, true;
-  if (is_among(whole(value), "0 false off")) return on = false, true;
-  return error.invalid("%s must be 0 or 1, not '%.100s'", key, value);
-}
-
 }  // namespace
 
 bool BackendSettings::set_available(const char* backends, Error& error) {
@@ -110,14 +105,13 @@ bool BackendSettings::set_op_backend(const char* op, const char* backend, Error&
 }
 
 bool BackendSettings::has(const char* key) {
-  return after(kOpPrefix, key) || is_among(whole(key), "BACKENDS USE_SCHEDULER PROFILING_MODE PROFILE LOG_PLACEMENT");
+  return after(kOpPrefix, key) || is_among(whole(key), "BACKENDS USE_SCHEDULER PROFILING_MODE PROFILE");
 }
 
 bool BackendSettings::set(const char* key, const char* value, Error& error) {
   if (const char* const op = after(kOpPrefix, key)) return set_op_backend(op, value, error);
   if (!strcmp(key, "BACKENDS")) return set_available(value, error);
   if (!strcmp(key, "PROFILING_MODE")) return read_switch(key, value, profiling_, error);
-  if (!strcmp(key, "LOG_PLACEMENT")) return read_switch(key, value, logging_, error);
   if (!strcmp(key, "USE_SCHEDULER")) {
     bool on = false;
     return read_switch(key, value, on, error) && (scheduler_ = on ? Switch::kOn : Switch::kOff, true);
@@ -127,7 +121,7 @@ bool BackendSettings::set(const char* key, const char* value, Error& error) {
   return strcpy(profile_path_, value);
 }
 
-// onert's own variables come first, so that those with the prefix override them.
+// onert's own variables come first, so that those with the prefix override them. PROFILE is not one of onert's.
 bool BackendSettings::read_environment(Error& error) {
   constexpr const char* kPrefixes[] = {"", kEnvironmentPrefix};
   for (const char* const prefix : kPrefixes) {
@@ -136,7 +130,7 @@ bool BackendSettings::read_environment(Error& error) {
       if (!equals || !equals[1]) continue;
       char key[80];
       snprintf(key, sizeof key, "%.*s", int(equals - name), name);
-      if (!has(key) || (!*prefix && is_among(whole(key), "PROFILE LOG_PLACEMENT"))) continue;
+      if (!has(key) || (!*prefix && !strcmp(key, "PROFILE"))) continue;
       if (!set(key, equals + 1, error)) return error.within("$%s%s", prefix, key);
     }
   }

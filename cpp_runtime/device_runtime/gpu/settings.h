@@ -34,8 +34,6 @@ class BackendSettings {
   bool gathers() const { return profiling_; }
   const char* profile_path() const { return profile_path_; }  // Or empty.
 
-  bool logs_placement() const { return logging_; }
-
   // The backend of the compiled artifact that does what is asked, or null if only the graph can.
   const char* artifact_backend() const;
 
@@ -46,7 +44,7 @@ class BackendSettings {
 
   Backend first_ = Backend::kCpu, only_ = Backend::kUnset, all_ops_ = Backend::kUnset;
   Backend pins_[kPinnable] = {};
-  bool names_both_ = false, profiling_ = false, logging_ = false;
+  bool names_both_ = false, profiling_ = false;
   enum class Switch : uint8_t { kUnset, kOff, kOn } scheduler_ = Switch::kUnset;
   char profile_path_[PATH_MAX] = {};
 };

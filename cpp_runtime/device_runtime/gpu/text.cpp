@@ -1,5 +1,6 @@
 #include "gpu/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,18 +18,13 @@ char* Text::extend(uint64_t bytes) {
   return static_cast<char*>(memset(start, 0, size_t(bytes) + 1));
 }
 
-void Text::add_list(const char* format, va_list arguments) {
-  va_list again;
-  va_copy(again, arguments);
-  const size_t length = size_t(vsnprintf(nullptr, 0, format, again));
-  va_end(again);
-  if (char* const room = extend(length)) vsnprintf(room, length + 1, format, arguments);
-}
-
 void Text::add(const char* format, ...) {
-  va_list arguments;
+  va_list arguments, again;
   va_start(arguments, format);
-  add_list(format, arguments);
+  va_copy(again, arguments);
+  const size_t length = size_t(vsnprintf(nullptr, 0, format, arguments));
+  if (char* const room = extend(length)) vsnprintf(room, length + 1, format, again);
+  va_end(again);
   va_end(arguments);
 }
 

@@ -1,7 +1,6 @@
 // Bytes that grow at their end. Running out of memory is remembered, so that a writer checks only once.
 #pragma once
 
-#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -16,7 +15,6 @@ class Text {
   ~Text() { free(data_); }
 
   __attribute__((format(printf, 2, 3))) void add(const char* format, ...);
-  __attribute__((format(printf, 2, 0))) void add_list(const char* format, va_list arguments);
   // So many more zeros, which stay where they are until the next addition. Null on failure.
   char* extend(uint64_t bytes);
   void clear();
