@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nnc.package import write_package
     from nnc.passes.preprocess import Pixels
     from nnc.quantization import Calibration
+    from nnc.runtime import build_runtime
     from nnc.verification import verify
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Interpreter",
     "Pixels",
     "__version__",
+    "build_runtime",
     "compile",
     "load",
     "quantize",
@@ -41,6 +43,7 @@ _HOMES = {
     "Graph": "nnc.ir",
     "Interpreter": "nnc.interpreter",
     "Pixels": "nnc.passes.preprocess",
+    "build_runtime": "nnc.runtime",
     "compile": "nnc.api",
     "load": "nnc.api",
     "quantize": "nnc.api",

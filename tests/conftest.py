@@ -1,3 +1,4 @@
+import ctypes
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from tests.support.devices import ssh_server
 from tests.support.environment import missing
+from tests.support.runtime import built_once
 from tests.support.seeded import reseed
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
@@ -13,6 +15,17 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it whe
 @pytest.fixture(autouse=True)
 def _same_random_numbers():
     reseed()
+
+
+@pytest.fixture(scope="session")
+def device_runtime(tmp_path_factory):
+    """The folder of libnnfw.so and libneuralnetworks.so."""
+    return built_once(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def nnfw(device_runtime):
+    return ctypes.CDLL(str(device_runtime / "libnnfw.so"))
 
 
 @pytest.fixture(scope="session")

@@ -20,3 +20,18 @@ set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${NNC_KERNEL_
 add_library(core OBJECT ${baseline} ${kernels})
 
 add_subdirectory(gpu)
+
+# It exports only what its folder's exports.map names.
+function(add_api_library name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${name} SHARED ${sources})
+  set(exports "${PROJECT_SOURCE_DIR}/${folder}/exports.map")
+  set_target_properties(${name} PROPERTIES
+    LINKER_LANGUAGE C LINK_DEPENDS "${exports}" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
+  target_link_options(${name} PRIVATE "-Wl,--version-script=${exports}" -Wl,--gc-sections)
+  target_link_libraries(${name} PRIVATE ${ARGN} core m dl -pthread)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS package/*.cpp)
+add_library(package OBJECT ${sources})
+add_api_library(nnfw nnfw package gpu)

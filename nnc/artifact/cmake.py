@@ -22,8 +22,9 @@ _SHOWN_LINES = 40
 
 
 class CMakeBuilder:
-    def __init__(self, toolchain: Toolchain) -> None:
-        self._toolchain = toolchain
+    def __init__(self, toolchain: Toolchain, subject: str | None = None) -> None:
+        """`subject` names the sources in messages, unless they are a model's."""
+        self._toolchain, self._subject = toolchain, subject
 
     def build(self, sources: Path, name: str, shared: bool, products: list[str], destination: Path) -> None:
         """Build the files `products` of the project `name` into `destination`, and leave nothing else behind."""
@@ -82,6 +83,7 @@ class CMakeBuilder:
                     "it is C11 or C++17, and may use libc and libm, but neither exceptions nor libstdc++",
                 )
             raise Error(
-                f"the generated code did not build with {self._toolchain.name}:\n{shown}",
-                "it needs g++ or clang++ with C++17 (see --toolchain); --emit source writes it without building",
+                f"{self._subject or 'the generated code'} did not build with {self._toolchain.name}:\n{shown}",
+                "it needs g++ or clang++ with C++17 (see --toolchain)"
+                + ("" if self._subject else "; --emit source writes it without building"),
             )

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -14,11 +14,11 @@ from nnc.errors import Error
 class Staging:
     """`path` is an empty folder in which to make the new artifact."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, old: list[str]) -> None:
         self.path = folder / WORKSPACE / NEW
         self.path.mkdir(parents=True)
         self._folder = folder
-        self._old = read_manifest(folder)["files"] if os.path.lexists(folder / MANIFEST) else []
+        self._old = old
         self._new: list[str] = []
 
     def claim(self, files: list[str]) -> None:
@@ -38,8 +38,12 @@ class Staging:
         return os.path.lexists(path) and not (file in self._old and path.is_file())
 
 
+def _artifact_files(folder: Path) -> list[str]:
+    return read_manifest(folder)["files"] if os.path.lexists(folder / MANIFEST) else []
+
+
 @contextmanager
-def replacing_artifact(folder: Path) -> Iterator[Staging]:
+def replacing_artifact(folder: Path, old_files: Callable[[Path], list[str]] = _artifact_files) -> Iterator[Staging]:
     """What the block stages replaces the artifact in `folder` if the block succeeds."""
     try:
         created = [path for path in (folder, *folder.parents) if not path.exists()]
@@ -52,7 +56,7 @@ def replacing_artifact(folder: Path) -> Iterator[Staging]:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             settle(folder)  # After a compilation that was killed.
             cleanup.callback(settle, folder)
-            staging = Staging(folder)
+            staging = Staging(folder, old_files(folder))
             yield staging
             staging.commit()
     except OSError as problem:

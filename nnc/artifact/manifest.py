@@ -162,12 +162,12 @@ def read_manifest(folder: Path) -> Manifest:
         raise Error(f"{path} has format version {version}, and this nnc reads {FORMAT_VERSION}", "upgrade nnc")
     if missing := sorted(Manifest.__required_keys__ - manifest.keys()):
         raise Error(f"{path} is damaged: it lacks {', '.join(missing)}", way_out)
-    if not isinstance(manifest["files"], list) or not all(map(_stays_inside, manifest["files"])):
+    if not isinstance(manifest["files"], list) or not all(map(stays_inside, manifest["files"])):
         raise Error(f"{path} is damaged: its files must lie inside the folder", way_out)
     return cast(Manifest, manifest)
 
 
-def _stays_inside(file: object) -> bool:
+def stays_inside(file: object) -> bool:
     parts = PurePosixPath(file).parts if isinstance(file, str) else ()
     return bool(parts) and not parts[0].startswith("/") and ".." not in parts
 

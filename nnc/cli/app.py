@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from nnc.cli.commands import bench, compile, inspect, package, profile, run, targets, verify
+from nnc.cli.commands import bench, compile, inspect, package, profile, run, runtime, targets, verify
 from nnc.cli.config import apply_config
 from nnc.cli.options import option
 from nnc.errors import Error
@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     bench.bench,
     profile.profile,
     package.package,
+    runtime.runtime,
     targets.targets,
 ]
 

@@ -1,0 +1,49 @@
+// A session of the native API. Its functions in api.cpp check the state and the pointers.
+#pragma once
+
+#include <pthread.h>
+
+#include "nnfw/engine.h"
+#include "nnfw/owned.h"
+
+namespace nnc::rt {
+
+class Session {
+ public:
+  enum State { kEmpty = 1, kLoaded = 2, kPrepared = 4, kRunning = 8 };
+
+  ~Session();
+  State state() const { return state_; }
+
+  bool register_kernel(const char* id, nnfw_custom_eval eval, Error& error);
+
+  // From the path, or without one from the bytes.
+  bool load(const char* path, Bytes bytes, Error& error);
+  Span<Port> inputs() const { return ports_.inputs(); }
+  Span<Port> outputs() const { return ports_.outputs(); }
+
+  // Does nothing if the session is prepared for the inputs' present shapes.
+  bool prepare(Error& error);
+  const char* artifact() const { return engine_ ? engine_->artifact() : nullptr; }
+  void reset();
+
+  // The session must be prepared, and its buffers long enough.
+  bool run(Error& error);
+  bool start_run(Error& error);
+  bool await(Error& error);
+
+  Config config;
+
+ private:
+  State state_ = kEmpty;
+  Heap heap_;
+  List<Registration> registered_;
+  Owned<Package> package_;
+  Ports ports_;
+  Owned<Engine> engine_;
+  Span<Shape> prepared_shapes_;
+  pthread_t runner_ = {};
+  Error runners_error_;
+};
+
+}  // namespace nnc::rt

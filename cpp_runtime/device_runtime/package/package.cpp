@@ -1,0 +1,60 @@
+#include "package/package.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "package/circle.h"
+
+namespace nnc::rt {
+namespace {
+
+constexpr uint64_t kLargestManifest = 1 << 24;
+constexpr int kOwnVersion = 1;
+
+const char* model_name(const Json& manifest, Error& error) {
+  const Json &version = manifest["major-version"], &models = manifest["models"], &types = manifest["model-types"];
+  if (version.kind != Json::kAbsent && !version.is("1") && version.number != 1) {
+    error.unsupported("its major version is not 1; the package needs a newer runtime");
+  } else if (models.kind != Json::kArray || models.items.empty() || models.items[0].kind != Json::kString) {
+    error.invalid("it does not list `models`");
+  } else if (models.items.size > 1) {
+    error.unsupported("it connects %zu models, and the runtime runs one", models.items.size);
+  } else if (!types.items.empty() && !types.items[0].is("circle") && !types.items[0].is("tflite")) {
+    error.unsupported("its model has the type '%s', not circle or tflite", types.items[0].text);
+  } else {
+    return models.items[0].text;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool matches(const File& file, const Json& checksum) {
+  return checksum.kind == Json::kAbsent || strtoul(checksum.text, nullptr, 16) == file.checksum();
+}
+
+bool Package::read(const char* name, File& file, Error& error, uint64_t largest) {
+  return (archive_.find(name, file, error, largest) && file.check(error)) || error.within("%s", name);
+}
+
+bool Package::read_contents(Error& error) {
+  if (archive_.is_bare()) return read_circle(archive_.bare(), model_, heap_, error);
+  File text;
+  if (!read(kManifest, text, error, kLargestManifest)) return false;
+  const Json* const manifest = parse_json(text.bytes, heap_, error);
+  const char* const name = manifest ? model_name(*manifest, error) : nullptr;
+  if (!name) return error.within(kManifest);
+  if (const Json& own = (*manifest)["nnc"]; own["version"].number == kOwnVersion) {
+    own_ = own;
+  } else if (own.kind != Json::kAbsent) {
+    log_note("using only the graph: the rest of the package needs a newer runtime");
+  }
+  if (!read(name, model_file_, error)) return false;
+  return read_circle(model_file_.bytes, model_, heap_, error) || error.within("%s", name);
+}
+
+Span<const Json> Package::listed(const char* key) const { return own_[key].items; }
+
+bool Package::has_original_model() const { return matches(model_file_, own_["model-checksum"]); }
+
+}  // namespace nnc::rt

@@ -1,0 +1,41 @@
+// An NN Package, or a bare model: its graph, and what else it carries.
+#pragma once
+
+#include "graph/model.h"
+#include "package/archive.h"
+#include "package/json.h"
+
+namespace nnc::rt {
+
+class Package {
+ public:
+  // Neither loads any code.
+  bool open(const char* path, Error& error) { return archive_.open(path, error) && read_contents(error); }
+  bool open_copy(Bytes bytes, Error& error) { return archive_.open_copy(bytes, error) && read_contents(error); }
+
+  const Model& model() const { return model_; }
+  const Graph& graph() const { return model_.graphs[0]; }
+
+  // A list in nnc's own part of the manifest. Nothing in it has been checked.
+  Span<const Json> listed(const char* key) const;
+
+  // False if someone has put another model in the place of the one that the package's code was compiled from.
+  bool has_original_model() const;
+
+  bool find(const char* name, File& file, Error& error) { return archive_.find(name, file, error); }
+  bool read(const char* name, File& file, Error& error, uint64_t largest = UINT64_MAX);
+
+ private:
+  bool read_contents(Error& error);
+
+  Heap heap_;
+  Archive archive_;
+  File model_file_;
+  Model model_;
+  Json own_;
+};
+
+// Whether the file has the checksum in the manifest. Older packages have none.
+bool matches(const File& file, const Json& checksum);
+
+}  // namespace nnc::rt
