@@ -1,0 +1,178 @@
+"""Taking models through every stage of the compiler, and holding each stage to ONNX Runtime's values."""
+
+import tempfile
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import nnc
+from nnc.api import Pipeline
+from nnc.backends import cpu
+from nnc.ir import verify_graph
+from nnc.passes import pipeline
+from tests.support.compiled import merged
+from tests.support.graphs import assert_legal
+from tests.support.programs import ADDRESSES_AND_UB, INSTANCES, UNOPTIMISED, build_program, run_program
+from tests.support.toolchains import toolchain
+
+BUILDS = {"quick": UNOPTIMISED, "release": ("-O2",), "sanitized": (*UNOPTIMISED, *ADDRESSES_AND_UB)}
+GENERATED_CODE = "generated code"
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str
+    optimize: str = "speed"
+    disable: tuple = ()
+    compiler: str = "clang++"
+    build: str = "quick"
+
+    @property
+    def pipeline(self):
+        return Pipeline.of(target=self.target, optimize=self.optimize, disable=self.disable)
+
+    @property
+    def rounds_weights(self):
+        return self.optimize == "size" and "float16-weights" not in self.disable
+
+
+@dataclass(frozen=True)
+class Failure:
+    cases: tuple  # More than one, if they fail only in one library.
+    stage: str
+    problem: str
+
+
+@dataclass
+class Checker:
+    options: Options
+    passes: Counter = field(default_factory=Counter)  # How often each pass changed a graph.
+    kernels: Counter = field(default_factory=Counter)
+    closest: float = 0  # The largest share of its tolerance that a right result has used.
+
+    def failures(self, cases):
+        """All the cases that the interpreter gets right share one compile."""
+        graphs, failures = {}, []
+        for case in cases:
+            found = self._interpreted(case)
+            if isinstance(found, Failure):
+                failures.append(found)
+            else:
+                graphs[case] = found
+        return failures + (self._compiled(graphs) if graphs else [])
+
+    def failure_before_code(self, case):
+        found = self._interpreted(case)
+        return found if isinstance(found, Failure) else None
+
+    def _interpreted(self, case):
+        """The graph as imported and after the passes, if it is right at every step."""
+        stage, arrays, model = "import", [x.value for x in case.inputs], case.model
+        onnx.checker.check_model(model)
+        try:
+            with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+                onnx.save(model, file.name)
+                imported = graph = nnc.load(file.name)
+            self._compare(case, nnc.Interpreter(graph).run(arrays))
+            contents = original = _contents(graph)
+            for name, run in _passes(self.options.pipeline.disabled):
+                stage, graph = f"pass {name}", run(graph)
+                if contents != (contents := _contents(graph)):
+                    verify_graph(graph)
+                    self._compare(case, nnc.Interpreter(graph).run(arrays))
+                    self.passes[name] += 1
+            assert_legal(graph)
+            assert _contents(imported) == original, "a pass changed its argument"
+        except Exception as error:
+            return Failure((case,), stage, _describe(error))
+        return imported, graph
+
+    def _compiled(self, graphs):
+        try:
+            results = self._run_together(graphs)
+        except Exception as error:
+            return self._in_halves(graphs) or [Failure(tuple(graphs), GENERATED_CODE, _describe(error))]
+        failures = []
+        for case in graphs:
+            inputs, alone, threaded, references = (
+                [next(arrays) for _ in ports]
+                for arrays, ports in zip(results, [case.inputs, *[case.outputs] * 3], strict=True)
+            )
+            try:
+                self._compare(case, alone, references)
+                assert _bits(threaded) == _bits(alone), "the result depends on the threads, or on what the arena held"
+                assert _bits(inputs) == _bits(x.value for x in case.inputs), "an input was overwritten"
+            except AssertionError as error:
+                failures.append(Failure((case,), GENERATED_CODE, _describe(error)))
+        return failures
+
+    def _in_halves(self, graphs):
+        items = list(graphs.items())
+        halves = (items[: len(items) // 2], items[len(items) // 2 :]) if len(items) > 1 else ()
+        return next(filter(None, (self._compiled(dict(half)) for half in halves)), [])
+
+    def _run_together(self, graphs):
+        """Iterators over the inputs afterwards, the outputs on one thread and on three, and the right outputs."""
+        options, (imported, optimised) = self.options, zip(*graphs.values(), strict=True)
+        arrays, tools = [x.value for case in graphs for x in case.inputs], toolchain(options.target, options.compiler)
+        if options.rounds_weights:
+            lowered = options.pipeline.lower(merged(imported))
+            references = nnc.Interpreter(options.pipeline.run_passes(merged(imported))).run(arrays)
+        else:
+            lowered = _lower(merged(optimised), options.pipeline)
+            references = [y.value for case in graphs for y in case.outputs]
+        with tempfile.TemporaryDirectory() as folder:
+            artifact = options.pipeline.build(lowered, Path(folder), emit="source")
+            program = build_program(artifact, INSTANCES, tools, *BUILDS[options.build])
+            (inputs, alone), (_, threaded) = run_program(artifact, [*tools.emulator, program], arrays, 1, 1, 3)
+        self.kernels.update(call.kernel.type.template for call in lowered.calls)
+        return [iter(each) for each in (inputs, alone, threaded, references)]
+
+    def _compare(self, case, results, references=None):
+        for y, got, right in zip(case.outputs, results, references or [y.value for y in case.outputs], strict=True):
+            assert (got.shape, got.dtype) == (y.shape, y.dtype), f"{y.name} is {got.dtype}{list(got.shape)}"
+            wrong = ~(np.abs(got - right) <= y.tolerance) if y.tolerance else got != right
+            if wrong.any():
+                first = tuple(np.argwhere(wrong)[0].tolist())
+                raise AssertionError(
+                    f"{y.name}{list(first)} is {got[first]!s}, not {right[first]!s} within {y.tolerance:.2g}; "
+                    f"{wrong.sum()} of {y.size} elements are wrong"
+                )
+            if y.tolerance:
+                self.closest = max(self.closest, float(np.abs(got - right).max()) / y.tolerance)
+
+
+def _passes(disabled):
+    for name, run in (*pipeline._FOLDING, *pipeline._LOWERING):
+        if name not in disabled:
+            yield name, run
+    yield "inside bodies", lambda graph: pipeline.inside_bodies(graph, lambda body: pipeline.run_passes(body, disabled))
+
+
+def _lower(graph, stages):
+    """`Pipeline.lower`, without running the passes again."""
+    prepared = cpu.fill_vectors(graph, stages.target.instruction_set.lanes)
+    return stages.lower_prepared(prepared, stages.offload.schedule(prepared, stages.target))
+
+
+def _contents(graph):
+    """Equal for graphs that compute the same way."""
+    places = {value: k for k, value in enumerate([*graph.inputs, *(y for node in graph.nodes for y in node.outputs)])}
+    return [
+        (node.op, [places[x] if x.data is None else (x.type, x.data.tobytes()) for x in node.inputs])
+        for node in graph.nodes
+    ]
+
+
+def _bits(arrays):
+    return [array.tobytes() for array in arrays]
+
+
+def _describe(error):
+    return (
+        str(error) if isinstance(error, AssertionError) and error.args else "".join(traceback.format_exception(error))
+    )
