@@ -3,14 +3,19 @@
 namespace nnc::rt {
 
 const Operator* find_operator(Op op) {
-  static const Family* const kFamilies[] = {nullptr};
+  static const Family* const kFamilies[] = {&kConversion, &kConvolution, &kElementwise,   &kIndexing, &kJoining,
+                                            &kMatMul,     &kMoves,       &kNormalization, &kPadding,  &kPooling,
+                                            &kRanking,    &kReduction,   &kResize,        &kShaping,  &kSlicing};
   for (const Family* family : kFamilies) {
-    if (!family) continue;
     for (const Operator& each : *family) {
       if (each.op == op) return &each;
     }
   }
   return nullptr;
+}
+
+const Operator* find_stock_custom(const char* code) {
+  return strcmp(code, "Convolution2DTransposeBias") == 0 ? &kMediaPipeTransposedConv : nullptr;
 }
 
 }  // namespace nnc::rt
