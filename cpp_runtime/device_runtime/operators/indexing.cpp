@@ -47,7 +47,7 @@ bool run_gather(const Layer& layer, void*, Error& error) {
   const int picks = indices.size() / batches, tables = lines.outer / batches;
   const size_t size = size_of(x.type), row = lines.inner * size;
   for (int k = 0; k < indices.size(); ++k) {
-    size_t index;
+    size_t index = 0;
     if (!find_index(indices[k], lines.extent, index, error)) return false;
     const size_t first = k / picks * tables;
     copy_plane(layer.output().data<char>() + (first * picks + k % picks) * row,
@@ -73,7 +73,7 @@ bool run_gather_nd(const Layer& layer, void*, Error& error) {
   const int depth = layer.input(1).shape.last();
   const size_t row = stride_of(x.shape, depth - 1) * size_of(x.type);
   for (int k = 0; k < indices.size() / depth; ++k) {
-    size_t place = 0, index;
+    size_t place = 0, index = 0;
     for (int axis = 0; axis < depth; place = place * x.shape[axis++] + index) {
       if (!find_index(indices[k * depth + axis], x.shape[axis], index, error)) return false;
     }

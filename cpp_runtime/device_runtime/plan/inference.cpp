@@ -1,4 +1,5 @@
 // From a graph's nodes to a program's layers, with every shape known and every constant computed.
+#include "operators/families.h"
 #include "plan/control.h"
 #include "plan/plan.h"
 
@@ -67,6 +68,7 @@ bool define(Layer& layer, Shared& shared, Error& error) {
     layer.definition = custom.definition, layer.context = custom.context;
     return true;
   }
+  if ((layer.definition = find_stock_custom(layer.node->custom_code))) return true;
   return error.unsupported(
       "no kernel is registered for this custom operator, and the package has none for this device");
 }
