@@ -16,9 +16,8 @@ from nnc.targets import find_target
 from tests.support.environment import ROOT
 from tests.support.graphs import random_inputs
 from tests.support.models import DIGITS, write_onnx
-from tests.support.packages import assert_close
+from tests.support.packages import MANIFEST, assert_close, entries, zipped
 
-MANIFEST = "metadata/MANIFEST"
 CUSTOM = ROOT / "examples" / "custom_operator"
 
 
@@ -31,18 +30,6 @@ def digits():
 def small(tmp_path_factory):
     text = "(float[2] x) => (float[2] y) { y = Add(x, b) }"
     return nnc.load(write_onnx(tmp_path_factory.mktemp("small") / "small.onnx", text, b=np.float32([1, 2])))
-
-
-def entries(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def zipped(path, files, compression=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(path, "w", compression) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return path
 
 
 def assert_same_model(graph, other):

@@ -1,11 +1,36 @@
 """Packaging a graph, and running its Circle file in LiteRT."""
 
+import io
+import zipfile
+from unittest.mock import patch
+
 import numpy as np
 
 import nnc
 from nnc.importers.tflite.file import ModelFile
 from nnc.importers.tflite.model import TfliteModel
 from tests.support.environment import package
+
+MANIFEST = "metadata/MANIFEST"
+
+
+def entries(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zip_bytes(files, compression=zipfile.ZIP_STORED, zip64=False):
+    """With `zip64`, it has the records of an archive of more than 4 GB."""
+    memory, limit = io.BytesIO(), 0 if zip64 else zipfile.ZIP64_LIMIT
+    with patch("zipfile.ZIP64_LIMIT", limit), zipfile.ZipFile(memory, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return memory.getvalue()
+
+
+def zipped(path, files, compression=zipfile.ZIP_STORED):
+    path.write_bytes(zip_bytes(files, compression))
+    return path
 
 
 def ports(graph):

@@ -12,6 +12,13 @@ constexpr size_t kSharedBlock = 0;
 constexpr size_t kSharedBlock = 32 * 1024;
 #endif
 
+// A model may honestly ask for gigabytes, which a fuzzer would report.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr uint64_t kLargest = 1 << 20;
+#else
+constexpr uint64_t kLargest = PTRDIFF_MAX / 2;
+#endif
+
 char* align_up(char* address, size_t alignment) { return address + -reinterpret_cast<uintptr_t>(address) % alignment; }
 
 }  // namespace
@@ -33,7 +40,7 @@ void* Heap::add_block(size_t size) {
 }
 
 void* Heap::bytes(uint64_t size, Error& error, size_t alignment) {
-  if (size > uint64_t(PTRDIFF_MAX) / 2) return error.out_of_memory(), nullptr;
+  if (size > kLargest) return error.out_of_memory(), nullptr;
   const size_t padded = size_t(size) + alignment - 1;
   if (padded + 1 > kSharedBlock / 4) {
     char* const own = static_cast<char*>(add_block(padded));

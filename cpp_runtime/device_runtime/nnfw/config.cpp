@@ -7,7 +7,7 @@
 namespace nnc::rt {
 namespace {
 
-constexpr long kMostThreads = 256;
+constexpr long kMostThreads = 64;
 
 bool read_threads(const char* value, int& threads, Error& error) {
   char* end = nullptr;

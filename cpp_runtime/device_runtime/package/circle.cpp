@@ -60,37 +60,6 @@ bool is_integer(Type type) {
          type != Type::kResource;
 }
 
-bool takes_weights(Op op) {
-  static constexpr Op kOps[] = {Op::CONV_2D,
-                                Op::DEPTHWISE_CONV_2D,
-                                Op::FULLY_CONNECTED,
-                                Op::EMBEDDING_LOOKUP,
-                                Op::SVDF,
-                                Op::RNN,
-                                Op::LSTM,
-                                Op::UNIDIRECTIONAL_SEQUENCE_RNN,
-                                Op::UNIDIRECTIONAL_SEQUENCE_LSTM,
-                                Op::BIDIRECTIONAL_SEQUENCE_RNN,
-                                Op::BIDIRECTIONAL_SEQUENCE_LSTM};
-  for (const Op each : kOps) {
-    if (op == each) return true;
-  }
-  return false;
-}
-
-// Before int8 existed, the symmetric weights of float layers were labelled uint8.
-void relabel_hybrid_weights(Graph& graph, const Node& node) {
-  if (!takes_weights(node.op) || node.outputs.empty() || graph.tensors[node.outputs[0]].type != Type::kFloat32) return;
-  for (const int32_t index : node.inputs) {
-    if (index == kOmitted) continue;
-    TensorInfo& weights = graph.tensors[index];
-    const Quantization& grid = weights.quantization;
-    if (weights.type == Type::kUint8 && weights.is_constant() && grid.scales.size == 1 && grid.zero_point() == 0) {
-      weights.type = Type::kInt8;
-    }
-  }
-}
-
 // A constant without elements has no bytes, and so looks like a computed tensor that nothing computes.
 void find_empty_constants(Graph& graph) {
   for (TensorInfo& tensor : graph.tensors) {
@@ -240,11 +209,7 @@ bool is_circle(Bytes file) { return has_identifier(file, "CIR0") || has_identifi
 bool read_circle(Bytes file, Model& model, Heap& heap, Error& error) {
   if (!is_circle(file))
     return error.invalid("it is neither Circle nor TFLite of version 3; convert it with nnc package");
-  if (!Reader(file, heap, error).read(model) || !verify(model, error)) return false;
-  for (Graph& graph : model.graphs) {
-    for (const Node& node : graph.nodes) relabel_hybrid_weights(graph, node);
-  }
-  return true;
+  return Reader(file, heap, error).read(model) && verify(model, error);
 }
 
 }  // namespace nnc::rt

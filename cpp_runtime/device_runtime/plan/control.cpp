@@ -125,7 +125,10 @@ struct Loop : Control {
     uint8_t goes_on = 0;
     condition.set_output(0, &goes_on);
     for (size_t k = 0; k < values.size; ++k) values[k].now = layer->input(k).data();
-    while (true) {
+    for ([[maybe_unused]] uint64_t round = 0;; ++round) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // A loop may honestly never end.
+      if (round == 8) return error.invalid("the loop is too long to fuzz");
+#endif
       for (size_t k = 0; k < values.size; ++k) condition.set_input(k, values[k].now);
       if (!condition.run(workers, error)) return false;
       if (!goes_on) break;
