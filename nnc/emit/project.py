@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
+from nnc.emit.custom import CustomCode
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, view_ports
 from nnc.emit.names import check_library_name
 from nnc.emit.network import Network
@@ -113,21 +114,39 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
         headers |= runtime_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}
-    for unit in network.custom.units.values():
-        files[unit.path] = _environment().get_template("custom.c.j2").render(facts, unit=unit)
+    files |= _custom_files(network.custom, name) | _toolchain_files(project.target)
+    if prediction := sequence.prediction:
+        files[f"{name}_schedule.json"] = json.dumps({"traceEvents": trace_events(prediction.spans, "predicted")})
+    _write(files, folder)
+    return sorted([*files, project.weights])
+
+
+def write_custom_library(custom: CustomCode, name: str, target: Target, folder: Path) -> None:
+    """A project for custom operators alone, whose library exports a function for each call."""
+    facts = {"N": name, "version": __version__, "target": target, "units": custom.units.values()}
+    build = _environment().get_template("custom_library.cmake.j2").render(facts)
+    _write({"CMakeLists.txt": build} | _custom_files(custom, name) | _toolchain_files(target), folder)
+
+
+def _custom_files(custom: CustomCode, name: str) -> dict[str, str]:
+    files = {}
+    for unit in custom.units.values():
+        files[unit.path] = _environment().get_template("custom.c.j2").render(N=name, version=__version__, unit=unit)
         files[f"custom/{CUSTOM_HEADER}"] = (CPP_RUNTIME / CUSTOM_HEADER).read_text(encoding="utf-8")
         # Surrogates carry the bytes of a source that is not UTF-8.
         files |= {f"custom/{unit.name}/{p}": text.decode(errors="surrogateescape") for p, text in unit.files.items()}
-    if prediction := sequence.prediction:
-        files[f"{name}_schedule.json"] = json.dumps({"traceEvents": trace_events(prediction.spans, "predicted")})
-    if project.target.abi:
-        for path in (project.target.toolchain_file, "toolchains/common.cmake"):
-            files[path] = (TOOLCHAINS / Path(path).name).read_text(encoding="utf-8")
+    return files
 
+
+def _toolchain_files(target: Target) -> dict[str, str]:
+    paths = (target.toolchain_file, "toolchains/common.cmake") if target.abi else ()
+    return {path: (TOOLCHAINS / Path(path).name).read_text(encoding="utf-8") for path in paths}
+
+
+def _write(files: dict[str, str], folder: Path) -> None:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(text.encode(errors="surrogateescape"))
-    return sorted([*files, project.weights])
 
 
 def _require_32_bit_sizes(sequence: Sequence, target: Target) -> None:

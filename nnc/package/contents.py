@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,22 +14,30 @@ from nnc.ir import Graph, all_nodes
 from nnc.ops.custom import Custom
 from nnc.package.circle import write_circle
 from nnc.package.circle.tensors import custom_code
+from nnc.package.kernels import LIBRARY, Kernels
 from nnc.scheduling import Offload
 from nnc.scheduling.profile import DeviceProfile
+from nnc.targets import Target, ToolchainChoice, find_target
 
-# nnc's own part of MANIFEST. It holds only strings, one integer, and lists of strings or of flat objects.
+# nnc's own part of MANIFEST.
 KEY, KEY_VERSION = "nnc", 1
 
 _MODEL, _CUSTOM = "model.circle", "custom_op/"
 
 
 class Contents:
-    def __init__(self, graph: Graph, plugins: Sequence[Path]) -> None:
-        self._files = {_MODEL: write_circle(graph), _CUSTOM: b""}
+    def __init__(self, graph: Graph, plugins: Sequence[Path], has_artifacts: bool) -> None:
+        self._files = {_MODEL: write_circle(graph, is_compiled_too=has_artifacts), _CUSTOM: b""}
         self._artifacts: list[dict[str, str]] = []
         self._profiles: list[dict[str, str]] = []
         self._operators: list[dict[str, str]] = []
+        self._libraries: list[dict[str, str]] = []
+        self._kernels = Kernels(graph)
         self._add_custom_operators(graph, [Path(os.path.normpath(plugin.absolute())) for plugin in plugins])
+
+    @property
+    def has_custom_operators(self) -> bool:
+        return bool(self._operators)
 
     def add_profile(self, path: Path) -> str | None:
         """Returns the target that it was measured on. onert's profiles do not say."""
@@ -42,12 +51,16 @@ class Contents:
 
     def add_artifact(self, artifact: Artifact) -> None:
         target, backend = artifact.manifest["target"], artifact.manifest["details"]["backend"]
-        files = {"library": str(artifact.manifest["library"]), "header": f"{artifact.name}.h"}
-        paths = {
-            role: self._add(f"artifacts/{target}/{backend}/{file}", (artifact.path / file).read_bytes())
-            for role, file in files.items()
-        }
-        self._artifacts.append({"target": target, "backend": backend, "name": artifact.name, **paths})
+        library, header = (
+            self._add(f"artifacts/{target}/{backend}/{file}", (artifact.path / file).read_bytes())
+            for file in (str(artifact.manifest["library"]), f"{artifact.name}.h")
+        )
+        described = self._describe_library(library, find_target(target))
+        self._artifacts.append({**described, "backend": backend, "name": artifact.name, "header": header})
+
+    def add_kernels(self, target: Target, choice: ToolchainChoice) -> None:
+        library = self._add(f"{_CUSTOM}{target.name}/{LIBRARY}", self._kernels.build(target, choice))
+        self._libraries.append(self._describe_library(library, target))
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -61,8 +74,11 @@ class Contents:
             KEY: {
                 "version": KEY_VERSION,
                 "files": [MANIFEST, *(name for name in self._files if name != _CUSTOM)],
+                "model-checksum": self._checksum(_MODEL),
                 "custom-operators": self._operators,
-                "artifacts": self._artifacts,
+                "custom-calls": self._kernels.calls,
+                "custom-libraries": sorted(self._libraries, key=_most_demanding_first),
+                "artifacts": sorted(self._artifacts, key=_most_demanding_first),
                 "profiles": self._profiles,
             },
         }
@@ -83,7 +99,20 @@ class Contents:
                 {"code": custom_code(operator), "function": operator.symbol, "source": names[source]}
             )
 
+    def _describe_library(self, name: str, target: Target) -> dict[str, str]:
+        features = " ".join(target.features)
+        return {"target": target.name, "features": features, "library": name, "checksum": self._checksum(name)}
+
+    def _checksum(self, name: str) -> str:
+        return f"{zlib.crc32(self._files[name]):08x}"
+
     def _add(self, name: str, content: bytes) -> str:
         if self._files.setdefault(name, content) != content:
             raise Error(f"two different files would both be {name} in the package", "rename one of them")
         return name
+
+
+def _most_demanding_first(library: dict[str, str]) -> tuple[int, int]:
+    """The runtime takes the first that its device can run."""
+    target = find_target(library["target"])
+    return -target.instruction_set.lanes, -len(target.features)

@@ -1,5 +1,6 @@
 """From a graph to a package."""
 
+import logging
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -15,7 +16,9 @@ from nnc.package.archive import check_destination, store
 from nnc.package.contents import Contents
 from nnc.progress import step
 from nnc.scheduling import BACKENDS
-from nnc.targets import find_target
+from nnc.targets import Target, ToolchainChoice, find_target
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=StrPath)
 
@@ -28,6 +31,7 @@ def write_package(
     artifacts: Iterable[str] = (),
     profiles: Iterable[StrPath] = (),
     plugins: Iterable[StrPath] = (),
+    kernel_targets: Iterable[str] = (),
     optimize: str = "speed",
     toolchain: StrPath | None = None,
     sysroot: StrPath | None = None,
@@ -36,16 +40,18 @@ def write_package(
 
     `artifacts` are libraries to compile into it, each as "TARGET" or "TARGET:BACKEND", under `optimize`, `toolchain`
     and `sysroot`. `profiles` are files to carry; a hetero artifact is scheduled from that of its target.
-    `plugins` are the Python files of the graph's custom operators, to carry beside their kernels.
+    `plugins` are the Python files of the graph's custom operators, to carry beside their kernels. Those are
+    built for `kernel_targets`; by default for the artifacts' targets, or without any for the host.
     """
     graph, path = api.require_graph(graph), Path(path)
     as_folder = (path.is_dir() or not path.suffix) if folder is None else folder
     wanted = dict.fromkeys(map(_target_and_backend, _listed(artifacts)))
+    chosen, choice = list(map(find_target, _listed(kernel_targets))), ToolchainChoice.of(toolchain, sysroot)
     try:
         _protect_source(graph, path)
         check_destination(path, as_folder)
         with step("Writing Circle"):
-            contents = Contents(graph, list(map(Path, _listed(plugins))))
+            contents = Contents(graph, list(map(Path, _listed(plugins))), has_artifacts=bool(wanted))
         measured = {contents.add_profile(Path(profile)): profile for profile in _listed(profiles)}
     except OSError as problem:
         raise Error(f"cannot read {problem.filename}: {problem.strerror}") from None
@@ -53,6 +59,8 @@ def write_package(
     if lacking := [target for target, profile in schedules.items() if profile is None]:
         hint = "measure one with `nnc profile MODEL -o FILE`, and give it with --profile"
         raise Error(f"the hetero artifact needs a profile of {lacking[0]}", hint)
+    if contents.has_custom_operators:
+        _add_kernels(contents, chosen or [find_target(target) for target, _ in wanted], choice)
     build = partial(api.compile, graph, optimize=optimize, toolchain=toolchain, sysroot=sysroot, self_test=False)
     for target, backend in wanted:
         with TemporaryDirectory(prefix="nnc-") as scratch:
@@ -60,6 +68,16 @@ def write_package(
             contents.add_artifact(build(scratch, target=target, backend=backend, profile=profile))
     store(contents.files, path, as_folder)
     return path
+
+
+def _add_kernels(contents: Contents, targets: list[Target], choice: ToolchainChoice) -> None:
+    for target in dict.fromkeys(targets):
+        contents.add_kernels(target, choice)
+    if not targets:
+        try:
+            contents.add_kernels(find_target("host"), choice)
+        except Error as error:  # Nobody asked for code, and the package is still good for compiling.
+            _log.warning("the runtime will not run this package's custom operators: %s", error.message)
 
 
 def _listed(given: T | Iterable[T]) -> list[T]:

@@ -27,6 +27,14 @@ def package(
     profile: Annotated[
         list[Path] | None, option("--profile", metavar="FILE", help="Also carry this profile. Repeatable.")
     ] = None,
+    kernel_target: Annotated[
+        list[str] | None,
+        option(
+            "--kernel-target",
+            metavar="TARGET",
+            help="Build custom operators for this. Repeatable.  [default: the artifacts' targets, or host]",
+        ),
+    ] = None,
     optimize: Optimize = "speed",
     toolchain: Toolchain = None,
     sysroot: Sysroot = None,
@@ -42,6 +50,7 @@ def package(
         artifacts=artifact or (),
         profiles=profile or (),
         plugins=loading.plugins or (),
+        kernel_targets=kernel_target or (),
         optimize=optimize,
         toolchain=toolchain,
         sysroot=sysroot,
@@ -49,5 +58,5 @@ def package(
     size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
     say(f"Wrote {path}, {bytes_text(size)}")
     say_ports(graph.inputs, graph.outputs)
-    if artifact:
+    if artifact or loading.plugins:
         say("", "It holds compiled code: pass it on, and trust it, only as you would a program.")

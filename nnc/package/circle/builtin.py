@@ -9,7 +9,7 @@ import numpy as np
 from nnc.errors import Unsupported
 from nnc.ir import INT32, Array, Graph, Node, Op, Operand, Quantization, TensorType, Value
 
-SOURCE_INSTEAD = "cut the graph before it with --outputs, or compile the original model with `nnc compile`"
+SOURCE_INSTEAD = "cut the graph before it with --outputs, or carry the compiled model with --artifact TARGET"
 
 
 @dataclass(frozen=True)

@@ -168,15 +168,18 @@ def write_matmul(node: Node) -> Value:
 
 @rewrite(Custom)
 def write_custom(node: Node) -> Replacement:
-    """Attributes become a FlexBuffers map, unless the plugin reads the options' bytes itself."""
     op = node.op
     assert isinstance(op, Custom)
+    omitted = tuple(k for k, operand in enumerate(op.operands) if operand is None)
+    named = (("customCode", custom_code(op.operator)), ("customOptions", custom_options(op)))
+    return Builtin("CUSTOM", op.results, named, omitted=omitted).apply(*node.inputs)
+
+
+def custom_options(op: Custom) -> bytes:
+    """Attributes become a FlexBuffers map, unless the plugin reads the options' bytes itself."""
     attributes = {name: list(x) if isinstance(x, tuple) else x for name, x in op.attributes}
     given = attributes.get("custom_options")
-    options = given if isinstance(given, bytes) else bytes(flexbuffers.Dumps(attributes))
-    omitted = tuple(k for k, operand in enumerate(op.operands) if operand is None)
-    named = (("customCode", custom_code(op.operator)), ("customOptions", options))
-    return Builtin("CUSTOM", op.results, named, omitted=omitted).apply(*node.inputs)
+    return given if isinstance(given, bytes) else bytes(flexbuffers.Dumps(attributes))
 
 
 def custom_code(operator: CustomOperator) -> str:

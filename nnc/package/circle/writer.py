@@ -1,5 +1,6 @@
 """Graphs as subgraphs of a Circle file: naming tensors, giving them their quantization, and keeping state."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from nnc.package.circle.builtin import Builtin, int32s
 from nnc.package.circle.file import CircleFile, table
 from nnc.package.circle.selection import optimise, select_builtins
 
+_log = logging.getLogger(__name__)
+
 # These move or pick stored integers, so operands and results of the first operand's type share one quantization.
 _KEEP_QUANTIZATION = frozenset(
     {"BROADCAST_TO", "CONCATENATION", "GATHER", "MAX_POOL_2D", "PADV2", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "SLICE"}
@@ -25,12 +28,25 @@ class _Tensor(NamedTuple):
     quantization: Quantization | None
 
 
-def write_circle(graph: Graph) -> bytes:
+# The custom code of a graph that stands for a whole model. Messages show it.
+_ONLY_COMPILED = "OnlyInCompiledArtifacts"
+
+
+def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> bytes:
+    """If the model is compiled too, and Circle cannot express it, one custom operator stands for all of it."""
     if any(map(pixel_format, graph.inputs)):
         hint = "package the model without --preprocess, and give that option when you compile the package"
         raise Unsupported("Circle cannot describe compiled-in preprocessing", hint)
-    file = CircleFile()
-    _Subgraph(file).write(select_builtins(optimise(graph.before_integers or graph)), [*graph.inputs, *graph.outputs])
+    try:
+        _Subgraph(file := CircleFile()).write(
+            select_builtins(optimise(graph.before_integers or graph)), [*graph.inputs, *graph.outputs]
+        )
+        return file.to_bytes()
+    except Unsupported as obstacle:
+        if not is_compiled_too:
+            raise
+        _log.warning("%s; the package will run only through its compiled artifacts", obstacle.message)
+    _Subgraph(file := CircleFile()).write_interface(graph)
     return file.to_bytes()
 
 
@@ -61,6 +77,13 @@ class _Subgraph:
                 self._table.tensors[self._table.outputs[-1]].name = outputs[k].name
         for number, port in zip(self._table.inputs, ports, strict=False):
             self._table.tensors[number].name = port.name
+
+    def write_interface(self, graph: Graph) -> None:
+        for numbers, ports in (self._table.inputs, graph.inputs), (self._table.outputs, graph.outputs):
+            for port in ports:
+                numbers.append(self._new(Value(port.type), port.quantization, port.name))
+                self._table.tensors[-1].name = port.name
+        self._operator("CUSTOM", self._table.inputs, self._table.outputs, customCode=_ONLY_COMPILED, customOptions=b"")
 
     def _output(self, value: Value, port: Value | None) -> int:
         """Each output is computed into a tensor of its own, unless it has the name of another port."""
