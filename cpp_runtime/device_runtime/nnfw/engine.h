@@ -1,10 +1,10 @@
 // What runs a session's model at one set of input shapes: a compiled artifact, or else a plan of the graph.
 #pragma once
 
+#include "base/owned.h"
 #include "gpu/offload.h"
 #include "nnfw/artifact.h"
 #include "nnfw/config.h"
-#include "nnfw/owned.h"
 #include "nnfw/packaged.h"
 #include "nnfw/ports.h"
 #include "nnfw/registered.h"

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
+#include "base/owned.h"
 #include "nnfw/engine.h"
-#include "nnfw/owned.h"
 
 namespace nnc::rt {
 

@@ -33,6 +33,7 @@ class Plan {
   bool infer(const Model& model, Span<const Binding> bindings, Span<const CustomOperator> customs, Error& error);
   Span<Tensor*> inputs() const { return main_->inputs; }
   Span<Tensor*> outputs() const { return main_->outputs; }
+  Span<const Tensor> tensors() const { return main_->tensors; }  // In the order of the main graph's.
 
   // Fuses epilogues, packs weights, plans the arena and starts the threads.
   bool prepare(const Settings& settings, Error& error);

@@ -1,6 +1,7 @@
 // One graph of a plan, on its way from nodes to steps.
 #pragma once
 
+#include "base/copy.h"
 #include "plan/step.h"
 
 namespace nnc::rt {
@@ -56,11 +57,6 @@ bool place_tensors(Program& program, Error& error);
 
 // Fills a stored tensor's memory with what it starts as.
 void restore(Tensor& stored);
-
-// A value that is already in its place, or empty, is not touched.
-inline void copy_bytes(void* to, const void* from, uint64_t bytes) {
-  if (to != from && bytes) memcpy(to, from, size_t(bytes));
-}
 
 // Says in which layer the error arose, and returns false.
 bool blame(const Layer& layer, Error& error);
