@@ -1,13 +1,12 @@
 // A session's settings. Each key is also an environment variable, with the prefix NNC_.
 #pragma once
 
+#include "cpu/settings.h"
 #include "gpu/settings.h"
 
 namespace nnc::rt {
 
-struct Config {
-  int threads = 1;
-  bool reference_kernels = false;
+struct Config : CpuSettings {
   bool forbids_code = false;
   BackendSettings backends;
 
