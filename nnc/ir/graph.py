@@ -61,7 +61,7 @@ class Graph:
             return copies[value]
 
         for node in topological_order(value for _, value in named):
-            Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name)
+            Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name, node.absorbed)
 
         self.source = source
         # What `lower_to_integers` made this graph of. Model formats describe that form; a rewritten copy has none.

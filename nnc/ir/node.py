@@ -60,6 +60,7 @@ class Node:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     name: str = ""
+    absorbed: tuple[str, ...] = ()  # Other layers that rewrites have folded or fused into it.
 
     def __post_init__(self) -> None:
         for value in self.outputs:

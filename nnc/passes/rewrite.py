@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from nnc.ir import Graph, Node, Op, Value
+from nnc.ir import Graph, Node, Op, Value, topological_order
+from nnc.ops import Reshape, Transpose
 
 # An operator class matches all of its instances; an instance, such as `Mul`, matches only itself.
 Pattern = type[Op] | Op
@@ -54,12 +55,29 @@ def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
 
 def replace_node(graph: Graph, node: Node, replacement: Value | Sequence[Value]) -> list[Node]:
     """Returns the nodes that this added. What is unnamed takes the names of what it replaces."""
-    added = []
-    for old, new in zip(node.outputs, [replacement] if isinstance(replacement, Value) else replacement, strict=True):
+    added, results = [], [replacement] if isinstance(replacement, Value) else replacement
+    for old, new in zip(node.outputs, results, strict=True):
         assert new.type == old.type, f"a rewrite turned {old.type} into {new.type} at {node}"
         new.name = new.name or old.name
         if old.users:
             added += graph.replace(old, new)
     for new_node in added:
         new_node.name = new_node.name or node.name
+    _bequeath(topological_order(node.outputs, known=graph.__contains__), added, results[0].producer)
     return added
+
+
+def _bequeath(removed: Sequence[Node], added: Sequence[Node], last: Node | None) -> None:
+    """A removed node's layers pass to its namesake, or else to what now gives the result.
+
+    Importers name the moves around a layer after it, so their going says nothing about that layer.
+    """
+    namesakes = {node.name: node for node in sorted(added, key=lambda node: not _is_move(node))}
+    for node in removed:
+        own = () if node.name in namesakes or _is_move(node) else (node.name,)
+        if heir := namesakes.get(node.name, last):
+            heir.absorbed = tuple(dict.fromkeys((*heir.absorbed, *node.absorbed, *own)))
+
+
+def _is_move(node: Node) -> bool:
+    return isinstance(node.op, Reshape | Transpose)

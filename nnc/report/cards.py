@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from nnc import ops
 from nnc.ir import Graph, Nested, Node, Op, Output, Value
+from nnc.passes.formulas import formula_of, operands_of
 from nnc.units import flops_text
 
 _FAMILIES: dict[str, tuple[type[Op], ...]] = {
@@ -44,21 +45,29 @@ def cards_of(graph: Graph) -> list[Card]:
         if isinstance(node.op, Output):
             cards.append(Card(roles.get(node.output, "Next state"), node.name, result, "port", (result,), sources))
         else:
-            cards.append(Card(title_of(node.op), node.name, result, family_of(node.op), _details(node), sources, node))
+            cards.append(Card(title_of(node), node.name, result, family_of(node.op), _details(node), sources, node))
     return cards
 
 
-def title_of(op: Op) -> str:
-    """Such as `Conv 3x3/2 + Max`."""
+def title_of(node: Node) -> str:
+    """Such as `Conv 3x3/2 + ReLU`."""
+    return _title(formula_of([node], operands_of([node])) if node.op == ops.Max else node.op)
+
+
+def _title(op: Op) -> str:
     if isinstance(op, ops.Fused):
-        return f"{title_of(op.core)} + {title_of(op.epilogue)}"
+        return f"{_title(op.core)} + {_title(op.epilogue)}"
     if isinstance(op, ops.Formula):
-        return ", ".join(dict.fromkeys(step.op.kind for step in op.steps))
+        return ", ".join(dict.fromkeys("ReLU" if _is_relu(step) else step.op.kind for step in op.steps))
     if isinstance(op, ops.Filter | ops.Pool) and op.window.rank:
         strides = op.window.strides[:1] if len(set(op.window.strides)) == 1 else op.window.strides
         stride = "" if strides == (1,) else "/" + "x".join(map(str, strides))
         return f"{op.kind} {'x'.join(map(str, op.window.kernel))}{stride}"
-    return op.kind
+    return "Dense" if isinstance(op, ops.Filter) else op.kind
+
+
+def _is_relu(step: ops.Step) -> bool:
+    return step.op == ops.Max and any(isinstance(x, ops.Literal) and x.array == 0 for x in step.arguments)
 
 
 def family_of(op: Op) -> str:

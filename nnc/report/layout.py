@@ -15,7 +15,7 @@ _GAP = 16
 _LONGEST_WIRE = 24  # In rows.
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Slot:
     """A node, a tag that `refers` to the far ends of cut wires, or else a wire passing by."""
 
@@ -50,8 +50,8 @@ def lay_out(sources: Sequence[Sequence[int]]) -> Layout:
         for row in rows if downwards else reversed(rows):
             wanted = {slot: fmean(n.x for n in (slot.above if downwards else slot.below) or [slot]) for slot in row}
             row.sort(key=wanted.__getitem__)
-            # A lone node goes back to the middle, or a deep graph would drift sideways.
-            _spread(row, [wanted[slot] for slot in row] if len(row) > 1 else [0])
+            _spread(row, [wanted[slot] for slot in row])
+            _keep_on_axis(row)
     left = min((slot.x - slot.width / 2 for slot in slots), default=0) - _GAP
     for slot in slots:
         slot.x = round(slot.x - left)
@@ -101,6 +101,14 @@ def _slots(sources: Sequence[Sequence[int]], rows: Sequence[int]) -> list[Slot]:
     for source, readers in cut.items():
         add(Slot(rows[source] + 1, refers=readers), trunks[source][0])
     return slots
+
+
+def _keep_on_axis(row: Sequence[Slot]) -> None:
+    """A deep graph would drift sideways if each row's nodes did not reach across the middle."""
+    if places := [slot.x for slot in row if slot.node is not None]:
+        drift = max(places[0], 0) + min(places[-1], 0)
+        for slot in row:
+            slot.x -= drift
 
 
 def _spread(row: Sequence[Slot], wanted: Sequence[float]) -> None:

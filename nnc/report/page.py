@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import count
@@ -31,8 +31,14 @@ class Row:
     seconds: float | None
 
     @property
+    def layers(self) -> dict[str, list[str]]:
+        """Each with those that it absorbed."""
+        nodes = self.call.nodes
+        return {node.name: [name for name in node.absorbed if name not in ("", node.name)] for node in nodes}
+
+    @property
     def operators(self) -> str:
-        return "; ".join(dict.fromkeys(title_of(node.op) for node in self.call.nodes))
+        return "; ".join(dict.fromkeys(title_of(node) for node in self.call.nodes))
 
 
 def render_page(
@@ -44,14 +50,16 @@ def render_page(
     for row in rows:
         for node in row.call.nodes:
             rows_of[node].append(row)
-    heirs, absorbed = history.absorbed_layers(), defaultdict(list)
-    for layer, heir in heirs.items():
-        absorbed[heir].append(layer)
-    keys: dict[str, int] = defaultdict(count().__next__)  # What stands for one layer shares one, across the page.
+    numbers: dict[str, int] = defaultdict(count().__next__)
+
+    def layer_keys(nodes: Iterable[Node]) -> str:
+        """Whatever stands for the same layer shares its number, across the page."""
+        return " ".join(str(numbers[name]) for node in nodes for name in (node.name, *node.absorbed) if name)
+
     arenas = {"Arena": sequence.arena, "Arena on the GPU": sequence.device_arena}
     script = (_FOLDER / "page.js").read_text(encoding="utf-8")
-    template = _template(layer_key=lambda layer: keys[heirs.get(layer, layer)] if layer else "")
-    return template.render(
+    return _template().render(
+        layer_keys=layer_keys,
         name=name,
         options=options,
         version=__version__,
@@ -62,7 +70,6 @@ def render_page(
         flops=sum(call.flops for call in sequence.calls),
         rows=rows,
         rows_of=rows_of,
-        absorbed=absorbed,
         drawings_of=drawings_of,
         box={"width": BOX_WIDTH, "height": BOX_HEIGHT},
         charts={title: ArenaChart.of(sequence, arena) for title, arena in arenas.items() if arena},
@@ -80,7 +87,7 @@ def _rows(block: Block, seconds: Mapping[CallFunction, float], prefix: str) -> I
             yield from _rows(body, seconds, f"{prefix}{number}{letter * (len(call.blocks) > 1)}.")
 
 
-def _template(layer_key: Callable[[str], int | str]) -> jinja2.Template:
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -96,6 +103,5 @@ def _template(layer_key: Callable[[str], int | str]) -> jinja2.Template:
         seconds=units.seconds_text,
         shortened=shortened,
         family=family_of,
-        layer_key=layer_key,
     )
     return environment.get_template("page.html.j2")

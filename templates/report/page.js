@@ -122,3 +122,4 @@ all(".pane").forEach(setUpPane);
 setUpChoosing();
 setUpSearch();
 setUpSorting();
+document.documentElement.classList.add("scripted");
