@@ -15,6 +15,7 @@ const Operator* find_operator(Op op) {
 }
 
 const Operator* find_stock_custom(const char* code) {
+  if (strcmp(code, "TFLite_Detection_PostProcess") == 0) return &kDetectionPostProcess;
   return strcmp(code, "Convolution2DTransposeBias") == 0 ? &kMediaPipeTransposedConv : nullptr;
 }
 

@@ -10,7 +10,7 @@ using Family = Span<const Operator>;
 extern const Family kConversion, kConvolution, kElementwise, kIndexing, kJoining, kMatMul, kMoves, kNormalization,
     kPadding, kPooling, kRanking, kReduction, kResize, kShaping, kSlicing;
 
-extern const Operator kMediaPipeTransposedConv;
+extern const Operator kDetectionPostProcess, kMediaPipeTransposedConv;
 
 // The custom operators of well-known models, which need no registered kernel. Null for any other.
 const Operator* find_stock_custom(const char* code);
