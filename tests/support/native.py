@@ -1,6 +1,8 @@
 """Running compilers and the programs that they make."""
 
+import platform
 import subprocess
+from functools import cache
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
@@ -18,3 +20,10 @@ def run(*command, status=0, **options):
     )
     assert done.returncode == status, done.stdout
     return done.stdout
+
+
+@cache
+def without_address_randomisation():
+    """A command's prefix, if the system allows it. GCC 12's sanitizers cannot start under more than 28 random bits."""
+    prefix = ("setarch", platform.machine(), "--addr-no-randomize")
+    return prefix if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0 else ()

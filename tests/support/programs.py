@@ -12,7 +12,8 @@ SUPPORT = ROOT / "tests/support"
 INSTANCES = SUPPORT / "instances.c"
 # With its forced inlining, unoptimised code would take five times as long to compile.
 UNOPTIMISED = ("-O0", "-Dalways_inline=")
-ADDRESSES_AND_UB = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+ADDRESSES_AND_UB = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-no-pie")
+THREADS = ("-fsanitize=thread",)
 
 
 def build_program(artifact, source, tools, *flags):
