@@ -6,6 +6,7 @@ model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> 
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from nnc.errors import Error, unknown_name
 from nnc.importers import Boundary, import_model
 from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
+from nnc.ir.size import bounded_by
 from nnc.passes import float16_weights
 from nnc.passes.preprocess import Preprocess, add_preprocessing
 from nnc.passes.quantized import is_quantized
@@ -294,7 +296,8 @@ def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> 
     try:
         with step("Running the interpreter for the self-test"):
             model = pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph
-            return SelfTest.record(model, in_float16=pipeline.offload.gpu_precision == "float16")
+            with nullcontext() if wanted else bounded_by(model):  # Unasked, a long loop must not hold up the compile.
+                return SelfTest.record(model, in_float16=pipeline.offload.gpu_precision == "float16")
     except Error as error:
         message = f"the example program can have no self-test: on seeded inputs, {error.message}"
         if wanted:

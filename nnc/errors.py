@@ -1,5 +1,7 @@
 """The failures that users are expected to meet."""
 
+import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -24,11 +26,21 @@ class Unsupported(Error):
     """The model is valid, but uses something that nnc cannot compile."""
 
 
+def shell_word(text: str) -> str:
+    """A model's name in a hint that will be pasted into a shell. Inside a word, # starts no comment."""
+    return text if re.fullmatch(r"[\w./][\w./,:#-]*", text) else shlex.quote(text)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """A hint with the nearest known names, if any is near. Letter case counts for nothing."""
+    by_folded = {each.casefold(): each for each in known}
+    nearest = [by_folded[match] for match in get_close_matches(str(name).casefold(), by_folded, n=3)]
+    return "did you mean " + " or ".join(map(repr, nearest)) + "?" if nearest else None
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> Error:
     """The error for a mistyped name: it offers the nearest known ones."""
     names = list(known)
-    if nearest := get_close_matches(name, names, n=3):
-        hint = "did you mean " + " or ".join(map(repr, nearest)) + "?"
-    else:
+    if not (hint := did_you_mean(name, names)):
         hint = "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
     return Error(f"unknown {what} {name!r}", hint if names else None)

@@ -1,9 +1,15 @@
-"""What is wrong with a file, whatever it is meant to hold."""
+"""Reading and replacing files, whatever they hold."""
 
+import codecs
 import lzma
+import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from nnc.errors import Error, InvalidModel
@@ -11,7 +17,8 @@ from nnc.errors import Error, InvalidModel
 # What zipfile and its decompressors raise for a damaged, encrypted or unknown kind of archive.
 BAD_ARCHIVE = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, OverflowError, lzma.LZMAError, zlib.error)
 
-_FREELY_UNPACKED_BYTES, _HIGHEST_COMPRESSION = 2**28, 100
+_START_BYTES, _MOST_TEXT_BYTES = 1024, 2**26
+_HIGHEST_COMPRESSION = 100
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
 
 
@@ -20,21 +27,70 @@ def require_content(path: Path, what: str, error: type[Error] = InvalidModel) ->
     if not path.is_file():  # Opening a pipe could wait for ever, and a device may have no end.
         raise error(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
     with path.open("rb") as file:
-        start = file.read(1024)
+        start = file.read(_START_BYTES)
     if not start:
         raise error(f"{path} is empty", "download or export it again")
+    _refuse_stand_in(start, path, what, error)
+
+
+def read_text(path: Path, what: str) -> str:
+    """A text file that a person wrote, which may also be a pipe."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_TEXT_BYTES + 1)
+    except OSError as problem:
+        raise Error(f"cannot read {path}: {problem.strerror}") from None
+    if len(data) > _MOST_TEXT_BYTES:
+        raise Error(f"{path} has more than {_MOST_TEXT_BYTES:,} bytes, so it cannot be {what}")
+    _refuse_stand_in(data[:_START_BYTES], path, what, Error)
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode(data)):
+            return text
+    raise Error(f"{path.name} is not UTF-8 text", "save it as UTF-8")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Editors add byte order marks and carriage returns, and PowerShell writes UTF-16."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig", errors))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """What the block writes takes the place of `path` if the block succeeds."""
+    if path.exists() and not path.is_file():  # Such as /dev/stdout.
+        with path.open("wb") as file:
+            yield file
+        return
+    place = Path(os.path.realpath(path))
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".nnc-", dir=place.parent) as staging:
+        with Path(staging, "new").open("wb") as file:
+            yield file
+        Path(staging, "new").replace(place)
+
+
+def require_replaceable(path: Path, what: str, mark: bytes) -> None:
+    """A slip after -o must not cost a file. An earlier one of the same kind has `mark` near its start."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if (start := file.read(_START_BYTES)) and mark not in start:
+                raise Error(f"{path} exists, and is not {what}", "move it away, or choose another name")
+
+
+def _refuse_stand_in(start: bytes, path: Path, what: str, error: type[Error]) -> None:
     if start.startswith(b"version https://git-lfs"):
         raise error(f"{path} is a Git LFS pointer, not {what} itself", "fetch it with `git lfs pull`")
     if _WEB_PAGE.match(start):
         raise error(f"{path} is a web page, not {what}", "download the raw file instead of the page about it")
 
 
-def unpacked_size(archive: ZipFile, path: Path, error: type[Error] = InvalidModel) -> int:
+def unpacked_size(archive: ZipFile, path: Path, error: type[Error] = InvalidModel, freely: int = 2**28) -> int:
     """Refuses an archive that is built to fill the memory. Weights compress to about a half."""
     entries, packed = archive.infolist(), path.stat().st_size
     size = sum(entry.file_size for entry in entries)
     hint = "if it is not damaged, unzip it, or store it without compression"
-    if size > max(_FREELY_UNPACKED_BYTES, packed * _HIGHEST_COMPRESSION):
+    if size > max(freely, packed * _HIGHEST_COMPRESSION):
         raise error(f"{path} has {packed:,} bytes, but would unpack into {size:,}", hint)
     # zipfile holds the other methods to an entry's stated size only after it has unpacked more.
     if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):

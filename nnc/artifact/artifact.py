@@ -86,7 +86,7 @@ class Artifact:
         manifest = read_manifest(folder)
         try:
             return cls(folder, manifest)
-        except (KeyError, TypeError, ValueError) as problem:
+        except (Error, LookupError, SyntaxError, TypeError, ValueError) as problem:
             raise Error(f"{folder / MANIFEST} is damaged: {problem!r}", "compile the model again") from None
 
     def session(

@@ -3,6 +3,7 @@
 import logging
 import re
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 from nnc.errors import Error
@@ -16,6 +17,15 @@ _MACHINES = {40: "armv7", 62: "x86_64", 183: "aarch64"}
 _HARD_FLOAT_FLAG = 0x400
 _OLDEST_GLIBC_MINOR = 23  # That of Ubuntu 16.04.
 _TABLES_BYTES = 2**16  # The names of the dynamic symbols and their versions come before the code.
+
+
+def require_whole(library: Path) -> None:
+    """Loading a library that was cut short ends the process. Its table of sections comes last."""
+    with suppress(OSError), library.open("rb") as file:  # The loader explains any other fault.
+        if len(header := file.read(64)) == 64 and header.startswith(b"\x7fELF"):
+            start, entry_size, count = struct.unpack_from("<40xQ10xHH" if header[4] == 2 else "<32xI10xHH", header)
+            if library.stat().st_size < start + entry_size * count:
+                raise Error(f"{library} is cut short", "copy it again, or compile the model again")
 
 
 def check_program(program: Path, target: Target, toolchain: Toolchain) -> None:

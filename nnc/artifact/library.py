@@ -12,6 +12,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from nnc.artifact.elf import require_whole
 from nnc.artifact.gpu_choice import NO_DEVICE_HINT, GpuChoice
 from nnc.artifact.placement import Placement
 from nnc.emit import TYPE_CODES, max_rank
@@ -167,6 +168,7 @@ def _describe(ports: Sequence[Port], rank: int) -> Any:
 
 def _load(path: Path) -> ctypes.CDLL:
     """Under a name never used before: for a name that it knows, dlopen returns the old library, whatever the file."""
+    require_whole(path)
     with tempfile.TemporaryDirectory(prefix="nnc-") as folder:
         alias = Path(folder, f"{uuid.uuid4().hex}.so")
         alias.symlink_to(path)

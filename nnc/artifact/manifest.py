@@ -1,7 +1,5 @@
 """manifest.json: what an artifact is, and which files belong to it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping
@@ -11,10 +9,11 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from nnc.artifact.json_types import misfit
 from nnc.emit import Project
 from nnc.emit.pixels import pixel_inputs
 from nnc.errors import Error
-from nnc.ir import DType, Quantization, Shape
+from nnc.ir import DType, Quantization, Shape, TensorType
 from nnc.sequence import CallFunction, Sequence, Tensor
 from nnc.targets import ToolchainChoice
 from nnc.version import __version__
@@ -40,6 +39,13 @@ class OpenCLInfo(TypedDict):
     total_flops: int
     profiled_device: str | None
     profiled_threads: int | None
+
+
+class _Port(TypedDict):
+    name: str
+    shape: list[int]
+    dtype: str
+    pixel_format: NotRequired[str]
 
 
 class _Additions(TypedDict, total=False):
@@ -89,11 +95,16 @@ class TensorInfo:
     pixel_format: str | None = None  # Of an input with preprocessing compiled in.
 
     @classmethod
-    def from_json(cls, port: Mapping[str, Any]) -> TensorInfo:
+    def from_json(cls, port: Mapping[str, Any]) -> "TensorInfo":
         if quantization := port["quantization"]:
-            scale, zero_point = tuple(quantization["scale"]), tuple(quantization["zero_point"])
-            quantization = Quantization(scale, zero_point, quantization["axis"])
-        return cls(port["name"], tuple(port["shape"]), np.dtype(port["dtype"]), quantization, port.get("pixel_format"))
+            scale, zero_point = tuple(map(float, quantization["scale"])), tuple(map(int, quantization["zero_point"]))
+            quantization = Quantization(scale, zero_point, axis := quantization["axis"])
+            if not len(scale) == len(zero_point) == (1 if axis is None else port["shape"][axis]):
+                raise ValueError(f"the quantization of {port['name']!r} does not fit its shape")
+        if fault := misfit(port, _Port, "a tensor"):
+            raise ValueError(fault)
+        checked = TensorType(tuple(port["shape"]), np.dtype(port["dtype"]))
+        return cls(port["name"], checked.shape, checked.dtype, quantization, port.get("pixel_format"))
 
 
 def describe(
@@ -153,23 +164,24 @@ def read_manifest(folder: Path) -> Manifest:
     except OSError as problem:
         message = f"{folder} is not a compiled model: cannot read {MANIFEST} ({problem.strerror})"
         raise Error(message, "name the folder that `nnc compile -o` wrote") from None
-    except ValueError:
+    except (ValueError, RecursionError):
         manifest = None
     way_out = "move it away, or use another folder"
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise Error(f"{path} is damaged, or was not written by nnc", way_out)
     if (version := manifest.get("format_version")) != FORMAT_VERSION:
         raise Error(f"{path} has format version {version}, and this nnc reads {FORMAT_VERSION}", "upgrade nnc")
-    if missing := sorted(Manifest.__required_keys__ - manifest.keys()):
-        raise Error(f"{path} is damaged: it lacks {', '.join(missing)}", way_out)
-    if not isinstance(manifest["files"], list) or not all(map(stays_inside, manifest["files"])):
+    if fault := misfit(manifest, Manifest):
+        raise Error(f"{path} is damaged: {fault}", way_out)
+    products = filter(None, (manifest[key] for key in ("library", "example_program", "weights_file")))
+    if not all(map(stays_inside, (*manifest["files"], *products))) or not manifest["name"].isidentifier():
         raise Error(f"{path} is damaged: its files must lie inside the folder", way_out)
     return cast(Manifest, manifest)
 
 
-def stays_inside(file: object) -> bool:
-    parts = PurePosixPath(file).parts if isinstance(file, str) else ()
-    return bool(parts) and not parts[0].startswith("/") and ".." not in parts
+def stays_inside(file: str) -> bool:
+    parts = PurePosixPath(file).parts
+    return bool(parts) and not parts[0].startswith("/") and ".." not in parts and "\0" not in file
 
 
 def _describe_port(tensor: Tensor) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """The commands put together, and what they share: configuration, logging and the way that errors end."""
 
+import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -33,7 +36,8 @@ _VERBOSE_HELP = "Log each step and its time."
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
-        status = _application()(arguments, prog_name="nnc", standalone_mode=False)
+        with _cleaning_up_when_ended():
+            status = _application()(arguments, prog_name="nnc", standalone_mode=False)
     except Error as error:
         _fail(1, error.message, error.hint)
     except typer.TyperException as misuse:
@@ -44,6 +48,21 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except MemoryError:
         _fail(1, "out of memory", "try smaller input shapes")
     sys.exit(status or 0)
+
+
+@contextmanager
+def _cleaning_up_when_ended() -> Iterator[None]:
+    """`kill`, `timeout` and a closed terminal then stop the compilers and remove temporary files, as Ctrl-C does."""
+    usual = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
+    with ExitStack() as restore:
+        for number in usual if current_thread() is main_thread() else ():
+            restore.callback(signal.signal, number, signal.signal(number, _end))
+        yield
+
+
+def _end(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
+    sys.exit(128 + number)
 
 
 def _fail(status: int, message: str, hint: str | None = None) -> NoReturn:

@@ -9,16 +9,19 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from nnc.cli.text import read_text
 from nnc.errors import Error, unknown_name
 
 _FORMAT_VERSION = 1
+# The options whose values are nnc's own words, in which letter case means nothing.
+_KEYWORDS = ("BACKEND", "FORMAT", "GOAL", "KIND", "MODE", "TARGET", "TYPE")
 
 
 def apply_config(context: typer.Context, given: Path | None) -> None:
     """Make the file's settings the command's defaults."""
     if not (path := given or context.meta["config"] or os.environ.get("NNC_CONFIG")):
         return
+    from nnc.files import read_text
+
     group = context.find_root().command
     assert isinstance(group, TyperGroup)
     options = {
@@ -31,7 +34,7 @@ def apply_config(context: typer.Context, given: Path | None) -> None:
         }
         for name, command in group.commands.items()
     }
-    text = read_text(Path(path))
+    text = read_text(Path(path), "a config file")
     try:
         settings = _settings(_parse(text), options, str(context.info_name))
         context.default_map = {
@@ -48,7 +51,7 @@ def _parse(text: str) -> dict[str, Any]:
 
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise Error(f"not valid TOML: {error}", 'write a line such as target = "host" for each option') from None
 
 
@@ -57,7 +60,7 @@ def _settings(
 ) -> dict[str, Any]:
     """Every key is checked, also those of the other commands: one file serves them all."""
     top = _normalised(file)
-    if (version := top.pop("version", _FORMAT_VERSION)) != _FORMAT_VERSION:
+    if (version := top.pop("version", _FORMAT_VERSION)) not in (_FORMAT_VERSION, str(_FORMAT_VERSION)):
         raise Error(f"its format has version {version!r}, and this nnc reads version {_FORMAT_VERSION}")
     tables = {name: _normalised(top.pop(name)) for name in options if isinstance(top.get(name), dict)}
     everywhere = dict.fromkeys(key for known in options.values() for key in known)
@@ -97,11 +100,19 @@ def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str 
 def _text(value: Any, option: TyperOption, folder: Path) -> str:
     if not isinstance(value, str):
         return json.dumps(value, default=str)
+    if "\0" in value:
+        raise Error(f"{value!r} holds a null character")
+    if option.metavar in _KEYWORDS or "--disable" in option.opts:
+        return value.lower()
     if option.metavar in ("FILE", "DIR", "PATH") or (
         option.metavar == "TOOLCHAIN" and ("/" in value or value.endswith(".cmake"))
     ):
-        return str(folder / Path(value).expanduser())
+        return str(_from(folder, value))
     if option.metavar == "[NAME=]FILE" or value.endswith(".npy"):
         name, equals, file = value.rpartition("=")
-        return f"{name}{equals}{folder / Path(file).expanduser()}"
+        return f"{name}{equals}{_from(folder, file)}"
     return value
+
+
+def _from(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111 - Path's own raises for a name such as "~old.npy".

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nnc.cli.text import read_text, say, say_table, type_text
+from nnc.cli.text import one_line, say, say_table, type_text
 from nnc.errors import Error
+from nnc.files import read_text
 from nnc.ir import Array, Port
 from nnc.ops import Dequantize
 from nnc.ops.quantizing import Grid
@@ -17,12 +18,12 @@ from nnc.units import counted
 log = logging.getLogger(__name__)
 
 _DEFAULT_TOP_K = 5
-_NUMBERED = re.compile(r"(\d+)(?:\s*[:,;]\s*|\s+)(\S.*)")
+_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
 
 
 def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
     """One label to a line, or "INDEX LABEL". The count must be an output's: one too many would shift them all."""
-    labels = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    labels = [line.strip() for line in read_text(path, "a list of labels").split("\n") if line.strip()]
     numbered = {int(match[1]): match[2] for label in labels if (match := _NUMBERED.fullmatch(label))}
     if sorted(numbered) == list(range(len(labels))):
         labels = [numbered[index] for index in range(len(labels))]
@@ -42,7 +43,7 @@ def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
 
 def say_outputs(ports: Sequence[Port], arrays: Sequence[Array], labels: list[str] | None, top_k: int | None) -> None:
     for port, array in zip(ports, arrays, strict=True):
-        say(f"{port.name}: {type_text(port)}" + ", shown dequantized" * bool(port.quantization))
+        say(f"{one_line(port.name)}: {type_text(port)}" + ", shown dequantized" * bool(port.quantization))
         if port.quantization:
             grid = Grid.of(port.quantization, port.dtype, array.ndim)
             (array,) = Dequantize().run([array, grid.scale, grid.zero_point])

@@ -5,31 +5,24 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
-
-from nnc.errors import Error
 
 if TYPE_CHECKING:
     from nnc.ir import Port
 
 EMULATED = "These times are emulated: they say nothing about the real processor."
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# Controls but the line feed, then those that turn the direction of the text, and Unicode's own line ends.
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _JSON_FORMAT_VERSION = 1
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Error(f"{path.name} is not UTF-8 text", "save it as UTF-8") from None
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
 
 
 def say(*lines: str, stream: TextIO | None = None) -> None:
@@ -54,7 +47,7 @@ def _strict(value: Any) -> Any:
 
 def say_table(alignment: str, rows: Iterable[Sequence[object]]) -> None:
     """Columns aligned by "<" or ">" each. No line is wrapped or cut, so that names can be copied and searched."""
-    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("".join(f"  {cell:{a}{w}}" for cell, a, w in zip(row, alignment, widths, strict=True)).rstrip())

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import numpy.typing as npt
 
-from nnc.errors import Error
+from nnc.errors import Error, shell_word
 from nnc.importers.source import Declaration
-from nnc.ir import Shape, Value, constant
+from nnc.ir import Shape, TensorType, Value, constant
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -
         return tuple(map(int, given))
     if declared.shape is None or None in declared.shape[1:]:
         pattern = "D0xD1x..." if declared.shape is None else _format(declared.shape)
-        raise Error(f"the shape of input {name!r} is not fixed", f"give it with --input-shape {name}={pattern}")
+        hint = f"give it with --input-shape {shell_word(name)}={pattern}"
+        raise Error(f"the shape of input {name!r} is not fixed", hint)
     shape = tuple(1 if extent is None else extent for extent in declared.shape)
     if shape != declared.shape:
         log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
@@ -57,7 +58,8 @@ def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value
         raise Error(f"the value {given!r} does not fit {name!r}, which is {dtype}")
     if declared.shape is not None:
         if array.ndim == 0:
-            converted = np.full([1 if extent is None else extent for extent in declared.shape], converted)
+            full = TensorType(tuple(1 if extent is None else extent for extent in declared.shape), dtype)
+            converted = np.broadcast_to(converted, full.shape)
         extents = zip(declared.shape, converted.shape, strict=False)
         if converted.ndim != len(declared.shape) or any(want not in (None, got) for want, got in extents):
             raise Error(f"{name!r} has the shape {_format(declared.shape)}, but its value has {_format(array.shape)}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.operands import cast, with_rank
-from nnc.ir import FLOAT32, INT32, Value
+from nnc.ir import FLOAT32, INT32, Value, limits
 
 
 class Detections(NamedTuple):
@@ -39,7 +39,7 @@ def ordered_corners(boxes: Value) -> Value:
 def rows_at(tables: Value, indices: Value) -> Value:
     """For each of `tables` [n, rows, ...], its rows at `indices` [n, k]. The index -1 gives any row."""
     count, rows, *row = tables.shape
-    places = ops.Add(indices, np.arange(count, dtype=INT32)[:, None] * rows)
+    places = ops.Add(indices, limits.arange(count, INT32)[:, None] * rows)
     return ops.Gather(0)(ops.reshape(tables, (count * rows, *row)), places)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import with_rank
-from nnc.ir import Operand, Value
+from nnc.ir import Operand, Value, limits
 
 
 def in_layout(x: Value, is_channels_first: bool, layer: Callable[[Value], Value]) -> Value:
@@ -44,6 +44,7 @@ def local_response_norm(x: Value, axis: int, size: int, bias: float, alpha: floa
     channels = x.shape[axis]
     before, after = min((size - 1) // 2, channels), min(size // 2, channels)
     squares = ops.pad(ops.Mul(x, x), [(before, after) if k == axis else (0, 0) for k in range(x.rank)])
+    limits.require_steps(2 * (before + after))
     terms = (ops.slice_axes(squares, {axis: slice(k, k + channels)}) for k in range(before + after + 1))
     return ops.Mul(x, ops.Pow(ops.Add(ops.Mul(reduce(ops.Add, terms), alpha), bias), -beta))
 
@@ -123,5 +124,5 @@ def scaled_extents(x: Value, height_scale: float, width_scale: float) -> list[in
 
 def upsample_nearest(x: Value, *scales: float) -> Value:
     axes = zip(scaled_extents(x, *scales), scales, strict=True)
-    sources = (np.floor(np.arange(n, dtype=np.float32) / np.float32(scale)) for n, scale in axes)
+    sources = (np.floor(limits.arange(n, np.float32) / np.float32(scale)) for n, scale in axes)
     return ops.resize(x, dict(enumerate(map(ops.Taps.nearest, sources), start=1)))

@@ -10,7 +10,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast, require_integers
-from nnc.ir import INT32, INT64, Node, Value, constant, topological_order
+from nnc.ir import INT32, INT64, Node, Value, constant, limits, topological_order
 
 _Element = tuple[Value, int]  # A tensor, and a place in it.
 
@@ -70,7 +70,7 @@ def window(x: Value, axis: int, start: Offset, length: int | None) -> Value:
     first = start.value
     # Such a slice starts near the end, and stops near the beginning. It must not wrap around.
     is_backward = ops.And(ops.Less(first, 0), ops.Less(-length - 1, first))
-    return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), np.arange(length, dtype=INT64)))
+    return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), limits.arange(length, INT64)))
 
 
 def _is_traceable(node: Node) -> bool:
@@ -86,7 +86,7 @@ def _is_traceable(node: Node) -> bool:
 def _results(node: Node, operands: Sequence[list[Offset]]) -> list[Offset]:
     if node.op not in (ops.Add, ops.Sub, ops.Mul):
         return [offset for operand in operands for offset in operand]
-    places = np.broadcast(*(np.arange(x.size).reshape(x.shape) for x in node.inputs))
+    places = np.broadcast(*(limits.arange(x.size).reshape(x.shape) for x in node.inputs))
     pairs = [(operands[0][j], operands[1][k]) for j, k in places]
     if node.op == ops.Mul:
         return [b.times(a.amount) if a.is_known else a.times(b.amount) for a, b in pairs]

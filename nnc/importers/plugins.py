@@ -31,6 +31,10 @@ def using_plugins(plugins: Plugin | Iterable[Plugin] | None) -> Iterator[None]:
         _operators.reset(token)
 
 
+def has_plugin(name: str) -> bool:
+    return any(each.name == name for each in _operators.get())
+
+
 def plugin_converter(model: SourceModel, layer: Layer) -> Converter | None:
     """A plugin comes before nnc's own converter, and one for the layer's domain before one for any."""
     domain, name = model.operator_name(layer)

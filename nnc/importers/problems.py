@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.errors import Error, InvalidModel, Unsupported, shell_word
 from nnc.importers.source import Layer
 
 _MOST_SUGGESTED_OUTPUTS = 8
@@ -32,12 +32,11 @@ class Problems:
         lines = [f"{file_name} uses {count} operator{'s' * (count > 1)} that nnc cannot compile"]
         for (kind, reason), layers in alike.items():
             where = "node" if len(layers) == 1 else f"{len(layers)} nodes, first"
-            lines.append(f"  {kind}, {where} {layers[0].name!r}: {reason}")
+            lines.append(f"  {repr(kind)[1:-1]}, {where} {layers[0].name!r}: {reason}")
         hints = list(dict.fromkeys(error.hint for _, error in self._found if error.hint))
         if 0 < len(last_good_tensors) <= _MOST_SUGGESTED_OUTPUTS:
-            hints.append(
-                f"cut the graph before {'them' if count > 1 else 'it'} with --outputs {','.join(last_good_tensors)}"
-            )
+            outputs = shell_word(",".join(last_good_tensors))
+            hints.append(f"cut the graph before {'them' if count > 1 else 'it'} with --outputs {outputs}")
         elif not hints:
             hints.append(
                 "compile the part of the graph that nnc can, by naming its tensors with --inputs and --outputs"

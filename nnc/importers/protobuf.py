@@ -1,6 +1,5 @@
 """Protobuf files without their frameworks: a look at the first fields, and messages described in a few lines."""
 
-import codecs
 import mmap
 import re
 from collections.abc import Iterator, Mapping
@@ -11,13 +10,17 @@ from typing import Any, NamedTuple
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
-from nnc.errors import InvalidModel
+from nnc.errors import InvalidModel, did_you_mean
+from nnc.files import decode
 
 VARINT, LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 _MOST_FIELDS_READ = 256
 _TEXT_BYTES_READ = 2**16
 _TEXT_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(\w+)\s*(:?\s*[{<]|:)|([}>])|\w+""")
+_UNKNOWN_FIELD = re.compile(
+    r'(?P<line>\d+):\d+ : .*?Message type "(?P<type>[\w.]+)" has no field named "(?P<field>\w+)"'
+)
 
 
 class Field(NamedTuple):
@@ -97,9 +100,7 @@ def read_text(path: Path) -> str:
 
 
 def _decode(data: bytes) -> str:
-    """Editors add byte order marks and carriage returns, and write comments in any encoding."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
+    return decode(data, errors="replace")  # Comments come in any encoding.
 
 
 def parse(path: Path, message_type: Any) -> Any:
@@ -109,6 +110,10 @@ def parse(path: Path, message_type: Any) -> Any:
             return text_format.Parse(read_text(path), message_type())
         return message_type.FromString(path.read_bytes())
     except (text_format.ParseError, RecursionError) as error:
+        if unknown := _UNKNOWN_FIELD.match(str(error)):
+            known = message_type.DESCRIPTOR.file.pool.FindMessageTypeByName(unknown["type"]).fields_by_name
+            message = f"{path}, line {unknown['line']}: {unknown['type']} has no field {unknown['field']!r}"
+            raise InvalidModel(message, did_you_mean(unknown["field"], known)) from None
         raise syntax_error(path, error) from None
     except (DecodeError, ValueError):
         raise InvalidModel(f"{path} is damaged or cut short", "download or export it again") from None

@@ -1,9 +1,9 @@
 """Why an operator has no converter."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from nnc.errors import Unsupported
+from nnc.errors import Unsupported, did_you_mean
 
 # A reason and its hint, if it has one, with the operators that it covers: names and patterns, between spaces.
 Reasons = Mapping[tuple[str, str | None], str]
@@ -16,8 +16,8 @@ NO_KERNEL = "no kernel is registered for it", "define it as a custom operator in
 TRAINING = "it serves training", "use the net as it is deployed"
 
 
-def refusal(kind: str, reasons: Reasons) -> Unsupported:
+def refusal(kind: str, reasons: Reasons, known: Iterable[str] = ()) -> Unsupported:
     for (reason, hint), patterns in reasons.items():
         if any(fnmatchcase(kind, pattern) for pattern in patterns.split()):
             return Unsupported(reason, hint)
-    return Unsupported("nnc has no converter for it")
+    return Unsupported("nnc has no converter for it", did_you_mean(kind, known))

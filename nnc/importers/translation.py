@@ -6,7 +6,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
+from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean, unknown_name
 from nnc.importers.boundary import Boundary, fixed_input, input_shape
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.ports import label_ports
@@ -263,7 +263,8 @@ def _keywords(converter: Converter, layer: Layer) -> dict[str, object]:
     known = {p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
     if not takes_any and (unknown := [name for name in layer.attributes if name not in known - {"layer"}]):
-        raise Unsupported(f"unsupported attribute{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}")
+        message = f"unsupported attribute{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}"
+        raise Unsupported(message, did_you_mean(unknown[0], known - {"layer", *layer.attributes}))
     keywords = {**layer.attributes, **({"layer": layer} if "layer" in known else {})}
     try:
         signature.bind(*_given(layer.inputs), **keywords)

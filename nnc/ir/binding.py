@@ -11,6 +11,8 @@ from nnc.ir.types import Array, DType, Quantization, Shape
 
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike]
 
+_PICTURE_KINDS = {1: "grey", 3: "RGB", 4: "RGBA"}
+
 
 class Port(Protocol):
     """An input or an output of a model."""
@@ -55,9 +57,8 @@ def _convert(given: npt.ArrayLike, port: Port) -> Array:
     """Floats may change their precision, and integers their width if no value changes. Nothing else converts."""
     array, problems = np.asarray(given), []
     if array.shape != port.shape:
-        missing_batch = (1, *array.shape) == port.shape
-        advice = " (add the batch axis with array[None])" if missing_batch else ""
-        problems.append(f"the shape is {list(array.shape)}, not {list(port.shape)}{advice}")
+        advice = _advice(array.shape, port.shape)
+        problems.append(f"the shape is {list(array.shape)}, not {list(port.shape)}" + f" ({advice})" * bool(advice))
     if array.dtype.kind in "iu" and port.dtype.kind in "iu":
         if array.dtype != port.dtype and not np.array_equal(array.astype(port.dtype), array):
             problems.append(f"its {array.dtype} values do not fit in {port.dtype}")
@@ -66,3 +67,18 @@ def _convert(given: npt.ArrayLike, port: Port) -> Array:
     if problems:
         raise ValueError(", and ".join(problems))
     return np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _advice(given: Shape, wanted: Shape) -> str:
+    """For the usual ways in which a picture differs from a model's input."""
+    if (1, *given) == wanted:
+        return "add the batch axis with array[None]"
+    picture = given[1:] if len(given) == 4 and given[0] == 1 else (*given, 1) if len(given) == 2 else given
+    if len(wanted) != 4 or wanted[0] != 1 or len(picture) != 3 or picture[2] not in _PICTURE_KINDS:
+        return ""
+    for size, channels, move in (wanted[1:3], wanted[3], ""), (wanted[2:], wanted[1], "move its channels first"):
+        if picture[:2] == size and channels in _PICTURE_KINDS:
+            convert = f"convert the picture from {_PICTURE_KINDS[picture[2]]} to {_PICTURE_KINDS[channels]}"
+            steps = convert * (picture[2] != channels), move, "add the missing axes" * (len(given) < 4)
+            return ", ".join(filter(None, steps))
+    return ""

@@ -21,6 +21,7 @@ _BASE_STEPS, _STORED_BYTES_PER_STEP = 200_000, 4
 _BASE_BYTES, _BYTES_PER_STORED_BYTE = 2**30, 64
 _BASE_FLOPS, _FLOPS_PER_STORED_BYTE = 10**10, 10_000
 _DEEPEST_NESTING = 48
+_ARRAYS_PER_TABLE = 4
 
 _WAY_OUT = "if the file is not damaged, cut that part away with --inputs or --outputs"
 
@@ -124,8 +125,13 @@ def reserve(*shape: int, dtype: npt.DTypeLike = INT64) -> None:
     spend_bytes(prod(max(int(extent), 0) for extent in shape) * np.dtype(dtype).itemsize)
 
 
-def indices(count: int, dtype: npt.DTypeLike = INT64) -> Array:
-    """0 to count - 1, for a table. There must be room for the few others that will be computed from it."""
-    require_room(count * 8 * INT64.itemsize)
+def require_table(*shape: int) -> None:
+    """Call it before numpy works out a table of this shape, which takes a few arrays of 64-bit numbers at once."""
+    require_room(_ARRAYS_PER_TABLE * INT64.itemsize * prod(max(int(extent), 0) for extent in shape))
+
+
+def arange(count: int, dtype: npt.DTypeLike = INT64) -> Array:
+    """0 to count - 1, as the start of a table."""
+    require_table(count)
     reserve(count, dtype=dtype)
     return np.arange(count, dtype=dtype)

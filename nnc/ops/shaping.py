@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnc.ir import Operand, Value
+from nnc.ir import Operand, Value, limits
 from nnc.ops.checks import normalize_axis, require
 from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 
@@ -98,6 +98,7 @@ def pad(x: Value, pads: Sequence[Sequence[int]], mode: PadMode = "constant", fil
     for axis, widths in enumerate(added):
         if any(widths):
             require(x.shape[axis] > 0, f"cannot repeat the empty axis {axis} of {x.type}")
+            limits.require_table(x.shape[axis] + sum(widths))
             x = Gather(axis)(x, np.pad(np.arange(x.shape[axis], dtype=np.int32), widths, mode))
     return x
 

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from zipfile import LargeZipFile, ZipFile, ZipInfo
 
 from nnc.errors import Error
-from nnc.importers.nnpackage import read_manifest
+from nnc.files import require_replaceable
+from nnc.importers.nnpackage import MANIFEST, read_manifest
 from nnc.package.contents import KEY
 
 ALIGNMENT = 4096
@@ -24,7 +25,9 @@ def check_destination(path: Path, as_folder: bool) -> None:
         return
     if not (path.is_dir() if as_folder else path.is_file()):
         raise Error(f"{path} exists, and is not a {'folder' if as_folder else 'file'}", "choose another name with -o")
-    if as_folder:
+    if not as_folder:
+        require_replaceable(path, "an NN Package", MANIFEST.encode())
+    else:
         present = {
             file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_symlink() or not file.is_dir()
         }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from nnc import ops
 from nnc.backends.cpu.layer import Layer
 from nnc.errors import Error
+from nnc.files import replacing, require_content
 from nnc.ir import Graph, Node
 
 FORMAT = "nnc-profile"
@@ -92,14 +92,10 @@ class DeviceProfile:
                 for (layer, operator, cpu, gpu), size in zip(self.operators, sizes, strict=True)
             ],
         }
-        partial = path.parent / f".{path.name}.{os.getpid()}"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(document, indent=1) + "\n", encoding="ascii")
-            partial.replace(path)
+            with replacing(path) as file:
+                file.write(json.dumps(document, indent=1).encode() + b"\n")
         except OSError as problem:
-            if partial.exists():
-                partial.unlink()
             raise Error(f"cannot write the profile {path}: {problem.strerror}") from None
 
     @staticmethod
@@ -127,6 +123,8 @@ class DeviceProfile:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
+        if path.exists():
+            require_content(path, "a profile", Error)
         document = json.loads(path.read_bytes())
     except OSError as problem:
         raise Error(f"cannot read the profile {path}: {problem.strerror}", _MEASURE) from None

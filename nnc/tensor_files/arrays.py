@@ -5,18 +5,23 @@ import os
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from tokenize import TokenError
+from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 
 from nnc.errors import Error, unknown_name
+from nnc.files import BAD_ARCHIVE, replacing, require_content, unpacked_size
 from nnc.ir import Array, Port, bind_inputs
+from nnc.ir.types import MAX_ELEMENTS
 from nnc.ops.pixels import pixel_format
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
 
 log = logging.getLogger(__name__)
 
 _NPY, _NPZ = b"\x93NUMPY", b"PK\x03\x04"
+_FREELY_UNPACKED_BYTES = 2**30  # Inputs may well be all zeros.
 _TEXT_SUFFIXES = (".csv", ".json", ".tsv", ".txt")
 
 
@@ -26,6 +31,8 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
     given: list[tuple[str | None, Path | Array]] = []
     for argument in files:
         name, path = _named(argument, by_name)
+        if not path.is_file() or path.stat().st_size:  # An empty tensor's file is empty.
+            require_content(path, "an input", Error)
         given += read_archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
 
     named = [name for name, _ in given if name is not None]
@@ -52,11 +59,28 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
 
 
 def read_npy(path: Path) -> Array:
+    require_content(path, "an array", Error)
     try:
         with path.open("rb") as file:
-            return np.lib.format.read_array(file)
+            return _npy_array(file, path.stat().st_size)
     except ValueError as error:
         raise Error(f"{path} is not a valid .npy file of numbers: {error}") from None
+
+
+def _npy_array(file: IO[bytes], size: int) -> Array:
+    """numpy allocates whatever the header asks for, and parses it as Python."""
+    npy = np.lib.format
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    except (RecursionError, SyntaxError, TokenError, TypeError):
+        raise ValueError("its header is damaged") from None
+    if dtype.kind not in "bfiuc":
+        raise ValueError(f"it holds {dtype}")
+    if not all(0 <= extent <= MAX_ELEMENTS for extent in shape) or prod(shape) * dtype.itemsize > size - file.tell():
+        raise ValueError(f"it is cut short, or its shape {list(shape)} is wrong")
+    file.seek(0)
+    return npy.read_array(file)
 
 
 def check_output_file(path: Path, count: int) -> None:
@@ -67,21 +91,26 @@ def check_output_file(path: Path, count: int) -> None:
 
 
 def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".npy":
-        np.save(path, next(iter(outputs.values())))
-        return
-    with ZipFile(path, "w") as archive:  # np.savez would take an output called "file" for its own argument.
-        for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
+    with replacing(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, next(iter(outputs.values())))
+            return
+        with ZipFile(file, "w") as archive:  # np.savez would take an output called "file" for its own argument.
+            for name, array in outputs.items():
+                with archive.open(f"{_member_name(name)}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array)
+
+
+def _member_name(name: str) -> str:
+    """A null would end the name, and the others could lead an unzip program out of its folder."""
+    return name.replace("\0", "%00").replace("../", "..%2F")
 
 
 def _named(argument: str, ports: Mapping[str, Port]) -> tuple[str | None, Path]:
     """Both names and paths may hold "=", so the model's own names decide."""
     for name in sorted(ports, key=len, reverse=True):
         if argument.startswith(f"{name}="):
-            return name, Path(argument.removeprefix(f"{name}=")).expanduser()
+            return name, Path(os.path.expanduser(argument.removeprefix(f"{name}=")))  # noqa: PTH111 - It never raises.
     if "=" in argument and not os.path.lexists(argument):
         raise unknown_name("input", argument.rpartition("=")[0], ports)
     return None, Path(argument)
@@ -93,10 +122,15 @@ def _starts_with(path: Path, signature: bytes) -> bool:
 
 
 def read_archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, Array]]:
+    require_content(path, "an archive of arrays", Error)
+    arrays = {}
     try:
-        with np.load(path) as archive:
-            arrays = {key: np.asarray(archive[key]) for key in archive.files}
-    except (ValueError, BadZipFile) as error:
+        with ZipFile(path) as archive:
+            unpacked_size(archive, path, Error, freely=_FREELY_UNPACKED_BYTES)
+            for entry in archive.infolist():
+                with archive.open(entry) as member:
+                    arrays[entry.filename.removesuffix(".npy")] = _npy_array(member, entry.file_size)
+    except BAD_ARCHIVE as error:
         raise Error(f"{path} is not a valid .npz file of numbers: {error}") from None
     if known := [(key, array) for key, array in arrays.items() if key in ports and name in (None, key)]:
         return list(known)
@@ -109,6 +143,8 @@ def read_archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> lis
 def _read_array(path: Path, port: Port) -> Array:
     if _starts_with(path, _NPY) or path.suffix.lower() == ".npy":
         return read_npy(path)
+    if path.suffix.lower() == ".npz":
+        raise Error(f"{path} is not a valid .npz file of numbers: it is no zip archive")
     if path.suffix.lower() in _TEXT_SUFFIXES:
         raise Error(f"{path} is text, which nnc does not read as a tensor", "save the array with numpy.save")
     if (size := path.stat().st_size) != (needed := prod(port.shape) * port.dtype.itemsize):

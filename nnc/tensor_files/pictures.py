@@ -1,6 +1,7 @@
 """Pictures as a model's input."""
 
 import logging
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from nnc.errors import Error
+from nnc.files import require_content
 from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
 from nnc.ops import Quantize
 from nnc.ops.pixels import GRAY, PictureAxes, picture_axes, pixel_format
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+# What Pillow's decoders raise.
+_BAD_PICTURE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def is_picture(path: Path) -> bool:
     try:
         with Image.open(path, formats=_FORMATS):
             return True
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except _BAD_PICTURE:
         return False
 
 
@@ -64,12 +68,13 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
 
 
 def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
+    require_content(path, "a picture", Error)
     format = pixel_format(port)
     height, width, channels, channels_first = _geometry(port, "nhwc" if format else preprocessing.layout)
     try:
         with Image.open(path, formats=_FORMATS) as opened:
             picture = _converted(ImageOps.exif_transpose(opened), _MODES[channels])
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except _BAD_PICTURE as error:
         raise Error(f"cannot read the picture {path}: {error}") from None
     if picture.size != (width, height):
         log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)

@@ -85,6 +85,14 @@ def test_a_file_that_is_no_model_is_explained(content, format, message, tmp_path
         import_model(tmp_path / "model", Boundary(), format=format)
 
 
+def test_an_unknown_field_of_a_text_file_names_the_nearest(tmp_path):
+    (tmp_path / "net").write_text('op { input: "x" output: "y" type: "Relu" }\nexternal_outptu: "y"')
+    with pytest.raises(
+        Error, match=r"line 2: Net has no field 'external_outptu'\nhint: did you mean 'external_output'"
+    ):
+        import_model(tmp_path / "net", Boundary())
+
+
 def test_a_path_that_is_no_file_is_explained(tmp_path):
     with pytest.raises(Error, match="does not exist"):
         import_model(tmp_path / "absent", Boundary())

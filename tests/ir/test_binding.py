@@ -26,3 +26,16 @@ def test_inputs_come_in_order_with_their_exact_types():
 def test_every_problem_is_named(arrays, message):
     with pytest.raises(Error, match=message):
         bind_inputs(PORTS, arrays)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "advice"),
+    [
+        ((8, 9), (1, 8, 9, 3), "convert the picture from grey to RGB, add the missing axes"),
+        ((1, 8, 9, 4), (1, 8, 9, 3), "convert the picture from RGBA to RGB"),
+        ((8, 9, 3), (1, 3, 8, 9), "move its channels first, add the missing axes"),
+    ],
+)
+def test_a_picture_of_another_kind_is_explained(given, wanted, advice):
+    with pytest.raises(Error, match=rf"\({advice}\)"):
+        bind_inputs([tensor(*wanted, name="image")], [np.zeros(given)])

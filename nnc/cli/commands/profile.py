@@ -34,6 +34,7 @@ def profile(
 ) -> None:
     """Time each layer, beside the processor's measured peak, or on both the CPU and the GPU."""
     from nnc.api import Pipeline
+    from nnc.files import replacing, require_replaceable
     from nnc.profiling import chrome_trace, measure_devices, profile_graph
     from nnc.samples import safe_inputs
 
@@ -41,6 +42,10 @@ def profile(
         raise nnc.Error(
             "--save-profile times each device alone, so it has no trace", "trace with --backend hetero --profile FILE"
         )
+    if save_profile:
+        require_replaceable(save_profile, "a profile of nnc's", b'"nnc-profile"')
+    if trace:
+        require_replaceable(trace, "a trace", b'"traceEvents"')
     graph = quantizing.applied(loading.load(model))
     arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
     if save_profile:
@@ -56,8 +61,8 @@ def profile(
     else:
         _say_profile(found)
     if trace:
-        trace.parent.mkdir(parents=True, exist_ok=True)
-        trace.write_text(dumps(chrome_trace(found)))
+        with replacing(trace) as file:
+            file.write(dumps(chrome_trace(found)).encode())
         if not json:
             say(f"Wrote {trace}; open it in Perfetto or chrome://tracing")
 

@@ -14,7 +14,8 @@ _SOLVER_FIELDS = {"base_lr", "lr_policy"}
 
 
 def recognises(path: Path) -> bool:
-    return bool((_NET_FIELDS | _SOLVER_FIELDS) & protobuf.first_text_fields(path)) or is_caffemodel(path)
+    names = map(str.lower, protobuf.first_text_fields(path))
+    return not (_NET_FIELDS | _SOLVER_FIELDS).isdisjoint(names) or is_caffemodel(path)
 
 
 def read(path: Path, weights: Path | None) -> SourceModel:

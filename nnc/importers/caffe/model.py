@@ -1,18 +1,21 @@
 """A Caffe net as named tensors and layers, in its test phase."""
 
 import inspect
+import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from nnc import ops
-from nnc.errors import InvalidModel, Unsupported
+from nnc.errors import InvalidModel, Unsupported, did_you_mean
 from nnc.importers import refusals
 from nnc.importers.blobs import BlobModel
 from nnc.importers.caffe.caffemodel import Blobs, read_blobs
 from nnc.importers.caffe.operators import CONVERTERS
 from nnc.importers.caffe.operators.recurrent import Memory
 from nnc.importers.caffe.prototxt import Message, read_prototxt, repeated
+from nnc.importers.plugins import has_plugin
 from nnc.importers.source import Converter, Declaration, Layer
 from nnc.ir import FLOAT32, Variable
 
@@ -20,10 +23,9 @@ _NET_FIELDS = {"name", "input", "input_dim", "input_shape", "layer", "layers", "
 _STRUCTURE = {"name", "type", "bottom", "top", "include", "exclude"}
 _FOR_TRAINING = {"param", "blobs_lr", "weight_decay", "blob_share_mode", "loss_weight", "propagate_down"}
 _RULE_FIELDS = {"phase", "min_level", "max_level", "stage", "not_stage"}
-_TEST_PHASE = ("TEST", 1)
 
 # V1 names the types in an enum: INNER_PRODUCT for InnerProduct.
-_TYPES_BY_V1_NAME = {kind.upper(): kind for kind in (*CONVERTERS, "Silence", "Data", "ImageData", "Accuracy")}
+_TYPES_BY_V1_NAME = {kind.upper(): kind for kind in (*CONVERTERS, "Input", "Silence", "Data", "ImageData", "Accuracy")}
 # A layer reads the message named after its type, and these.
 _OTHER_MESSAGES = {
     "Deconvolution": "convolution",
@@ -48,9 +50,10 @@ class CaffeModel(BlobModel):
         super().__init__()
         self.inputs: list[str] = []
         self.unnamed_state: list[Variable] = []
-        net = read_prototxt(path)
+        net = read_prototxt(path, _is_foreign)
         if unknown := sorted(net.keys() - _NET_FIELDS):
-            raise Unsupported(f"{path.name} has the field {unknown[0]!r}, which nnc does not know in a Caffe net")
+            message = f"{path.name} has the field {unknown[0]!r}, which nnc does not know in a Caffe net"
+            raise Unsupported(message, did_you_mean(unknown[0], _NET_FIELDS))
         try:
             self._read(net)
         except (AttributeError, TypeError) as fault:  # A number where a message belongs, and the like.
@@ -62,12 +65,14 @@ class CaffeModel(BlobModel):
 
     def converter(self, layer: Layer) -> Converter:
         if layer.kind not in CONVERTERS:
-            raise refusals.refusal(layer.kind, _REASONS)
+            raise refusals.refusal(layer.kind, _REASONS, CONVERTERS)
         converter = CONVERTERS[layer.kind]
         parameters = inspect.signature(converter).parameters
         for name, value in layer.attributes.items():
             if name in parameters:
                 _check_type(name, value, parameters[name])
+            elif hint := did_you_mean(name, {*_STRUCTURE, _message_name(layer.kind), *_fields(parameters)}):
+                raise Unsupported(f"unsupported attribute {name!r}", hint)
         if "memory" in parameters:
             converter = partial(converter, memory=Memory(layer.name, self.unnamed_state))
         if "blobs" not in parameters:
@@ -85,7 +90,7 @@ class CaffeModel(BlobModel):
                 continue
             name, kind = str(layer.get("name", "")), layer.get("type")
             ops.require(isinstance(kind, str), f"the layer {name!r} must have one type, by name")
-            kind = _TYPES_BY_V1_NAME.get(kind.replace("_", ""), kind)
+            kind = _known_spelling(kind)
             if kind == "Input":
                 shapes = repeated(layer.get("input_param", {}).get("shape"))
                 self._declare(_names(layer, "top"), shapes * len(_names(layer, "top")) if len(shapes) == 1 else shapes)
@@ -95,11 +100,41 @@ class CaffeModel(BlobModel):
     def _declare(self, names: list[str], shapes: list[Message]) -> None:
         ops.require(len(shapes) in (0, len(names)), f"{len(shapes)} shape(s) do not fit the inputs {names}")
         for k, name in enumerate(names):
+            for field in shapes[k].keys() - {"dim"} if shapes else ():
+                raise InvalidModel(f"the shape of input {name!r} has the field {field!r}", "its only field is 'dim'")
             dims = repeated(shapes[k].get("dim")) if shapes else None
             ops.require(all(isinstance(n, int) for n in dims or ()), f"the shape of input {name!r} is not of integers")
             self.inputs.append(tensor := self._write(name))
             shape = None if dims is None else tuple(n if n > 0 else None for n in dims)
             self._declarations[tensor] = Declaration(shape, FLOAT32)
+
+
+def _known_spelling(kind: str) -> str:
+    """Letter case counts only where it sets a plugin's type apart."""
+    is_v1 = kind.isupper()
+    return _TYPES_BY_V1_NAME.get(kind.replace("_", "").upper(), kind) if is_v1 or not has_plugin(kind) else kind
+
+
+def _message_name(kind: str) -> str:
+    return _OTHER_MESSAGES.get(kind, re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])", "_", kind).lower()) + "_param"
+
+
+def _is_foreign(field: str) -> bool:
+    """Whether it holds the parameters of a layer that nnc does not know."""
+    kind = field.removesuffix("_param")
+    return (
+        kind != field
+        and kind not in _OTHER_MESSAGES.values()
+        and kind.replace("_", "").upper() not in _TYPES_BY_V1_NAME
+    )
+
+
+def _fields(parameters: Mapping[str, inspect.Parameter]) -> list[str]:
+    return [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY and name not in ("blobs", "memory")]
+
+
+def _is_test(phase: Any) -> bool:
+    return str(phase).upper() in ("TEST", "1")
 
 
 def _names(message: Message, field: str) -> list[str]:
@@ -114,7 +149,7 @@ def _is_included(layer: Message, state: Message) -> bool:
     def holds(rule: Message) -> bool:
         ops.require(rule.keys() <= _RULE_FIELDS, f"the layer {layer.get('name')!r} has an unknown rule: {rule}")
         return (
-            rule.get("phase", "TEST") in _TEST_PHASE
+            _is_test(rule.get("phase", "TEST"))
             and rule.get("min_level", level) <= level <= rule.get("max_level", level)
             and stages.issuperset(repeated(rule.get("stage")))
             and stages.isdisjoint(repeated(rule.get("not_stage")))
@@ -132,7 +167,7 @@ def _attributes(kind: str, layer: Message) -> Message:
     for field, value in layer.items():
         if field.replace("_", "") in own and isinstance(value, dict):
             attributes |= {k: v for k, v in value.items() if k != "engine" and not k.endswith("filler")}
-        elif field not in _STRUCTURE | _FOR_TRAINING and not (field == "phase" and value in _TEST_PHASE):
+        elif field not in _STRUCTURE | _FOR_TRAINING and not (field == "phase" and _is_test(value)):
             attributes[field] = value
     return attributes
 
@@ -144,5 +179,4 @@ def _check_type(name: str, value: Any, parameter: inspect.Parameter) -> None:
         int: isinstance(value, int),
         float: isinstance(value, int | float),
     }.get(type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation, True)
-    is_field = parameter.kind is parameter.KEYWORD_ONLY and name not in ("blobs", "memory")
-    ops.require(fits and is_field, f"its field {name!r} cannot be {value!r}")
+    ops.require(fits and name in _fields({name: parameter}), f"its field {name!r} cannot be {value!r}")

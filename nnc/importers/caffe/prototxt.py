@@ -4,6 +4,7 @@ Every fork of Caffe adds layers and fields, so no one schema parses all nets, an
 know would change their meaning in silence. Here every field is kept, for a converter to consume or to refuse.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from nnc.importers import protobuf
 Message = dict[str, Any]
 
 _CLOSING = {"{": "}", "<": ">"}
-_BOOLEANS = {"true": True, "True": True, "t": True, "false": False, "False": False, "f": False}
+_BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
 
 
-def read_prototxt(path: Path) -> Message:
+def read_prototxt(path: Path, is_foreign: Callable[[str], bool]) -> Message:
+    """Fields' names come in lower case, except inside a field that `is_foreign`: a fork may mean its capitals."""
     try:
-        return _message(text_format.Tokenizer(protobuf.read_text(path).split("\n")), closing=None)
+        return _message(text_format.Tokenizer(protobuf.read_text(path).split("\n")), None, is_foreign)
     except (text_format.ParseError, RecursionError) as error:
         raise protobuf.syntax_error(path, error) from None
 
@@ -29,35 +31,36 @@ def repeated(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _message(tokens: Any, closing: str | None) -> Message:
+def _message(tokens: Any, closing: str | None, is_foreign: Callable[[str], bool] | None) -> Message:
     found: dict[str, list[Any]] = {}
     while not (tokens.TryConsume(closing) if closing else tokens.AtEnd()):
         if tokens.AtEnd():
             raise tokens.ParseErrorPreviousToken(f'Expected "{closing}".')
-        values = found.setdefault(tokens.ConsumeIdentifier(), [])
+        name = tokens.ConsumeIdentifier().lower() if is_foreign else tokens.ConsumeIdentifier()
+        values, inside = found.setdefault(name, []), None if is_foreign and is_foreign(name) else is_foreign
         if tokens.token not in _CLOSING:
             tokens.Consume(":")
         if tokens.TryConsume("["):
             while not tokens.TryConsume("]"):
-                values.append(_value(tokens))
+                values.append(_value(tokens, inside))
                 tokens.TryConsume(",")
         else:
-            values.append(_value(tokens))
+            values.append(_value(tokens, inside))
         if not tokens.TryConsume(","):
             tokens.TryConsume(";")
     return {name: values[0] if len(values) == 1 else values for name, values in found.items()}
 
 
-def _value(tokens: Any) -> Any:
+def _value(tokens: Any, is_foreign: Callable[[str], bool] | None) -> Any:
     token = tokens.token
     if token in _CLOSING:
         tokens.NextToken()
-        return _message(tokens, _CLOSING[token])
+        return _message(tokens, _CLOSING[token], is_foreign)
     if token.startswith(("'", '"')):
         return tokens.ConsumeString()
     if token.isidentifier() and token.lower() not in ("inf", "infinity", "nan"):
         tokens.NextToken()
-        return _BOOLEANS.get(token, token)
+        return _BOOLEANS.get(token.lower() if len(token) > 1 else token, token)
     try:
         return tokens.ConsumeInteger()
     except text_format.ParseError:

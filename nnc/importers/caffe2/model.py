@@ -68,7 +68,7 @@ class Caffe2Model(BlobModel):
 
     def converter(self, layer: Layer) -> Converter:
         if layer.kind not in CONVERTERS:
-            raise refusals.refusal(layer.kind, _REASONS)
+            raise refusals.refusal(layer.kind, _REASONS, CONVERTERS)
         return CONVERTERS[layer.kind]
 
     def _add(self, operator: Any) -> None:

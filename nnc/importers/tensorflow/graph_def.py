@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorflow.core.framework import graph_pb2
 
-from nnc.errors import Error, InvalidModel
+from nnc.errors import Error, InvalidModel, shell_word
 from nnc.importers import protobuf
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
@@ -44,7 +44,7 @@ class _FrozenGraph(GraphModel):
         if set(traced) == set(self.outputs):
             return traced
         if len(self.outputs) > 1:
-            shown = ",".join(self.outputs[:_MOST_CANDIDATES_SHOWN])
+            shown = shell_word(",".join(self.outputs[:_MOST_CANDIDATES_SHOWN]))
             raise Error(
                 f"{self._path.name} does not say which of {len(self.outputs)} tensors are its outputs",
                 f"choose with --outputs from {shown}{',...' * (len(self.outputs) > _MOST_CANDIDATES_SHOWN)}",

@@ -10,13 +10,13 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast, integer, integers, require_integers, require_rank, with_rank
 from nnc.importers.source import Converter
-from nnc.ir import INT32, INT64, Array, TensorType, Value, constant
+from nnc.ir import INT32, INT64, Array, Value, constant, limits
 
 _COMBINED_BY = {"sum": ops.Add, "product": ops.Mul, "max": ops.Max, "min": ops.Min}
 
 
 def _positions(extent: int) -> Array:
-    return np.arange(TensorType((extent,), INT32).size, dtype=INT32)
+    return limits.arange(extent, INT32)
 
 
 def _checked(indices: Value, extent: int) -> Value:
@@ -76,6 +76,7 @@ def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: i
 
 def matrix_diag(diagonal: Value) -> Value:
     size = diagonal.shape[ops.normalize_axis(-1, diagonal.rank)]
+    limits.reserve(size, size, dtype=bool)
     return ops.Where(np.eye(size, dtype=bool), ops.unsqueeze(diagonal, [-1]), 0)
 
 
@@ -83,6 +84,7 @@ def matrix_set_diag(x: Value, diagonal: Value) -> Value:
     fits = x.rank >= 2 and diagonal.shape == (*x.shape[:-2], min(x.shape[-2:]))
     ops.require(fits, f"{diagonal.type} is not a diagonal of {x.type}")
     rows, columns = x.shape[-2:]
+    limits.reserve(rows, columns, dtype=bool)
     return ops.Where(np.eye(rows, columns, dtype=bool), ops.unsqueeze(diagonal, [-1 if rows <= columns else -2]), x)
 
 
@@ -105,8 +107,8 @@ def _combine(x: Value, segments: Value, count: int, reduction: ops.Reduction, em
 def unsorted_segment(reduction: ops.Reduction) -> Converter:
     def convert(x: Value, segments: Value, count: Value) -> Value:
         ops.require(x.dtype.kind != "b", f"the {reduction} of bool is not defined")
-        limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-        empty = {"sum": 0, "product": 1, "max": limits.min, "min": limits.max}[reduction]
+        extremes = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+        empty = {"sum": 0, "product": 1, "max": extremes.min, "min": extremes.max}[reduction]
         return _combine(x, segments, integer(count, "segment count"), reduction, empty)
 
     return convert

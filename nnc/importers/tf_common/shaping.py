@@ -6,7 +6,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.operands import integers, known, pairs
-from nnc.ir import TensorType, Value, constant
+from nnc.ir import TensorType, Value, constant, limits
 from nnc.ops.checks import broadcast_shape, common_dtype
 
 
@@ -30,6 +30,7 @@ def sequence(start: Value, limit: Value, delta: Value) -> Value:
     ops.require(0 <= steps < math.inf, f"steps of {step} do not lead from {first} to {end}")
     result = TensorType((math.ceil(steps),), dtype)
     # LiteRT adds the steps up one by one, which rounds differently from multiplying.
+    limits.reserve(2, result.size, dtype=dtype)
     increments = np.full(result.shape, step)
     increments[:1] = first
     return constant(np.cumsum(increments, dtype=dtype))

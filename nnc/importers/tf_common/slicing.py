@@ -1,11 +1,9 @@
 """Operators that take regular parts of a tensor."""
 
-import numpy as np
-
 from nnc import ops
 from nnc.importers.offsets import offsets, window
 from nnc.importers.operands import cast, integer, integers, require_integers
-from nnc.ir import INT64, Value
+from nnc.ir import INT64, Value, limits
 
 
 def _extent(x: Value, axis: int) -> int:
@@ -47,7 +45,7 @@ def sized_slice(x: Value, begin: Value, size: Value) -> Value:
     if begin.data is None and all(0 <= n <= extent for n, extent in zip(sizes, x.shape, strict=True)):
         for axis, (start, n) in enumerate(zip(coordinates(begin, x, "start"), sizes, strict=True)):
             if n != x.shape[axis]:
-                x = ops.Gather(axis)(x, ops.Add(start, np.arange(n, dtype=INT64)))
+                x = ops.Gather(axis)(x, ops.Add(start, limits.arange(n, INT64)))
         return x
     axes = zip(integers(begin, "start", x.rank), sizes, x.shape, strict=True)
     bounds = [(start, extent if n == -1 else start + n, extent) for start, n, extent in axes]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.operands import integers, pairs, require_rank
-from nnc.ir import Array, Value
+from nnc.ir import Array, Value, limits
 
 
 def resizer(taps: Callable[[Array, np.float32, bool, bool], ops.Taps]) -> Callable[..., Value]:
@@ -22,7 +22,7 @@ def resizer(taps: Callable[[Array, np.float32, bool, bool], ops.Taps]) -> Callab
         for axis, extent in enumerate(extents, start=1):
             corner = int(align_corners and extent > 1)
             scale = np.float32(x.shape[axis] - corner) / np.float32(extent - corner)
-            by_axis[axis] = taps(np.arange(extent, dtype=np.float32), scale, align_corners, half_pixel_centers)
+            by_axis[axis] = taps(limits.arange(extent, np.float32), scale, align_corners, half_pixel_centers)
         return ops.resize(x, by_axis)
 
     return convert

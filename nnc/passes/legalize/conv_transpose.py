@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.ir import Node, Value, constant
+from nnc.ir import Node, Value, constant, limits
 from nnc.ops import Add, Conv, ConvTranspose, Window, broadcast_to, concat, depth_to_space, pad, slice_axes
 from nnc.passes.rewrite import rewrite
 
@@ -36,6 +36,7 @@ def split_into_phases(node: Node) -> Value:
     window, groups = node.op.window, node.op.groups
     x, weights, bias = node.inputs
     extents, channels = node.output.shape[1:-1], bias.size
+    limits.require_steps(prod(window.strides))
     by_axis = [
         [_phase(window, axis, r, x.shape[axis + 1], extents[axis]) for r in range(stride)]
         for axis, stride in enumerate(window.strides)

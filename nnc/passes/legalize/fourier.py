@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import FLOAT32, Node, Value
+from nnc.ir import FLOAT32, Node, Value, limits
 from nnc.ops.complex import Complex, fft, inverse_fft
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.passes.rewrite import rewrite
@@ -59,13 +59,14 @@ def matrix_product(node: Node) -> Value:
 
 def _inverse_through_complex(z: Complex, op: InverseRealFFT) -> Value:
     """A bin and its absent conjugate add up to twice the real part of that bin's wave."""
-    is_paired = 2 * np.arange(op.bins) % op.length != 0
+    is_paired = 2 * limits.arange(op.bins) % op.length != 0
     real = ops.Mul(z.real, (1 + is_paired).astype(FLOAT32))
     return inverse_fft(Complex(real, ops.Where(is_paired, ops.Mul(z.imaginary, 2), 0)), op.length).real
 
 
 def _bluestein(z: Complex, length: int) -> Complex:
     """2 j k == j**2 + k**2 - (k - j)**2 makes the transform a convolution, which longer transforms compute."""
+    limits.require_table(4 * length)
     size = next(filter(_is_smooth, count(-(-2 * length // 64) * 64, 64)))
     lags = np.arange(1 - length, length)
     waves = np.zeros(size, np.complex128)

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from nnc.ir import FLOAT32, INT32, Node, Value
+from nnc.ir import FLOAT32, INT32, Node, Value, limits
 from nnc.ops import (
     BYTES,
     Add,
@@ -153,6 +153,7 @@ def _patches(x: Value, window: Window, fill: float) -> Value:
         return reshape(x, (x.shape[0], *positions, *window.kernel, x.shape[-1]))
     padded = pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill)
     pixels = reshape(padded, (x.shape[0], -1, x.shape[-1]))
+    limits.reserve(pixels.shape[1] + 2 * prod(positions) * prod(window.kernel), dtype=INT32)
     numbers = np.arange(pixels.shape[1], dtype=INT32).reshape(1, *padded.shape[1:-1])
     covered = np.stack([numbers[index] for _, index in window.taps(positions)], axis=-1)
     return Gather(1)(pixels, covered.reshape(*positions, *window.kernel))

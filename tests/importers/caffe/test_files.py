@@ -36,6 +36,12 @@ def test_text_as_people_save_it(encoding, load):
     assert run(load("# A net.\n" + INPUT + IN_PLACE, encoding=encoding)) == [[2, 0, 6, 0]]
 
 
+@pytest.mark.parametrize("case", [str.lower, str.upper, str.title])
+def test_letter_case_does_not_count(case, load):
+    pool = 'layer { type: "Pooling" bottom: "y" top: "z" pooling_param { pool: AVE global_pooling: true } }'
+    assert run(load(case(INPUT + IN_PLACE + pool))) == [[1, 3]]
+
+
 @pytest.mark.parametrize(
     "declaration",
     [
@@ -113,6 +119,11 @@ def test_layer(layer, blobs, expected, load):
         ),
         (IN_PLACE.replace('"Power"', '"Data"'), None, "--inputs"),
         (IN_PLACE[:40], None, "damaged or cut short: 4:"),
+        (IN_PLACE.replace("scale", "scael"), None, "did you mean 'scale'"),
+        (IN_PLACE.replace("power_param", "powr_param"), None, "did you mean 'power_param'"),
+        (IN_PLACE.replace('"Power"', '"Powre"'), None, "did you mean 'Power'"),
+        (IN_PLACE.replace("layer", "layr"), None, "did you mean 'layer'"),
+        ('input: "z" input_shape { dims: 1 }', None, "only field is 'dim'"),
         ("layer: 3", None, "wrong type"),
         ("layers { layer { name: 'old' } }", None, "V0"),
     ],

@@ -16,6 +16,6 @@ Enum = str | int
 def enum_name(what: str, value: Enum, names: Sequence[str]) -> str:
     """`names` are in the order of their numbers."""
     for number, name in enumerate(names):
-        if value in (number, name):
+        if value == number or str(value).upper() == name:
             return name
     raise Unsupported(f"its {what} {value} is none of {', '.join(names)}")

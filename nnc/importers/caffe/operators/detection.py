@@ -9,7 +9,7 @@ from nnc.importers.caffe.prototxt import Message
 from nnc.importers.detection import Detections, best_of_classes, corners, only, rows_at
 from nnc.importers.operands import cast
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, INT32, Value, constant
+from nnc.ir import FLOAT32, INT32, Value, constant, limits
 
 _SUPPRESSION = {"nms_threshold": 0.3, "top_k": -1, "eta": 1.0}
 
@@ -68,7 +68,7 @@ def _decoded(offsets: Value, anchors: Value, code_type: Enum) -> Value:
 def _rows(best: Detections, labels: Value) -> Value:
     """Image, label, score and box, by image and then best first, with all the filling at the end."""
     images, count = best.found.shape
-    image = np.repeat(np.arange(images), count).reshape(images, count)
+    image = np.repeat(limits.arange(images), count).reshape(images, count)
     columns = [constant(image, FLOAT32), ops.Gather(0)(labels, best.classes), best.scores]
     rows = only(best.found, ops.concat([*(ops.unsqueeze(column, [2]) for column in columns), best.boxes], 2))
     _, order = ops.TopK(0, images * count).apply(ops.reshape(cast(best.found, INT32), [-1]))

@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.importers.caffe.operators.common import Repeated
 from nnc.importers.caffe.prototxt import repeated
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, Value, constant
+from nnc.ir import FLOAT32, Value, constant, limits
 
 _SAME_RATIO = 1e-6
 
@@ -35,10 +35,11 @@ def _prior_box(
     (rows, columns), variances = features.shape[2:], repeated(variance) or [0.1]
     ops.require(len(variances) in (1, 4), "it must have 1 or 4 variances")
     height, width = img_h or img_size or image.shape[2], img_w or img_size or image.shape[3]
-    xs = (np.arange(columns) + offset) * (step_w or step or width / columns)
-    ys = (np.arange(rows) + offset) * (step_h or step or height / rows)
-    centres = np.stack(np.meshgrid(xs, ys), axis=-1)[:, :, None]
     halves = np.array(_sizes(repeated(min_size), repeated(max_size), repeated(aspect_ratio), flip)) / 2
+    limits.require_table(rows, columns, max(len(halves), 1), 4)
+    xs = (limits.arange(columns) + offset) * (step_w or step or width / columns)
+    ys = (limits.arange(rows) + offset) * (step_h or step or height / rows)
+    centres = np.stack(np.meshgrid(xs, ys), axis=-1)[:, :, None]
     boxes = np.concatenate([centres - halves, centres + halves], axis=-1) / [width, height, width, height]
     both = np.stack([boxes.clip(0, 1) if clip else boxes, np.broadcast_to(variances, boxes.shape)])
     return constant(both.reshape(1, 2, -1), FLOAT32)

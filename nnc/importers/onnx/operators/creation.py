@@ -13,7 +13,7 @@ from nnc.importers.onnx.operators.common import Ints, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import known, known_ints
-from nnc.ir import FLOAT32, INT64, TensorType, Value, constant
+from nnc.ir import FLOAT32, INT64, TensorType, Value, constant, limits
 
 
 @converts("Constant")
@@ -53,6 +53,7 @@ def size_of(x: Value) -> Value:
 @converts("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     ops.require(x.rank == 2, f"expected a matrix, not {x.type}")
+    limits.reserve(*x.shape)
     return constant(np.eye(x.shape[0], x.shape[1], k, x.dtype if dtype is None else element_type(dtype)))
 
 
@@ -62,7 +63,7 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = Tensor
     ops.require(step != 0 and all(map(math.isfinite, (first, end, step))), "its range never ends")
     count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
     result = TensorType((max(count, 0),), start.dtype)
-    return constant(first + np.arange(result.size) * step, result.dtype)
+    return constant(first + limits.arange(result.size) * step, result.dtype)
 
 
 @converts("MelWeightMatrix")
@@ -72,9 +73,11 @@ def mel_weights(
     """Triangles whose corners are spaced evenly in log(1 + hertz / 700), and rounded down to whole bins."""
     count, size, hertz, *edges = (known(scalar(x, "sizes"), "sizes").item() for x in (bands, length, rate, low, high))
     result = TensorType((size // 2 + 1, count), element_type(output_datatype))
+    limits.require_table(*result.shape)
+    limits.require_table(count)
     first, last = np.log1p(np.divide(edges, 700))
     corners = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False)) * (size + 1) // hertz
-    bins, left, peak, right = np.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
+    bins, left, peak, right = limits.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
     reach = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
     return constant(np.maximum(1 - np.abs(bins - peak) / reach, 0), result.dtype)
 
@@ -83,4 +86,5 @@ def mel_weights(
 def nonzero(x: Value) -> Value:
     if x.data is None:
         raise Unsupported("its output shape depends on the data")
+    limits.require_table(x.size)
     return constant(np.argwhere(x.data).T, INT64)

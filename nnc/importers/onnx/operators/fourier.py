@@ -5,7 +5,7 @@ import numpy as np
 from nnc import ops
 from nnc.importers.onnx.operators.common import known_int
 from nnc.importers.onnx.operators.table import converts
-from nnc.ir import INT32, Value
+from nnc.ir import INT32, Value, limits
 from nnc.ops.complex import Complex, fft, inverse_fft, inverse_real_fft, real_fft
 
 
@@ -36,6 +36,7 @@ def stft(
     size = known_int(length, "frame length") if length else window.size if window else x.shape[1]
     hop = known_int(step, "frame step")
     ops.require(hop > 0 and 0 < size <= x.shape[1], f"frames of {size}, every {hop} samples, do not fit {x.type}")
+    limits.require_table((x.shape[1] - size) // hop + 1, size)
     frames = ops.Gather(1)(x, (np.arange(0, x.shape[1] - size + 1, hop)[:, None] + np.arange(size)).astype(INT32))
     frames = ops.Mul(frames, ops.reshape(window, (size, 1))) if window else frames
     return _transform(frames, size, axis=2, inverse=False, onesided=bool(onesided))

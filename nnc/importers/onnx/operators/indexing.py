@@ -10,7 +10,7 @@ from nnc.errors import Unsupported
 from nnc.importers.onnx.operators.common import along, choose, known_int, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import cast, with_rank
-from nnc.ir import INT32, INT64, Value, constant
+from nnc.ir import INT32, INT64, Value, constant, limits
 from nnc.ops.checks import replaced
 
 _SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.Max, "min": ops.Min}
@@ -26,7 +26,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 def _offsets(indices: Value, extent: int, stride: int) -> Value:
     """indices * stride. Looking it up wraps negative indices, and refuses those that would land in another row."""
-    return ops.Gather(0)(np.arange(extent, dtype=INT32) * stride, indices)
+    return ops.Gather(0)(limits.arange(extent, INT32) * stride, indices)
 
 
 def _element_places(x: Value, indices: Value, axis: int) -> Value:
@@ -35,6 +35,8 @@ def _element_places(x: Value, indices: Value, axis: int) -> Value:
     others = [k for k in range(x.rank) if k != axis]
     fits = indices.rank == x.rank and all(indices.shape[k] <= x.shape[k] for k in others)
     ops.require(fits, f"the indices {indices.type} do not fit {x.type}")
+    limits.require_table(*(indices.shape[k] for k in others))
+    limits.require_table(indices.shape[axis])
     grid = np.indices(indices.shape, INT32, sparse=True)
     lines = sum((grid[k] * prod(x.shape[k + 1 :]) for k in others), np.zeros((), INT32))
     return ops.Add(_offsets(indices, x.shape[axis], prod(x.shape[axis + 1 :])), lines)
@@ -51,7 +53,7 @@ def _row_places(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Value
         for axis, column in enumerate(ops.split(indices, -1, [1] * indices.shape[-1]), batch_rank)
     ]
     if batch:
-        starts = np.arange(prod(batch), dtype=INT32) * prod(x.shape[batch_rank:end])
+        starts = limits.arange(prod(batch), INT32) * prod(x.shape[batch_rank:end])
         offsets.append(constant(starts.reshape(*batch, *[1] * (indices.rank - 1 - batch_rank))))
     return ops.reshape(x, (prod(x.shape[:end]), *x.shape[end:])), reduce(ops.Add, offsets)
 
@@ -103,9 +105,9 @@ def tensor_scatter(
     fits = axis > 0 and update.rank == cache.rank and update.shape == replaced(cache.shape, axis, update.shape[axis])
     ops.require(fits, f"the update {update.type} does not fit axis {axis} of {cache.type}")
     first = with_rank(starts or constant(0, INT64), axis + 1)
-    steps = ops.Add(first, np.arange(update.shape[axis], dtype=INT64))
+    steps = ops.Add(first, limits.arange(update.shape[axis], INT64))
     steps = ops.broadcast_to(ops.FloorMod(steps, cache.shape[axis]) if wraps else steps, update.shape[: axis + 1])
-    lines = np.arange(prod(cache.shape[:axis]), dtype=INT32).reshape(*cache.shape[:axis], 1) * cache.shape[axis]
+    lines = limits.arange(prod(cache.shape[:axis]), INT32).reshape(*cache.shape[:axis], 1) * cache.shape[axis]
     rows = ops.reshape(cache, (prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :]))
     return ops.reshape(ops.Scatter()(rows, ops.Add(_offsets(steps, cache.shape[axis], 1), lines), update), cache.shape)
 
@@ -125,12 +127,13 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> V
     wanted = ops.unsqueeze(cast(indices, INT64), [axis])
     wanted = ops.Where(ops.Less(wanted, 0), ops.Add(wanted, count), wanted)
     off, on = ops.split(values, 0, [1, 1])
-    return ops.Where(ops.Equal(wanted, np.arange(count, dtype=INT64).reshape(along(axis, wanted.rank))), on, off)
+    return ops.Where(ops.Equal(wanted, limits.arange(count, INT64).reshape(along(axis, wanted.rank))), on, off)
 
 
 @converts("Trilu")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
+    limits.require_table(sum(x.shape[-2:]))
     rows, columns = np.indices(x.shape[-2:], INT64, sparse=True)
     diagonals, limit = constant(columns - rows), scalar(k, "k") if k else constant(0, INT64)
     return ops.Where(ops.LessEqual(limit, diagonals) if upper else ops.LessEqual(diagonals, limit), x, 0)
@@ -140,6 +143,7 @@ def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     fits = {batch_axis, time_axis} == {0, 1} and x.rank >= 2 and lengths.shape == (x.shape[batch_axis],)
     ops.require(fits, f"its axes and the lengths {lengths.type} do not fit {x.type}")
+    limits.require_table(sum(x.shape[:2]))
     grid = np.indices(x.shape[:2], INT64, sparse=True)
     time, lengths = grid[time_axis], ops.unsqueeze(lengths, [time_axis])
     # A negative length must fail as an excessive one does, by an index that is out of range.

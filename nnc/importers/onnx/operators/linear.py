@@ -11,7 +11,7 @@ from nnc.importers.onnx.operators.common import Ints, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
 from nnc.importers.operands import cast, known_ints
-from nnc.ir import Value, constant
+from nnc.ir import Value, constant, limits
 
 
 @converts("Conv")
@@ -82,6 +82,7 @@ def columns_to_image(
     fits = x.rank == 3 and x.shape[1] % block == 0 and x.shape[2] == prod(positions)
     ops.require(fits, f"{x.type} does not hold the blocks {window} of an image of {extents}")
     channels = x.shape[1] // block
+    limits.reserve(channels + 1, block, block, dtype=x.dtype)
     one_tap_each = np.broadcast_to(np.eye(block, dtype=x.dtype), (channels, block, block))
     weights = constant(one_tap_each.reshape(channels, block, *window.kernel))
     op = ops.ConvTranspose(window, channels)

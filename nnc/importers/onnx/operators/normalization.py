@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from onnx import TensorProto
 
 from nnc import ops
@@ -15,11 +14,11 @@ from nnc.importers.onnx.operators.shaping import flatten
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
-from nnc.ir import INT64, Value
+from nnc.ir import INT64, Value, limits
 
 
 def _hardmax(x: Value, axis: int) -> Value:
-    places = np.arange(x.shape[axis], dtype=INT64).reshape(along(axis, x.rank))
+    places = limits.arange(x.shape[axis], INT64).reshape(along(axis, x.rank))
     return cast(ops.Equal(ops.ArgReduce(axis, "max")(x), places), x.dtype)
 
 

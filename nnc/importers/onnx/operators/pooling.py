@@ -13,7 +13,7 @@ from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, rounded_up, stated_window
 from nnc.importers.operands import known_ints
-from nnc.ir import INT64, Value, constant
+from nnc.ir import INT64, Value, constant, limits
 
 
 @converts("MaxPool")
@@ -38,9 +38,12 @@ def max_pool(
 def _places(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
     """The flat index in x of each window's first maximum."""
     extents = x.shape[2:]
-    in_plane = np.arange(prod(extents)).reshape(extents, order="F" if column_major else "C")
-    planes = np.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * in_plane.size
+    in_plane = limits.arange(prod(extents)).reshape(extents, order="F" if column_major else "C")
+    planes = limits.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * in_plane.size
     padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
+    limits.require_table(*padded.shape[2:])
+    limits.require_steps(prod(window.kernel))
+    limits.reserve(*window.kernel, *maxima.shape[2:])
     padded_places = np.pad(in_plane, window.pads, constant_values=-1)
     found = constant(0, INT64)
     for _, (_, *part) in reversed(list(window.taps(maxima.shape[2:]))):

@@ -12,7 +12,7 @@ from nnc.importers.onnx.operators.sampling import interpolated
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import stated_window
 from nnc.importers.operands import require_rank, with_rank
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Value, constant, limits
 
 
 def _enter_roi_align(since: int, usual_transformation: str) -> None:
@@ -40,12 +40,12 @@ def _enter_roi_align(since: int, usual_transformation: str) -> None:
             """Their places, and whether they count. Up to a pixel outside, they move to the edge."""
             count, extent = bins * sampling_ratio, x.shape[1 + axis]
             size = ops.Sub(end, start) if shift else ops.Max(ops.Sub(end, start), 1)
-            places = ops.Add(start, ops.Mul(size, ((np.arange(count) + 0.5) / count).astype(x.dtype)))
+            places = ops.Add(start, ops.Mul(size, ((limits.arange(count) + 0.5) / count).astype(x.dtype)))
             places = ops.unsqueeze(places, [3 - axis, 3])
             return ops.clip(places, 0, extent - 1), ops.And(ops.LessEqual(-1, places), ops.LessEqual(places, extent))
 
         (ys, in_height), (xs, in_width) = samples(top, bottom, output_height, 1), samples(left, right, output_width, 2)
-        images = with_rank(ops.Gather(0)(np.arange(x.shape[0], dtype=INT32), owners), 4)
+        images = with_rank(ops.Gather(0)(limits.arange(x.shape[0], INT32), owners), 4)
         values = ops.Where(ops.And(in_height, in_width), interpolated(ops.channels_last(x), images, [ys, xs]), 0)
         return ops.channels_first(ops.AveragePool(ops.Window.of([sampling_ratio] * 2, [sampling_ratio] * 2))(values))
 
@@ -77,6 +77,7 @@ def deformable_conv(
     ops.require(fits, f"its offsets {offsets.type} and weights {weights.type} do not fit {x.type}")
 
     shifts = ops.split(ops.reshape(offsets, (images, taps, rank, -1)), 2, [1] * rank)
+    limits.require_table(rank, taps, *outputs)
     tap, pixel = np.indices(window.kernel).reshape(rank, -1, 1, 1), np.indices(outputs).reshape(rank, -1, 1)
     regular = [tap[k] * window.dilations[k] + pixel[k] * window.strides[k] - window.pads[k][0] for k in range(rank)]
     places = [
@@ -84,7 +85,7 @@ def deformable_conv(
         for shift, grid in zip(shifts, regular, strict=True)
     ]
     pixels = ops.channels_last(ops.reshape(x, (images, -1, *extents)))
-    seen = interpolated(pixels, with_rank(constant(np.arange(images), INT32), 4), places)
+    seen = interpolated(pixels, with_rank(constant(limits.arange(images), INT32), 4), places)
     seen = ops.Mul(seen, ops.reshape(mask, (images, taps, -1, 1))) if mask else seen
     columns = ops.reshape(ops.channels_first(seen), (batch, channels * taps, *outputs))
     return conv(columns, with_rank(ops.reshape(weights, (weights.shape[0], -1)), x.rank), bias, group=group)

@@ -11,7 +11,7 @@ from nnc import ops
 from nnc.importers.onnx.operators.common import Ints, along, choose, distinct_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import known, known_ints
-from nnc.ir import FLOAT32, Array, TensorType, Value, constant
+from nnc.ir import FLOAT32, Array, TensorType, Value, constant, limits
 from nnc.ops.quantizing import Grid
 
 
@@ -26,7 +26,7 @@ class _Axis:
 
     @property
     def steps(self) -> Array:
-        return np.arange(self.size, dtype=FLOAT32)
+        return limits.arange(self.size, FLOAT32)
 
     def asymmetric(self) -> Array:
         return np.asarray(self.steps / self.scale)
@@ -42,7 +42,7 @@ class _Axis:
 
     def half_pixel_symmetric(self) -> Array:
         offset = self.extent / 2 * (1 - self.size / (self.scale * self.extent))
-        return np.asarray(offset + (np.arange(self.size) + 0.5) / self.scale - 0.5, FLOAT32)
+        return np.asarray(offset + (limits.arange(self.size) + 0.5) / self.scale - 0.5, FLOAT32)
 
     def align_corners(self) -> Array:
         return np.asarray(self.steps * (self.extent - 1) / max(self.size - 1, 1))
@@ -90,6 +90,7 @@ def _cubic(distance: Array, a: float) -> Array:
 
 def _filtered(coordinates: Array, kernel: Callable[[Array], Array], radius: int, stretch: float) -> ops.Taps:
     reach = ceil(radius * stretch)
+    limits.require_table(len(coordinates), 2 * reach)
     indices = np.floor(coordinates)[:, None] + np.arange(1 - reach, reach + 1)
     return ops.Taps(indices, kernel(np.abs(indices - coordinates[:, None]) / stretch))
 

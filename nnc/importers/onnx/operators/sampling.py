@@ -5,13 +5,11 @@ from functools import reduce
 from itertools import product
 from math import prod
 
-import numpy as np
-
 from nnc import ops
 from nnc.importers.onnx.operators.common import along, choose, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import cast
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Value, constant, limits
 
 # Along one axis, the coordinate of each neighbour, with its weight unless it is the only one.
 _Neighbours = list[tuple[Value, Value | None]]
@@ -77,7 +75,7 @@ def grid_sample(
         return [(_reflected(at, extent, bool(align_corners)) if reflects else at, weight) for at, weight in find(place)]
 
     by_axis = list(map(neighbours, x.shape[2:], reversed(ops.split(grid, -1, [1] * rank))))
-    images = constant(np.arange(x.shape[0]).reshape(along(0, grid.rank)), INT32)
+    images = constant(limits.arange(x.shape[0]).reshape(along(0, grid.rank)), INT32)
     return ops.channels_first(_weighted_sum(ops.channels_last(x), images, by_axis, border))
 
 

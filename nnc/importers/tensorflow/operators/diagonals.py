@@ -7,7 +7,7 @@ from nnc.errors import Unsupported
 from nnc.importers.operands import integer, integers
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing
-from nnc.ir import INT32, Array, Value, constant
+from nnc.ir import INT32, Array, Value, constant, limits
 
 
 def _offset(k: Value | None) -> int:
@@ -21,7 +21,7 @@ def _offset(k: Value | None) -> int:
 def _places(x: Value, k: Value | None) -> Array:
     """Where the diagonal's elements lie in a flattened matrix."""
     ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
-    return np.arange(x.shape[-2] * x.shape[-1], dtype=INT32).reshape(x.shape[-2:]).diagonal(_offset(k))
+    return limits.arange(x.shape[-2] * x.shape[-1], INT32).reshape(x.shape[-2:]).diagonal(_offset(k))
 
 
 def _part(x: Value, k: Value | None = None, padding: Value | None = None, *, align: str = "") -> Value:
@@ -47,7 +47,8 @@ def _matrices(diagonal: Value, k: Value, rows: Value, columns: Value, padding: V
 def _band_part(x: Value, lower: Value, upper: Value) -> Value:
     """A negative count keeps the whole triangle."""
     (rows, columns), below, above = x.shape[-2:], integer(lower, "band"), integer(upper, "band")
-    distance = np.arange(columns) - np.arange(rows)[:, None]
+    limits.require_table(rows, columns)
+    distance = limits.arange(columns) - limits.arange(rows)[:, None]
     return ops.Where(((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above)), x, 0)
 
 

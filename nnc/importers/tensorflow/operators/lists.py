@@ -9,7 +9,7 @@ from nnc.errors import Unsupported
 from nnc.importers.control import Unshaped
 from nnc.importers.operands import integer, integers, known
 from nnc.importers.source import Converter
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Value, constant, limits
 from nnc.ops.control import PutRow
 
 
@@ -42,7 +42,7 @@ def _write(items: Value, index: Value, item: Value, grows: bool) -> Value:
         raise Unsupported("its output shape depends on the data: the list grows", "give the list a fixed size")
     place, length = integer(index, "index"), items.shape[0]
     ops.require(place >= 0 and (grows or place < length), f"the index {place} leaves a list of {length}")
-    gap = constant(np.zeros((max(place - length, 0), *item.shape), item.dtype))
+    gap = ops.broadcast_to(constant(0, item.dtype), (max(place - length, 0), *item.shape))
     before, after = (ops.slice_axes(items, {0: part}) for part in (slice(place), slice(place + 1, None)))
     return ops.concat([before, gap, ops.unsqueeze(item, [0]), after], 0)
 
@@ -55,7 +55,7 @@ def _scatter(items: Value, indices: Value, rows: Value, grows: bool) -> Value:
         return rows
     zero = constant(np.zeros((1, *rows.shape[1:]), rows.dtype))
     kept = _holding(items, ops.squeeze(zero, [0]))
-    order = np.minimum(np.arange(length), kept.shape[0]) + len(places)
+    order = np.minimum(limits.arange(length), kept.shape[0]) + len(places)
     order[places] = range(len(places))
     return ops.Gather(0)(ops.concat([rows, kept, zero], 0), order)
 

@@ -9,7 +9,7 @@ from nnc.errors import Unsupported
 from nnc.importers.operands import cast, integers, known, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing, spatial
-from nnc.ir import FLOAT32, INT32, Array, Value
+from nnc.ir import FLOAT32, INT32, Array, Value, limits
 
 _BICUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table.
 
@@ -54,6 +54,7 @@ def _area(positions: Array, scale: np.float32, align_corners: bool, half_pixel_c
     """Each pixel weighs as much as the output covers of it."""
     if scale == 0:
         raise Unsupported("it aligns the corners of a single pixel, and so averages over nothing")
+    limits.require_table(len(positions), int(scale) + 2)
     starts, ends = positions[:, None] * scale, (positions[:, None] + 1) * scale
     indices = np.floor(starts) + np.arange(np.ceil(scale) + 1)
     return ops.Taps(indices, np.maximum(np.minimum(indices + 1, ends) - np.maximum(indices, starts), 0) / scale)
@@ -79,10 +80,11 @@ def _scale_and_translate(
     x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
     taps = {}
     for axis, extent, step, shift in zip((1, 2), extents, 1 / scales, known(translation, "translation"), strict=True):
-        centres = (np.arange(extent, dtype=FLOAT32)[:, None] + 0.5) * step - shift * step
+        centres = (limits.arange(extent, FLOAT32)[:, None] + 0.5) * step - shift * step
         stretch = max(step, 1) if antialias else 1
         first = np.maximum(np.ceil(centres - radius * stretch - 0.5), 0)
-        indices = first + np.arange(min(int(2 * radius * stretch) + 1, x.shape[axis]), dtype=FLOAT32)
+        limits.require_table(extent, reach := min(int(2 * radius * stretch) + 1, x.shape[axis]))
+        indices = first + limits.arange(reach, FLOAT32)
         distances = np.abs(indices + 0.5 - centres) * (1 / stretch)
         counts = (distances < radius) & (indices < x.shape[axis]) & (centres >= 0) & (centres <= x.shape[axis])
         weights = np.where(counts, weigh(distances.astype(np.float64)), 0)
@@ -127,7 +129,7 @@ def _samples(start: Value, end: Value, count: int, extent: int) -> Value:
     if count == 1:
         return ops.Mul(ops.Add(start, end), 0.5 * (extent - 1))
     step = ops.Div(ops.Mul(ops.Sub(end, start), extent - 1), count - 1)
-    return ops.Add(ops.Mul(start, extent - 1), ops.Mul(step, np.arange(count, dtype=FLOAT32)))
+    return ops.Add(ops.Mul(start, extent - 1), ops.Mul(step, limits.arange(count, FLOAT32)))
 
 
 CONVERTERS: dict[str, Converter] = {

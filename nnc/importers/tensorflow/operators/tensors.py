@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.importers.operands import cast, integer, integers, known, pairs
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing, reduction, shaping, slicing
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Value, constant, limits
 
 _MIRRORS: dict[str, ops.PadMode] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
 
@@ -35,7 +35,7 @@ def _scatter_into(combine: ops.Function | None) -> Converter:
 
 
 def _update_slice(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int) -> Value:
-    numbered = constant(np.arange(x.size, dtype=INT32).reshape(x.shape))
+    numbered = constant(limits.arange(x.size, INT32).reshape(x.shape))
     places = slicing.strided_slice(numbered, begin, end, strides, **masks)  # type: ignore[arg-type]
     return ops.reshape(ops.Scatter()(ops.reshape(x, [-1]), places, ops.broadcast_to(update, places.shape)), x.shape)
 
@@ -55,7 +55,8 @@ def _roll(x: Value, shift: Value, axis: Value) -> Value:
 
 
 def _lin_space(start: Value, stop: Value, num: Value) -> Value:
-    return constant(np.linspace(known(start, "start"), known(stop, "stop"), integer(num, "count")), start.dtype)
+    limits.reserve(count := integer(num, "count"))
+    return constant(np.linspace(known(start, "start"), known(stop, "stop"), count), start.dtype)
 
 
 def _euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:

@@ -1,13 +1,11 @@
 """Operators that take, or replace, regular parts of a tensor."""
 
-import numpy as np
-
 from nnc import ops
 from nnc.importers.offsets import offsets
 from nnc.importers.operands import with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import slicing
-from nnc.ir import INT64, Value, constant
+from nnc.ir import INT64, Value, constant, limits
 from nnc.ops.control import PutRow
 
 
@@ -24,7 +22,7 @@ def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     for axis, first in enumerate(slicing.coordinates(start, x, "start")):
         extent, length = x.shape[axis], update.shape[axis]
         if length < extent:
-            wanted = ops.Sub(np.arange(extent, dtype=INT64), ops.clip(first, 0, extent - length))
+            wanted = ops.Sub(limits.arange(extent, INT64), ops.clip(first, 0, extent - length))
             nearest = ops.clip(wanted, 0, length - 1)
             update = ops.Gather(axis)(update, nearest)
             covered = ops.And(covered, with_rank(ops.Equal(wanted, nearest), x.rank - axis))
