@@ -8,7 +8,7 @@ namespace nnc::rt {
 using Family = Span<const Operator>;
 
 extern const Family kConversion, kConvolution, kElementwise, kIndexing, kJoining, kMatMul, kMoves, kNormalization,
-    kPadding, kPooling, kRanking, kReduction, kResize, kShaping, kSlicing;
+    kPadding, kPooling, kRanking, kReduction, kResize, kShaping, kSlicing, kLstm, kRnn, kLookup, kRegions, kDetection;
 
 extern const Operator kDetectionPostProcess, kMediaPipeTransposedConv;
 
