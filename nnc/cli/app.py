@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields, is_dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -14,6 +14,7 @@ import typer
 
 from nnc.cli.commands import bench, compile, inspect, package, profile, run, runtime, targets, verify
 from nnc.cli.config import apply_config
+from nnc.cli.json_output import reserving_stdout
 from nnc.cli.options import option
 from nnc.errors import Error
 from nnc.version import __version__
@@ -123,7 +124,8 @@ def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
         from nnc.cli.console import showing_progress
 
         given |= {name: group(**{f.name: given[f.name] for f in fields(group)}) for name, group in groups.items()}
-        with showing_progress(verbose=given["verbose"] or given["context"].meta["verbose"]):
+        verbose = given["verbose"] or given["context"].meta["verbose"]
+        with reserving_stdout() if given.get("json") else nullcontext(), showing_progress(verbose):
             command(**{name: given[name] for name in own})
 
     call.__name__, call.__doc__ = command.__name__, command.__doc__

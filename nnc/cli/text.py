@@ -1,11 +1,9 @@
 """Reading and writing plain text. Names from a model are never markup, and never control the terminal."""
 
-import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from nnc.ir import Port
@@ -14,7 +12,6 @@ EMULATED = "These times are emulated: they say nothing about the real processor.
 
 # Controls but the line feed, then those that turn the direction of the text, and Unicode's own line ends.
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
-_JSON_FORMAT_VERSION = 1
 
 
 def printable(text: str) -> str:
@@ -30,19 +27,6 @@ def say(*lines: str, stream: TextIO | None = None) -> None:
     encoding = stream.encoding or "utf-8"
     for line in lines:
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
-
-
-def say_json(content: dict[str, Any]) -> None:
-    print(json.dumps({"version": _JSON_FORMAT_VERSION, **_strict(content)}, indent=2, allow_nan=False))
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no infinity and no NaN: they become null."""
-    if isinstance(value, dict):
-        return {key: _strict(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def say_table(alignment: str, rows: Iterable[Sequence[object]]) -> None:

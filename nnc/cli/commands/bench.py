@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from nnc.cli.input_options import InputOptions
+from nnc.cli.json_output import say_json
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Runs, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
-from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.cli.text import EMULATED, say, say_table
 from nnc.units import counted, seconds_text
 
 _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}

@@ -3,9 +3,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import nnc
+from nnc.cli.json_output import say_json
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import say, say_json, say_ports, say_table
+from nnc.cli.text import say, say_ports, say_table
 from nnc.units import bytes_text, counted, flops_text
 
 if TYPE_CHECKING:

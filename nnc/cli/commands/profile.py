@@ -1,13 +1,14 @@
 from dataclasses import asdict, replace
-from json import dumps
+from json import dumps, loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import nnc
 from nnc.cli.input_options import InputOptions
+from nnc.cli.json_output import say_json
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.cli.text import EMULATED, say, say_table
 from nnc.units import counted, seconds_text
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def profile(
         pipeline = Pipeline.of(**replace(code, backend="opencl", profile=None, pin=None).keywords)
         measured = measure_devices(graph, arrays, pipeline, runs, running.keywords)
         measured.write(save_profile)
-        return say(save_profile.read_text()) if json else _say_devices(measured, save_profile)
+        return say_json(loads(save_profile.read_text())) if json else _say_devices(measured, save_profile)
     keywords = {name: value for name, value in running.keywords.items() if name != "cpu_fallback"}
     found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **keywords)
     if json:

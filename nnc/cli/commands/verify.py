@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import nnc
 from nnc.cli.input_options import InputOptions
+from nnc.cli.json_output import say_json
 from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
 from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import say, say_json, say_table
+from nnc.cli.text import say, say_table
 from nnc.units import counted
 
 if TYPE_CHECKING:
