@@ -65,10 +65,14 @@ class Code {
   void output(const Tensor& tensor, const Rows& rows);
   // Vectors that the kernel reads or writes lie this far apart.
   void distance(int elements) { aligned_ &= elements % 4 == 0; }
-  // Zeros, to fill in before any other call. Null on failure.
+  // Zeros, to fill in before another argument is passed. Null on failure.
   template <class T>
   T* parameters(uint64_t count) {
     return reinterpret_cast<T*>(pass_new_buffer(nullptr, count * sizeof(T)));
+  }
+  template <class T>
+  Span<T> temporary(size_t count) {
+    return heap_.array<T>(count, error_);
   }
   bool launch(File file, int items, int split = 1);
 

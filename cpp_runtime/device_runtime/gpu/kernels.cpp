@@ -103,10 +103,6 @@ void end_with_epilogue(const Layer& layer, int pitch, Code& code) {
   define_formula(layer, layer.residual ? "x0 + x1" : "x0", code);
 }
 
-int integer_at(const Tensor& constant, int index) {
-  return constant.type == Type::kInt64 ? int(constant.data<int64_t>()[index]) : constant.data<int32_t>()[index];
-}
-
 bool has_kernel(const Layer& layer) {
   if (layer.is_impure || layer.inputs.empty() || !layer.inputs[0] || layer.outputs.size != 1) return false;
   if (!fits_device(layer.input()) || !fits_device(layer.output())) return false;

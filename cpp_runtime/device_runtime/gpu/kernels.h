@@ -26,7 +26,5 @@ const char* expression_of(const Layer& layer);
 void define_formula(const Layer& layer, const char* expression, Code& code);
 // Passes the residual, if there is one, and the output, both in rows of `pitch`.
 void end_with_epilogue(const Layer& layer, int pitch, Code& code);
-// An element of a constant of int32 or int64, whose range inference has checked.
-int integer_at(const Tensor& constant, int index);
 
 }  // namespace nnc::rt::gpu

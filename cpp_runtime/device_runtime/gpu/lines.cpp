@@ -1,7 +1,7 @@
 // Launches for reductions, softmax, matrix products and resizing.
-#include <math.h>
-
 #include "gpu/kernels.h"
+#include "operators/checks.h"
+#include "operators/resize.h"
 
 namespace nnc::rt::gpu {
 namespace {
@@ -20,7 +20,7 @@ struct Lines {
     if (is_softmax(layer.op())) {
       mark(layer.options.axis);
     } else {
-      for (int k = 0; k < layer.input(1).elements(); ++k) mark(integer_at(layer.input(1), k));
+      for (int k = 0; k < layer.input(1).elements(); ++k) mark(int(Integers(layer.input(1))[k]));
     }
     for (int axis = 0; axis < shape.rank; ++axis) {
       if (shape[axis] == 1) continue;
@@ -86,30 +86,18 @@ struct Tap {
   float weight;
 };
 
-// Returns the end of what it has written.
-Tap* write_taps(const Layer& layer, int axis, Tap* taps) {
-  const Options& o = layer.options;
-  const int in = layer.input().shape[axis], out = layer.output().shape[axis], corner = o.align_corners && out > 1;
-  const float scale = float(in - corner) / float(out - corner), half = o.half_pixel_centers ? 0.5f : 0;
-  const auto inside = [&](double index) { return int32_t(smaller<double>(larger<double>(index, 0), in - 1)); };
-  for (int k = 0; k < out; ++k) {
-    const float at = (float(k) + half) * scale, below = floorf(at - half), fraction = at - half - below;
-    if (layer.op() == Op::RESIZE_NEAREST_NEIGHBOR) {
-      *taps++ = {inside(floor(double(at) + (o.align_corners ? 0.5 : 0))), 1};
-    } else {
-      *taps++ = {inside(below), 1 - fraction}, *taps++ = {inside(double(below) + 1), fraction};
-    }
-  }
-  return taps;
-}
-
 bool write_resize(const Layer& layer, Code& code) {
   const Shape &x = layer.input().shape, &y = layer.output().shape;
   const int count = layer.op() == Op::RESIZE_BILINEAR ? 2 : 1, channels = y[3];
   code.input(layer.input()), end_with_epilogue(layer, channels, code);
-  Tap* const taps = code.parameters<Tap>((uint64_t(y[1]) + y[2]) * count);
-  if (!taps) return false;
-  write_taps(layer, 2, write_taps(layer, 1, taps));
+  Tap* next = code.parameters<Tap>(uint64_t(y[1] + y[2]) * count);
+  const Span<Taps> tables = code.temporary<Taps>(y[1] + y[2]);
+  if (!next || !tables.data) return false;
+  find_taps(layer, 1, tables.data), find_taps(layer, 2, tables.data + y[1]);
+  for (const Taps& taps : tables) {
+    *next++ = {taps.low, count == 1 ? 1 : taps.low_weight};
+    if (count == 2) *next++ = {taps.high, taps.high_weight};
+  }
   code.define("IN_H", x[1]), code.define("IN_W", x[2]), code.define("OUT_H", y[1]), code.define("OUT_W", y[2]);
   code.define("IN_PITCH", channels), code.define("CHANNELS", channels);
   code.define("TAPS_H", count), code.define("TAPS_W", count);

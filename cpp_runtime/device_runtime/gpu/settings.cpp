@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/span.h"
 #include "base/switch.h"
 
 extern "C" char** environ;
@@ -156,11 +155,16 @@ BackendSettings::Scheduling BackendSettings::scheduling() const {
   return names_both_ && all_ops_ == Backend::kUnset ? Scheduling::kFromPackage : Scheduling::kNever;
 }
 
-const char* BackendSettings::artifact_backend() const {
-  const Backend other = preferred() == Backend::kCpu ? Backend::kOpenCl : Backend::kCpu;
-  if (profiling_ || *profile_path_ || pins_to(other) || !allows(preferred())) return nullptr;
-  if (scheduling() == Scheduling::kNever) return name_of(preferred());
-  return only_ == Backend::kUnset && !pins_to(preferred()) ? "hetero" : nullptr;
+Span<const char* const> BackendSettings::artifact_backends(bool package_has_profiles) const {
+  static constexpr const char* kAll[] = {"cpu", "hetero", "opencl"};
+  const bool is_on_cpu = preferred() == Backend::kCpu;
+  if (profiling_ || *profile_path_ || pins_to(is_on_cpu ? Backend::kOpenCl : Backend::kCpu)) return {};
+  if (scheduling() == Scheduling::kAlways || (scheduling() == Scheduling::kFromPackage && package_has_profiles)) {
+    return {&kAll[1], !pins_to(preferred())};
+  }
+  const bool has_wishes = only_ != Backend::kUnset || names_both_ || all_ops_ != Backend::kUnset ||
+                          scheduler_ != Switch::kUnset || pins_to(preferred());
+  return {&kAll[is_on_cpu ? 0 : 2], has_wishes ? 1u : 3u};
 }
 
 }  // namespace nnc::rt

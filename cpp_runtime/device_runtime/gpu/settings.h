@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/error.h"
+#include "base/span.h"
 #include "graph/op_codes.h"
 
 namespace nnc::rt {
@@ -34,8 +35,8 @@ class BackendSettings {
   bool gathers() const { return profiling_; }
   const char* profile_path() const { return profile_path_; }  // Or empty.
 
-  // The backend of the compiled artifact that does what is asked, or null if only the graph can.
-  const char* artifact_backend() const;
+  // The backends of the compiled artifacts that do what is asked, the best first.
+  Span<const char* const> artifact_backends(bool package_has_profiles) const;
 
  private:
   static constexpr size_t kPinnable = 256;  // No operator beyond has an OpenCL kernel.

@@ -1,5 +1,6 @@
 // Launches for elementwise formulas, and for the layers that only move data.
 #include "gpu/kernels.h"
+#include "operators/checks.h"
 
 namespace nnc::rt::gpu {
 namespace {
@@ -84,7 +85,7 @@ bool write_transpose(const Layer& layer, Code& code) {
   const Access dense = Access::of(layer.input(), shape.rank);
   Access turned = dense;
   for (int axis = 0; axis < shape.rank; ++axis) {
-    turned.strides[axis] = dense.strides[(integer_at(layer.input(1), axis) + shape.rank) % shape.rank];
+    turned.strides[axis] = dense.strides[(int(Integers(layer.input(1))[axis]) + shape.rank) % shape.rank];
   }
   return copy(layer, shape, turned, Access::of(layer.output(), shape.rank), code);
 }
@@ -92,7 +93,7 @@ bool write_transpose(const Layer& layer, Code& code) {
 bool write_slice(const Layer& layer, Code& code) {
   const Shape& shape = layer.output().shape;
   Access part = Access::of(layer.input(), shape.rank);
-  for (int axis = 0; axis < shape.rank; ++axis) part.start += integer_at(layer.input(1), axis) * part.strides[axis];
+  for (int axis = 0; axis < shape.rank; ++axis) part.start += int(Integers(layer.input(1))[axis]) * part.strides[axis];
   return copy(layer, shape, part, Access::of(layer.output(), shape.rank), code);
 }
 
@@ -101,7 +102,7 @@ bool write_pad(const Layer& layer, Code& code) {
   const Shape &x = layer.input().shape, &y = layer.output().shape;
   int last = x.rank - 1;
   while (last > 0 && x[last] == y[last]) --last;
-  const auto before = [&](int axis) { return integer_at(layer.input(1), 2 * axis); };
+  const auto before = [&](int axis) { return int(Integers(layer.input(1))[2 * axis]); };
   Rows rows = {last};
   for (int axis = 0; axis < last; ++axis) rows.extents[axis] = y[axis];
   Text inside, start;

@@ -12,8 +12,10 @@ bool Engine::prepare(const Ports& ports, Span<const Registration> registered, Er
   if (!package_.listed("artifacts").empty()) {
     if (const char* const obstacle = obstacle_to_artifacts()) {
       log_note("passing over the compiled artifacts: %s", obstacle);
-    } else if (!artifact_.choose(package_, config_.backends.artifact_backend(), config_.threads, error)) {
-      return false;
+    } else {
+      for (const char* const backend : artifact_backends()) {
+        if (!artifact() && !artifact_.choose(package_, backend, config_.threads, error)) return false;
+      }
     }
   }
   if (!artifact() && !plan_graph(ports, error)) return false;
@@ -46,10 +48,14 @@ bool Engine::define_custom_operators(Span<const Registration> registered, Error&
   return true;
 }
 
+Span<const char* const> Engine::artifact_backends() const {
+  return config_.backends.artifact_backends(!package_.listed("profiles").empty());
+}
+
 const char* Engine::obstacle_to_artifacts() const {
   if (config_.forbids_code) return "code is forbidden";
   if (config_.reference_kernels) return "the reference kernels are wanted";
-  if (!config_.backends.artifact_backend()) return "they cannot follow the backend settings";
+  if (artifact_backends().empty()) return "they cannot follow the backend settings";
   if (is_resized_) return "an input's shape has changed";
   if (uses_registered_) return "the model uses a registered kernel";
   return package_.has_original_model() ? nullptr : "they were compiled from another model than the package's";

@@ -25,6 +25,7 @@ class Engine {
 
  private:
   bool define_custom_operators(Span<const Registration> registered, Error& error);
+  Span<const char* const> artifact_backends() const;
   const char* obstacle_to_artifacts() const;
   bool read_profiles(List<PackagedProfile>& profiles, Error& error);
   bool plan_graph(const Ports& ports, Error& error);

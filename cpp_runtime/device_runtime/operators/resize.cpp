@@ -1,4 +1,6 @@
 // Resizing images. Coordinates are worked out in float32, as in LiteRT: its rounding decides which pixel is nearest.
+#include "operators/resize.h"
+
 #include "operators/families.h"
 #include "operators/numbers.h"
 #include "simd/scalar_math.h"
@@ -8,32 +10,6 @@ namespace {
 
 // On 8 bits the weights are whole numbers that sum to this, as in nnc/passes/quantized/terms.py.
 constexpr float kIntegerOne = 1 << 11;
-
-// What one row or column of the result reads.
-struct Taps {
-  int low, high;
-  float low_weight, high_weight;
-};
-
-void find_taps(const Layer& layer, int axis, Taps* taps) {
-  const Options& o = layer.options;
-  const int from = layer.input().shape[axis], to = layer.output().shape[axis], corner = o.align_corners && to > 1;
-  const float scale = float(from - corner) / float(to - corner), half = o.half_pixel_centers ? 0.5f : 0;
-  const auto index = [=](double place) { return smaller(larger(cast<int>(place), 0), from - 1); };
-  for (int k = 0; k < to; ++k) {
-    const volatile float product = (float(k) + half) * scale;  // Rounded, and not fused with what follows.
-    if (layer.op() == Op::RESIZE_NEAREST_NEIGHBOR) {
-      taps[k].low = index(double(product) + (o.align_corners ? 0.5 : 0));
-      continue;
-    }
-    const float place = product - half, below = scalar::floor(place), fraction = place - below;
-    taps[k] = {index(below), index(double(below) + (fraction != 0)), 1 - fraction, fraction};
-    if (is_byte(layer.input().type)) {
-      taps[k].low_weight = scalar::round(taps[k].low_weight * kIntegerOne);
-      taps[k].high_weight = kIntegerOne - taps[k].low_weight;
-    }
-  }
-}
 
 bool infer_resize(Layer& layer, Heap&, Error& error) {
   const Tensor& x = layer.input();
@@ -108,6 +84,26 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+void find_taps(const Layer& layer, int axis, Taps* taps) {
+  const Options& o = layer.options;
+  const int from = layer.input().shape[axis], to = layer.output().shape[axis], corner = o.align_corners && to > 1;
+  const float scale = float(from - corner) / float(to - corner), half = o.half_pixel_centers ? 0.5f : 0;
+  const auto index = [=](double place) { return smaller(larger(cast<int>(place), 0), from - 1); };
+  for (int k = 0; k < to; ++k) {
+    const volatile float product = (float(k) + half) * scale;  // Rounded, and not fused with what follows.
+    if (layer.op() == Op::RESIZE_NEAREST_NEIGHBOR) {
+      taps[k].low = index(double(product) + (o.align_corners ? 0.5 : 0));
+      continue;
+    }
+    const float place = product - half, below = scalar::floor(place), fraction = place - below;
+    taps[k] = {index(below), index(double(below) + (fraction != 0)), 1 - fraction, fraction};
+    if (is_byte(layer.input().type)) {
+      taps[k].low_weight = scalar::round(taps[k].low_weight * kIntegerOne);
+      taps[k].high_weight = kIntegerOne - taps[k].low_weight;
+    }
+  }
+}
 
 const Family kResize = kOperators;
 
