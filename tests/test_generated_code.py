@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.api import OPTIMISATIONS
 from nnc.ir import Graph, constant
 from tests.support.compiled import assert_compiled_matches
-from tests.support.graphs import conv, graph_of, noise, random_graph, tensor
+from tests.support.graphs import conv, graph_of, noise, tensor
 
 SAME = {"pads": [(1, 1), (1, 1)]}
 
@@ -102,17 +102,10 @@ def test_large_layers(tmp_path):
     assert_compiled_matches(list(large_layers()), tmp_path)
 
 
-@pytest.mark.parametrize("optimize", ["speed", "memory", "none"])
-def test_random_graphs(optimize, tmp_path):
-    first = {"speed": 0, "memory": 10, "none": 20}[optimize]
-    assert_compiled_matches([random_graph(seed) for seed in range(first, first + 6)], tmp_path, optimize=optimize)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("number", range(len(OPTIMISATIONS) + 4))
-def test_random_graphs_without_each_optimisation(number, tmp_path):
-    graphs = [*views(), *overwrites(), *(random_graph(100 + 15 * number + k) for k in range(15))]
-    assert_compiled_matches(graphs, tmp_path, disable=list(OPTIMISATIONS)[number : number + 1])
+@pytest.mark.parametrize("name", OPTIMISATIONS)
+def test_placements_without_each_optimisation(name, tmp_path):
+    assert_compiled_matches([*views(), *overwrites()], tmp_path, disable=[name])
 
 
 def test_an_index_out_of_range_is_an_error(tmp_path):

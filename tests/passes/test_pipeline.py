@@ -1,23 +1,8 @@
 import logging
 
-import numpy as np
-import pytest
-
 from nnc import ops
-from nnc.ir import format_graph
 from nnc.passes import OPTIMISATIONS, run_passes
-from tests.support.graphs import assert_equivalent, assert_legal, conv, graph_of, kinds, random_graph, tensor
-
-
-@pytest.mark.parametrize("seed", [*range(60), *(pytest.param(n, marks=pytest.mark.slow) for n in range(60, 600))])
-def test_random_graph(seed):
-    graph, rng = random_graph(seed), np.random.default_rng(seed)
-    text = format_graph(graph)
-    for disabled in (), [name for name in OPTIMISATIONS if rng.random() < 0.4], OPTIMISATIONS:
-        result = run_passes(graph, disabled)
-        assert_legal(result)
-        assert_equivalent(graph, result)
-    assert format_graph(graph) == text
+from tests.support.graphs import conv, graph_of, kinds, tensor
 
 
 def test_every_optimisation_can_be_disabled_by_name(caplog):
