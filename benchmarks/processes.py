@@ -6,6 +6,8 @@ from pathlib import Path
 
 import nnc
 
+ROOT = Path(__file__).parent.parent
+
 Command = list[str | Path]
 
 
@@ -16,7 +18,7 @@ def python_module(name: str, *arguments: str | Path) -> Command:
 def output_of(command: Command, purpose: str, hint: str | None = None) -> str:
     """It runs in the repository's root, so paths in the command must be absolute."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent.parent)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     except OSError as error:
         raise nnc.Error(f"cannot {purpose}: {command[0]}: {error.strerror}", hint) from None
     if done.returncode:

@@ -9,6 +9,7 @@ import numpy as np
 from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.cpu.custom import CustomKernel
 from nnc.backends.cpu.pixels import PixelKernel
+from nnc.backends.cpu.walks import without_starts
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
 from nnc.emit.opencl import DevicePlan
@@ -89,10 +90,10 @@ class Network:
         return f"nnc::Subroutine{{{name}, {len(block.calls)}}}"
 
     def _view_call(self, call: CallFunction) -> CallView:
-        kernel = call.kernel
+        kernel, source, destination = without_starts(call.kernel)
         arguments = [
-            f"{verb}<{', '.join(map(self._place, tensors))}>"
-            for verb, tensors in (("reads", call.inputs), ("writes", call.outputs))
+            f"{verb}<{', '.join(self._place(tensor, start) for tensor in tensors)}>"
+            for verb, tensors, start in (("reads", call.inputs, source), ("writes", call.outputs, destination))
         ]
         scratch = self._place(call.scratch) if call.scratch else "nowhere"
         if call.blocks:
@@ -114,13 +115,13 @@ class Network:
             custom=custom,
         )
 
-    def _place(self, tensor: Tensor) -> str:
-        owner = tensor.owner
+    def _place(self, tensor: Tensor, start: int = 0) -> str:
+        owner, inside = tensor.owner, tensor.offset + start * tensor.type.dtype.itemsize
         if owner in self._offsets:
             region, offset = self._offsets[owner]
-            return f"{region}({offset + tensor.offset})"
+            return f"{region}({offset + inside})"
         role, index = self._ports[owner]
-        return f"{role}({index}, {tensor.offset})" if tensor.offset else f"{role}({index})"
+        return f"{role}({index}, {inside})" if inside else f"{role}({index})"
 
     def _name_kernel(self, kernel: Kernel, computes: bool) -> str:
         spelled = self._spell(kernel.type)

@@ -1,8 +1,9 @@
 """Tasks that walk tensors at strides: elementwise formulas and copies."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnc import ops
 from nnc.backends.cpp import Instance, Struct, element_type, struct
@@ -97,6 +98,21 @@ def _copy_kernel(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> K
     arguments = (walk_geometry(shape, accesses), element_type(node.output.dtype))
     method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
     return Kernel(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
+
+
+def without_starts(kernel: Kernel) -> tuple[Kernel, int, int]:
+    """The kernel, for a call that moves its input's and its output's address on by these many elements.
+
+    The parts of a wide concatenation, or the rows that an unrolled loop slices, then share one instantiation.
+    """
+    if kernel.type.template != "Copy":
+        return kernel, 0, 0
+    geometry, element = kernel.type.arguments
+    assert isinstance(geometry, Struct)
+    constants: dict[str, Any] = dict(geometry.constants)
+    output, source = constants["starts"]
+    arguments = (struct(geometry.role, **constants | {"starts": (0, 0)}), element)
+    return replace(kernel, type=replace(kernel.type, arguments=arguments)), source, output
 
 
 def copy_tasks(node: Node, copier: Copier = _copy_kernel) -> Iterator[Task]:

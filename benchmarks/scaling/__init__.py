@@ -1,0 +1,1 @@
+"""How the time and the memory of a compilation grow with the model; run `python -m benchmarks.scaling --help`."""
