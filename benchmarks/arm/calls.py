@@ -8,8 +8,8 @@ from benchmarks.arm.xnnpack import Convolution, describe
 from nnc import ops
 from nnc.api import Pipeline
 from nnc.backends import cpu
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.backends.layer import Layer
 from nnc.ir import Graph
 from nnc.sequence import CallFunction, Sequence, sequence_graph
 

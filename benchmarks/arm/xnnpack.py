@@ -11,7 +11,7 @@ import nnc
 from benchmarks.arm.counter import Counter, spans
 from benchmarks.processes import output_of
 from nnc import ops
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.layer import Layer
 
 Convolution = tuple[int, ...]  # The fields that xnnpack_layers.c lists.
 

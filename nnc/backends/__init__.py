@@ -1,1 +1,1 @@
-"""Backends turn the nodes of a graph into kernel calls."""
+"""Backends turn the nodes of a graph into kernel calls. The modules here are what both of them share."""

@@ -3,6 +3,7 @@
 from nnc.ir.binding import Arrays, Port, bind_inputs
 from nnc.ir.builder import Op, Operand, Output, constant, placeholder
 from nnc.ir.evaluation import evaluate_graph, trace_graph
+from nnc.ir.extents import divide_up, round_up
 from nnc.ir.graph import Graph, Source, Variable
 from nnc.ir.nested import Nested, all_nodes, bodies_of
 from nnc.ir.node import Node, Value, topological_order
@@ -38,9 +39,11 @@ __all__ = [
     "bind_inputs",
     "bodies_of",
     "constant",
+    "divide_up",
     "evaluate_graph",
     "format_graph",
     "placeholder",
+    "round_up",
     "saved_bytes",
     "topological_order",
     "trace_graph",

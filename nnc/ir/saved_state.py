@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from nnc.errors import Error
+from nnc.ir.extents import round_up
 from nnc.ir.graph import Graph
 from nnc.ir.nested import all_nodes
 from nnc.ir.types import Array, TensorType
@@ -82,4 +83,4 @@ def saved_bytes(given: object) -> bytes:
 
 
 def _padded_size(type_: TensorType) -> int:
-    return -(-type_.nbytes // _ALIGNMENT) * _ALIGNMENT
+    return round_up(type_.nbytes, _ALIGNMENT)

@@ -47,6 +47,10 @@ class Formula(Pointwise):
     arity: int
     steps: tuple[Step, ...]
 
+    @staticmethod
+    def of(op: Pointwise, arity: int) -> "Formula":
+        return op if isinstance(op, Formula) else Formula(arity, (Step(op, tuple(range(arity))),))
+
     def trace(
         self, operands: Sequence[T], literal: Callable[[Literal], T], step: Callable[[Pointwise, list[T]], T]
     ) -> T:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Op, Shape, TensorType
+from nnc.ir import Array, Op, Shape, TensorType, Value
 from nnc.ops.checks import broadcast_shape, common_dtype, replaced, require, require_axes
 from nnc.ops.window import Pads
 
@@ -66,7 +66,7 @@ class Slice(Op):
         return x.with_shape(map(len, self.ranges))
 
     def evaluate(self, x: Array) -> Array:
-        return x[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges)]
+        return x[tuple(map(as_slice, self.ranges))]
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,19 @@ class Gather(Op):
 
     def evaluate(self, x: Array, indices: Array) -> Array:
         extent = x.shape[self.axis]
-        if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
+        if (outside := _outside(indices, extent)).size:
             raise Error(f"the index {outside[0]} is out of range for an axis of {extent}")
         return np.take(x, indices.astype(np.intp), self.axis)
+
+    def is_in_range(self, x: Value, indices: Value) -> bool:
+        """Whether the indices are constant, and need no check at run time."""
+        return indices.data is not None and not _outside(indices.data, x.shape[self.axis]).size
+
+
+def as_slice(indices: range) -> slice:
+    """A range that runs down to 0 stops at -1, which to a slice is the last element."""
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) if indices else slice(0)
+
+
+def _outside(indices: Array, extent: int) -> Array:
+    return np.asarray(indices[(indices < -extent) | (indices >= extent)])

@@ -54,7 +54,11 @@ class AveragePool(Pool):
             counts.append(((reached >= -before) & (reached < extents[axis] + after)).sum(axis=1))
         return counts
 
+    def divisors(self, x: Shape) -> Array:
+        """For each window position, in a shape that broadcasts to the result."""
+        counts = reduce(np.multiply.outer, self.counts(x[1:-1]), np.ones((), int))
+        return np.asarray(np.maximum(counts, 1)[..., None])
+
     def evaluate(self, x: Array) -> Array:
         total = reduce(np.add, (pixels for _, pixels in self.window.slide(x)))
-        divisors = reduce(np.multiply.outer, self.counts(x.shape[1:-1]), np.ones((), int))
-        return np.asarray(total / np.maximum(divisors, 1)[..., None].astype(x.dtype))
+        return np.asarray(total / self.divisors(x.shape).astype(x.dtype))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from nnc.errors import Unsupported
-from nnc.ir import Array, Shape
+from nnc.ir import Array, Shape, divide_up
 from nnc.ops.checks import require
 
 # For each axis, how many elements go before it and after it.
@@ -15,6 +15,10 @@ Pads = tuple[tuple[int, int], ...]
 
 # Kernels add a few such lengths in 32-bit integers.
 _LONGEST_REACH = 2**29
+
+
+def add_pads(first: Pads, second: Pads) -> Pads:
+    return tuple((a + c, b + d) for (a, b), (c, d) in zip(first, second, strict=True))
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,18 @@ class Window:
         return any(map(any, self.pads))
 
     @property
+    def reads_one_pixel(self) -> bool:
+        return not self.is_padded and all(n == 1 for n in self.kernel)
+
+    @property
     def is_pointwise(self) -> bool:
-        return not self.is_padded and all(n == 1 for n in (*self.kernel, *self.strides))
+        return self.reads_one_pixel and all(n == 1 for n in self.strides)
 
     def same_padded(self, extents: Sequence[int], extra_before: bool = False) -> "Window":
         """This window, padded to give ceil(extent / stride) positions. An odd element goes after, by default."""
         pads = []
         for extent, span, stride in zip(extents, self.spans, self.strides, strict=True):
-            total = max((-(-extent // stride) - 1) * stride + span - extent, 0)
+            total = max((divide_up(extent, stride) - 1) * stride + span - extent, 0)
             before = (total + extra_before) // 2
             pads.append((before, total - before))
         return Window(self.kernel, self.strides, self.dilations, tuple(pads))

@@ -19,9 +19,9 @@ from nnc.ops import (
     Window,
     lowest,
 )
+from nnc.ops.window import add_pads
 from nnc.passes.matching import producer, scalar, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
-from nnc.passes.simplify.movement import add_pads
 
 # How many layers back a proof of non-negativity may look.
 _PROOF_DEPTH = 4

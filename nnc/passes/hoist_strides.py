@@ -56,8 +56,7 @@ def _steps_read(user: Node, value: Value, own_steps: Shape | None) -> Shape | No
     if isinstance(op, Pointwise) and value.shape == user.output.shape:
         return own_steps
     if isinstance(op, Conv | IntegerConv | Pool) and value not in user.inputs[1:]:
-        reads_one_pixel = not op.window.is_padded and all(n == 1 for n in op.window.kernel)
-        return (1, *_times(op.window, own_steps), 1) if reads_one_pixel else None
+        return (1, *_times(op.window, own_steps), 1) if op.window.reads_one_pixel else None
     if isinstance(op, Slice) and all(
         r == range(0, n, abs(r.step)) for r, n in zip(op.ranges, value.shape, strict=True)
     ):

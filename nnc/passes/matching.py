@@ -31,6 +31,12 @@ def compact(array: Array) -> Array:
     return array
 
 
+def compact_or_scalar(array: Array) -> Array:
+    """The same, but without any axis if one element is left."""
+    array = compact(np.asarray(array))
+    return array.reshape(()) if array.size == 1 else array
+
+
 def scalar(value: Value) -> float | None:
     """The number in a constant of one element."""
     return value.data.item() if value.data is not None and value.size == 1 else None

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nnc.errors import Error, unknown_name
-from nnc.ir import Array, Graph, Output, Value
+from nnc.ir import Array, Graph, Output, Value, divide_up
 from nnc.passes import fold_layers, lower_to_integers
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
@@ -46,7 +46,7 @@ def quantize_graph(graph: Graph, calibration: CalibrationData, keep_float: Itera
                 "no convolution or dense layer with constant weights is left to quantize", "leave out --quantize"
             )
         choices, means = calibrate(graph, plan, samples)
-        few = samples[:: -(-len(samples) // _MOST_REPORTED_SAMPLES)]
+        few = samples[:: divide_up(len(samples), _MOST_REPORTED_SAMPLES)]
         attempts = (_attempt(graph, plan, Rounding.of(plan, grids, means), few) for grids in choices)
         best = min(attempts, key=lambda attempt: sum(attempt.errors.values()))
     with step("Measuring the error of each layer"):

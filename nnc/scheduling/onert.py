@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.layer import Layer
 from nnc.errors import Error
 from nnc.ir import Graph, Node, Output
 from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorTime, amount, fingerprint

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nnc import ops
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.layer import Layer
 from nnc.errors import Error
 from nnc.files import replacing, require_content
 from nnc.ir import Graph, Node

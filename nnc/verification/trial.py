@@ -24,11 +24,10 @@ class Trial:
     # For a quantized graph, the share of its range by which a result may move; 0 demands the same bits.
     drift: float | None = None
     runs: int = 1  # Consecutive ones, of which the last is compared.
+    allowances: Mapping[str, float] = field(default_factory=dict)  # What some outputs get on top of the tolerance.
 
     def interpreted(self, graph: Graph) -> list[Array]:
         return last_of_runs(Interpreter(graph).run, self.arrays, self.runs)
-
-    allowances: Mapping[str, float] = field(default_factory=dict)  # What some outputs get on top of the tolerance.
 
     def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
         return self.interpreted(pipeline.run_passes(graph))

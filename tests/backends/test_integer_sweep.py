@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.cpu import direct
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.cpu.depthwise import Depthwise
+from nnc.backends.cpu.direct import DirectConv
+from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.row_pipelines import RowPipeline
+from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases
 from tests.support.random_layers import Shapes, run_time_cases
@@ -108,7 +110,7 @@ class IntegerShapes(Shapes):
         y = self.convolve(x, self.window(), x.shape[-1], x.shape[-1])
         z = ops.MaxPool(self.window())(y)
         result = self.convolve(z, self.window(), self.channels())
-        kinds = direct.DirectConv, direct.Depthwise, direct.Pooling, direct.DirectConv
+        kinds = DirectConv, Depthwise, Pooling, DirectConv
         plans = [kind(Layer.of(value.producer), self.isa) for kind, value in zip(kinds, (x, y, z, result), strict=True)]
         return result, RowPipeline([plan.as_stage() for plan in plans]).task()
 

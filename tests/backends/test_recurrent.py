@@ -9,8 +9,8 @@ import nnc
 from nnc import ops
 from nnc.backends.cpp import Instance
 from nnc.backends.cpu import tiling
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.recurrent import recurrent_tasks
+from nnc.backends.layer import Layer
 from nnc.importers.recurrent import input_shares
 from nnc.ir import Graph, constant, placeholder
 from tests.support.compiled import assert_compiled_matches

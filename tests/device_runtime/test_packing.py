@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.cpu.direct import Depthwise, DirectConv
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.cpu.depthwise import Depthwise
+from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.tiling import Tile
+from nnc.backends.layer import Layer
 from nnc.ir import placeholder
 from nnc.resources import CPP_RUNTIME
 from nnc.targets import TARGETS

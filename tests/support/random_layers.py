@@ -6,10 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu import direct, select_tasks, tiling, winograd
+from nnc.backends.cpu import depthwise, select_tasks, tiling, winograd
 from nnc.backends.cpu.cook_toom import cook_toom
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.cpu.depthwise import Depthwise
+from nnc.backends.cpu.direct import DirectConv
+from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.row_pipelines import RowPipeline
+from nnc.backends.cpu.winograd_late import LateWinograd
+from nnc.backends.layer import Layer
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter
 from nnc.ir import Graph, placeholder
@@ -78,7 +82,7 @@ class Shapes:
         y = self.convolve(self.image(groups * self.channels()), self.window(), groups * self.channels(), groups)
         # A small cache brings blocks and passes into play on small tensors.
         isa = replace(self.isa, cache_bytes=self.pick(2, 16, 512) * 1024)
-        return y, direct.DirectConv(Layer.of(y.producer), isa).task()
+        return y, DirectConv(Layer.of(y.producer), isa).task()
 
     def depthwise(self):
         x = self.image(self.channels() + 1)
@@ -95,7 +99,7 @@ class Shapes:
         window = ops.Window.of((3, 3), pads=self.rng.integers(3, size=(2, 2)))
         y = self.convolve(self.image(16 * self.upto(3)), window, self.channels())
         down, across = (cook_toom(self.pick(2, 3, 4), 3).with_plain_weights for _ in range(2))
-        return y, winograd.LateWinograd(Layer.of(y.producer), self.isa, down, across).task()
+        return y, LateWinograd(Layer.of(y.producer), self.isa, down, across).task()
 
     def pool(self):
         window = self.window()
@@ -108,7 +112,7 @@ class Shapes:
         y = self.convolve(x, self.window(), x.shape[-1], x.shape[-1])
         z = self.fused(ops.AveragePool(self.window()), y)
         result = self.convolve(z, self.window(), self.channels())
-        kinds = direct.DirectConv, direct.Depthwise, direct.Pooling, direct.DirectConv
+        kinds = DirectConv, Depthwise, Pooling, DirectConv
         plans = [kind(Layer.of(value.producer), self.isa) for kind, value in zip(kinds, (x, y, z, result), strict=True)]
         return result, RowPipeline([plan.as_stage() for plan in plans]).task()
 
@@ -176,5 +180,5 @@ def run_time_cases(shapes, families, count, monkeypatch):
     with monkeypatch.context() as patch:
         for module in tiling, winograd:
             patch.setattr(module, "candidate_tiles", lambda *_: [(tile, 1)])
-        patch.setattr(direct, "depthwise_pixels", lambda *_: (3, 1))
+        patch.setattr(depthwise, "tile_pixels", lambda *_: (3, 1))
         return [shapes.case(family, static=False) for family in families for _ in range(count)]

@@ -6,21 +6,12 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import Tile
+from nnc.backends.layer import Layer
 from nnc.ir import INT32, Array
 from nnc.targets import InstructionSet, Product
 
-_FEW_PIXELS = 8  # One tile, which reads each weight once.
-
-
-def weights_and_bias(layer: Layer) -> tuple[Array, Array]:
-    """Integer weights come as int16, less their zero point."""
-    _, weights, bias = layer.inputs
-    assert weights.data is not None and bias.data is not None
-    if isinstance(layer.op, ops.IntegerConv):
-        return weights.data.astype(np.int16) - layer.op.weight_zero, bias.data
-    return weights.data, bias.data
+_FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.
 
 
 def product_type(product: Product) -> Instance:
@@ -52,7 +43,7 @@ class Arithmetic:
 
     def pack(self, tile: Tile, groups: int, runs: int) -> Array:
         """`runs` is into how many runs the depth of one output falls."""
-        weights, bias = weights_and_bias(self.layer)
+        weights, bias = self.layer.weights_and_bias()
         return tile.pack(bias.reshape(groups, -1), weights.reshape(groups, len(weights) // groups, -1).swapaxes(1, 2))
 
 
@@ -62,8 +53,9 @@ class IntegerArithmetic(Arithmetic):
     def __init__(self, layer: Layer, isa: InstructionSet) -> None:
         super().__init__(layer, isa)
         assert isinstance(layer.op, ops.IntegerConv)
-        weights, _ = weights_and_bias(layer)
-        low, high, x = min(int(weights.min()), 0), max(int(weights.max()), 0), layer.inputs[0]
+        x, weights = layer.inputs[0], layer.inputs[1].data
+        assert weights is not None
+        low, high = min(int(weights.min()) - layer.op.weight_zero, 0), max(int(weights.max()) - layer.op.weight_zero, 0)
         self._product = isa.quads if isa.quads and isa.quads.lowest_weight <= low and high <= 127 else isa.pairs
         self._stored = np.dtype(np.int8 if high - low <= 255 else np.int16)
         self._weight_zero = max(-128 - low, 0) + min(127 - high, 0) if self._stored == np.int8 else 0
@@ -91,7 +83,7 @@ class IntegerArithmetic(Arithmetic):
         self.geometry = {"input_zero": kernel_zero, "weight_zero": self._weight_zero}
 
     def pack(self, tile: Tile, groups: int, runs: int) -> Array:
-        weights, bias = weights_and_bias(self.layer)
+        weights, bias = self.layer.weights_and_bias()
         columns, step = len(weights) // groups, self.step_depth
         corrected = bias - self._excess * weights.reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
 

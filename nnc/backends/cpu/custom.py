@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nnc.backends.cpp import Instance
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Kernel, Task
+from nnc.backends.layer import Layer
 from nnc.ops.custom import Custom
 from nnc.targets import InstructionSet
 
@@ -22,4 +22,4 @@ class CustomKernel(Kernel):
 def custom_tasks(layer: Layer, op: Custom, isa: InstructionSet) -> Iterator[Task]:
     type_ = Instance("Custom", "model/custom.h", ())
     kernel = CustomKernel(type_, f"custom operator {op.kind}", scratch_bytes=_MESSAGE_BYTES + op.scratch_bytes, op=op)
-    yield Task((layer.node,), layer.node.inputs, layer.node.outputs, lambda _: kernel)
+    yield layer.dense_task(kernel)

@@ -1,21 +1,19 @@
-"""Plans for the kernels that slide a window directly: convolution, depthwise convolution and pooling."""
-
-import numpy as np
+"""The plan for a direct convolution: its tile, its blocks, its passes and what it prefetches."""
 
 from nnc import ops
-from nnc.backends.cpp import Instance, element_type, struct
-from nnc.backends.cpu.arithmetic import Arithmetic, product_type, weights_and_bias
-from nnc.backends.cpu.layer import Layer
-from nnc.backends.cpu.tiling import Tile, best_tile, claims_for, divide_up, even_block
+from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpu.arithmetic import Arithmetic
+from nnc.backends.cpu.epilogue import epilogue_type
+from nnc.backends.cpu.tiling import best_tile, claims_for, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
-from nnc.ir import FLOAT32
+from nnc.backends.layer import Layer
+from nnc.ir import divide_up
 from nnc.targets import InstructionSet
 
 _FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
 _FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
 _PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs as much as a few pixels.
-_DEPTHWISE_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 
 
 class DirectConv(WindowPlan):
@@ -100,7 +98,7 @@ class DirectConv(WindowPlan):
             **arithmetic.geometry,
         )
         return Kernel(
-            Instance("Conv", "kernels/conv.h", (geometry, tile.type, self.layer.formula_type, *arithmetic.arguments)),
+            Instance("Conv", "kernels/conv.h", (geometry, tile.type, epilogue_type(self.layer), *arithmetic.arguments)),
             f"direct {self.window}, {tile}{arithmetic.description}",
             arithmetic.pack(tile, self.groups, self.runs),
             scratch_bytes=self._scratch_bytes(),
@@ -115,53 +113,3 @@ class DirectConv(WindowPlan):
         partial_sums = self.block_pixels * columns if self.passes > 1 else 0
         widened_pairs = self.steps // self.passes * tile.width if arithmetic.widens_weights else 0
         return 4 * (partial_sums + widened_pairs) + staged * arithmetic.factor_bytes + arithmetic.overrun_bytes
-
-
-def depthwise_pixels(width: int, most: int = _DEPTHWISE_PIXELS) -> tuple[int, int]:
-    """In each tile of a row, and in its last."""
-    pixels = divide_up(width, divide_up(width, most))
-    return pixels, (width - 1) % pixels + 1
-
-
-class Depthwise(WindowPlan):
-    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
-        super().__init__(layer, isa)
-        self.cycles = self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
-
-    def kernel(self, pitch: Pitches) -> Kernel:
-        op, isa, geometry = self.layer.op, self.isa, self.geometry(pitch)
-        weights, bias = weights_and_bias(self.layer)
-        vectors, most_pixels, slices = 1, _DEPTHWISE_PIXELS, []
-        if isinstance(op, ops.IntegerConv):
-            vectors, most_pixels, geometry["input_zero"] = 2, isa.integer_depthwise_pixels, op.input_zero
-            types = product_type(isa.pairs), element_type(self.layer.inputs[0].dtype)
-            slices = [Instance("IntegerSlice", "kernels/depthwise.h", types)]
-            if not isa.pairs.takes_halves:  # Then one vector sums a slice's even channels, and one the odd.
-                bias = np.pad(bias, (0, -len(bias) % (2 * isa.lanes))).reshape(-1, isa.lanes, 2).swapaxes(1, 2).ravel()
-        pixels, last_pixels = depthwise_pixels(self.plane.out_w, most_pixels)
-        arguments = (struct("Geometry", **geometry), pixels, last_pixels, self.layer.formula_type, *slices)
-        tile = Tile(pixels, vectors, pixels, vectors, isa.lanes)
-        return Kernel(
-            Instance("Depthwise", "kernels/depthwise.h", arguments),
-            f"depthwise {self.window}{', int8' if slices else ''}",
-            tile.pack(bias[None], weights.reshape(len(weights), -1).T[None]),
-            claims=claims_for(self.cycles),
-        )
-
-
-class Pooling(WindowPlan):
-    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
-        super().__init__(layer, isa)
-        self.cycles = 2 * self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
-
-    def kernel(self, pitch: Pitches) -> Kernel:
-        op, shares, geometry, dtype = self.layer.op, None, self.geometry(pitch), self.layer.inputs[0].dtype
-        if isinstance(op, ops.AveragePool):
-            counts = [np.ones(1)] * (2 - self.window.rank) + op.counts(self.layer.inputs[0].shape[1:-1])
-            shares = (1 / np.maximum(np.concatenate(counts), 1)).astype(np.float32)
-        if dtype != FLOAT32:
-            geometry["input_zero"] = op.zero_point if isinstance(op, ops.SumPool) else 0
-        sums = not isinstance(op, ops.MaxPool)
-        arguments = (struct("Geometry", **geometry), sums, self.layer.formula_type, element_type(dtype))
-        method = f"{op.kind.removesuffix('Pool').lower()} pool {self.window}"
-        return Kernel(Instance("Pool", "kernels/pool.h", arguments), method, shares, claims=claims_for(self.cycles))

@@ -6,7 +6,7 @@ from itertools import accumulate
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.kernel import Body, Kernel, Task
 from nnc.errors import Unsupported
-from nnc.ir import Graph, Node, bodies_of
+from nnc.ir import Graph, Node, bodies_of, round_up
 from nnc.ops.control import Loop
 
 _HEADER = "model/flow.h"
@@ -26,7 +26,7 @@ def flow_task(node: Node, select: Callable[[Graph], list[Task]]) -> Task:
 
 def _loop_kernel(node: Node, op: Loop) -> Kernel:
     input_bytes, output_bytes = (tuple(x.type.nbytes for x in xs) for xs in (op.body.inputs, op.body.outputs))
-    spares = (0, *accumulate(-(-size // _CACHE_LINE) * _CACHE_LINE for size in output_bytes[: op.carried]))
+    spares = (0, *accumulate(round_up(size, _CACHE_LINE) for size in output_bytes[: op.carried]))
     if max(*spares, *input_bytes[: op.rows.stop], *output_bytes) >= 2**31:
         raise Unsupported(f"layer {node.name!r}: a step of the loop passes on 2 GiB or more", "use smaller shapes")
     geometry = struct(

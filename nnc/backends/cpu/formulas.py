@@ -17,10 +17,6 @@ _MOST_SHORT_INSTRUCTIONS = 6
 _INTEGER_INSTRUCTIONS = {ops.Cast: 0, ops.Dequantize: 2, ops.Requantize: 3, ops.Lookup: 8}
 
 
-def as_formula(op: ops.Pointwise, arity: int) -> ops.Formula:
-    return op if isinstance(op, ops.Formula) else ops.Formula(arity, (ops.Step(op, tuple(range(arity))),))
-
-
 def instructions(formula: ops.Formula) -> int:
     return sum(
         1 if step.op in _SHORT else _INTEGER_INSTRUCTIONS.get(type(step.op), _LONG_INSTRUCTIONS)

@@ -6,14 +6,12 @@ from math import isqrt, prod
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.layer import Layer
-from nnc.backends.cpu.tiling import claims_for, divide_up
+from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for
 from nnc.backends.kernel import Kernel, Task
-from nnc.ir import FLOAT32, Array
+from nnc.backends.layer import Layer
+from nnc.ir import FLOAT32, Array, divide_up, round_up
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.targets import InstructionSet
-
-_PLANE_FLOATS = 16  # Planes start on cache lines.
 
 
 def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Task]:
@@ -29,7 +27,7 @@ def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Ta
         tables.append(-0.5j * _roots(np.arange(points), op.length))
     elif isinstance(op, InverseRealFFT):
         tables.append(1j / op.length * _roots(-np.arange(points), op.length))
-    plane = divide_up(points, _PLANE_FLOATS) * _PLANE_FLOATS
+    plane = round_up(points, LINE_FLOATS)  # Planes start on cache lines.
     geometry = struct("Geometry", batch=prod(layer.inputs[0].shape[:-1]), rows=rows, columns=columns, plane=plane)
     kernel = Kernel(
         Instance(op.kind, "kernels/fft.h", (geometry,)),
@@ -38,7 +36,7 @@ def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Ta
         scratch_bytes=4 * plane * FLOAT32.itemsize,
         claims=claims_for(2 * layer.node.flops / isa.lanes),
     )
-    yield Task((layer.node,), tuple(layer.inputs), (layer.output,), lambda _: kernel)
+    yield layer.dense_task(kernel)
 
 
 def _best_rows(points: int, lanes: int) -> int:

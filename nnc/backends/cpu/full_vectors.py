@@ -4,7 +4,7 @@ from math import prod
 
 from nnc import ops
 from nnc.backends.cpu.formulas import is_short
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.layer import Layer
 from nnc.ir import Graph, Node, Value
 from nnc.passes.control import inside_bodies
 from nnc.passes.rewrite import apply_rules, rewrite
@@ -17,7 +17,7 @@ def fill_vectors(graph: Graph, lanes: int) -> Graph:
         layer = Layer.of(node)
         assert layer.epilogue
         wasteful = 2 * prod(layer.output.shape[-1:]) <= lanes and not is_short(layer.epilogue)
-        if not wasteful and not (layer.operands and _straddles_pixels(layer, lanes)):
+        if not wasteful and not layer.straddles_rows(lanes):
             return None
         return layer.epilogue(node.rebuilt(*layer.inputs, op=layer.op), *layer.operands)
 
@@ -34,16 +34,3 @@ def fill_vectors(graph: Graph, lanes: int) -> Graph:
 
     graph = inside_bodies(graph, lambda body: fill_vectors(body, lanes))
     return apply_rules(graph, [detach_epilogue, turn_short_lines])
-
-
-def _straddles_pixels(layer: Layer, lanes: int) -> bool:
-    """Whether a vector of the core's results can span two rows of the output, which an epilogue's operands cannot."""
-    shape = layer.output.shape
-    if isinstance(layer.op, ops.Resize):
-        return layer.op.axes[-1] != len(shape) - 2
-    if isinstance(layer.op, ops.Normalize):
-        axes = [axis for axis in layer.op.axes if shape[axis] > 1] or [len(shape)]
-        inner = prod(shape[axes[-1] + 1 :])
-        run = inner if inner > 1 else prod(shape[axes[0] :])
-        return run != prod(shape[-1:]) and shape[-1] % lanes != 0
-    return False

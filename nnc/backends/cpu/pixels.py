@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import prod
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.tiling import claims_for
 from nnc.backends.kernel import Kernel, Task
+from nnc.backends.layer import Layer
 from nnc.ops.pixels import LUMA, ReadPixels
 from nnc.targets import InstructionSet
 
@@ -27,4 +27,4 @@ def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[T
         "ReadPixels", "kernels/pixels.h", (struct("Geometry", rows=prod(rows), width=width), positions, op.is_luma)
     )
     kernel = PixelKernel(type_, f"pixels, {op.source} to {op.result}", claims=claims_for(x.size / 4), op=op)
-    yield Task((layer.node,), (x,), (layer.output,), lambda _: kernel)
+    yield layer.dense_task(kernel)

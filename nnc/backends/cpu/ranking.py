@@ -5,27 +5,24 @@ from math import prod
 
 from nnc import ops
 from nnc.backends.cpp import Instance, element_type, struct
-from nnc.backends.cpu.formulas import as_formula, scalar_formula
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.cpu.formulas import scalar_formula
 from nnc.backends.cpu.tiling import claims_for
+from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Task
+from nnc.backends.layer import Layer
 from nnc.targets import InstructionSet
 
 _CANDIDATE_BYTES = 12
 
 
-def _task(layer: Layer, kernel: Kernel) -> Task:
-    return Task((layer.node,), layer.node.inputs, layer.node.outputs, lambda _: kernel)
-
-
 def top_k_tasks(layer: Layer, op: ops.TopK, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
-    outer, extent, inner = prod(x.shape[: op.axis]), x.shape[op.axis], prod(x.shape[op.axis + 1 :])
+    outer, extent, inner = Lines.around(x.shape, op.axis, op.axis)
     geometry = struct("Geometry", outer=outer, extent=extent, inner=inner, k=op.k, largest=op.largest)
     type_ = Instance("TopK", "kernels/ranking.h", (geometry, element_type(x.dtype)))
     entry_bytes = 2 * max(x.dtype.itemsize, 4)
     cycles = 2 * x.size + 20 * outer * inner * op.k * op.k.bit_length()
-    yield _task(layer, Kernel(type_, f"top {op.k}", scratch_bytes=entry_bytes * op.k, claims=claims_for(cycles)))
+    yield layer.dense_task(Kernel(type_, f"top {op.k}", scratch_bytes=entry_bytes * op.k, claims=claims_for(cycles)))
 
 
 def suppress_tasks(layer: Layer, op: ops.Suppress, isa: InstructionSet) -> Iterator[Task]:
@@ -42,13 +39,15 @@ def suppress_tasks(layer: Layer, op: ops.Suppress, isa: InstructionSet) -> Itera
     )
     type_ = Instance("Suppress", "kernels/ranking.h", (geometry,))
     claims = claims_for(images * classes * (4 * boxes + 10 * op.count**2))
-    yield _task(layer, Kernel(type_, "non-maximum suppression", scratch_bytes=_CANDIDATE_BYTES * boxes, claims=claims))
+    yield layer.dense_task(
+        Kernel(type_, "non-maximum suppression", scratch_bytes=_CANDIDATE_BYTES * boxes, claims=claims)
+    )
 
 
 def scatter_tasks(layer: Layer, op: ops.Scatter, isa: InstructionSet) -> Iterator[Task]:
     x, places, updates = layer.inputs
     geometry = struct("Geometry", rows=x.shape[0], inner=prod(x.shape[1:]), count=places.size)
-    combine = scalar_formula(as_formula(op.combine, 2), [x.dtype] * 2) if op.combine else "nnc::Replace"
+    combine = scalar_formula(ops.Formula.of(op.combine, 2), [x.dtype] * 2) if op.combine else "nnc::Replace"
     type_ = Instance("Scatter", "kernels/scatter.h", (geometry, combine, element_type(x.dtype)))
     # Every range reads all the places, so a thread takes its share whole.
-    yield _task(layer, Kernel(type_, "scatter", claims=min(claims_for(x.size / isa.lanes + updates.size), 1)))
+    yield layer.dense_task(Kernel(type_, "scatter", claims=min(claims_for(x.size / isa.lanes + updates.size), 1)))

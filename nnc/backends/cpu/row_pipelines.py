@@ -8,10 +8,10 @@ from math import inf
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for, divide_up
+from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Node
+from nnc.ir import Node, divide_up
 
 _MOST_STAGES = 8
 _LINE_BYTES = 4 * LINE_FLOATS

@@ -4,19 +4,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from nnc import ops
+from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.custom import custom_tasks
-from nnc.backends.cpu.direct import Depthwise, DirectConv, Pooling
+from nnc.backends.cpu.depthwise import Depthwise
+from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.fourier import fourier_tasks
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.cpu.pixels import pixel_tasks
+from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
-from nnc.backends.cpu.walks import copy_tasks, map_task
+from nnc.backends.cpu.walks import copy_kernel, map_task
 from nnc.backends.cpu.window import WindowPlan
-from nnc.backends.cpu.winograd import winograd_plans
+from nnc.backends.cpu.winograd_variants import winograd_plans
 from nnc.backends.kernel import Task
+from nnc.backends.layer import Layer
 from nnc.ir import Graph, Nested, Node, Op, Output
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
@@ -29,7 +32,6 @@ OPTIMISATIONS = {
 }
 
 _WINOGRAD_MARGIN = 0.97  # A smaller gain is not worth larger weights and larger errors.
-_COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape, Output)
 _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
     ops.ArgReduce: tensors.arg_reduce_tasks,
     ops.Gather: tensors.gather_tasks,
@@ -81,8 +83,8 @@ def select_tasks(
             tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):
             tasks.append(map_task(node, node.op, node.inputs, isa))
-        elif isinstance(node.op, _COPIES):
-            tasks += copy_tasks(node)
+        elif isinstance(node.op, (*COPIES, Output)):
+            tasks += copy_tasks(node, copy_kernel)
         else:
             tasks += _TASKS[type(layer.op)](layer, layer.op, isa)
     return tasks
@@ -91,7 +93,7 @@ def select_tasks(
 def _window_plan(layer: Layer, isa: InstructionSet, winograd: bool) -> WindowPlan:
     if not isinstance(layer.op, ops.Filter):
         return Pooling(layer, isa)
-    if 1 < layer.op.groups == layer.inputs[0].shape[-1] == layer.output.shape[-1]:
+    if layer.is_depthwise:
         return Depthwise(layer, isa)
     direct = DirectConv(layer, isa)
     plans = winograd_plans(layer, isa) if winograd and isinstance(layer.op, ops.Conv) else ()

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array
+from nnc.ir import Array, divide_up
 from nnc.targets import InstructionSet
 
 LINE_FLOATS = 16  # In a cache line.
@@ -18,10 +18,6 @@ _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-a
 _NARROW_PANEL_PENALTY = 1.01  # A narrower last panel doubles the code, and unbalances the threads.
 _CYCLES_PER_CLAIM = 12_000  # Less work than this does not repay handing it to another thread.
 _MOST_CLAIMS = 4
-
-
-def divide_up(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def claims_for(cycles: float) -> int:

@@ -1,75 +1,14 @@
-"""A sliding-window layer in the two dimensions that its kernels work in."""
+"""What the plans for a sliding-window layer have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from math import prod
 
 from nnc import ops
 from nnc.backends.cpp import Constant
-from nnc.backends.cpu.layer import Layer
+from nnc.backends.cpu.epilogue import epilogue_geometry
+from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Shape
+from nnc.backends.layer import Layer
 from nnc.targets import InstructionSet
-
-
-@dataclass(frozen=True)
-class Plane:
-    """The geometry that cpp_runtime/kernels/window.h describes, apart from the pitches."""
-
-    batch: int
-    in_h: int
-    in_w: int
-    in_channels: int
-    out_h: int
-    out_w: int
-    out_channels: int
-    kernel_h: int = 1
-    kernel_w: int = 1
-    stride_h: int = 1
-    stride_w: int = 1
-    dilation_h: int = 1
-    dilation_w: int = 1
-    pad_top: int = 0
-    pad_left: int = 0
-
-    @staticmethod
-    def of(window: ops.Window, x: Shape, y: Shape) -> "Plane":
-        if window.rank > 2:
-            assert window.is_pointwise
-            return Plane(1, 1, prod(x[:-1]), x[-1], 1, prod(x[:-1]), y[-1])
-
-        def lifted(values: Shape, default: int = 1) -> Shape:
-            return (default,) * (2 - window.rank) + values
-
-        before = lifted(tuple(before for before, _ in window.pads), 0)
-        sizes = (x[0], *lifted(x[1:-1]), x[-1], *lifted(y[1:-1]), y[-1])
-        return Plane(*sizes, *lifted(window.kernel), *lifted(window.strides), *lifted(window.dilations), *before)
-
-    @property
-    def taps(self) -> int:
-        return self.kernel_h * self.kernel_w
-
-    @property
-    def span_h(self) -> int:
-        return (self.kernel_h - 1) * self.dilation_h + 1
-
-    @property
-    def out_pixels(self) -> int:
-        return self.batch * self.out_h * self.out_w
-
-    def reach(self, out_rows: int, out_columns: int) -> tuple[int, int]:
-        """The height and width of the padded input that a block of outputs reads."""
-        width = (out_columns - 1) * self.stride_w + (self.kernel_w - 1) * self.dilation_w + 1
-        return (out_rows - 1) * self.stride_h + self.span_h, width
-
-    @property
-    def reads_padding(self) -> bool:
-        height, width = self.reach(self.out_h, self.out_w)
-        return self.pad_top > 0 or self.pad_left > 0 or height > self.in_h or width > self.in_w
-
-    def as_one_row(self) -> "Plane":
-        """For a pointwise window, which does not care where a row ends."""
-        return replace(self, batch=1, in_h=1, in_w=self.out_pixels, out_h=1, out_w=self.out_pixels)
 
 
 class WindowPlan(ABC):
@@ -92,9 +31,7 @@ class WindowPlan(ABC):
         return self
 
     def task(self) -> Task:
-        layer = self.layer
-        inputs = (layer.inputs[0], *layer.operands)
-        return Task((layer.node,), inputs, (layer.output,), self.kernel, True, layer.overwritable)
+        return self.layer.pitched_task(self.kernel)
 
     def geometry(self, pitch: Pitches) -> dict[str, Constant]:
-        return {**vars(self.plane), "in_pitch": pitch(self.layer.inputs[0]), **self.layer.epilogue_geometry(pitch)}
+        return {**vars(self.plane), "in_pitch": pitch(self.layer.inputs[0]), **epilogue_geometry(self.layer, pitch)}

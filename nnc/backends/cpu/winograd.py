@@ -1,56 +1,21 @@
-"""Plans for Winograd convolution, and what each is expected to cost."""
+"""The plan for one variant of Winograd convolution, and what it is expected to cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
-from nnc.backends.cpu.arithmetic import weights_and_bias
-from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
-from nnc.backends.cpu.layer import Layer
-from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, claims_for, divide_up, even_block, heights
+from nnc.backends.cpu.cook_toom import Transform
+from nnc.backends.cpu.epilogue import epilogue_type
+from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, claims_for, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
-from nnc.ir import Array
+from nnc.backends.layer import Layer
+from nnc.ir import Array, divide_up, round_up
 from nnc.targets import InstructionSet
 
-# Nets stack dozens of 3x3 layers, and each amplifies the errors of those before it: at 29, Inception v3 was off by
-# 2.3e-4 of its largest logit. Larger kernels are few, and gain more.
-_MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
-_MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
-_LATE_SUMS = 24  # The registers that the transform of the weights leaves free.
-_LATE_CHUNK = 16  # The channels must come in multiples of this.
-_LATE_SLOWDOWN = 1.35  # Its loads and its arithmetic are both at their limits, and get in each other's way.
-
-
-def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator["Winograd"]:
-    """Every variant that is accurate enough for this layer."""
-    assert isinstance(layer.op, ops.Conv)
-    window = layer.op.window
-    if layer.op.groups > 1 or window.is_pointwise or max(window.dilations) > 1:
-        return
-    if not np.isfinite(weights_and_bias(layer)[0]).all():
-        return
-
-    def transforms(taps: int, stride: int) -> list[Transform]:
-        if taps <= stride:
-            return [cook_toom(1, 1)] if taps == 1 else []
-        return [
-            cook_toom(n, taps, stride)
-            for n in range(2, MOST_POINTS)
-            if (n - 1) * stride + taps <= MOST_POINTS + stride - 1
-        ]
-
-    limit = _MOST_ERROR_GROWTH if max(window.kernel) <= 3 else _MOST_ERROR_GROWTH_OF_LARGE_KERNELS
-    for down, across in product(*map(transforms, (1, *window.kernel)[-2:], (1, *window.strides)[-2:])):
-        if down.points * across.points > 1 and down.error_growth * across.error_growth <= limit:
-            yield Winograd(layer, isa, down, across)
-            if LateWinograd.suits(layer, isa):
-                yield LateWinograd(layer, isa, down.with_plain_weights, across.with_plain_weights)
 
 
 class Winograd(WindowPlan):
@@ -113,7 +78,7 @@ class Winograd(WindowPlan):
 
     def kernel(self, pitch: Pitches) -> Kernel:
         plane, down, across = self.plane, self.down, self.across
-        weights, bias = weights_and_bias(self.layer)
+        weights, bias = self.layer.weights_and_bias()
         taps = weights.reshape(plane.out_channels, plane.taps, plane.in_channels).transpose(1, 2, 0)
         last_block = self.patches - (self.blocks - 1) * self.block
         tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
@@ -128,7 +93,7 @@ class Winograd(WindowPlan):
             prefetch_input=large_input,
             prefetch_output=large_output,
         )
-        arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), self.layer.formula_type)
+        arguments = (geometry, tile.type, transform_type(down), transform_type(across), epilogue_type(self.layer))
         return Kernel(
             Instance("Winograd", "kernels/winograd.h", (*arguments, *self._weights_type())),
             f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {self._describe(tile)}",
@@ -153,47 +118,10 @@ class Winograd(WindowPlan):
     def _input_floats(self) -> int:
         """Of one point."""
         channels, lanes = self.plane.in_channels, self.isa.lanes
-        return _odd_lines(self.block * (divide_up(channels, lanes) * lanes if channels % 128 else _odd_lines(channels)))
+        return _odd_lines(self.block * (round_up(channels, lanes) if channels % 128 else _odd_lines(channels)))
 
     def _scratch_bytes(self) -> int:
         return 4 * self.points * (self._input_floats() + _odd_lines(self.block * self.tile.width))
-
-
-class LateWinograd(Winograd):
-    """With weights that are transformed as they are used. That is more arithmetic, for a quarter of the traffic."""
-
-    @staticmethod
-    def suits(layer: Layer, isa: InstructionSet) -> bool:
-        """Its tile reads a factor for every multiply-add, which only some processors do for nothing."""
-        assert isinstance(layer.op, ops.Conv)
-        is_3x3 = (layer.op.window.kernel, layer.op.window.strides) == ((3, 3), (1, 1))
-        return isa.broadcasts_operands and is_3x3 and layer.inputs[0].shape[-1] % _LATE_CHUNK == 0
-
-    @property
-    def stored(self) -> int:
-        return self.plane.taps
-
-    def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
-        plane, down, across = self.plane, self.down, self.across
-        counts = heights(block, max(_LATE_SUMS // across.points, 1))
-        transform = down.weight_operations * plane.kernel_w + down.points * across.weight_operations
-        steps = plane.in_channels * divide_up(plane.out_channels, self.isa.lanes)
-        operations = block + sum(counts.values()) * transform / self.points
-        tile = Tile(max(counts), 1, min(counts), 1, self.isa.lanes)
-        return [(tile, _LATE_SLOWDOWN * steps * operations / self.isa.multiply_adds)]
-
-    def _stored_weights(self, taps: Array) -> Array:
-        return taps.swapaxes(0, 1)
-
-    def _weights_type(self) -> tuple[Instance, ...]:
-        down, across = (_transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
-        return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
-
-    def _describe(self, tile: Tile) -> str:
-        return "weights transformed in registers"
-
-    def _input_floats(self) -> int:
-        return self.block * self.plane.in_channels
 
 
 def _odd_lines(floats: int) -> int:
@@ -205,7 +133,7 @@ def _missed(working_bytes: float, cache_bytes: float) -> float:
     return min(max((working_bytes / cache_bytes - 0.5) / 0.75, 0), 1)
 
 
-def _transform_type(transform: Transform) -> Struct:
+def transform_type(transform: Transform) -> Struct:
     def rows(matrix: Array) -> Constant:
         return tuple(tuple(map(float, row)) for row in matrix.astype(np.float32))
 

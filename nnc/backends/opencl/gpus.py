@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnc.errors import Unsupported
-from nnc.ir import FLOAT16, FLOAT32, Array, DType
+from nnc.ir import FLOAT16, FLOAT32, Array, DType, divide_up
 from nnc.targets import Target
 
 PRECISIONS = {"float32": FLOAT32, "float16": FLOAT16}
@@ -25,7 +25,7 @@ class Gpu:
 
     def tile(self, rows: int, others: int, splits: int = 1) -> int:
         """The most of `rows` that a work item can take while the GPU stays busy, with `others` items for each tile."""
-        busy = (n for n in (4, 2) if n <= rows and -(-rows // n) * others * splits >= self.busy_items)
+        busy = (n for n in (4, 2) if n <= rows and divide_up(rows, n) * others * splits >= self.busy_items)
         return next(busy, 1)
 
     def splits(self, steps: int) -> list[int]:

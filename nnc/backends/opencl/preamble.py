@@ -8,11 +8,13 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Instance
-from nnc.backends.cpu.layer import Layer
 from nnc.backends.kernel import Pitches
+from nnc.backends.layer import Layer
 from nnc.backends.opencl.commands import Launch
 from nnc.backends.opencl.gpus import Gpu
-from nnc.ir import FLOAT32, Array, Shape
+from nnc.ir import FLOAT32, Array, Shape, divide_up
+
+LANES = 4  # The kernels compute in float4.
 
 _BUILT_IN = "pow atan2 floor ceil sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh"
 _RENAMED = {"max": "maximum", "min": "minimum", "sign": "signum", "abs": "fabs", "round": "rint", "trunc_mod": "fmod"}
@@ -96,7 +98,7 @@ class Ending(NamedTuple):
 
     @staticmethod
     def of(layer: Layer, pitch: Pitches) -> "Ending":
-        operands = [Rows.at_pitch(pitch(x) if x.shape == layer.output.shape else 0) for x in layer.operands]
+        operands = [*map(Rows.at_pitch, layer.operand_pitches(pitch))]
         return Ending(Rows.at_pitch(pitch(layer.output)), layer.epilogue, operands)
 
     @property
@@ -138,4 +140,4 @@ def launch(
 
 
 def vectors(columns: int) -> int:
-    return -(-columns // 4)
+    return divide_up(columns, LANES)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu.formulas import as_formula
-from nnc.backends.cpu.layer import Layer
-from nnc.backends.cpu.tensors import as_lines, matrix_numbers, pack_taps
-from nnc.backends.cpu.tiling import divide_up
-from nnc.backends.cpu.walks import Access, copy_tasks, merged_axes
+from nnc.backends.copies import copy_tasks
+from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.backends.layer import Layer
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Ending, Rows, float_literal, indices, launch, vectors
-from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value
+from nnc.backends.strides import Access, merged_axes
+from nnc.backends.tables import matrix_numbers, resize_taps
+from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up
 
 _FOLDS = {
     "sum": ("plus", 0),
@@ -24,10 +24,6 @@ _FOLDS = {
     "max": ("maximum", -inf),
     "min": ("minimum", inf),
 }
-
-
-def _dense_task(layer: Layer, kernel: Kernel) -> Task:
-    return Task((layer.node,), (*layer.inputs, *layer.operands), (layer.output,), lambda _: kernel)
 
 
 def _walk(gpu: Gpu, method: str, shape: Shape, accesses: Sequence[Access], formula: ops.Formula | None) -> Kernel:
@@ -43,7 +39,7 @@ def _walk(gpu: Gpu, method: str, shape: Shape, accesses: Sequence[Access], formu
 
 
 def map_tasks(layer: Layer, op: ops.Pointwise, gpu: Gpu) -> Iterator[Task]:
-    inputs, output, formula = tuple(layer.inputs), layer.output, as_formula(op, len(layer.inputs))
+    inputs, output, formula = tuple(layer.inputs), layer.output, ops.Formula.of(op, len(layer.inputs))
     method = ", ".join(step.op.kind.lower() for step in formula.steps)
 
     def kernel(pitch: Pitches) -> Kernel:
@@ -67,8 +63,7 @@ def conversion_task(source: Value, result: Value, gpu: Gpu) -> Task:
 
 def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: Gpu) -> Iterator[Task]:
     (x,) = layer.inputs
-    outer, extent, inner = as_lines(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes).values()
-    assert isinstance(outer, int) and isinstance(extent, int) and isinstance(inner, int)
+    outer, extent, inner = Lines.of(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes)
     items, channels = outer * vectors(inner), prod(x.shape[-1:])
     ending = Ending.of(layer, lambda _: inner if isinstance(op, ops.Reduce) else channels)
     constants: dict[str, Any]
@@ -82,7 +77,7 @@ def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: 
         method, constants = "normalize", {"epsilon": float_literal(op.epsilon), "channels": channels}
     split = gpu.split(items, gpu.splits(extent if inner > 1 else vectors(extent)))
     constants |= {"extent": extent, "inner": inner, "split": split, "distances": [inner if inner > 1 else extent]}
-    yield _dense_task(layer, launch(gpu, "lines", method, items, ending, **constants))
+    yield layer.dense_task(launch(gpu, "lines", method, items, ending, **constants))
 
 
 def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
@@ -101,24 +96,23 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
         columns=columns,
         pixels=pixels,
     )
-    yield _dense_task(layer, kernel)
+    yield layer.dense_task(kernel)
 
 
 def resize_tasks(layer: Layer, op: ops.Resize, gpu: Gpu) -> Iterator[Task]:
-    tables = [table.data for table in layer.inputs[1:]]
-    yield _resample(layer, op.axes, list(map(pack_taps, tables[::2], tables[1::2])), gpu)
+    yield _resample(layer, op.axes, [table.data for table in layer.inputs[1:]], gpu)
 
 
 def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
     x, places = layer.inputs
     assert places.data is not None
     wrapped = places.data.astype(np.int64).reshape(-1, 1) % x.shape[op.axis]
-    yield _resample(layer, (op.axis,), [pack_taps(wrapped, np.ones(wrapped.shape))], gpu)
+    yield _resample(layer, (op.axis,), [wrapped, np.ones(wrapped.shape)], gpu)
 
 
-def _resample(layer: Layer, axes: Shape, taps: list[Array], gpu: Gpu) -> Task:
+def _resample(layer: Layer, axes: Shape, tables: Sequence[Array | None], gpu: Gpu) -> Task:
     x, first, last = layer.inputs[0], axes[0], axes[-1]
-    rows, columns = taps if len(taps) == 2 else (pack_taps(np.zeros((1, 1)), np.ones((1, 1))), *taps)
+    rows, columns = resize_taps(tables)
     channels, in_pixels = prod(x.shape[last + 1 :]), last == x.rank - 2
 
     def kernel(pitch: Pitches) -> Kernel:
@@ -141,7 +135,7 @@ def _resample(layer: Layer, axes: Shape, taps: list[Array], gpu: Gpu) -> Task:
             channels=channels,
         )
 
-    return Task((layer.node,), (x, *layer.operands), (layer.output,), kernel, in_pixels, layer.overwritable)
+    return layer.pitched_task(kernel, accepts_pitch=in_pixels)
 
 
 def pad_tasks(layer: Layer, op: ops.Pad, gpu: Gpu) -> Iterator[Task]:
@@ -162,4 +156,4 @@ def pad_tasks(layer: Layer, op: ops.Pad, gpu: Gpu) -> Iterator[Task]:
         row_inside=" && ".join(f"{at} >= 0 && {at} < {n}" for at, n in zip(places, x.shape, strict=False)) or "true",
         x_row=" + ".join(f"{at} * {prod(x.shape[axis + 1 :])}" for axis, at in enumerate(places)) or "0",
     )
-    yield _dense_task(layer, kernel)
+    yield layer.dense_task(kernel)

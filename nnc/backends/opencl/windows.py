@@ -6,28 +6,26 @@ from math import gcd
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu.arithmetic import weights_and_bias
-from nnc.backends.cpu.layer import Layer
-from nnc.backends.cpu.tiling import divide_up
-from nnc.backends.cpu.window import Plane
+from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.backends.layer import Layer
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Ending, launch, vectors
-from nnc.ir import Array
+from nnc.backends.tables import average_shares
+from nnc.ir import Array, divide_up
 
 _WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
 
 
 def window_tasks(layer: Layer, op: ops.Conv | ops.Pool, gpu: Gpu) -> Iterator[Task]:
-    x = layer.inputs[0]
-    plane = Plane.of(op.window, x.shape, layer.output.shape)
+    plane = Plane.of(op.window, layer.inputs[0].shape, layer.output.shape)
 
     def kernel(pitch: Pitches) -> Kernel:
-        if isinstance(op, ops.Conv) and not 1 < op.groups == plane.in_channels == plane.out_channels:
+        if isinstance(op, ops.Conv) and not layer.is_depthwise:
             return _conv(layer, op, plane.as_one_row() if op.window.is_pointwise else plane, pitch, gpu)
         return _per_channel(layer, op, plane, pitch, gpu)
 
-    yield Task((layer.node,), (x, *layer.operands), (layer.output,), kernel, True, layer.overwritable)
+    yield layer.pitched_task(kernel)
 
 
 def _whole_vectors(array: Array) -> Array:
@@ -42,7 +40,7 @@ def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) ->
     items = divide_up(plane.out_pixels, pixels) * blocks
     split, panel = gpu.split(items, splits), gcd(blocks, _WIDEST_PANEL)
 
-    weights, bias = (gpu.stored(array, layer.node.name) for array in weights_and_bias(layer))
+    weights, bias = (gpu.stored(array, layer.node.name) for array in layer.weights_and_bias())
     by_depth = _whole_vectors(weights.reshape(op.groups, outputs, depth).transpose(2, 0, 1))
     panels = by_depth.reshape(depth, blocks // panel, 4 * panel).swapaxes(0, 1)
     return launch(
@@ -67,12 +65,11 @@ def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) ->
 def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane, pitch: Pitches, gpu: Gpu) -> Kernel:
     parameters, kind = None, "max_pool"
     if isinstance(op, ops.Conv):
-        weights, bias = weights_and_bias(layer)
+        weights, bias = layer.weights_and_bias()
         taps = np.concatenate([bias[None], weights.reshape(len(weights), -1).T])
         parameters, kind = _whole_vectors(gpu.stored(taps, layer.node.name)), "depthwise"
     elif isinstance(op, ops.AveragePool):
-        counts = [np.ones(1)] * (2 - op.window.rank) + op.counts(layer.inputs[0].shape[1:-1])
-        parameters, kind = (1 / np.maximum(np.concatenate(counts), 1)).astype(np.float32), "average_pool"
+        parameters, kind = average_shares(op, layer.inputs[0].shape), "average_pool"
     others, in_pitch = plane.batch * plane.out_h * vectors(plane.out_channels), pitch(layer.inputs[0])
     pixels = gpu.tile(plane.out_w, others)
     return launch(

@@ -3,11 +3,12 @@
 import numpy as np
 
 from nnc.ir import FLOAT32, INT32, Array, Node, Value
-from nnc.ops import BYTES, Add, Conv, ConvTranspose, IntegerConv, MatMul, Window, reshape, transpose
+from nnc.ops import BYTES, Add, Conv, ConvTranspose, IntegerConv, MatMul, reshape
 from nnc.ops.quantizing import Grid, has_integer_kernel, integer_conv, known_data, stored_bytes, stored_form
 from nnc.passes.legalize.conv_transpose import split_into_phases
 from nnc.passes.matching import compact, either_order, per_channel_constant, sole_producer
 from nnc.passes.rewrite import Replacement, rewrite
+from nnc.passes.simplify.layers import as_dense
 
 INT32_LIMIT = 2**31 - 1
 # Two float32 scales that were rounded from the same product differ by less.
@@ -58,12 +59,8 @@ def fold_stored_bias(node: Node) -> Value | None:
 def multiply_by_stored_matrix(node: Node) -> Value | None:
     """x @ w is a convolution with a pointwise window."""
     x, matrix = node.inputs
-    rows, columns = matrix.shape[-2:]
-    if not stored_bytes(x) or not _stored_filters(matrix, axis=-1) or matrix.size != rows * columns:
-        return None
-    ones = (1,) * (x.rank - 2)
-    weights = reshape(transpose(reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
-    return reshape(Conv(Window.of(ones))(x, weights, np.zeros(columns, x.dtype)), node.output.shape)
+    dense = as_dense(x, matrix) if stored_bytes(x) and _stored_filters(matrix, axis=-1) else None
+    return dense and reshape(dense, node.output.shape)
 
 
 @rewrite(ConvTranspose)

@@ -5,7 +5,7 @@ import numpy as np
 from nnc.ir import Array, Node, Value
 from nnc.ops import ArgReduce, Broadcast, Concat, Gather, MaxPool, Pad, Reduce, Reshape, Resize, Slice, Transpose
 from nnc.ops.quantizing import Grid, known_data, stored_bytes, stored_form
-from nnc.passes.matching import compact
+from nnc.passes.matching import compact_or_scalar
 from nnc.passes.rewrite import rewrite
 
 MOVES = (Reshape, Transpose, Slice, Broadcast, Gather)
@@ -40,8 +40,7 @@ def move_constants(node: Node) -> Value | None:
         if len(arrays) == 1 and arrays[0].size == 1:
             return arrays[0].reshape(())
         (whole,) = node.op.run([np.broadcast_to(array, x.shape) for array, x in zip(arrays, node.inputs, strict=True)])
-        smallest = compact(whole)
-        return smallest.reshape(()) if smallest.size == 1 else smallest
+        return compact_or_scalar(whole)
 
     grid = Grid(moved([grid.scale for _, grid in forms]), moved([grid.zero_point for _, grid in forms]))
     return grid.dequantize(node.op(*(stored for stored, _ in forms)))

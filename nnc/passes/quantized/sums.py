@@ -7,7 +7,7 @@ import numpy as np
 from nnc.ir import FLOAT32, INT32, Array, Value
 from nnc.ops import Add, Mul, Requantize
 from nnc.ops.quantizing import Grid
-from nnc.passes.matching import compact
+from nnc.passes.matching import compact_or_scalar
 from nnc.passes.quantized.terms import BYTE_SPAN, Sum
 
 # The bits of a fixed-point sum that lie below the result's step. With fewer, float is the more exact.
@@ -26,7 +26,7 @@ def rounded(total: Sum, grid: Grid) -> Value | None:
 
 def _requantized(values: Value, multiplier: Array, zero_point: Array) -> Value:
     largest = np.finfo(FLOAT32).max
-    return Requantize()(values, _smallest(np.clip(multiplier, -largest, largest).astype(FLOAT32)), zero_point)
+    return Requantize()(values, compact_or_scalar(np.clip(multiplier, -largest, largest).astype(FLOAT32)), zero_point)
 
 
 def _in_fixed_point(steps: Sum, zero_point: Array) -> Value | None:
@@ -43,14 +43,9 @@ def _in_fixed_point(steps: Sum, zero_point: Array) -> Value | None:
         if np.max(term.bound) > BYTE_SPAN:  # Its multiplier is small, and would lose too much as an integer.
             parts.append(_requantized(term.centred, multiplier, np.zeros((), INT32)))
         else:
-            parts.append(Mul(term.values, _smallest(np.rint(multiplier).astype(INT32))))
+            parts.append(Mul(term.values, compact_or_scalar(np.rint(multiplier).astype(INT32))))
             offset = offset - np.rint(multiplier) * term.zero_point
     total = reduce(Add, parts)
     if offset.any():
-        total = Add(total, _smallest(offset.astype(np.int64).astype(INT32)))
+        total = Add(total, compact_or_scalar(offset.astype(np.int64).astype(INT32)))
     return _requantized(total, np.array(2.0**-bits), zero_point)
-
-
-def _smallest(array: Array) -> Array:
-    array = compact(np.asarray(array))
-    return array.reshape(()) if array.size == 1 else array

@@ -1,7 +1,6 @@
 """A real tensor as a sum of scaled integer tensors and a constant."""
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from math import prod
 
 import numpy as np
@@ -120,10 +119,8 @@ def _summed(node: Node) -> Term | None:
         return None
     x, scale, zero_point, op = form[0], form[1].scale.astype(np.float64), int(form[1].zero_point), node.op
     if isinstance(op, ops.AveragePool) and op.window.rank <= 2:
-        counts = reduce(np.multiply.outer, op.counts(x.shape[1:-1]), np.ones(()))
-        divisors = compact(np.maximum(counts, 1)[..., None])
         sums = node.rebuilt(x, op=ops.SumPool(op.window, zero_point))
-        return Term(sums, scale / divisors, BYTE_SPAN * prod(op.window.kernel))
+        return Term(sums, scale / compact(op.divisors(x.shape)), BYTE_SPAN * prod(op.window.kernel))
     if isinstance(op, ops.Reduce) and op.reduction in ("sum", "mean"):
         count = max(prod(x.shape[axis] for axis in op.axes), 1)
         sums = node.rebuilt(ops.Cast(INT32)(x), op=ops.Reduce("sum", op.axes))

@@ -28,7 +28,7 @@ def pool_without_window(node: Node) -> Value | None:
     """A window over the whole map is a reduction, and a window of one pixel is a slice."""
     assert isinstance(node.op, Pool)
     (x,), window = node.inputs, node.op.window
-    if not window.is_padded and all(n == 1 for n in window.kernel):
+    if window.reads_one_pixel:
         return slice_axes(x, {axis: slice(None, None, stride) for axis, stride in enumerate(window.strides, 1)})
     if _covers_exactly(window, x):
         return Reduce("mean" if isinstance(node.op, AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
@@ -81,12 +81,18 @@ def _covers_exactly(window: Window, x: Value) -> bool:
 def constant_matmul_to_dense(node: Node) -> Value | None:
     """x @ w == conv(x, transpose(w), 0) with a pointwise window, whose weights are packed ahead of time."""
     x, matrix = node.inputs
+    is_packable = matrix.data is not None and matrix.dtype == FLOAT32 and matrix.rank <= x.rank
+    return as_dense(x, matrix) if is_packable else None
+
+
+def as_dense(x: Value, matrix: Value) -> Value | None:
+    """x @ matrix in x's own rank, unless that is a batch of matrices."""
     rows, columns = matrix.shape[-2:]
-    if matrix.data is None or matrix.dtype != FLOAT32 or matrix.size != rows * columns or matrix.rank > x.rank:
+    if matrix.size != rows * columns:
         return None
     ones = (1,) * (x.rank - 2)
     weights = reshape(transpose(reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
-    return Conv(Window.of(ones))(x, weights, np.zeros(columns, FLOAT32))
+    return Conv(Window.of(ones))(x, weights, np.zeros(columns, x.dtype))
 
 
 @rewrite(Reshape)

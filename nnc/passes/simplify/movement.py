@@ -12,7 +12,6 @@ from nnc.ops import (
     Concat,
     Gather,
     Pad,
-    Pads,
     Reshape,
     Slice,
     Transpose,
@@ -21,6 +20,8 @@ from nnc.ops import (
     slice_axes,
     transpose,
 )
+from nnc.ops.movement import as_slice
+from nnc.ops.window import add_pads
 from nnc.passes.matching import producer, scalar, sole_producer
 from nnc.passes.rewrite import rewrite
 
@@ -62,8 +63,8 @@ def merge_slices(node: Node) -> Value | None:
     if (inner := producer(node.inputs[0], Slice)) is None:
         return None
     assert isinstance(node.op, Slice) and isinstance(inner.op, Slice)
-    ranges = (a[_as_slice(b)] for a, b in zip(inner.op.ranges, node.op.ranges, strict=True))
-    return slice_axes(inner.inputs[0], dict(enumerate(map(_as_slice, ranges))))
+    ranges = (a[as_slice(b)] for a, b in zip(inner.op.ranges, node.op.ranges, strict=True))
+    return slice_axes(inner.inputs[0], dict(enumerate(map(as_slice, ranges))))
 
 
 @rewrite(Slice)
@@ -86,7 +87,7 @@ def slice_one_part(node: Node) -> Value | None:
 def _slice_within(part: Value, corner: list[int], op: Slice) -> Value | None:
     ranges = [range(r.start - offset, r.stop - offset, r.step) for r, offset in zip(op.ranges, corner, strict=True)]
     inside = all(0 <= r[0] < n and 0 <= r[-1] < n for r, n in zip(ranges, part.shape, strict=True))
-    return slice_axes(part, dict(enumerate(map(_as_slice, ranges)))) if inside else None
+    return slice_axes(part, dict(enumerate(map(as_slice, ranges)))) if inside else None
 
 
 @rewrite(Pad)
@@ -97,10 +98,6 @@ def merge_pads(node: Node) -> Value | None:
         return None
     assert isinstance(node.op, Pad) and isinstance(inner.op, Pad)
     return Pad(add_pads(inner.op.pads, node.op.pads))(*inner.inputs)
-
-
-def add_pads(first: Pads, second: Pads) -> Pads:
-    return tuple((a + c, b + d) for (a, b), (c, d) in zip(first, second, strict=True))
 
 
 @rewrite(Concat)
@@ -140,13 +137,13 @@ def slice_evenly_spaced(node: Node) -> Value | None:
     assert isinstance(node.op, Gather)
     (x, indices), axis = node.inputs, node.op.axis
     extent = x.shape[axis]
-    if indices.data is None or int(indices.data.min()) < -extent or int(indices.data.max()) >= extent:
+    if indices.data is None or not node.op.is_in_range(x, indices):
         return None
     runs = list(islice(_runs(indices.data.astype(np.int64).reshape(-1) % extent), _MOST_RUNS + 1))
     picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
     if len(runs) > (min(indices.size // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
         return None
-    return reshape(concat([slice_axes(x, {axis: _as_slice(run)}) for run in runs], axis), node.output.shape)
+    return reshape(concat([slice_axes(x, {axis: as_slice(run)}) for run in runs], axis), node.output.shape)
 
 
 def _runs(indices: Array) -> Iterator[range]:
@@ -156,10 +153,6 @@ def _runs(indices: Array) -> Iterator[range]:
         length = 1 + int(np.argmax(np.append(steps != step, True))) if step else 1
         yield range(int(indices[0]), int(indices[length - 1]) + (step or 1), step or 1)
         indices = indices[length:]
-
-
-def _as_slice(indices: range) -> slice:
-    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
 
 
 RULES = [

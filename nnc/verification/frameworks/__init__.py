@@ -10,9 +10,9 @@ from nnc.verification.frameworks.framework import Framework, Unavailable
 
 __all__ = ["Framework", "Unavailable", "open_framework"]
 
-# By format: the module beside this one, and the package that it needs.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
+# By format: the module beside this one, and the package that it needs.
 _RUNTIMES = {"onnx": ("onnx_runtime", "onnxruntime"), "tflite": ("litert", "ai_edge_litert")}
 
 

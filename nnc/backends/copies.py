@@ -1,0 +1,77 @@
+"""Tasks that only move elements, each with the placement that would make it needless."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+
+from nnc import ops
+from nnc.backends.kernel import Embedding, Kernel, Pitches, Task
+from nnc.backends.strides import Access
+from nnc.ir import Node, Shape, Value
+
+COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape)
+
+# Gives the kernel that walks a shape for a node, from the output's access and the source's.
+Copier = Callable[[Node, Shape, tuple[Access, Access]], Kernel]
+
+
+def copy_tasks(node: Node, copier: Copier) -> Iterator[Task]:
+    """For one of COPIES, or an Output."""
+    op, x, y = node.op, node.inputs[0], node.output
+    if isinstance(op, ops.Concat):
+        start = 0
+        for part in node.inputs:
+            ranges = [range(start, start + n) if axis == op.axis else range(n) for axis, n in enumerate(part.shape)]
+            yield _region_copy(node, copier, part, y, ranges, into_whole=True)
+            start += part.shape[op.axis]
+    elif isinstance(op, ops.Slice):
+        yield _region_copy(node, copier, y, x, op.ranges, into_whole=False)
+    elif isinstance(op, ops.Transpose):
+        order = op.permutation
+        yield _copy(
+            node,
+            copier,
+            x,
+            y.shape,
+            lambda p: (Access.of(y, p), Access(tuple(Access.of(x, p).strides[k] for k in order))),
+        )
+    elif isinstance(op, ops.Reshape):
+        yield _copy(
+            node, copier, x, (x.size,), lambda _: (Access((1,)), Access((1,))), Embedding(y, x), accepts_pitch=False
+        )
+    else:
+        embedding = Embedding(x, y) if x.shape == y.shape else None
+        yield _copy(node, copier, x, y.shape, lambda p: (Access.of(y, p), Access.of(x, p, y.shape)), embedding)
+
+
+def _region_copy(
+    node: Node, copier: Copier, part: Value, whole: Value, ranges: Sequence[range], into_whole: bool
+) -> Task:
+    def region(pitch: Pitches) -> Access:
+        axes = list(zip(ranges, Access.of(whole, pitch).strides, strict=True))
+        return Access(tuple(r.step * stride for r, stride in axes), sum(r.start * stride for r, stride in axes))
+
+    def accesses(pitch: Pitches) -> tuple[Access, Access]:
+        return (region(pitch), Access.of(part, pitch)) if into_whole else (Access.of(part, pitch), region(pitch))
+
+    embedding = None
+    cut = [axis for axis, indices in enumerate(ranges) if indices != range(whole.shape[axis])]
+    if all(indices.step == 1 for indices in ranges):
+        contiguous = prod(part.shape[: max(cut, default=0)]) == 1
+        if contiguous or cut == [whole.rank - 1]:
+            embedding = Embedding(part, whole, region(lambda value: value.shape[-1]).start, contiguous)
+    return _copy(node, copier, part if into_whole else whole, part.shape, accesses, embedding)
+
+
+def _copy(
+    node: Node,
+    copier: Copier,
+    source: Value,
+    shape: Shape,
+    accesses: Callable[[Pitches], tuple[Access, Access]],
+    embedding: Embedding | None = None,
+    accepts_pitch: bool = True,
+) -> Task:
+    def kernel(pitch: Pitches) -> Kernel:
+        return copier(node, shape, accesses(pitch))
+
+    return Task((node,), (source,), (node.output,), kernel, accepts_pitch, embedding=embedding)

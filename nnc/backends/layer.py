@@ -1,0 +1,72 @@
+"""A node as the kernels see it."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from nnc import ops
+from nnc.backends.geometry import Lines
+from nnc.backends.kernel import Kernel, Pitches, Task
+from nnc.ir import Array, Node, Op, Value
+
+
+class Layer(NamedTuple):
+    """A node taken apart into its core operator and its epilogue, which most kernels treat alike."""
+
+    node: Node
+    op: Op
+    inputs: Sequence[Value]
+    epilogue: ops.Formula | None
+    operands: Sequence[Value]
+
+    @staticmethod
+    def of(node: Node) -> "Layer":
+        if not isinstance(node.op, ops.Fused):
+            return Layer(node, node.op, node.inputs, None, ())
+        inputs, operands = node.op.split(node.inputs)
+        return Layer(node, node.op.core, inputs, node.op.epilogue, operands)
+
+    @property
+    def output(self) -> Value:
+        return self.node.output
+
+    @property
+    def overwritable(self) -> tuple[Value, ...]:
+        """A residual is read once, just before the element that replaces it is written."""
+        return tuple(x for x in self.operands if x.type == self.output.type and x not in self.inputs)
+
+    @property
+    def is_depthwise(self) -> bool:
+        channels = self.output.shape[-1]
+        return isinstance(self.op, ops.Filter) and 1 < self.op.groups == self.inputs[0].shape[-1] == channels
+
+    def weights_and_bias(self) -> tuple[Array, Array]:
+        """Integer weights come as int16, less their zero point."""
+        _, weights, bias = self.inputs
+        assert weights.data is not None and bias.data is not None
+        if isinstance(self.op, ops.IntegerConv):
+            return weights.data.astype(np.int16) - self.op.weight_zero, bias.data
+        return weights.data, bias.data
+
+    def operand_pitches(self, pitch: Pitches) -> tuple[int, ...]:
+        """0 for an operand with one value for each channel."""
+        return tuple(pitch(x) if x.shape == self.output.shape else 0 for x in self.operands)
+
+    def straddles_rows(self, lanes: int) -> bool:
+        """Whether a vector of the core's results can span two rows of the output, which its operands cannot follow."""
+        shape, channels = self.output.shape, prod(self.output.shape[-1:])
+        if self.operands and isinstance(self.op, ops.Normalize):
+            _, extent, inner = Lines.of(shape, self.op.axes)
+            return (inner if inner > 1 else extent) != channels and channels % lanes != 0
+        return bool(self.operands) and isinstance(self.op, ops.Resize) and self.op.axes[-1] != len(shape) - 2
+
+    def dense_task(self, kernel: Kernel) -> Task:
+        """For a kernel that takes all of the node's tensors, without pitches."""
+        return Task((self.node,), self.node.inputs, self.node.outputs, lambda _: kernel)
+
+    def pitched_task(self, kernel: Callable[[Pitches], Kernel], accepts_pitch: bool = True) -> Task:
+        """For a kernel that has all of the core's inputs but the first among its parameters."""
+        inputs = (self.inputs[0], *self.operands)
+        return Task((self.node,), inputs, (self.output,), kernel, accepts_pitch, self.overwritable)
