@@ -99,6 +99,16 @@ def build(name: str, folder: Path) -> None:
         partial.replace(path)
 
 
+def frozen_graph_file(name: str, folder: Path) -> Path:
+    """The net as a TensorFlow GraphDef, built on first use."""
+    if not (path := folder / f"{name}.pb").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(frozen_function(_keras_model(name)).graph.as_graph_def().SerializeToString())
+        partial.replace(path)
+    return path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.nets", description="Builds the standard nets.")
     parser.add_argument("nets", nargs="+", choices=NETS, metavar="NET", help=", ".join(NETS))

@@ -16,7 +16,7 @@ from nnc.package.archive import check_destination, store
 from nnc.package.contents import Contents
 from nnc.progress import step
 from nnc.scheduling import BACKENDS
-from nnc.targets import Target, ToolchainChoice, find_target
+from nnc.targets import ToolchainChoice, find_target
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def write_package(
     graph, path = api.require_graph(graph), Path(path)
     as_folder = (path.is_dir() or not path.suffix) if folder is None else folder
     wanted = dict.fromkeys(map(_target_and_backend, _listed(artifacts)))
-    chosen, choice = list(map(find_target, _listed(kernel_targets))), ToolchainChoice.of(toolchain, sysroot)
+    chosen = list(map(find_target, _listed(kernel_targets) or [target for target, _ in wanted]))
     try:
         _protect_source(graph, path)
         check_destination(path, as_folder)
@@ -60,7 +60,10 @@ def write_package(
         hint = "measure one with `nnc profile MODEL -o FILE`, and give it with --profile"
         raise Error(f"the hetero artifact needs a profile of {lacking[0]}", hint)
     if contents.has_custom_operators:
-        _add_kernels(contents, chosen or [find_target(target) for target, _ in wanted], choice)
+        for machine in dict.fromkeys(chosen):
+            contents.add_kernels(machine, ToolchainChoice.of(toolchain, sysroot))
+        if not chosen:
+            _add_host_kernels(contents)
     build = partial(api.compile, graph, optimize=optimize, toolchain=toolchain, sysroot=sysroot, self_test=False)
     for target, backend in wanted:
         with TemporaryDirectory(prefix="nnc-") as scratch:
@@ -70,14 +73,11 @@ def write_package(
     return path
 
 
-def _add_kernels(contents: Contents, targets: list[Target], choice: ToolchainChoice) -> None:
-    for target in dict.fromkeys(targets):
-        contents.add_kernels(target, choice)
-    if not targets:
-        try:
-            contents.add_kernels(find_target("host"), choice)
-        except Error as error:  # Nobody asked for code, and the package is still good for compiling.
-            _log.warning("the runtime will not run this package's custom operators: %s", error.message)
+def _add_host_kernels(contents: Contents) -> None:
+    try:
+        contents.add_kernels(find_target("host"), ToolchainChoice())
+    except Error as error:  # Nobody asked for code, and the package is still good for compiling.
+        _log.warning("the runtime will not run this package's custom operators: %s", error.message)
 
 
 def _listed(given: T | Iterable[T]) -> list[T]:

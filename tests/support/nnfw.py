@@ -6,8 +6,7 @@ from ctypes import POINTER, byref, c_char_p, c_int32, c_size_t, c_uint32, c_void
 from pathlib import Path
 
 import numpy as np
-
-from tests.support.environment import package
+import pytest
 
 OK, ERROR, UNEXPECTED_NULL, INVALID_STATE, OUT_OF_MEMORY, INSUFFICIENT_OUTPUT_SIZE = range(6)
 CHANNELS_LAST, CHANNELS_FIRST = 1, 2
@@ -47,7 +46,13 @@ class Refused(Exception):
 
 
 def onert_library():
-    return ctypes.CDLL(str(Path(package("onert", "onert==0.1.0").__file__).parent / "native" / "libonert.so"))
+    return ctypes.CDLL(
+        str(
+            Path(pytest.importorskip("onert", reason="pip install onert==0.1.0").__file__).parent
+            / "native"
+            / "libonert.so"
+        )
+    )
 
 
 def type_code(dtype):

@@ -37,8 +37,9 @@ const Names* names_of(Type type) {
 bool describe(const TensorInfo& tensor, nnfw_tensorinfo& info, Error& error) {
   const Names* const names = names_of(tensor.type);
   if (!names || tensor.shape.rank > NNFW_MAX_RANK) {
-    return error.unsupported("nnfw_tensorinfo cannot describe '%s', which is %s %s", tensor.name, name_of(tensor.type),
-                             tensor.shape.text().chars);
+    return error.unsupported(
+        "nnfw_tensorinfo cannot describe '%s', which is %s %s; it takes numbers, with up to 6 axes", tensor.name,
+        name_of(tensor.type), tensor.shape.text().chars);
   }
   info = {NNFW_TYPE(names->in_api), tensor.shape.rank, {}};
   for (int axis = 0; axis < info.rank; ++axis) info.dims[axis] = tensor.shape[axis];

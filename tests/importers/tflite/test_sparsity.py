@@ -31,33 +31,33 @@ def sparse_model(count, order, levels, blocked_axes=None):
     return writer
 
 
-@pytest.mark.parametrize(
-    "writer",
-    [
-        sparse_model(4, [0, 1], [dense(4), compressed([0, 2, 2, 3, 4], [0, 5, 3, 1])]),
-        sparse_model(3, [1, 0], [dense(6), compressed([0, 1, 1, 1, 2, 2, 3], [3, 0, 2], "Uint8Vector")]),
-        sparse_model(3, [0, 1], [compressed([0, 2], [1, 3]), compressed([0, 2, 3], [0, 4, 5], "Uint16Vector")]),
-        sparse_model(18, [0, 1, 2, 3], [dense(2), compressed([0, 1, 3], [1, 0, 1]), dense(2), dense(3)], [0, 1]),
-        sparse_model(6, [0, 1, 2], [dense(4), compressed([0, 1, 1, 1, 2], [1, 0]), dense(3)], [1]),
-    ],
-    ids=["rows", "columns", "both compressed", "blocks", "blocks in one axis"],
-)
+SPARSE = {
+    "rows": sparse_model(4, [0, 1], [dense(4), compressed([0, 2, 2, 3, 4], [0, 5, 3, 1])]),
+    "columns": sparse_model(3, [1, 0], [dense(6), compressed([0, 1, 1, 1, 2, 2, 3], [3, 0, 2], "Uint8Vector")]),
+    "both compressed": sparse_model(
+        3, [0, 1], [compressed([0, 2], [1, 3]), compressed([0, 2, 3], [0, 4, 5], "Uint16Vector")]
+    ),
+    "blocks": sparse_model(18, [0, 1, 2, 3], [dense(2), compressed([0, 1, 3], [1, 0, 1]), dense(2), dense(3)], [0, 1]),
+    "blocks in one axis": sparse_model(6, [0, 1, 2], [dense(4), compressed([0, 1, 1, 1, 2], [1, 0]), dense(3)], [1]),
+}
+
+
+@pytest.mark.parametrize("writer", SPARSE.values(), ids=SPARSE)
 def test_sparse_weights_match_litert(writer, tmp_path):
     assert_same(writer.run(tmp_path), writer.run_litert())
 
 
-@pytest.mark.parametrize(
-    "writer",
-    [
-        sparse_model(1, [0, 1], [dense(4), compressed([0, 1, 1, 1, 1], [6])]),
-        sparse_model(2, [0, 1], [dense(4), compressed([0, 1, 1, 1, 1], [0])]),
-        sparse_model(1, [0, 1], [dense(4), compressed([0, 1, 0, 1, 1], [0])]),
-        sparse_model(1, [0, 1], [dense(3), compressed([0, 1, 1, 1], [0])]),
-        sparse_model(24, [0, 0], [dense(4), dense(6)]),
-        sparse_model(24, [0, 1, 2], [dense(4), dense(1), dense(4)], [1]),
-    ],
-    ids=["index", "value count", "falling starts", "extent", "order", "block size"],
-)
+INCONSISTENT = {
+    "index": sparse_model(1, [0, 1], [dense(4), compressed([0, 1, 1, 1, 1], [6])]),
+    "value count": sparse_model(2, [0, 1], [dense(4), compressed([0, 1, 1, 1, 1], [0])]),
+    "falling starts": sparse_model(1, [0, 1], [dense(4), compressed([0, 1, 0, 1, 1], [0])]),
+    "extent": sparse_model(1, [0, 1], [dense(3), compressed([0, 1, 1, 1], [0])]),
+    "order": sparse_model(24, [0, 0], [dense(4), dense(6)]),
+    "block size": sparse_model(24, [0, 1, 2], [dense(4), dense(1), dense(4)], [1]),
+}
+
+
+@pytest.mark.parametrize("writer", INCONSISTENT.values(), ids=INCONSISTENT)
 def test_an_inconsistent_description_is_an_error(writer, tmp_path):
     with pytest.raises(InvalidModel, match="sparse weights"):
         writer.load(tmp_path)
