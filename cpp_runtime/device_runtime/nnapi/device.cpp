@@ -66,7 +66,8 @@ int ANeuralNetworksModel_getSupportedOperationsForDevices(const ANeuralNetworksM
   if (!model || !devices || !supportedOps) return null_argument(__func__);
   if (const int status = check_finished(model->state, "model")) return status;
   if (const int status = check_devices({devices, numDevices}, __func__)) return status;
-  // The device has every operation, in every form that a model accepts.
-  for (size_t k = 0; k < model->operations.size; ++k) supportedOps[k] = true;
+  for (size_t k = 0; k < model->operations.size; ++k) {
+    supportedOps[k] = model->operations[k].signature->code != ANEURALNETWORKS_INSTANCE_NORMALIZATION;
+  }
   return ANEURALNETWORKS_NO_ERROR;
 }

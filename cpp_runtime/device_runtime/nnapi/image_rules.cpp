@@ -135,8 +135,9 @@ void batch_blocks(Translation& t) {
 }
 
 void instance_normalization(Translation& t) {
-  t.options.epsilon = t.real(3), t.is_nchw = t.flag(4);
-  t.emit({{t.image(0), t.tensor(1), t.tensor(2)}});
+  t.error.unsupported(
+      "its definition divides by the variance, but the vectors of NNAPI 1.2 by the mean square; "
+      "build the one you mean from MEAN, SUB, MUL, ADD and RSQRT");
 }
 
 void boxes(Translation& t) {

@@ -153,6 +153,8 @@ void rnn(Translation& t) {
   read_recurrent_activation(t, k);
   if (t.operation().signature->op == Op::BIDIRECTIONAL_SEQUENCE_RNN) {
     t.options.time_major = t.flag(k + 1), t.options.merge_outputs = t.flag(k + 2);
+    if (t.is_omitted(k - 3) != t.is_omitted(k - 2))
+      t.error.invalid("its auxiliary operands must be all given or all omitted");
   } else {
     const int32_t time_major = t.integer(k + 1);
     if (time_major != 0 && time_major != 1) t.error.invalid("timeMajor must be 0 or 1, not %d", time_major);

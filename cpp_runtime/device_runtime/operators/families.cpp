@@ -3,10 +3,10 @@
 namespace nnc::rt {
 
 const Operator* find_operator(Op op) {
-  static const Family* const kFamilies[] = {&kConversion, &kConvolution, &kElementwise,   &kIndexing, &kJoining,
-                                            &kMatMul,     &kMoves,       &kNormalization, &kPadding,  &kPooling,
-                                            &kRanking,    &kReduction,   &kResize,        &kShaping,  &kSlicing,
-                                            &kLstm,       &kRnn,         &kLookup,        &kRegions,  &kDetection};
+  static const Family* const kFamilies[] = {
+      &kConversion,    &kConvolution, &kElementwise,   &kIndexing, &kJoining,   &kMatMul,  &kMoves,
+      &kNormalization, &kPadding,     &kPooling,       &kRanking,  &kReduction, &kResize,  &kShaping,
+      &kSlicing,       &kLstm,        &kQuantizedLstm, &kRnn,      &kLookup,    &kRegions, &kDetection};
   for (const Family* family : kFamilies) {
     for (const Operator& each : *family) {
       if (each.op == op) return &each;

@@ -8,7 +8,8 @@ namespace nnc::rt {
 using Family = Span<const Operator>;
 
 extern const Family kConversion, kConvolution, kElementwise, kIndexing, kJoining, kMatMul, kMoves, kNormalization,
-    kPadding, kPooling, kRanking, kReduction, kResize, kShaping, kSlicing, kLstm, kRnn, kLookup, kRegions, kDetection;
+    kPadding, kPooling, kRanking, kReduction, kResize, kShaping, kSlicing, kLstm, kQuantizedLstm, kRnn, kLookup,
+    kRegions, kDetection;
 
 extern const Operator kDetectionPostProcess, kMediaPipeTransposedConv;
 

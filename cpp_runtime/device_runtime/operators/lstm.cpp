@@ -164,7 +164,8 @@ class Stepper {
 // NNAPI's outputs are room for the gates, the hidden state, the memory and the result.
 constexpr size_t kWithStates = 4;
 
-bool infer_lstm(Layer& layer, Heap&, Error& error) {
+bool infer_lstm(Layer& layer, Heap& heap, Error& error) {
+  if (!widen_weights(layer, heap, error)) return false;
   if (layer.options.mode != 0) return error.unsupported("the runtime has only the full LSTM kernel, not the basic one");
   const size_t outputs = layer.outputs.size;
   if (outputs != 1 && outputs != kWithStates) return error.invalid("it cannot have %zu outputs", outputs);
@@ -189,7 +190,8 @@ Pass pass_of(const Layer& layer, const Cell& forward, bool is_backward) {
                             forward.width);
 }
 
-bool infer_bidirectional(Layer& layer, Heap&, Error& error) {
+bool infer_bidirectional(Layer& layer, Heap& heap, Error& error) {
+  if (!widen_weights(layer, heap, error)) return false;
   const Cell forward(layer, kForward), backward(layer, kBackward);
   return require_directions(layer, error) && require_sequences(layer, 3, layer.optional(kAuxiliaryInput), error) &&
          check_cell(layer, forward, pass_of(layer, forward, false), error) &&
@@ -204,86 +206,10 @@ bool run_bidirectional(const Layer& layer, void* scratch, Error&) {
   return true;
 }
 
-// NNAPI's quantized cell rounds after every stage, to 16 bits of which `bits` are fractional.
-float fixed(double value, int bits) {
-  return float(ldexp(fmin(fmax(round(ldexp(value, bits)), -32768), 32767), -bits));
-}
-
-constexpr size_t kFirstRecurrent = 5, kFirstBias = 9, kOldMemory = 13, kOldHidden = 14;
-constexpr int kGateBits = 15, kSumBits = 12, kMemoryBits = 11, kHiddenBits = 7, kHiddenZero = 128;
-
-bool require_grid(const Tensor& x, Type type, int bits, int32_t zero_point, Error& error) {
-  const Quantization& grid = x.quantization;
-  if (x.type == type && grid.scales.size == 1 && grid.scale() == ldexpf(1, -bits) && grid.zero_point() == zero_point) {
-    return true;
-  }
-  return error.invalid("'%s' must be %s, with the scale 2^-%d and the zero point %d", x.name, name_of(type), bits,
-                       zero_point);
-}
-
-bool infer_quantized(Layer& layer, Heap&, Error& error) {
-  const Tensor &input = layer.input(), &first_weights = layer.input(1);
-  if (!require_rank(input, 2, error) || !require_rank(first_weights, 2, error)) return false;
-  if (!first_weights.is_quantized()) return error.invalid("its weights have no scale");
-  const int units = first_weights.shape[0];
-  for (size_t k = 1; k < kFirstBias; ++k) {
-    const Shape shape = {2, {units, k < kFirstRecurrent ? input.shape[1] : units}};
-    if (!require_type(layer.input(k), Type::kUint8, error) ||
-        !require_same_grid(layer.input(k), first_weights, error) ||
-        !require_shape(layer.input(k), shape, "a gate's weights", error)) {
-      return false;
-    }
-  }
-  for (size_t k = kFirstBias; k < kOldMemory; ++k) {
-    if (!require_type(layer.input(k), Type::kInt32, error)) return false;
-    if (!require_shape(layer.input(k), {1, {units}}, "a gate's bias", error)) return false;
-  }
-  const Shape state = layer.output(0).shape = layer.output(1).shape = {2, {input.shape[0], units}};
-  return require_shape(layer.input(kOldMemory), state, "the state", error) &&
-         require_shape(layer.input(kOldHidden), state, "the state", error) &&
-         require_grid(input, Type::kUint8, kHiddenBits, kHiddenZero, error) &&
-         require_grid(layer.input(kOldHidden), Type::kUint8, kHiddenBits, kHiddenZero, error) &&
-         require_grid(layer.output(1), Type::kUint8, kHiddenBits, kHiddenZero, error) &&
-         require_grid(layer.input(kOldMemory), Type::kInt16, kMemoryBits, 0, error) &&
-         require_grid(layer.output(0), Type::kInt16, kMemoryBits, 0, error);
-}
-
-int64_t quantized_dot(const Tensor& weights, int unit, const Tensor& x, int sequence) {
-  const int count = x.shape[1];
-  const uint8_t *row = weights.data<uint8_t>() + unit * count, *values = x.data<uint8_t>() + sequence * count;
-  int64_t sum = 0;
-  for (int k = 0; k < count; ++k) sum += (row[k] - weights.quantization.zero_point()) * (values[k] - kHiddenZero);
-  return sum;
-}
-
-float quantized_gate(const Layer& layer, size_t gate, int sequence, int unit) {
-  const int64_t sum = layer.input(kFirstBias + gate).data<int32_t>()[unit] +
-                      quantized_dot(layer.input(1 + gate), unit, layer.input(), sequence) +
-                      quantized_dot(layer.input(kFirstRecurrent + gate), unit, layer.input(kOldHidden), sequence);
-  float value = fixed(ldexp(double(sum) * layer.input(1).quantization.scale(), -kHiddenBits), kSumBits);
-  activate(gate == kCandidate ? Activation::kTanh : Activation::kSigmoid, &value, 1);
-  return fixed(value, kGateBits);
-}
-
-bool run_quantized(const Layer& layer, void*, Error&) {
-  const int units = layer.output().shape[1];
-  for (int k = 0; k < layer.output().elements(); ++k) {
-    const auto gate = [&](size_t which) -> double { return quantized_gate(layer, which, k / units, k % units); };
-    const double old = ldexp(layer.input(kOldMemory).data<int16_t>()[k], -kMemoryBits);
-    const float added = fixed(fixed(gate(kInput) * gate(kCandidate), kGateBits), kMemoryBits);
-    const float memory = fixed(added + fixed(gate(kForget) * old, kMemoryBits), kMemoryBits);
-    const float hidden = fixed(gate(kOutput) * fixed(tanhf(fixed(memory, kSumBits)), kGateBits), kGateBits);
-    layer.output(0).data<int16_t>()[k] = int16_t(ldexpf(memory, kMemoryBits));
-    layer.output(1).data<uint8_t>()[k] = uint8_t(fminf(roundf(ldexpf(hidden, kHiddenBits)) + kHiddenZero, 255));
-  }
-  return true;
-}
-
 constexpr Operator kOperators[] = {
     {Op::LSTM, 1, 24, Operator::kAny, infer_lstm, run_lstm},
     {Op::UNIDIRECTIONAL_SEQUENCE_LSTM, 1, 24, 1, infer_lstm, run_lstm},
     {Op::BIDIRECTIONAL_SEQUENCE_LSTM, 1, 56, Operator::kAny, infer_bidirectional, run_bidirectional},
-    {Op::QUANTIZED_16BIT_LSTM, 15, 15, 2, infer_quantized, run_quantized},
 };
 
 }  // namespace

@@ -59,7 +59,8 @@ bool set_results(Layer& layer, int64_t state_width, int width, Error& error) {
 
 const Tensor* new_state_of(const Layer& layer) { return layer.outputs.size == 2 ? &layer.output(0) : nullptr; }
 
-bool infer_rnn(Layer& layer, Heap&, Error& error) {
+bool infer_rnn(Layer& layer, Heap& heap, Error& error) {
+  if (!widen_weights(layer, heap, error)) return false;
   const Cell cell(layer, false);
   return require_sequences(layer, layer.op() == Op::RNN ? 2 : 3, nullptr, error) &&
          set_results(layer, cell.units, cell.units, error) && check_cell(layer, cell, only_pass(layer), error);
@@ -70,11 +71,14 @@ bool run_rnn(const Layer& layer, void* scratch, Error&) {
 }
 
 Pass pass_of(const Layer& layer, bool is_backward) {
-  return bidirectional_pass(layer, is_backward, layer.optional(kAuxiliaryInput), layer.optional(kAuxiliaryWeights),
-                            Cell(layer, false).units);
+  // LiteRT, and so the compiler, heeds an auxiliary input without weights only if time comes first.
+  const bool has_weights = layer.optional(kAuxiliaryWeights);
+  const Tensor* const auxiliary = has_weights || layer.options.time_major ? layer.optional(kAuxiliaryInput) : nullptr;
+  return bidirectional_pass(layer, is_backward, auxiliary, has_weights, Cell(layer, false).units);
 }
 
-bool infer_bidirectional(Layer& layer, Heap&, Error& error) {
+bool infer_bidirectional(Layer& layer, Heap& heap, Error& error) {
+  if (!widen_weights(layer, heap, error)) return false;
   const Cell forward(layer, false), backward(layer, true);
   return require_directions(layer, error) && require_sequences(layer, 3, layer.optional(kAuxiliaryInput), error) &&
          check_cell(layer, forward, pass_of(layer, false), error) &&
@@ -91,7 +95,8 @@ bool run_bidirectional(const Layer& layer, void* scratch, Error&) {
 // Each filter projects the input to a number, remembers the last few of them, and weighs those over time.
 enum SvdfInput { kFeatureWeights = 1, kTimeWeights, kBias, kHistory };
 
-bool infer_svdf(Layer& layer, Heap&, Error& error) {
+bool infer_svdf(Layer& layer, Heap& heap, Error& error) {
+  if (!widen_weights(layer, heap, error)) return false;
   const Tensor& time_weights = layer.input(kTimeWeights);
   if (!require_sequences(layer, 2, nullptr, error) || !require_floats(time_weights, 2, "the weights", error))
     return false;

@@ -32,6 +32,21 @@ Pass bidirectional_pass(const Layer& layer, bool is_backward, const Tensor* auxi
   return pass;
 }
 
+bool widen_weights(Layer& layer, Heap& heap, Error& error) {
+  if (layer.input().type != Type::kFloat32) return true;
+  for (Tensor*& input : layer.inputs) {
+    if (!input || !input->is_constant() || input->type != Type::kInt8 || !input->is_quantized()) continue;
+    const Span<float> values = heap.array<float>(size_t(input->elements()), error);
+    Tensor* const wide = heap.make<Tensor>(error, *input);
+    if (!values.data || !wide) return false;
+    read_all(*input, values.data);
+    wide->type = Type::kFloat32, wide->quantization = {}, wide->memory = values.data;
+    wide->contents = {wide->data<const uint8_t>(), size_t(wide->bytes())};
+    input = wide;
+  }
+  return true;
+}
+
 bool require_sequences(const Layer& layer, int rank, const Tensor* auxiliary, Error& error) {
   const Activation activation = layer.options.activation;
   if (activation < Activation::kNone || activation > Activation::kSigmoid || activation == Activation::kSignBit) {

@@ -27,6 +27,9 @@ Pass only_pass(const Layer& layer);
 Pass bidirectional_pass(const Layer& layer, bool is_backward, const Tensor* auxiliary, bool has_auxiliary_weights,
                         int forward_width);
 
+// Gives a float layer float copies of the weights that are stored in 8 bits.
+bool widen_weights(Layer& layer, Heap& heap, Error& error);
+
 // The activation, the input and, unless it is null, an auxiliary input.
 bool require_sequences(const Layer& layer, int rank, const Tensor* auxiliary, Error& error);
 bool require_state(const Tensor* state, int batch, int64_t width, Error& error);
