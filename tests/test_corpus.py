@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nnc
+from tests.support.corpus import needs_tensorflow
 from tests.support.devices import emulator
 from tests.support.environment import TEST_DATA, shared
 
@@ -20,10 +21,6 @@ def supported_cases():
         plain_float = case["precision"] == "float" and set(case["needs"]) <= {"fp16"}
         if plain_float:
             yield f"{path.parent.parent.name}/{path.parent.name}"
-
-
-def needs_tensorflow(name):
-    return name.startswith(("tensorflow/", "pitfalls/tf_"))
 
 
 # Without the data, these few remain, and skip with the reason.

@@ -104,14 +104,19 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", RECURRENT)
-def test_recurrent_layer(name, tmp_path):
+def recurrent_case(name):
     op, shapes = RECURRENT[name]
     x, hidden, lengths = tensor(5, 2, 4 * op.gate_count), tensor(2, 4, name="h"), placeholder("n", (2,), np.int32)
     operands = {operand: noise(*shape) for operand, shape in {"weights": (4 * op.gate_count, 4), **shapes}.items()}
     results = op.over(x, hidden=hidden, lengths=lengths, **operands)
     graph = Graph([x, hidden, lengths], {f"y{k}": y for k, y in enumerate(results)})
-    checked(graph, tmp_path, [noise(*x.shape), noise(2, 4), np.int32([5, 3])])
+    return graph, [noise(*x.shape), noise(2, 4), np.int32([5, 3])]
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_recurrent_layer(name, tmp_path):
+    graph, arrays = recurrent_case(name)
+    checked(graph, tmp_path, arrays)
 
 
 def test_state_branch_and_loop(tmp_path):

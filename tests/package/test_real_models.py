@@ -1,6 +1,5 @@
 """Packages of the corpus and of ONNX's operator tests on the interpreter, and of big nets in onert."""
 
-import json
 import zipfile
 
 import numpy as np
@@ -10,35 +9,22 @@ import nnc
 from benchmarks.onnx_suite import judge
 from nnc.passes.quantized import is_quantized
 from tests.importers.onnx import test_node_suite as node_suite
-from tests.support.environment import TEST_DATA, package, shared
+from tests.support import corpus
+from tests.support.environment import package
 from tests.support.graphs import random_inputs
 from tests.support.packages import Packaged
 from tests.test_big_nets import standard_net
-from tests.test_corpus import needs_tensorflow
 
 QUICK = {"onnx/mnist_8", "caffe/mtcnn_pnet", "tflite/mlperf_kws_int8", "tflite/tflm_mnist_lstm_int8"}
-CASES = sorted(QUICK | {"/".join(path.parts[-3:-1]) for path in TEST_DATA.glob("corpus/*/*/case.json")})
 
 
-@pytest.mark.parametrize("name", [pytest.param(c, marks=() if c in QUICK else pytest.mark.slow) for c in CASES])
+@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.NAMES))
 def test_corpus(name, tmp_path):
-    folder = shared(f"corpus/{name}")
-    if needs_tensorflow(name):
-        package("tensorflow", "'.[tensorflow]'")
-    case = json.loads((folder / "case.json").read_text())
-    boundary = {key: case[key] for key in ("input_shapes", "constants", "inputs", "outputs")}
-    graph = nnc.load(folder / case["model"], weights=case["weights"] and folder / case["weights"], **boundary)
-    original, packaged = nnc.Interpreter(graph), nnc.Interpreter(Packaged(graph, tmp_path).graph)
-    with np.load(folder / "io.npz") as file:
-        recorded = {key: array if case.get("steps", 1) > 1 else array[None] for key, array in file.items()}
-    for step in range(case.get("steps", 1)):
-        arrays = [recorded[f"input_{k}"][step] for k in range(len(graph.inputs))]
-        outputs = packaged.run(arrays)
-        for k, (got, atol) in enumerate(zip(outputs, case["atol"], strict=True)):
-            is_near = np.isclose(got.astype(float), recorded[f"output_{k}"][step], rtol=0, atol=atol, equal_nan=True)
-            assert np.mean(~is_near) <= case.get("max_mismatch_fraction", 0)
-        if is_quantized(graph):
-            np.testing.assert_equal(outputs, original.run(arrays))
+    recording = corpus.Recording(name)
+    graph = recording.load()
+    results = recording.check(nnc.Interpreter(Packaged(graph, tmp_path).graph))
+    if is_quantized(graph):
+        np.testing.assert_equal(results, recording.check(nnc.Interpreter(graph)))
 
 
 @pytest.mark.slow

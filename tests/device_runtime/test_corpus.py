@@ -1,0 +1,29 @@
+"""The corpus on the runtime's own kernels, with no compiled artifact."""
+
+import numpy as np
+import pytest
+
+import nnc
+from tests.support import corpus
+from tests.support.nnfw import Session
+
+QUICK = {"caffe/mtcnn_pnet", "tflite/mlperf_resnet8_int8", "pitfalls/onnx_gru_linear_before_reset"}
+DESCRIPTIONS = {name: corpus.description(name) for name in corpus.NAMES}
+# A case that names its outputs was recorded from the middle of its model.
+BARE = [name for name, case in DESCRIPTIONS.items() if case["model"].endswith(".tflite") and not case["outputs"]]
+
+
+@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.NAMES))
+def test_after_packaging(name, nnfw, tmp_path):
+    recording = corpus.Recording(name)
+    graph = recording.load()
+    results = recording.check(Session(nnfw, nnc.write_package(graph, tmp_path / "m.nnpackage")))
+    if all(port.quantization for port in graph.outputs):
+        np.testing.assert_equal(results, recording.check(nnc.Interpreter(graph)))
+
+
+@pytest.mark.parametrize("reference", [0, 1], ids=["shared kernels", "reference kernels"])
+@pytest.mark.parametrize("name", corpus.in_tiers({"tflite/mlperf_kws_hybrid", "tflite/tflm_person_detect"}, BARE))
+def test_bare_tflite_file(name, reference, nnfw):
+    recording = corpus.Recording(name)
+    recording.check(Session(nnfw, recording.model, REFERENCE_KERNELS=reference))
