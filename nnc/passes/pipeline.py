@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 from nnc.ir import Graph, verify_graph
 from nnc.ir.size import bounded_by
@@ -70,15 +71,25 @@ def run_passes(
     """
     passes = _FOLDING + [(float16_weights.NAME, float16_weights.round_weights)] * float16 + _LOWERING
     graph = _run(passes, graph, disabled, observe)
-    finished = inside_bodies(graph, lambda body: run_passes(body, disabled, float16))
+    finished = _run_in_bodies(passes, graph, disabled)
     if observe and finished is not graph:
         observe("bodies", finished)
     return finished
 
 
-def fold_layers(graph: Graph) -> Graph:
+def fold_layers(graph: Graph, is_body: bool = False) -> Graph:
     """The passes that settle a model's layers and their weights, and so come before its quantization."""
-    return _run(_FOLDING, graph, ())
+    return _run(_for_a_body(_FOLDING) if is_body else _FOLDING, graph, ())
+
+
+def _for_a_body(passes: _Passes) -> _Passes:
+    return [(name, partial(simplify, is_body=True) if run is simplify else run) for name, run in passes]
+
+
+def _run_in_bodies(passes: _Passes, graph: Graph, disabled: Collection[str]) -> Graph:
+    return inside_bodies(
+        graph, lambda body: _run_in_bodies(passes, _run(_for_a_body(passes), body, disabled), disabled)
+    )
 
 
 def _run(passes: _Passes, graph: Graph, disabled: Collection[str], observe: Observer | None = None) -> Graph:

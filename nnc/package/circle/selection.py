@@ -30,10 +30,10 @@ _STAGES = [
 ]
 
 
-def optimise(graph: Graph) -> Graph:
+def optimise(graph: Graph, is_body: bool = False) -> Graph:
     """What needs no target. A quantized graph only has its data moved less, because its bits are promised."""
     if not is_quantized(graph):
-        return inside_bodies(fold_layers(graph), optimise)
+        return inside_bodies(fold_layers(graph, is_body), lambda body: optimise(body, is_body=True))
     graph = apply_rules(share_common_subexpressions(remove_empty_tensors(graph)), [moves.move_constants])
     return apply_rules(assign_layouts(apply_rules(graph, movement.RULES)), movement.RULES)
 

@@ -9,6 +9,6 @@ from nnc.passes.simplify.sharing import share_common_subexpressions
 _RULES = [*arithmetic.RULES, *movement.RULES, *layers.RULES, *normalization.RULES]
 
 
-def simplify(graph: Graph) -> Graph:
-    graph = multiply_by_reciprocals(share_common_subexpressions(graph))
+def simplify(graph: Graph, is_body: bool = False) -> Graph:
+    graph = multiply_by_reciprocals(share_common_subexpressions(graph), is_body)
     return share_common_subexpressions(apply_rules(graph, _RULES))

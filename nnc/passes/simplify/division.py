@@ -3,18 +3,20 @@
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Graph, Node
+from nnc.ir import Array, Graph, Nested, Node
+from nnc.ops.custom import Custom
 from nnc.passes.rewrite import matches, replace_node
 
 # They jump, or their domain ends, at values that an exact quotient can hit: floor(49 * (1 / 49)) is 0.
 _JUMPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.Cast, ops.FloorMod, ops.TruncMod, ops.Quantize)
-_COMPARISONS = (ops.Equal, ops.Less, ops.LessEqual)
+_COMPARISONS = (ops.Equal, ops.Less, ops.LessEqual, ops.Suppress)
 _BOUNDED = (ops.Sqrt, ops.Pow, ops.Log, ops.Log1p, ops.Asin, ops.Acos, ops.Acosh, ops.Atanh)
+_OPAQUE = (Nested, Custom)
 
 
-def multiply_by_reciprocals(graph: Graph) -> Graph:
+def multiply_by_reciprocals(graph: Graph, is_body: bool) -> Graph:
     graph = graph.copy()
-    sensitive = _sensitive_nodes(graph)
+    sensitive = _sensitive_nodes(graph, is_body)
     for node in graph.nodes:
         if node.op == ops.Div and (divisor := node.inputs[1].data) is not None and _has_reciprocal(divisor):
             is_exact = (np.abs(np.frexp(divisor)[0]) == 0.5).all()
@@ -23,12 +25,14 @@ def multiply_by_reciprocals(graph: Graph) -> Graph:
     return graph
 
 
-def _sensitive_nodes(graph: Graph) -> set[Node]:
+def _sensitive_nodes(graph: Graph, is_body: bool) -> set[Node]:
     """The nodes whose last bit may matter. A sum of products has no exact result to lose."""
-    sensitive: set[Node] = set()
+    # What reads a body's results, or the state in the next run, is out of sight.
+    read_elsewhere = graph.roots if is_body else graph.roots[len(graph.outputs) :]
+    sensitive = {root.producer for root in read_elsewhere if root.producer}
     for node in reversed(graph.nodes):
         is_read_closely = any(user in sensitive for value in node.outputs for user in value.users)
-        if matches(node.op, _JUMPS + _COMPARISONS + _BOUNDED) or (
+        if matches(node.op, _JUMPS + _COMPARISONS + _BOUNDED + _OPAQUE) or (
             is_read_closely and not isinstance(node.op, ops.Conv | ops.ConvTranspose | ops.MatMul)
         ):
             sensitive.add(node)
