@@ -10,7 +10,7 @@ namespace {
 // `Rows` are the most that a tile of one vector can have, of two, and so on.
 template <class Geometry, class Formula, class Arithmetic, int... Rows>
 struct Convs {
-  static constexpr int kRows[] = {Rows...}, kWidest = sizeof...(Rows);
+  static constexpr int kWidest = sizeof...(Rows), kRows[kWidest] = {Rows...};
 
   template <int Most, int Fewest, int Vectors>
   static constexpr rt::TiledKernel kTile = {Most, Fewest, Vectors,
