@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nnc
+from benchmarks.nets import DEFAULT_FOLDER, frozen_graph_file
 from benchmarks.onnx_suite import judge
 from nnc.passes.quantized import is_quantized
 from tests.importers.onnx import test_node_suite as node_suite
@@ -38,11 +39,15 @@ def test_onnx_node_suite_is_right_or_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["onnx", "tflite"])
+@pytest.mark.parametrize("source", ["onnx", "tensorflow", "tflite"])
 @pytest.mark.parametrize("name", ["mobilenet_v1", "inception_v3"])
 def test_onert_runs_the_unzipped_package(name, source, tmp_path):
-    onert = package("onert", "onert==0.1.0")
-    graph = standard_net(name, source).load()
+    onert = pytest.importorskip("onert", reason="pip install onert==0.1.0")
+    if source == "tensorflow":
+        package("tensorflow", "'.[tensorflow]'")
+        graph = nnc.load(frozen_graph_file(name, DEFAULT_FOLDER))
+    else:
+        graph = standard_net(name, source).load()
     with zipfile.ZipFile(nnc.write_package(graph, tmp_path / "net.nnpackage")) as archive:
         archive.extractall(tmp_path / "net")
     arrays = random_inputs(graph)

@@ -19,6 +19,10 @@ def description(name):
     return json.loads((shared(f"corpus/{name}") / "case.json").read_text())
 
 
+def is_advanced(name):
+    return bool(set(json.loads((TEST_DATA / "corpus" / name / "case.json").read_text())["needs"]) - {"fp16"})
+
+
 def in_tiers(quick, names):
     """Without the data, the quick ones remain, and skip with the reason."""
     return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in sorted({*quick, *names})]
