@@ -5,7 +5,7 @@ model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> 
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +17,7 @@ from nnc import passes, sequence
 from nnc.artifact import Artifact, build_artifact, find_device
 from nnc.backends import cpu, opencl
 from nnc.emit import SelfTest
-from nnc.errors import Error, unknown_name
+from nnc.errors import Error, require_known
 from nnc.importers import Boundary, import_model
 from nnc.importers.plugins import Plugin, using_plugins
 from nnc.ir import Graph, StateFormat
@@ -168,10 +168,10 @@ class Pipeline:
         gpu_precision: str = "float32",
     ) -> "Pipeline":
         offload = Offload.of(backend, gpu_precision, profile, pin)
-        _check_choice("optimisation goal", optimize, GOALS)
+        require_known("optimisation goal", optimize, GOALS)
         disabled = _names(disable)
         for name in disabled:
-            _check_choice("optimisation", name, OPTIMISATIONS)
+            require_known("optimisation", name, OPTIMISATIONS)
         turned_off = frozenset(OPTIMISATIONS if optimize == "none" else disabled)
         return Pipeline(find_target(target), optimize, turned_off, ToolchainChoice.of(toolchain, sysroot), offload)
 
@@ -268,7 +268,7 @@ def _quantized(graph: Graph, to: str | None, calibration: CalibrationData | None
         if calibration is not None or keep_float:
             raise Error("`calibration` and `keep_float` apply only to quantization", 'add quantize="int8"')
         return graph
-    _check_choice("quantized type", to, ["int8"])
+    require_known("quantized type", to, ["int8"])
     if calibration is None:
         raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
     return quantize(graph, calibration, keep_float=keep_float).graph
@@ -309,8 +309,3 @@ def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> 
 def _names(names: Iterable[str]) -> list[str]:
     """A lone string is one name, not a list of letters."""
     return [names] if isinstance(names, str) else list(names)
-
-
-def _check_choice(what: str, value: str, known: Collection[str]) -> None:
-    if value not in known:
-        raise unknown_name(what, str(value), known)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -44,3 +44,8 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> Error:
     if not (hint := did_you_mean(name, names)):
         hint = "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
     return Error(f"unknown {what} {name!r}", hint if names else None)
+
+
+def require_known(what: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise unknown_name(what, str(name), known)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Each step logs twice. The attribute `begins` of a record tells its start from its end.
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
 def step(description: str) -> Iterator[None]:
-    log.debug("%s", description, extra={"begins": True})
+    _log.debug("%s", description, extra={"begins": True})
     start = time.perf_counter()
     try:
         yield
     finally:
-        log.info("%s: %.2f s", description, time.perf_counter() - start, extra={"begins": False})
+        _log.info("%s: %.2f s", description, time.perf_counter() - start, extra={"begins": False})

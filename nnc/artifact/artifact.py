@@ -113,7 +113,7 @@ class Artifact:
         weights = self.path / self.manifest["weights_file"] if self.manifest["weights_mode"] == "file" else None
         state_size = self.manifest.get("saved_state_bytes")
         opencl = self.manifest.get("opencl")
-        gpu = GpuChoice.of(opencl_device, cpu_fallback, emulated=isinstance(elsewhere, Emulator))
+        gpu = GpuChoice.of(opencl_device, cpu_fallback, isinstance(elsewhere, Emulator), is_profiled=calls is not None)
         runner: Runner
         if elsewhere is None:
             library, where, emulated = self._shared_library(), "this machine", False

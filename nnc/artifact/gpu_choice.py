@@ -8,21 +8,25 @@ from nnc.errors import Error
 
 _log = logging.getLogger(__name__)
 
-NO_DEVICE_HINT = "install the GPU's OpenCL driver, choose another with --opencl-device, or allow --cpu-fallback"
-
 
 @dataclass(frozen=True)
 class GpuChoice:
     device: str | None = None  # As `N_options.opencl_device`.
     cpu_fallback: bool = False
+    is_profiled: bool = False  # Falling back would then time the wrong device.
 
     @staticmethod
-    def of(device: str | int | None, cpu_fallback: bool | None, emulated: bool) -> "GpuChoice":
+    def of(device: str | int | None, cpu_fallback: bool | None, emulated: bool, is_profiled: bool) -> "GpuChoice":
         if isinstance(device, bool) or not isinstance(device, str | int | None) or "\0" in str(device):
             raise Error(f"opencl_device must be a device's number or a part of its name, not {device!r}")
-        return GpuChoice(
-            None if device is None else str(device), emulated if cpu_fallback is None else bool(cpu_fallback)
-        )
+        fallback = emulated if cpu_fallback is None else bool(cpu_fallback)
+        return GpuChoice(None if device is None else str(device), fallback, is_profiled)
+
+    @property
+    def hint(self) -> str:
+        """For when there is no such device."""
+        without = "profile with --backend cpu" if self.is_profiled else "allow --cpu-fallback"
+        return f"install the GPU's OpenCL driver, choose another with --opencl-device, or {without}"
 
     @property
     def flags(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Any
 
 from nnc.artifact.elf import require_whole
-from nnc.artifact.gpu_choice import NO_DEVICE_HINT, GpuChoice
+from nnc.artifact.gpu_choice import GpuChoice
 from nnc.artifact.placement import Placement
 from nnc.emit import TYPE_CODES, max_rank
 from nnc.errors import Error
@@ -61,12 +61,10 @@ class Library:
             options = _Options(ctypes.sizeof(_Options), placement.threads, placement.mask)
             options.weights_file = weights and os.fsencode(weights)
             if gpu:
-                options.cpu_fallback, options.opencl_device = (
-                    gpu.cpu_fallback,
-                    None if gpu.device is None else os.fsencode(gpu.device),
-                )
+                options.cpu_fallback = gpu.cpu_fallback
+                options.opencl_device = None if gpu.device is None else os.fsencode(gpu.device)
             if status := self._function("create", c_int)(byref(options), byref(self._model)):
-                raise Error(self._failure().message, NO_DEVICE_HINT if status == _DEVICE_ERROR else None)
+                raise Error(self._failure().message, gpu.hint if gpu and status == _DEVICE_ERROR else None)
         except Error:
             _unload(self._library)
             raise

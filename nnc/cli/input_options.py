@@ -33,3 +33,8 @@ class InputOptions(PictureOptions):
         from nnc.tensor_files.arrays import read_inputs
 
         return read_inputs(self.files, ports, self.preprocessing)
+
+    def read_or_make_up(self, ports: Sequence["Port"]) -> list["Array"]:
+        from nnc.samples import safe_inputs
+
+        return self.read(ports) if self.files else safe_inputs(ports, seed=0)

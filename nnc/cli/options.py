@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from nnc.tensor_files.pictures import Preprocessing
 
 T = TypeVar("T")
+
+
+def refuse_flags(context: typer.Context, names: Iterable[str], reason: str) -> None:
+    """The environment and the config file also serve other commands, so only a flag is a mistake."""
+    for name in names:
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            context.fail(f"--{name.replace('_', '-')} {reason}")
 
 
 def option(flag: str, *aliases: str, **settings: Any) -> Any:
@@ -63,10 +70,7 @@ class PictureOptions:
         return Preprocessing(mean, scale, self.channel_order, self.layout)
 
     def refuse_picture_flags(self, reason: str) -> None:
-        """The environment and the config file also serve other commands, so only a flag is a mistake."""
-        for name in "mean", "scale", "channel_order", "layout":
-            if (source := self.context.get_parameter_source(name)) and source.name == "COMMANDLINE":
-                self.context.fail(f"--{name.replace('_', '-')} {reason}")
+        refuse_flags(self.context, ("mean", "scale", "channel_order", "layout"), reason)
 
 
 @dataclass(frozen=True)

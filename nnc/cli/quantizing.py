@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import nnc
-from nnc.cli.options import PictureOptions, option
+from nnc.cli.options import PictureOptions, option, refuse_flags
 from nnc.cli.text import say, say_table
 from nnc.units import counted
 
@@ -29,9 +29,7 @@ class QuantizeOptions(PictureOptions):
 
     def applied(self, graph: "nnc.Graph", report: bool = False) -> "nnc.Graph":
         if not self.quantize:
-            for name in "calibration", "keep_float":
-                if (source := self.context.get_parameter_source(name)) and source.name == "COMMANDLINE":
-                    self.context.fail(f"--{name.replace('_', '-')} needs --quantize int8")
+            refuse_flags(self.context, ("calibration", "keep_float"), "needs --quantize int8")
             return graph
         if self.calibration is None:
             self.context.fail("--quantize needs --calibration, a folder of typical inputs")

@@ -15,7 +15,7 @@ from nnc.ops import Dequantize
 from nnc.ops.quantizing import Grid
 from nnc.units import counted
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _DEFAULT_TOP_K = 5
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
@@ -29,7 +29,7 @@ def read_labels(path: Path, outputs: Sequence[Port]) -> list[str]:
         labels = [numbered[index] for index in range(len(labels))]
     classes = [_classes(port) for port in outputs]
     if len(labels) not in classes and labels and len(labels) - 1 in classes and "background" in labels[0].lower():
-        log.warning("the model has no class for the first label, %r; leaving it out", labels.pop(0))
+        _log.warning("the model has no class for the first label, %r; leaving it out", labels.pop(0))
     if len(labels) not in classes:
         scores = ", ".join(f"{port.name!r} is {type_text(port)}" for port in outputs)
         hint = "give one label to a line, for each class"

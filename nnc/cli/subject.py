@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import nnc
-from nnc.cli.options import CodeOptions, LoadOptions, PictureOptions, SessionOptions
+from nnc.cli.options import CodeOptions, LoadOptions, PictureOptions, SessionOptions, refuse_flags
 from nnc.cli.quantizing import QuantizeOptions
 
 if TYPE_CHECKING:
@@ -30,11 +30,9 @@ def open_subject(
 ) -> "nnc.Graph | nnc.Artifact":
     if not is_artifact(path):
         return quantizing.applied(loading.load(path))
-    # The environment and the config file also serve other commands, so only a flag is a mistake.
     shared = {field.name for field in fields(PictureOptions)}
-    for field in (f for group in (loading, quantizing, code) for f in fields(group) if f.name not in shared):
-        if (source := context.get_parameter_source(field.name)) and source.name == "COMMANDLINE":
-            context.fail(f"--{field.name.replace('_', '-')} applies to a model, and {path} is already compiled")
+    names = (field.name for group in (loading, quantizing, code) for field in fields(group) if field.name not in shared)
+    refuse_flags(context, names, f"applies to a model, and {path} is already compiled")
     artifact = nnc.Artifact.open(path)
     if artifact.inputs and all(port.pixel_format for port in artifact.inputs):
         loading.refuse_picture_flags(f"does not apply: {path} has its preprocessing compiled in")

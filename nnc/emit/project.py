@@ -17,7 +17,7 @@ from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
 from nnc.emit.weights import write_weights
-from nnc.errors import Unsupported, unknown_name
+from nnc.errors import Unsupported, require_known
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
 from nnc.scheduling import trace_events
 from nnc.sequence import ALIGNMENT, Sequence
@@ -45,10 +45,8 @@ class Project:
 
     def __post_init__(self) -> None:
         check_library_name(self.name)
-        if self.emit not in EMIT_KINDS:
-            raise unknown_name("kind of output", self.emit, EMIT_KINDS)
-        if self.weights_mode not in WEIGHTS_MODES:
-            raise unknown_name("weights mode", self.weights_mode, WEIGHTS_MODES)
+        require_known("kind of output", self.emit, EMIT_KINDS)
+        require_known("weights mode", self.weights_mode, WEIGHTS_MODES)
 
     @property
     def library(self) -> str | None:

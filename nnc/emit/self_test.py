@@ -9,7 +9,7 @@ from math import gcd
 import numpy as np
 
 from nnc.interpreter import Interpreter
-from nnc.ir import Array, Graph
+from nnc.ir import Array, Graph, divide_up
 from nnc.passes.quantized import DRIFT, may_drift
 from nnc.samples import last_of_runs, runs_to_check, safe_inputs
 
@@ -29,7 +29,7 @@ class Sample:
 
     @staticmethod
     def of(output: Array, drift: float = 0) -> Sample:
-        least = max(1, -(-output.size // _MOST_ELEMENTS))
+        least = max(1, divide_up(output.size, _MOST_ELEMENTS))
         stride = next(stride for stride in count(least) if gcd(stride, output.size) == 1)  # Visits every channel.
         tolerance = 0.0
         if output.dtype.kind == "f":

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import numpy.typing as npt
 
-from nnc.errors import Error, shell_word
-from nnc.importers.source import Declaration
-from nnc.ir import Shape, TensorType, Value, constant
+from nnc.errors import Error, shell_word, unknown_name
+from nnc.importers.source import Declaration, Layer, SourceModel
+from nnc.ir import FLOAT32, Shape, TensorType, Value, constant, placeholder
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,48 @@ class Boundary:
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
     signature: str | None = None
+
+
+def check_names(model: SourceModel, boundary: Boundary) -> None:
+    tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
+    tensors |= dict.fromkeys(map(model.input_tensor, model.inputs))
+    named = [(name, model.input_tensor(name)) for name in (*(boundary.inputs or ()), *boundary.constants)]
+    for name, tensor in (*named, *((name, model.output_tensor(name)) for name in boundary.outputs or ())):
+        if tensor not in tensors and model.constant(tensor) is None:
+            raise unknown_name("tensor", name, tensors)
+    inputs = model.inputs if boundary.inputs is None else boundary.inputs
+    fed = set(map(model.input_tensor, inputs))
+    if len(fed) != len(inputs):
+        raise Error(f"the inputs {', '.join(inputs)} name a tensor twice")
+    for name in boundary.input_shapes:
+        if model.input_tensor(name) not in fed and name not in boundary.constants:
+            raise unknown_name("input", name, inputs)
+
+
+def input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
+    """An input that nothing reads stays in the interface, unless the user's cut is what made it useless."""
+    tensor = model.input_tensor
+    read = {*outputs, *(name for layer in layers for name in layer.needs)}
+    fixed = set(map(tensor, boundary.constants))
+    free = [name for name in model.inputs if tensor(name) not in fixed]
+    if boundary.inputs is None:
+        return [
+            name for name in free if tensor(name) in read or (boundary.outputs is None and model.keeps_unread_inputs)
+        ]
+    unfed = read - set(map(tensor, boundary.inputs))
+    if missing := [name for name in free if tensor(name) in unfed]:
+        raise Error(
+            f"the outputs also depend on {', '.join(map(repr, missing))}",
+            "add it to --inputs, or fix it with --constant",
+        )
+    return [name for name in boundary.inputs if tensor(name) not in fixed]
+
+
+def fed_input(model: SourceModel, name: str, boundary: Boundary) -> Value:
+    tensor = model.input_tensor(name)
+    shapes = {model.input_tensor(other): shape for other, shape in boundary.input_shapes.items()}
+    declared = model.declaration(tensor)
+    return placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
 
 
 def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -> Shape:
@@ -39,7 +81,7 @@ def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -
         raise Error(f"the shape of input {name!r} is not fixed", hint)
     shape = tuple(1 if extent is None else extent for extent in declared.shape)
     if shape != declared.shape:
-        log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
+        _log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
     return shape
 
 

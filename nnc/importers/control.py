@@ -13,7 +13,7 @@ from nnc.ops import bodies
 from nnc.ops.batching import stack_all
 from nnc.ops.bodies import Carried
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Body = Callable[[Sequence[Value]], Sequence[Value]]
 
@@ -211,7 +211,7 @@ def _unrolled(step: Body, initial: Sequence[Value], first: Sequence[Value], reas
             return None
         steps.append(step(steps[-1][: len(initial)]))
     if len(steps) > _MOST_QUIETLY_UNROLLED_STEPS:
-        log.warning("unrolled a loop of %d steps, because on a step that is not known, %s", len(steps), reason.message)
+        _log.warning("unrolled a loop of %d steps, because on a step that is not known, %s", len(steps), reason.message)
     columns = zip(*(results[len(initial) :] for results in steps), strict=True)
     return [*steps[-1][: len(initial)], *(ops.concat([ops.unsqueeze(row, [0]) for row in rows], 0) for rows in columns)]
 

@@ -93,6 +93,14 @@ def dense(x: Value, axis: int, weights: Value, bias: Value | None) -> Value:
     return ops.reshape(rows, (*x.shape[:axis], weights.shape[0]))
 
 
+def transposed(matrices: Value) -> Value:
+    return ops.transpose(matrices, (*range(matrices.rank - 2), -1, -2))
+
+
+def batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False) -> Value:
+    return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)
+
+
 def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
     """Caffe's pooling: one more position where pixels are left over, unless it would start in the padding."""
     pads = []
@@ -108,21 +116,4 @@ def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
 
 def shuffle_channels(x: Value, groups: int) -> Value:
     grouped = ops.reshape(x, (*x.shape[:-1], groups, -1))
-    return ops.reshape(ops.transpose(grouped, (*range(x.rank - 1), -1, -2)), x.shape)
-
-
-def scaled_extents(x: Value, height_scale: float, width_scale: float) -> list[int]:
-    scales = np.float32(height_scale), np.float32(width_scale)
-    ops.require(
-        x.rank == 4 and min(height_scale, width_scale) > 0,
-        f"{x.type} cannot be scaled by {height_scale} and {width_scale}",
-    )
-    extents = [int(np.float32(extent) * scale) for extent, scale in zip(x.shape[1:3], scales, strict=True)]
-    x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
-    return extents
-
-
-def upsample_nearest(x: Value, *scales: float) -> Value:
-    axes = zip(scaled_extents(x, *scales), scales, strict=True)
-    sources = (np.floor(limits.arange(n, np.float32) / np.float32(scale)) for n, scale in axes)
-    return ops.resize(x, dict(enumerate(map(ops.Taps.nearest, sources), start=1)))
+    return ops.reshape(transposed(grouped), x.shape)

@@ -6,8 +6,8 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean, unknown_name
-from nnc.importers.boundary import Boundary, fixed_input, input_shape
+from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean
+from nnc.importers.boundary import Boundary, check_names, fed_input, fixed_input, input_names, input_shape
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.ports import label_ports
 from nnc.importers.problems import Problems, ProblemsInBody
@@ -21,7 +21,7 @@ _STEPS_PER_BODY = 8  # Setting one up takes as long.
 
 def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
     model = model.with_signature(boundary.signature)
-    _check_names(model, boundary)
+    check_names(model, boundary)
     outputs = list(model.default_outputs() if boundary.outputs is None else boundary.outputs)
     if not outputs:
         raise InvalidModel(f"{path.name} has no outputs", "name some with --outputs")
@@ -31,7 +31,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     ends = [model.variables[name] for name in kept]
 
     fixed = [fixed_input(n, model.declaration(model.input_tensor(n)), v) for n, v in boundary.constants.items()]
-    inputs = [_input(model, name, boundary) for name in _input_names(model, boundary, layers, results + ends)]
+    inputs = [fed_input(model, name, boundary) for name in input_names(model, boundary, layers, results + ends)]
     initial = {name: _initial(model, name) for name in kept}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
     given = {model.input_tensor(value.name): value for value in (*inputs, *fixed)}
@@ -64,22 +64,6 @@ def translate_body(body: SourceModel, given: Mapping[str, Value], outputs: Seque
     if translation.problems:
         raise ProblemsInBody(translation.problems)
     return [translation.value(name) for name in outputs]
-
-
-def _check_names(model: SourceModel, boundary: Boundary) -> None:
-    tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
-    tensors |= dict.fromkeys(map(model.input_tensor, model.inputs))
-    named = [(name, model.input_tensor(name)) for name in (*(boundary.inputs or ()), *boundary.constants)]
-    for name, tensor in (*named, *((name, model.output_tensor(name)) for name in boundary.outputs or ())):
-        if tensor not in tensors and model.constant(tensor) is None:
-            raise unknown_name("tensor", name, tensors)
-    inputs = model.inputs if boundary.inputs is None else boundary.inputs
-    fed = set(map(model.input_tensor, inputs))
-    if len(fed) != len(inputs):
-        raise Error(f"the inputs {', '.join(inputs)} name a tensor twice")
-    for name in boundary.input_shapes:
-        if model.input_tensor(name) not in fed and name not in boundary.constants:
-            raise unknown_name("input", name, inputs)
 
 
 def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) -> list[Layer]:
@@ -128,32 +112,6 @@ def _require_closed(graph: Graph) -> None:
     for node in graph.nodes:
         if any(x.data is None and x.producer is None and x not in graph.arguments for x in node.inputs):
             raise Unsupported(f"layer {node.name!r} is needed outside its branch, which is chosen at run time")
-
-
-def _input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
-    """An input that nothing reads stays in the interface, unless the user's cut is what made it useless."""
-    tensor = model.input_tensor
-    read = {*outputs, *(name for layer in layers for name in layer.needs)}
-    fixed = set(map(tensor, boundary.constants))
-    free = [name for name in model.inputs if tensor(name) not in fixed]
-    if boundary.inputs is None:
-        return [
-            name for name in free if tensor(name) in read or (boundary.outputs is None and model.keeps_unread_inputs)
-        ]
-    unfed = read - set(map(tensor, boundary.inputs))
-    if missing := [name for name in free if tensor(name) in unfed]:
-        raise Error(
-            f"the outputs also depend on {', '.join(map(repr, missing))}",
-            "add it to --inputs, or fix it with --constant",
-        )
-    return [name for name in boundary.inputs if tensor(name) not in fixed]
-
-
-def _input(model: SourceModel, name: str, boundary: Boundary) -> Value:
-    tensor = model.input_tensor(name)
-    shapes = {model.input_tensor(other): shape for other, shape in boundary.input_shapes.items()}
-    declared = model.declaration(tensor)
-    return placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
 
 
 class _Translation:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from nnc import api
 from nnc.api import StrPath
-from nnc.errors import Error, unknown_name
+from nnc.errors import Error, require_known
 from nnc.ir import Graph
 from nnc.package.archive import check_destination, store
 from nnc.package.contents import Contents
@@ -87,8 +87,8 @@ def _listed(given: T | Iterable[T]) -> list[T]:
 
 def _target_and_backend(artifact: str) -> tuple[str, str]:
     target, _, backend = str(artifact).partition(":")
-    if (backend := backend or "cpu") not in BACKENDS:
-        raise unknown_name("backend", backend, BACKENDS)
+    backend = backend or "cpu"
+    require_known("backend", backend, BACKENDS)
     return find_target(target).name, backend
 
 

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.errors import Error, unknown_name
+from nnc.errors import Error, require_known, unknown_name
 from nnc.ir import FLOAT32, INT32, Array, DType, Graph, Value, placeholder, topological_order, verify_graph
 from nnc.ops.pixels import FORMATS, GRAY, ReadPixels, picture_axes, pixel_bytes
 
@@ -33,13 +33,9 @@ class Pixels:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", GRAY if self.format == "grey" else self.format)
-        for what, given, known in (
-            ("pixel format", self.format, FORMATS),
-            ("channel order", self.channel_order, ("rgb", "bgr")),
-            ("layout", self.layout, ("auto", "nhwc", "nchw")),
-        ):
-            if given not in known:
-                raise unknown_name(what, str(given), known)
+        require_known("pixel format", self.format, FORMATS)
+        require_known("channel order", self.channel_order, ("rgb", "bgr"))
+        require_known("layout", self.layout, ("auto", "nhwc", "nchw"))
 
 
 Preprocess = Pixels | str | Mapping[str, Pixels | str]

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from nnc import ops
@@ -12,8 +10,7 @@ from nnc.api import Pipeline
 from nnc.backends import opencl
 from nnc.errors import Error
 from nnc.ir import Arrays, Graph, Node, placeholder
-from nnc.profiling.timing import repeat
-from nnc.progress import step
+from nnc.profiling.timing import time_calls
 from nnc.samples import safe_inputs
 from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, Schedule, fingerprint
 from nnc.sequence import CallFunction, Sequence, Wait
@@ -75,10 +72,7 @@ def measure_devices(
 def _measure(
     pipeline: Pipeline, lowered: Sequence, arrays: Arrays, runs: int | None, running: Mapping[str, Any]
 ) -> _Measured:
-    with TemporaryDirectory(prefix="nnc-profile-") as folder:
-        artifact = pipeline.build(lowered, Path(folder), profiling=True)
-        with artifact.session(**running) as session, step("Timing"):
-            timings = repeat(lambda: session.profile(arrays), runs)
+    session, timings = time_calls(pipeline, lowered, arrays, runs, running)
     medians = (median(time.duration for time in times) for times in zip(*timings, strict=True))
 
     def outermost() -> Iterator[tuple[CallFunction, float]]:

@@ -11,7 +11,7 @@ from nnc.api import Pipeline
 from nnc.artifact.session import CallTime
 from nnc.backends import cpu
 from nnc.ir import Arrays, Graph
-from nnc.profiling.timing import repeat, time_sessions
+from nnc.profiling.timing import time_calls, time_sessions
 from nnc.progress import step
 from nnc.samples import safe_inputs
 from nnc.scheduling import Prediction, Span, trace_events
@@ -64,11 +64,8 @@ def profile_graph(
 ) -> Profile:
     pipeline.require_runnable(device)
     lowered = pipeline.lower(graph, fallback=False)
-    with TemporaryDirectory(prefix="nnc-profile-") as folder:
-        artifact = pipeline.build(lowered, Path(folder), profiling=True)
-        session = artifact.session(threads=threads, device=device, affinity=affinity, opencl_device=opencl_device)
-        with session, step("Timing"):
-            timings = repeat(lambda: session.profile(arrays), runs)
+    running = {"threads": threads, "device": device, "affinity": affinity, "opencl_device": opencl_device}
+    session, timings = time_calls(pipeline, lowered, arrays, runs, running)
     calls = tuple(
         Call(call.layers, call.kernel.method, int(call.flops), median(run[k].duration for run in timings), call.device)
         for k, call in enumerate(lowered.calls)

@@ -1,12 +1,18 @@
 """Repeating a measurement."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from nnc import sequence
+from nnc.api import Pipeline
 from nnc.artifact import Session
+from nnc.artifact.session import CallTime
 from nnc.ir import Arrays
+from nnc.progress import step
 
 T = TypeVar("T")
 
@@ -26,6 +32,16 @@ def repeat(measure: Callable[[], T], runs: int | None, seconds: float = 2) -> li
     while runs is None and len(results) < _MOST_RUNS and perf_counter() - start < seconds:
         results.append(measure())
     return results
+
+
+def time_calls(
+    pipeline: Pipeline, lowered: sequence.Sequence, arrays: Arrays, runs: int | None, running: Mapping[str, Any]
+) -> tuple[Session, list[list[CallTime]]]:
+    """The session, closed, and each run's calls. `running` is the arguments of `Artifact.session`."""
+    with TemporaryDirectory(prefix="nnc-profile-") as folder:
+        artifact = pipeline.build(lowered, Path(folder), profiling=True)
+        with artifact.session(**running) as session, step("Timing"):
+            return session, repeat(lambda: session.profile(arrays), runs)
 
 
 def time_sessions(

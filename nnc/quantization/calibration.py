@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnc.errors import Error, unknown_name
+from nnc.errors import Error, require_known
 from nnc.ir import Array, Port, bind_inputs
 from nnc.tensor_files.arrays import read_archive, read_npy
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
@@ -74,10 +74,8 @@ def _by_name(path: Path, ports: Sequence[Port]) -> Iterator[tuple[str, Array]]:
 
 
 def _preprocessing(calibration: Calibration) -> Preprocessing:
-    if calibration.channel_order not in (orders := ("rgb", "bgr")):
-        raise unknown_name("channel order", calibration.channel_order, orders)
-    if calibration.layout not in (layouts := ("auto", "nhwc", "nchw")):
-        raise unknown_name("layout", calibration.layout, layouts)
+    require_known("channel order", calibration.channel_order, ("rgb", "bgr"))
+    require_known("layout", calibration.layout, ("auto", "nhwc", "nchw"))
     mean, scale = (tuple(np.ravel(numbers).tolist()) for numbers in (calibration.mean, calibration.scale))
     return Preprocessing(mean, scale, calibration.channel_order, calibration.layout)
 

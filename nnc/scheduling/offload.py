@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 
 from nnc.backends import opencl
-from nnc.errors import Error, Unsupported, unknown_name
+from nnc.errors import Error, Unsupported, require_known, unknown_name
 from nnc.ir import Graph, Node, Output, Value
 from nnc.scheduling.heft import best_plan, single_device
 from nnc.scheduling.onert import ExecTimes
@@ -37,10 +37,10 @@ class Offload:
         if pin is not None and not (isinstance(pin, Mapping) and all(isinstance(name, str) for name in pin)):
             raise Error(f"pin must map names to backends, as in {{'conv1': 'cpu'}}, not {pin!r}")
         pins = tuple((pin or {}).items())
-        choices = [("backend", backend, BACKENDS), ("GPU precision", gpu_precision, tuple(opencl.PRECISIONS))]
-        for what, choice, known in (*choices, *(("backend to pin to", device, DEVICES) for _, device in pins)):
-            if choice not in known:
-                raise unknown_name(what, str(choice), known)
+        require_known("backend", backend, BACKENDS)
+        require_known("GPU precision", gpu_precision, tuple(opencl.PRECISIONS))
+        for _, device in pins:
+            require_known("backend to pin to", device, DEVICES)
         if backend == "hetero" and profile is None:
             raise Error(
                 "the hetero backend needs a profile",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Array, Node, StateFormat, TensorType
+from nnc.ir import Array, Node, StateFormat, TensorType, round_up
 from nnc.scheduling import Prediction
 
 # Of the arena, the weights, and everything placed in either: a cache line, and the widest vector.
@@ -15,7 +15,7 @@ ALIGNMENT = 64
 
 
 def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return round_up(size, ALIGNMENT)
 
 
 class Storage(StrEnum):

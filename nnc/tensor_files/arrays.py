@@ -18,7 +18,7 @@ from nnc.ir.types import MAX_ELEMENTS
 from nnc.ops.pixels import pixel_format
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _NPY, _NPZ = b"\x93NUMPY", b"PK\x03\x04"
 _FREELY_UNPACKED_BYTES = 2**30  # Inputs may well be all zeros.
@@ -54,7 +54,7 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
             array = _read_array(source, port) if isinstance(source, Path) else source
             arrays[port.name] = array[None] if (1, *array.shape) == port.shape else array
     if not pictures and preprocessing.changes_values and not any(map(pixel_format, ports)):
-        log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
+        _log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
     return bind_inputs(ports, arrays)
 
 

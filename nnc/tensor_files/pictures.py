@@ -16,7 +16,7 @@ from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
 from nnc.ops import Quantize
 from nnc.ops.pixels import GRAY, PictureAxes, picture_axes, pixel_format
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
@@ -63,7 +63,7 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
     arrays = [_read(path, port, preprocessing) for path in paths]
     if port.dtype.kind == "f" and not preprocessing.rescales:
         what = f"{paths[0].name} goes" if len(paths) == 1 else "the pictures go"
-        log.warning("%s in as values from 0 to 255; --mean and --scale change that", what)
+        _log.warning("%s in as values from 0 to 255; --mean and --scale change that", what)
     return arrays
 
 
@@ -77,7 +77,7 @@ def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
     except _BAD_PICTURE as error:
         raise Error(f"cannot read the picture {path}: {error}") from None
     if picture.size != (width, height):
-        log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
+        _log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
         picture = picture.resize((width, height), Image.Resampling.BILINEAR)
 
     if format:  # The rest is compiled in.

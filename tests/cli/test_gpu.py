@@ -41,6 +41,12 @@ def test_bench_says_whether_it_timed_the_gpu(gpu_cli):
 
 
 @pytest.mark.slow
+def test_profile_does_not_offer_to_fall_back(gpu_cli):
+    refused = gpu_cli("profile", MODEL, "--backend", "opencl", "--opencl-device", "none", status=1).err
+    assert "--backend cpu" in refused and "--cpu-fallback" not in refused
+
+
+@pytest.mark.slow
 def test_from_a_profile_to_a_trace(gpu_cli):
     assert "compile with --backend hetero" in gpu_cli("profile", MODEL, "-o", "p.json", "--runs", 5).out
     convolutions = [each for each in json.loads(Path("p.json").read_text())["operators"] if each["operator"] == "Conv"]

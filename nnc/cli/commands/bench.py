@@ -36,7 +36,6 @@ def bench(
     from nnc.api import Pipeline
     from nnc.profiling import time_sessions
     from nnc.progress import step
-    from nnc.samples import safe_inputs
 
     if compare and is_artifact(model):
         context.fail(f"--compare needs the model file, and {model} is already compiled")
@@ -45,7 +44,7 @@ def bench(
         if Pipeline.of(**rival.keywords) == Pipeline.of(**code.keywords):
             context.fail(f"--compare {name} would time the same build twice: it is already disabled")
     subject = open_subject(context, model, loading, quantizing, code)
-    arrays = given.read(subject.inputs) if given.files else safe_inputs(subject.inputs, seed=0)
+    arrays = given.read_or_make_up(subject.inputs)
     with ExitStack() as stack:
         sessions = [stack.enter_context(session_of(subject, each, running)) for each in (code, *rivals.values())]
         with step("Timing"):

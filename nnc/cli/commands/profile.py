@@ -37,7 +37,6 @@ def profile(
     from nnc.api import Pipeline
     from nnc.files import replacing, require_replaceable
     from nnc.profiling import chrome_trace, measure_devices, profile_graph
-    from nnc.samples import safe_inputs
 
     if save_profile and trace:
         raise nnc.Error(
@@ -48,7 +47,7 @@ def profile(
     if trace:
         require_replaceable(trace, "a trace", b'"traceEvents"')
     graph = quantizing.applied(loading.load(model))
-    arrays = given.read(graph.inputs) if given.files else safe_inputs(graph.inputs, seed=0)
+    arrays = given.read_or_make_up(graph.inputs)
     if save_profile:
         pipeline = Pipeline.of(**replace(code, backend="opencl", profile=None, pin=None).keywords)
         measured = measure_devices(graph, arrays, pipeline, runs, running.keywords)

@@ -5,7 +5,7 @@ import typer
 
 import nnc
 from nnc.cli.input_options import InputOptions
-from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions, option
+from nnc.cli.options import CodeOptions, LoadOptions, SessionOptions, option, refuse_flags
 from nnc.cli.quantizing import QuantizeOptions
 from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
 from nnc.cli.text import say
@@ -32,8 +32,8 @@ def run(
 
     if interpreter and is_artifact(model):
         context.fail(f"--interpreter needs the model file, and {model} is already compiled")
-    if interpreter and (source := context.get_parameter_source("device")) and source.name == "COMMANDLINE":
-        context.fail("--interpreter runs on this machine, and not on a --device")
+    if interpreter:
+        refuse_flags(context, ["device"], "does not apply: --interpreter runs on this machine")
     subject = open_subject(context, model, loading, quantizing, code)
     arrays = given.read(subject.inputs)
     names = read_labels(labels, subject.outputs) if labels else None

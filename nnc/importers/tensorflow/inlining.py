@@ -19,7 +19,8 @@ from nnc.importers.tensorflow.nodes import (
     in_order,
     tensor_name,
 )
-from nnc.importers.tensorflow.operators.control import BRANCHING, CALLS, LOOPS, has_effect
+from nnc.importers.tensorflow.operators.control import BRANCHING, CALLS, LOOPS
+from nnc.importers.tensorflow.operators.refused import has_effect
 from nnc.ir import limits
 
 _DEEPEST_CALL = 64

@@ -24,9 +24,9 @@ from nnc.importers.tensorflow.operators.control import (
     SWITCHES,
     VARIABLES,
     WITH_BYPRODUCTS,
-    refusal,
     with_bodies,
 )
+from nnc.importers.tensorflow.operators.refused import refusal
 from nnc.importers.tensorflow.switches import Switches
 from nnc.importers.tensorflow.variables import thread_variables
 from nnc.importers.tf_common.complex import stored

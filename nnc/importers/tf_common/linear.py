@@ -1,10 +1,10 @@
-"""Transposed convolutions and matrix products."""
+"""Transposed convolutions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from nnc import ops
-from nnc.ir import Shape, Value
+from nnc.ir import Shape
 
 
 def backward_conv(forward: ops.Window, extents: Shape, result: Sequence[int], groups: int = 1) -> ops.ConvTranspose:
@@ -15,10 +15,3 @@ def backward_conv(forward: ops.Window, extents: Shape, result: Sequence[int], gr
     pads = tuple((skipped, max(n, 0)) for skipped, n in zip(before, surplus, strict=True))
     lengthened = tuple(max(-n, 0) for n in surplus) if min(surplus) < 0 else ()
     return ops.ConvTranspose(replace(forward, pads=pads), groups, lengthened)
-
-
-def batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False) -> Value:
-    def transposed(x: Value) -> Value:
-        return ops.transpose(x, (*range(x.rank - 2), -1, -2))
-
-    return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)

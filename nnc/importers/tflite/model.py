@@ -17,7 +17,7 @@ from nnc.importers.tflite.schema import BUILTINS, name_of
 from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, element_type, stored_values
 from nnc.ir import Value
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 # The format has no domains. In a custom operator's code, nnc writes this between the name and an ONNX domain.
 DOMAIN_MARK = "@onnx:"
@@ -34,7 +34,7 @@ class TfliteModel(SourceModel):
         self.layers = [self._layer(operator) for operator in file.operators]
         if file.other_signatures:
             others = ", ".join(map(repr, file.other_signatures))
-            log.warning("%s has several signatures; using the first, and not %s", file.name, others)
+            _log.warning("%s has several signatures; using the first, and not %s", file.name, others)
 
     def declaration(self, tensor: str) -> Declaration:
         if (table := self._tensors.get(tensor)) is None:

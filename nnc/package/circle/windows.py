@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.importers.tf_common import spatial
+from nnc.importers import resizing
 from nnc.importers.tflite.operators.common import SAME, VALID
 from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, placeholder
 from nnc.ops.quantizing import stored_form
@@ -145,9 +145,9 @@ def _resize_mode(node: Node) -> tuple[str, bool, bool] | None:
     if x.rank != 4 or x.dtype != FLOAT32 or any(table.data is None for table in node.inputs[1:]):
         return None
     wanted, tolerance = _matrices(node), 0 if stored_form(x) else _SAME_WEIGHT
-    kinds = ("RESIZE_NEAREST_NEIGHBOR", spatial.nearest), ("RESIZE_BILINEAR", spatial.bilinear)
+    kinds = ("RESIZE_NEAREST_NEIGHBOR", resizing.nearest), ("RESIZE_BILINEAR", resizing.bilinear)
     for (code, taps), (corners, centres) in product(kinds, ((False, False), (False, True), (True, False))):
-        tried = spatial.resizer(taps)(
+        tried = resizing.resizer(taps)(
             placeholder("x", x.shape), size, align_corners=corners, half_pixel_centers=centres
         )
         found = _matrices(tried.producer) if tried.producer else {}

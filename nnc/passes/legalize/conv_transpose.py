@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.ir import Node, Value, constant, limits
+from nnc.ir import Node, Value, constant, divide_up, limits
 from nnc.ops import Add, Conv, ConvTranspose, Window, broadcast_to, concat, depth_to_space, pad, slice_axes
 from nnc.passes.rewrite import rewrite
 
@@ -76,7 +76,7 @@ def _phase(window: Window, axis: int, remainder: int, inputs: int, outputs: int)
     if not taps:
         return None
     first = (origin - taps[-1] * dilation) // stride
-    end = (origin - taps[0] * dilation) // stride + -(-outputs // stride)
+    end = (origin - taps[0] * dilation) // stride + divide_up(outputs, stride)
     if end <= 0 or first >= inputs:
         return None
     common = gcd(stride, dilation)

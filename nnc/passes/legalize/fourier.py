@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import FLOAT32, Node, Value, limits
+from nnc.ir import FLOAT32, Node, Value, limits, round_up
 from nnc.ops.complex import Complex, fft, inverse_fft
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.passes.rewrite import rewrite
@@ -67,7 +67,7 @@ def _inverse_through_complex(z: Complex, op: InverseRealFFT) -> Value:
 def _bluestein(z: Complex, length: int) -> Complex:
     """2 j k == j**2 + k**2 - (k - j)**2 makes the transform a convolution, which longer transforms compute."""
     limits.require_table(4 * length)
-    size = next(filter(_is_smooth, count(-(-2 * length // 64) * 64, 64)))
+    size = next(filter(_is_smooth, count(round_up(2 * length, 64), 64)))
     lags = np.arange(1 - length, length)
     waves = np.zeros(size, np.complex128)
     waves[lags] = np.exp(1j * np.pi * (lags**2 % (2 * length)) / length)

@@ -103,9 +103,8 @@ def reduce_patches(node: Node) -> Value | None:
         return reshape(Reduce("sum", taps)(_patches(_centred(x, node.op.zero_point), window, 0)), node.output.shape)
     if not isinstance(node.op, AveragePool):
         return reshape(Reduce("max", taps)(_patches(x, window, lowest(x.dtype))), node.output.shape)
-    counts = reduce(np.multiply.outer, node.op.counts(x.shape[1:-1]), np.ones((), int))
     totals = reshape(Reduce("sum", taps)(_patches(x, window, 0)), node.output.shape)
-    return Div(totals, np.maximum(counts, 1)[..., None].astype(x.dtype))
+    return Div(totals, node.op.divisors(x.shape).astype(x.dtype))
 
 
 @rewrite(Reduce)

@@ -6,14 +6,13 @@ from typing import TypeAlias
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers import layers
+from nnc.importers import layers, resizing
 from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
 from nnc.importers.caffe.prototxt import repeated
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import spatial
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Value, constant, divide_up
 
 _Ints: TypeAlias = Repeated[int]
 
@@ -115,7 +114,7 @@ def _pyramid_pooling(x: Value, *, pyramid_height: int, pool: Enum = "MAX") -> Va
     require_rank(x, 4)
     levels = []
     for bins in (2**level for level in range(pyramid_height)):
-        kernel = [-(-extent // bins) for extent in x.shape[2:]]
+        kernel = [divide_up(extent, bins) for extent in x.shape[2:]]
         pads = [(size * bins - extent + 1) // 2 for size, extent in zip(kernel, x.shape[2:], strict=True)]
         levels.append(_pooling(x, pool=pool, kernel_size=kernel, stride=kernel, pad=pads))
     return levels[0] if len(levels) == 1 else ops.concat([layers.as_matrix(level, 1) for level in levels], 1)
@@ -157,11 +156,11 @@ def _interp(
         size = [(n - 1) // (shrink_factor or 1) * (zoom_factor or 1) + 1 for n in x.shape[2:]]
     else:
         size = [height, width] if like is None else list(like.shape[2:])
-    return _on_image(x, partial(spatial.resizer(spatial.bilinear), size=constant(size, INT32), align_corners=True))
+    return _on_image(x, partial(resizing.resizer(resizing.bilinear), size=constant(size, INT32), align_corners=True))
 
 
 def _upsample(x: Value, *, scale: int) -> Value:
-    return _on_image(x, lambda image: layers.upsample_nearest(image, scale, scale))
+    return _on_image(x, lambda image: resizing.upsample_nearest(image, scale, scale))
 
 
 def _shuffle_channel(x: Value, *, group: int = 1) -> Value:

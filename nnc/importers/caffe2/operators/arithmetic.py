@@ -9,9 +9,9 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe2.operators.spatial import is_channels_first
+from nnc.importers.layers import batch_matmul
 from nnc.importers.operands import with_rank
 from nnc.importers.source import Converter, unary
-from nnc.importers.tf_common.linear import batch_matmul
 from nnc.ir import Value
 
 _SMALLEST_NORM = 1e-12

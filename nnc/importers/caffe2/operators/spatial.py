@@ -5,10 +5,9 @@ from typing import Any
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers import layers
+from nnc.importers import layers, resizing
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import spatial
 from nnc.ir import INT32, Value, constant
 
 # The values of legacy_pad.
@@ -118,14 +117,14 @@ def _lrn(x: Value, *, size: int, alpha: float, beta: float, bias: float = 1.0, o
 
 
 def _resize_nearest(x: Value, *, height_scale: float = 1.0, width_scale: float = 1.0, order: str = "NCHW") -> Value:
-    return _in_order(x, order, lambda image: layers.upsample_nearest(image, height_scale, width_scale))
+    return _in_order(x, order, lambda image: resizing.upsample_nearest(image, height_scale, width_scale))
 
 
 def _upsample_bilinear(x: Value, *, height_scale: float = 1.0, width_scale: float = 1.0) -> Value:
     """It aligns the corners."""
     image = ops.channels_last(x)
-    size = constant(layers.scaled_extents(image, height_scale, width_scale), INT32)
-    return ops.channels_first(spatial.resizer(spatial.bilinear)(image, size, align_corners=True))
+    size = constant(resizing.scaled_extents(image, height_scale, width_scale), INT32)
+    return ops.channels_first(resizing.resizer(resizing.bilinear)(image, size, align_corners=True))
 
 
 def _channel_shuffle(x: Value, *, group: int = 1, kernel: int = 1, order: str = "NCHW") -> Value:

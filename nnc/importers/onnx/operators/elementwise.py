@@ -12,6 +12,7 @@ from nnc.importers.onnx.operators.common import choose, floating, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
+from nnc.importers.source import binary, unary
 from nnc.ir import BOOL, FLOAT16, INT64, Value, constant
 
 
@@ -53,10 +54,6 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-def _enter_unary(name: str, function: Callable[[Value], Value]) -> None:
-    converts(name)(lambda x: function(x))
-
-
 def _enter_binary(name: str, function: Callable[[Value, Value], Value]) -> None:
     @converts(name)
     def aligned_at_axis(a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
@@ -64,11 +61,11 @@ def _enter_binary(name: str, function: Callable[[Value, Value], Value]) -> None:
             b = ops.reshape(b, (*b.shape, *[1] * (a.rank - ops.normalize_axis(axis, a.rank) - b.rank)))
         return function(a, b)
 
-    converts(name, since=7)(lambda a, b: function(a, b))
+    converts(name, since=7)(binary(function))
 
 
 for _name, _unary in _UNARY.items():
-    _enter_unary(_name, _unary)
+    converts(_name)(unary(_unary))
 for _name, _binary in _BINARY.items():
     _enter_binary(_name, _binary)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers.layers import batch_matmul
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators import linear, normalization
 from nnc.importers.onnx.operators.common import choose
 from nnc.importers.source import Converter
-from nnc.importers.tf_common.linear import batch_matmul
 from nnc.ir import Value
 
 # Their parameters have no defaults here.

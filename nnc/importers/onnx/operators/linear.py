@@ -7,6 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.einsum import einsum
+from nnc.importers.layers import transposed
 from nnc.importers.onnx.operators.common import Ints, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
@@ -122,7 +123,7 @@ def gemm(
     transB: int = 0,
 ) -> Value:
     ops.require(a.rank >= 1 and b.rank == 2, f"cannot multiply {a.type} by {b.type}")
-    product = matmul(_transposed(a) if transA and a.rank > 1 else a, _transposed(b) if transB else b)
+    product = matmul(transposed(a) if transA and a.rank > 1 else a, transposed(b) if transB else b)
     if a.dtype.kind != "f" and not (alpha.is_integer() and beta.is_integer()):
         product, c = floating(product), c and floating(c)
     result = _scaled(product, alpha)
@@ -130,10 +131,6 @@ def gemm(
         result = ops.Add(result, _scaled(c, beta))
         ops.require(result.shape == product.shape, f"cannot add {c.type} to the product {product.type}")
     return cast(result, a.dtype)
-
-
-def _transposed(matrices: Value) -> Value:
-    return ops.transpose(matrices, (*range(matrices.rank - 2), -1, -2))
 
 
 def _scaled(x: Value, factor: float) -> Value:

@@ -12,7 +12,7 @@ from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.operators.windows import auto_padded, stated_window
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast, with_rank
-from nnc.ir import FLOAT32, INT32, DType, Value, constant, limits
+from nnc.ir import FLOAT32, INT32, DType, Value, constant, divide_up, limits
 from nnc.ops.checks import replaced
 from nnc.ops.quantizing import has_integer_kernel, integer_conv
 
@@ -25,7 +25,7 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value
         return ops.reshape(parameter, ())
     axis = 0 if x.rank == 1 else ops.normalize_axis(axis, x.rank)
     ops.require(block_size >= 0, f"its block size {block_size} is negative")
-    fitting = replaced(x.shape, axis, -(-x.shape[axis] // block_size)) if block_size else (x.shape[axis],)
+    fitting = replaced(x.shape, axis, divide_up(x.shape[axis], block_size)) if block_size else (x.shape[axis],)
     ops.require(parameter.shape == fitting, f"{parameter.type} does not fit axis {axis} of {x.type}")
     if block_size:
         return ops.Gather(axis)(parameter, limits.arange(x.shape[axis], INT32) // block_size)

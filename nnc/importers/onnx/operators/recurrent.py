@@ -18,7 +18,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "tanh": (ops.Tanh, ()),
     "sigmoid": (ops.Sigmoid, ()),
     "softplus": (ops.softplus, ()),
-    "softsign": (lambda x: ops.Div(x, ops.Add(ops.Abs(x), 1)), ()),
+    "softsign": (ops.softsign, ()),
     "elu": (ops.elu, (1,)),
     "leakyrelu": (ops.PRelu, (0.01,)),
     "thresholdedrelu": (lambda x, alpha: ops.Where(ops.Less(alpha, x), x, 0), (1,)),

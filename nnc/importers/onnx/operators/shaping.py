@@ -8,7 +8,7 @@ from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, before_and_after, choose, distinct_axes, listed_ints, scalar
 from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import known_ints
-from nnc.ir import INT64, Value, constant
+from nnc.ir import INT64, Value, constant, divide_up
 from nnc.ops.checks import broadcast_shape
 
 _PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
@@ -73,7 +73,7 @@ def split(
     split: Ints | None = None,
 ) -> list[Value]:
     count, extent = len(layer.outputs), x.shape[ops.normalize_axis(axis, x.rank)]
-    longest = -(-extent // count)
+    longest = divide_up(extent, count)
     sizes = listed_ints(operand, split, "sizes") or [min(longest, max(extent - k * longest, 0)) for k in range(count)]
     ops.require(len(sizes) == count and num_outputs in (None, count), f"it does not split into its {count} outputs")
     return ops.split(x, axis, sizes)

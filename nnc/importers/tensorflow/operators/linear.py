@@ -7,10 +7,11 @@ import numpy as np
 from nnc import ops
 from nnc.importers import layers
 from nnc.importers.einsum import einsum
+from nnc.importers.layers import batch_matmul
 from nnc.importers.operands import cast, integers
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
-from nnc.importers.tf_common.linear import backward_conv, batch_matmul
+from nnc.importers.tf_common.linear import backward_conv
 from nnc.ir import Value
 
 _Ints = Sequence[int]

@@ -6,9 +6,10 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers import resizing
 from nnc.importers.operands import cast, integers, known, require_rank, with_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import indexing, spatial
+from nnc.importers.tf_common import indexing
 from nnc.ir import FLOAT32, INT32, Array, Value, limits
 
 _BICUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table.
@@ -134,9 +135,9 @@ def _samples(start: Value, end: Value, count: int, extent: int) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "CropAndResize": _crop_and_resize,
-    "ResizeArea": _blending(spatial.resizer(_area)),
-    "ResizeBicubic": _blending(spatial.resizer(_bicubic)),
-    "ResizeBilinear": _blending(spatial.resizer(spatial.bilinear)),
-    "ResizeNearestNeighbor": spatial.resizer(spatial.nearest),
+    "ResizeArea": _blending(resizing.resizer(_area)),
+    "ResizeBicubic": _blending(resizing.resizer(_bicubic)),
+    "ResizeBilinear": _blending(resizing.resizer(resizing.bilinear)),
+    "ResizeNearestNeighbor": resizing.resizer(resizing.nearest),
     "ScaleAndTranslate": _scale_and_translate,
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnc import ops
-from nnc.importers.layers import bias_or_zeros
+from nnc.importers.layers import batch_matmul, bias_or_zeros
 from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import linear
@@ -168,7 +168,7 @@ def _fully_connected(
 
 
 CONVERTERS: dict[str, Converter] = {
-    "BATCH_MATMUL": linear.batch_matmul,
+    "BATCH_MATMUL": batch_matmul,
     "CONV_2D": _conv_2d,
     "CONV_3D": _conv_3d,
     "CONV_3D_TRANSPOSE": _conv_3d_transpose,

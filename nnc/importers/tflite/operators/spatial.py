@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from nnc import ops
+from nnc.importers import resizing
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import spatial
@@ -40,8 +41,8 @@ CONVERTERS: dict[str, Converter] = {
     "AVERAGE_POOL_2D": _pool(lambda x, window: ops.AveragePool(window)(x)),
     "L2_POOL_2D": _pool(lambda x, window: ops.Sqrt(ops.AveragePool(window)(ops.Mul(x, x)))),
     "MAX_POOL_2D": _pool(lambda x, window: ops.MaxPool(window)(x)),
-    "RESIZE_BILINEAR": spatial.resizer(spatial.bilinear),
-    "RESIZE_NEAREST_NEIGHBOR": spatial.resizer(spatial.nearest),
+    "RESIZE_BILINEAR": resizing.resizer(resizing.bilinear),
+    "RESIZE_NEAREST_NEIGHBOR": resizing.resizer(resizing.nearest),
     "DEPTH_TO_SPACE": _with_blocks(ops.depth_to_space),
     "SPACE_TO_DEPTH": _with_blocks(ops.space_to_depth),
     "BATCH_TO_SPACE_ND": spatial.batch_to_space,
