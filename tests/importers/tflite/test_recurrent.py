@@ -53,12 +53,16 @@ def model(kind, *operands, results=(np.float32,), intermediates=(), **options):
     return writer
 
 
-def assert_matches_litert(writer, folder, atol=2e-5):
+def interpreted(path):
+    return nnc.Interpreter(nnc.load(path))
+
+
+def assert_matches_litert(writer, folder, atol=2e-5, start=interpreted):
     litert = package("ai_edge_litert.interpreter", "ai-edge-litert")
     resolver = litert.OpResolverType.BUILTIN_REF
     engine = litert.Interpreter(model_content=writer.bytes(), experimental_op_resolver_type=resolver)
     engine.allocate_tensors()
-    interpreter = nnc.Interpreter(nnc.load(writer.save(folder)))
+    interpreter = start(writer.save(folder))
     for call in range(CALLS):
         arrays = [np.roll(array, call) for array in writer.arrays]
         for index, array in zip(writer.graph.inputs, arrays, strict=True):

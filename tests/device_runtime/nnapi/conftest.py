@@ -1,0 +1,8 @@
+import ctypes
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def nnapi(device_runtime):
+    return ctypes.CDLL(str(device_runtime / "libneuralnetworks.so"))

@@ -1,0 +1,76 @@
+"""Android's conformance vectors, with the tolerances of its own harness."""
+
+import numpy as np
+import pytest
+
+from tests.support.nnapi import DTYPES, INTS, SCALARS, Refused, examples, run_example
+
+
+def as_given(example):
+    return example
+
+
+def without_shapes(example):
+    """Only the constants have dimensions, and the operations come last to first."""
+    operands = [
+        operand
+        if "value" in operand or "channel_scales" in operand
+        else operand | {"dims": [], "actual_dims": operand["dims"]}
+        for operand in example["operands"]
+    ]
+    return example | {"operands": operands, "operations": example["operations"][::-1]}
+
+
+def with_parameters_as_inputs(example):
+    moved = {
+        index: operand["value"]
+        for index, operand in enumerate(example["operands"])
+        if "value" in operand and operand["type"] in (*SCALARS, INTS)
+    }
+    operands = [
+        {key: field for key, field in operand.items() if key != "value" or index not in moved}
+        for index, operand in enumerate(example["operands"])
+    ]
+    return example | {
+        "operands": operands,
+        "inputs": [*example["inputs"], *moved],
+        "input_values": [*example["input_values"], *moved.values()],
+    }
+
+
+def is_close(name, operand, actual, expected):
+    difference = np.abs(actual.ravel().astype(float) - np.asarray(expected, DTYPES[operand["type"]]))
+    slack = 2 if "mobilenet" in name else 1
+    if actual.dtype == np.float32:
+        return (difference <= slack * 1e-5 + 5 * 2.0**-23 * np.abs(expected)).all()
+    return (difference <= (slack if operand["scale"] and operand["type"] != INTS else 0)).all()
+
+
+def is_likely(samples, logits):
+    frequencies = np.bincount(samples.ravel(), minlength=len(logits)) / samples.size
+    return np.abs(frequencies - np.exp(logits) / np.exp(logits).sum()).max() <= 0.025
+
+
+def verdict(library, example, variation):
+    try:
+        results = run_example(library, variation(example))
+    except Refused:
+        return "refused"
+    for index, actual, expected in zip(example["outputs"], results, example["expected"], strict=True):
+        operand = example["operands"][index]
+        if list(actual.shape) != operand["dims"]:
+            return f"wrong shape {actual.shape}"
+        if expected is not None and not is_close(example["name"], operand, actual, expected):
+            return f"wrong values {actual.ravel()[:8]}"
+    if "random_multinomial" in example["name"] and not is_likely(results[0], example["input_values"][0]):
+        return "wrong frequencies"
+    return None
+
+
+@pytest.mark.parametrize("variation", [as_given, without_shapes, with_parameters_as_inputs])
+@pytest.mark.parametrize(("version", "count"), [("v1_0", 135), ("v1_1", 57), ("v1_2", 1090)])
+def test_every_vector_passes_or_is_refused(nnapi, version, count, variation):
+    verdicts = {example["name"]: verdict(nnapi, example, variation) for example in examples(version)}
+    assert len(verdicts) == count
+    refused = {name: "refused" for name in verdicts if name.startswith("instance_normalization")}
+    assert {name: failure for name, failure in verdicts.items() if failure} == refused
