@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
-from nnc.cli import main
+from nnc.cli import app, main
 from tests.support.environment import ROOT, tool
 from tests.support.manual import PAGES, blocks_of, furnish, prose_of
 from tests.support.native import run
@@ -21,6 +22,15 @@ def cases():
             yield pytest.param(page, True, id=f"{page}-quick")
         if any(block.runs and block.mark != "quick" for block in blocks_of(page)):
             yield pytest.param(page, False, id=page, marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_parser():
+    """Building it takes far longer than parsing."""
+    parser = typer.main.get_command(app._application())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(app, "_application", lambda: parser)
+        yield
 
 
 @pytest.fixture
