@@ -53,7 +53,6 @@ const char* expression_of(const Layer& layer) {
     case Op::SUB: return "x0 - x1";
     case Op::MUL: return "x0 * x1";
     case Op::DIV: return "divide(x0, x1)";
-    case Op::FLOOR_DIV: return "floor(divide(x0, x1))";
     case Op::FLOOR_MOD: return "floor_mod(x0, x1)";
     case Op::MAXIMUM: return "maximum(x0, x1)";
     case Op::MINIMUM: return "minimum(x0, x1)";
