@@ -24,6 +24,10 @@ def flat(writer, x):
     return call(writer, "RESHAPE", x, writer.constant([270]), shape=[270])
 
 
+def pad(writer, x, *widths):
+    return call(writer, "PAD", x, writer.constant(np.reshape(widths, (4, 2)).tolist()), shape=IMAGE)
+
+
 # Each takes a writer and its input, and gives the outputs.
 GRAPHS = {
     "residual": lambda w, x: [apply(w, "RELU6", apply(w, "ADD", x, conv(w, x)))],
@@ -38,6 +42,11 @@ GRAPHS = {
     "view outlives its source": lambda w, x: [
         call(w, "SUB", flat(w, conv(w, x)), flat(w, conv(w, conv(w, x))), shape=[270])
     ],
+    "padding": lambda w, x: [apply(w, "ADD", x, conv(w, pad(w, conv(w, x), 0, 0, 2, 0, 1, 1, 0, 0), padding=1))],
+    "padding twice": lambda w, x: [conv(w, pad(w, x, 0, 0, 0, 1, 1, 0, 0, 0))],
+    "padding beyond the window": lambda w, x: [conv(w, pad(w, x, 0, 0, 2, 0, 0, 0, 0, 0))],
+    "padded batch": lambda w, x: [conv(w, pad(w, x, 1, 0, 1, 1, 0, 0, 0, 0))],
+    "padding as an output": lambda w, x: [conv(w, y := pad(w, x, 0, 0, 1, 0, 0, 0, 0, 0)), y],
     "constant output": lambda w, x: [conv(w, w.constant(weights(*IMAGE))), apply(w, "NEG", x)],
 }
 

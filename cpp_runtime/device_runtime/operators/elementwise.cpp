@@ -41,7 +41,7 @@ void combine_bytes(const Layer& layer, const Elementwise& plan, const Numbers* o
   const float multiplier = plan.multiplier;
   const ByteRounding round = results.byte_rounding();
   uint8_t* const to = layer.output().data<uint8_t>() + first;
-  for_each(count, [=](int i) {
+  for_each<16>(count, [=](int i) {
     const int16_t p = int16_t((a[i] ^ flip) - a_zero), q = int16_t((b[i] ^ flip) - b_zero);
     to[i] = round(float(kMultiplies ? p * q : p * a_weight + q * b_weight) * multiplier);
   });

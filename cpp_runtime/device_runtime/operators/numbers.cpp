@@ -75,11 +75,15 @@ void Numbers::load(int first, int count, T* to, int step) const {
     if (step == 1 && is_byte(type)) {
       const uint8_t *const from = static_cast<uint8_t*>(data) + first, flip = type == Type::kInt8 ? 128 : 0;
       const int zero = zero_point + flip;
-      return for_each(count, [=](int i) { to[i] = T((from[i] ^ flip) - zero) * unit; });
+      return for_each<16>(count, [=](int i) { to[i] = T((from[i] ^ flip) - zero) * unit; });
     }
     if (step == 1 && type == Type::kFloat32) {
       const float* const from = static_cast<float*>(data) + first;
       return for_each(count, [=](int i) { to[i] = from[i]; });
+    }
+    if (kSame<T, float> && step == 1 && type == Type::kFloat16) {
+      const uint16_t* const from = static_cast<uint16_t*>(data) + first;
+      return for_each<8>(count, [=](int i) { to[i] = from_half({from[i]}); });
     }
   }
   with_elements(type, [&](auto zero) {
@@ -149,7 +153,7 @@ void Results::write_steps(int first, int count, const float* steps, int step) co
   if (step == 1 && is_byte(to_.type)) {
     uint8_t* const to = static_cast<uint8_t*>(to_.data) + first;
     const ByteRounding round = byte_rounding();
-    return for_each(count, [=](int i) { to[i] = round(steps[i] == steps[i] ? steps[i] : 0); });
+    return for_each<16>(count, [=](int i) { to[i] = round(steps[i] == steps[i] ? steps[i] : 0); });
   }
   const float low = bounds_.low / to_.scale, high = bounds_.high / to_.scale;
   for (int i = 0; i < count; ++i) {
@@ -175,6 +179,10 @@ void Results::write(int first, int count, const T* values, int step) const {
       continue;
     }
     T room[kChunk];
+    if (is_bounded && !kIsFloat<T>) {  // A narrow integer wraps before it is clamped.
+      store(to_, first + done * step, n, from, step);
+      to_.load(first + done * step, n, room, step), from = room;
+    }
     if (is_bounded) clamp(from, room, n, bounds_), from = room;
     store(to_, first + done * step, n, from, step);
   }

@@ -17,12 +17,12 @@ void in_domain(const TensorInfo& x, Body body) {
   x.type == Type::kUint64 ? body(uint64_t()) : body(int64_t());
 }
 
-// A loop of independent steps, in the form that g++ vectorises at -O2.
-template <class Step>
+// A loop of independent steps, in the form that g++ vectorises at -O2. `kWidth` of its smallest elements fill a vector.
+template <int kWidth = 4, class Step>
 NNC_INLINE void for_each(int count, Step step) {
   int i = 0;
 #ifndef __clang__
-  NNC_INDEPENDENT for (const int whole = count & ~15; i < whole; ++i) step(i);
+  NNC_INDEPENDENT for (const int whole = count & -kWidth; i < whole; ++i) step(i);
 #endif
   for (; i < count; ++i) step(i);
 }

@@ -23,20 +23,34 @@ bool infer_arg(Layer& layer, Heap&, Error& error) {
          Extents().add(in, 0, axis).add(in, axis + 1, in.rank).assign(layer.output().shape, error);
 }
 
+// In two passes without branches, which the data would mispredict.
+template <class T>
+int find_extreme(const T* values, int count, bool is_max) {
+  T highest = values[0], lowest = values[0];
+  bool has_nan = false;
+  for (int k = 0; k < count; ++k) {
+    highest = larger(highest, values[k]), lowest = smaller(lowest, values[k]), has_nan |= values[k] != values[k];
+  }
+  int found = 0;
+  if (has_nan) {
+    while (values[found] == values[found]) ++found;
+    return found;
+  }
+  for (int k = count - 1; k >= 0; --k) found = (is_max ? values[k] >= highest : values[k] <= lowest) ? k : found;
+  return found;
+}
+
 template <class T>
 void find_extremes(const Layer& layer, T* values) {
   const Lines lines(layer.input().shape, layer.options.axis);
   const Numbers x = Numbers::stored(layer.input());
-  const Results results(layer);
-  const bool is_max = layer.op() == Op::ARG_MAX;
-  for (int line = 0; line < lines.count(); ++line) {
-    x.load(lines.first(line), lines.extent, values, lines.inner);
-    int64_t found = 0;
-    T best = values[0];
-    for (int k = 1; k < lines.extent && best == best; ++k) {
-      if (!(is_max ? values[k] <= best : values[k] >= best)) best = values[k], found = k;
+  int64_t found[kChunk];
+  for (int first = 0, count; (count = smaller(lines.count() - first, kChunk)) > 0; first += count) {
+    for (int k = 0; k < count; ++k) {
+      x.load(lines.first(first + k), lines.extent, values, lines.inner);
+      found[k] = find_extreme(values, lines.extent, layer.op() == Op::ARG_MAX);
     }
-    results.write(line, 1, &found);
+    Results(layer).write(first, count, found);
   }
 }
 

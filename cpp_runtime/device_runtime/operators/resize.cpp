@@ -43,6 +43,7 @@ void pick(const Layer& layer, const Taps* rows, const Taps* columns) {
 }
 
 // Down and then across. A sum of integers is exact in a float after the first, and in a double after the second.
+template <class Sum>
 void blend(const Layer& layer, const Taps* rows, const Taps* columns, float* room) {
   const Shape &in = layer.input().shape, &out = layer.output().shape;
   const Numbers x(layer.input());
@@ -59,7 +60,7 @@ void blend(const Layer& layer, const Taps* rows, const Taps* columns, float* roo
       const Taps across = columns[column];
       const float *const left = between + across.low * channels, *const right = between + across.high * channels;
       for_each(channels, [=, to = line + column * channels](int c) {
-        to[c] = float(double(left[c]) * across.low_weight + double(right[c]) * across.high_weight);
+        to[c] = float(Sum(left[c]) * across.low_weight + Sum(right[c]) * across.high_weight);
       });
     }
     results.write_times(row * to_width, to_width, line,
@@ -71,7 +72,8 @@ bool run_resize(const Layer& layer, void* scratch, Error&) {
   Taps *const rows = static_cast<Taps*>(scratch), *const columns = rows + layer.output().shape[1];
   find_taps(layer, 1, rows), find_taps(layer, 2, columns);
   if (layer.op() == Op::RESIZE_BILINEAR) {
-    blend(layer, rows, columns, reinterpret_cast<float*>(columns + layer.output().shape[2]));
+    const auto run = is_byte(layer.input().type) ? blend<double> : blend<float>;
+    run(layer, rows, columns, reinterpret_cast<float*>(columns + layer.output().shape[2]));
   } else {
     pick(layer, rows, columns);
   }

@@ -1,5 +1,7 @@
-// A clamp, or a residual sum, moves into the layer that computes its operand.
+// A clamp, or a residual sum, moves into the layer that computes its operand, and a border of zeros into the
+// convolution that reads it: Circle has no explicit padding.
 #include "cpu/selection.h"
+#include "operators/checks.h"
 #include "plan/program.h"
 
 namespace nnc::rt {
@@ -38,6 +40,26 @@ bool absorb(Layer& producer, const Layer& user, size_t k, bool allows_residuals)
   return true;
 }
 
+// Whether `conv` now pads its input as `pad` did. The shared kernels need every window to meet the image.
+bool absorb_padding(const Layer& pad, Layer& conv) {
+  if (pad.op() != Op::PAD || (conv.op() != Op::CONV_2D && conv.op() != Op::DEPTHWISE_CONV_2D)) return false;
+  const Tensor &x = pad.input(), &padded = pad.output();
+  if (pad.optional(2) || padded.users != 1 || x.storage == Storage::kVariable || x.elements() == 0 ||
+      x.shape[0] != padded.shape[0] || x.shape[3] != padded.shape[3]) {
+    return false;
+  }
+  const Integers widths(*pad.inputs[1]);
+  Options o = conv.options;
+  o.pad_top += int(widths[2]), o.pad_bottom += int(widths[3]), o.pad_left += int(widths[4]),
+      o.pad_right += int(widths[5]);
+  if (larger(o.pad_top, o.pad_bottom) > (o.filter_h - 1) * o.dilation_h ||
+      larger(o.pad_left, o.pad_right) > (o.filter_w - 1) * o.dilation_w) {
+    return false;
+  }
+  conv.options = o, conv.inputs[0] = pad.inputs[0];
+  return true;
+}
+
 }  // namespace
 
 // The fused layer takes the later position, where the residual is sure to be ready.
@@ -48,6 +70,10 @@ bool fuse_epilogues(Program& program, Error& error) {
   for (Layer*& layer : program.layers) {
     for (size_t k = 0; k < smaller<size_t>(layer->inputs.size, 2); ++k) {
       Layer** const producer = layer->inputs[k] ? producers[layer->input(k).index] : nullptr;
+      if (producer && k == 0 && absorb_padding(**producer, *layer)) {
+        *producer = nullptr;
+        break;
+      }
       if (!producer || !absorb(**producer, *layer, k, !program.shared.reference_kernels)) continue;
       layer = *producer, *producer = nullptr;
       break;
