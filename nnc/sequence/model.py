@@ -93,9 +93,6 @@ class Arena:
     worker_scratch: int  # What each further thread adds.
     peak_live_bytes: int  # No plan of these actions can be smaller.
 
-    def size_for(self, threads: int) -> int:
-        return self.size + (threads - 1) * self.worker_scratch
-
 
 @dataclass(frozen=True, eq=False)
 class Block:
