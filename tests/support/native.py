@@ -7,7 +7,7 @@ from functools import cache
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, timeout=300, **options):
     """The output of a command that must exit with `status`."""
     done = subprocess.run(
         list(map(str, command)),
@@ -15,7 +15,7 @@ def run(*command, status=0, **options):
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        timeout=300,
+        timeout=timeout,
         **options,
     )
     assert done.returncode == status, done.stdout

@@ -22,7 +22,17 @@ def build_program(artifact, source, tools, *flags):
     command += [*tools.instruction_set.flags, "-I.", "-Iruntime", f"-I{SUPPORT}"]
     run(*command, "-x", "c", "-std=c99", "-c", source, "-o", "main.o", cwd=artifact.path)
     sources = ["model.cpp", "model_network.cpp", "main.o"]
-    run(*command, "-std=c++17", "-fno-exceptions", "-fno-rtti", *sources, "-o", source.stem, cwd=artifact.path)
+    run(
+        *command,
+        "-std=c++17",
+        "-fno-exceptions",
+        "-fno-rtti",
+        *sources,
+        "-o",
+        source.stem,
+        cwd=artifact.path,
+        timeout=None,
+    )
     return artifact.path / source.stem
 
 
