@@ -25,8 +25,9 @@ class _Stopwatch(logging.Handler):
 def main(model: Path, folder: Path) -> None:
     importer("onnx")  # Loading the onnx package takes the same time for any model.
     stopwatch = _Stopwatch()
-    progress.log.setLevel(logging.DEBUG)
-    progress.log.addHandler(stopwatch)
+    log = logging.getLogger(progress.__name__)
+    log.setLevel(logging.DEBUG)
+    log.addHandler(stopwatch)
     api.compile(api.load(model), folder, emit="source")
     print(json.dumps(dict(zip(("import", "passes", "lowering", "emission"), stopwatch.seconds, strict=True))))
 
