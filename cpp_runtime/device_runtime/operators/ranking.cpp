@@ -60,7 +60,7 @@ bool run_arg(const Layer& layer, void* scratch, Error&) {
 }
 
 struct Line {
-  static constexpr int outer = 1, inner = 1;
+  static constexpr int inner = 1;
   static constexpr bool largest = true;
   int extent, k;
 };
