@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,7 +12,6 @@ import typer
 from nnc.cli import app, main
 from tests.support.environment import ROOT, tool
 from tests.support.manual import PAGES, blocks_of, furnish, prose_of
-from tests.support.native import run
 
 TOOLS = {"dot": "graphviz", "unzip": "unzip", "pkg-config": "pkgconf"}
 
@@ -59,7 +59,9 @@ def test_a_pages_blocks_run_in_order(page, only_quick, folder, request):
             (folder / block.file).write_text(block.text, encoding="utf-8")
         elif block.language == "sh":
             # `set -e` alone overlooks a failure on the left of &&.
-            run("bash", "-exo", "pipefail", "-c", block.text.replace(" && ", "; "))
+            script = ["bash", "-exo", "pipefail", "-c", block.text.replace(" && ", "; ")]
+            done = subprocess.run(script, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
+            assert done.returncode == 0, done.stdout.decode(errors="replace")
         else:
             exec(compile(block.text, page, "exec"), variables)
 

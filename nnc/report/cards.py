@@ -51,7 +51,11 @@ def cards_of(graph: Graph) -> list[Card]:
 
 def title_of(node: Node) -> str:
     """Such as `Conv 3x3/2 + ReLU`."""
-    return _title(formula_of([node], operands_of([node])) if node.op == ops.Max else node.op)
+    core = node.op.core if isinstance(node.op, ops.Fused) else node.op
+    title = _title(formula_of([node], operands_of([node])) if node.op == ops.Max else node.op)
+    if isinstance(core, ops.Conv | ops.IntegerConv) and 1 < core.groups == node.inputs[0].shape[-1]:
+        return title.replace(core.kind, "Depthwise", 1)
+    return title
 
 
 def _title(op: Op) -> str:

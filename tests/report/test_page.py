@@ -97,6 +97,12 @@ def test_a_model_that_computes_nothing(tmp_path):
     assert not report(Graph([empty], {"y": empty}), tmp_path).layers("tr")
 
 
+def test_the_gpu_has_its_own_arena(digits, tmp_path):
+    page = report(digits, tmp_path, backend="opencl")
+    assert "Arena on the GPU" in page.elements[0].text and "falling back" in page.elements[0].text
+    assert len(page.layers("rect")) == len(Pipeline.of(backend="opencl").lower(digits).device_arena.offsets)
+
+
 def test_times_come_from_either_kind_of_profile(tmp_path):
     graph, path = branching("layer"), tmp_path / "times.json"
 
