@@ -23,6 +23,10 @@ bool escapes(const char* name) {
   return false;
 }
 
+bool fits(uint64_t size, uint64_t largest, Error& error) {
+  return size <= largest || error.invalid("it is implausibly large");
+}
+
 bool system_failure(Error& error) {
   return errno == ENOMEM ? error.out_of_memory() : error.invalid("%s", strerror(errno));
 }
@@ -98,7 +102,7 @@ bool Archive::list_entries(Error& error) {
   return roots == 1 || error.unsupported("it holds %d packages; unzip it, and name one of the folders", roots);
 }
 
-bool Archive::find_in_folder(const char* name, File& file, Error& error) {
+bool Archive::find_in_folder(const char* name, File& file, uint64_t largest, Error& error) {
   char path[PATH_MAX], real[PATH_MAX];
   if (size_t(snprintf(path, sizeof path, "%s/%s", folder_, name)) >= sizeof path)
     return error.invalid("its path is too long");
@@ -107,22 +111,29 @@ bool Archive::find_in_folder(const char* name, File& file, Error& error) {
   if (strncmp(real, folder_, length) != 0 || (length > 1 && real[length] != '/')) {
     return error.invalid("it leads out of the package; copy the file into the package");
   }
-  return map(real, file, error);
+  return map(real, file, error) && fits(file.bytes.size, largest, error);
 }
 
-bool Archive::find(const char* name, File& file, Error& error, uint64_t largest) {
-  const auto fits = [&](uint64_t size) { return size <= largest || error.invalid("it is implausibly large"); };
-  if (escapes(name)) return error.invalid("it lies outside the package");
-  if (folder_) return find_in_folder(name, file, error) && fits(file.bytes.size);
+bool Archive::find_in_zip(const char* name, File& file, uint64_t largest, Error& error) {
   while (strncmp(name, "./", 2) == 0) name += 2;
   const size_t start = strlen(root_);
   for (size_t k = entries_.size; k-- > 0;) {  // Of two that have one name, unzipping leaves the last.
     const ZipEntry& entry = entries_[k];
     if (strncmp(entry.name, root_, start) != 0 || strcmp(entry.name + start, name) != 0) continue;
     file = {{}, -1, &entry};
-    return fits(entry.size) && unpack(whole_, entry, file.bytes, heap_, error);
+    return fits(entry.size, largest, error) && unpack(whole_, entry, file.bytes, heap_, error);
   }
   return error.invalid("the package has no such file");
+}
+
+bool Archive::find(const char* name, File& file, Error& error, uint64_t largest) {
+  if (escapes(name)) return error.invalid("it lies outside the package");
+  for (const Found& found : found_) {
+    if (strcmp(found.name, name) == 0) return file = found.file, true;
+  }
+  if (!(folder_ ? find_in_folder(name, file, largest, error) : find_in_zip(name, file, largest, error))) return false;
+  const char* const kept = heap_.text(name, strlen(name), error);
+  return kept && found_.add({kept, file}, heap_, error);
 }
 
 }  // namespace nnc::rt

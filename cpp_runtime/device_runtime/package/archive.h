@@ -36,12 +36,19 @@ class Archive {
   bool find(const char* name, File& file, Error& error, uint64_t largest = UINT64_MAX);
 
  private:
+  struct Found {
+    const char* name;
+    File file;
+  };
+
   bool map(const char* path, File& file, Error& error);
   bool list_entries(Error& error);
-  bool find_in_folder(const char* name, File& file, Error& error);
+  bool find_in_folder(const char* name, File& file, uint64_t largest, Error& error);
+  bool find_in_zip(const char* name, File& file, uint64_t largest, Error& error);
 
   Heap heap_;
   List<File> mapped_;
+  List<Found> found_;             // A session looks for its artifact each time that it prepares.
   const char* folder_ = nullptr;  // Without links.
   Bytes whole_;
   List<ZipEntry> entries_;

@@ -13,8 +13,9 @@ from nnc.ops import bodies
 from nnc.package.circle import write_circle
 from tests.device_runtime import layer_cases
 from tests.importers.tflite.cases import ALL_CASES
+from tests.importers.tflite.test_detection import REGULAR, add_detector
 from tests.importers.tflite.test_sparsity import SPARSE
-from tests.importers.tflite.writer import floats, model_of
+from tests.importers.tflite.writer import Writer, floats, model_of
 from tests.package.test_circle import CASES
 from tests.support.graphs import conv, graph_of, noise, random_inputs, tensor
 from tests.support.packages import MANIFEST, zip_bytes
@@ -44,7 +45,8 @@ def models():
     for kind, operands, options in ALL_CASES:
         yield model_of(kind, *operands, **options).bytes()
     yield model_of("Registered", floats(3), shape=(3,), customOptions=np.uint8([1, 2])).bytes()
-    yield from (writer.bytes() for writer in (*SPARSE.values(), *layer_cases.every_case()))
+    detectors = (add_detector(Writer(), 5, options) for options in ({}, REGULAR))
+    yield from (writer.bytes() for writer in (*SPARSE.values(), *layer_cases.every_case(), *detectors))
     for dtype, seed in product((np.float32, np.int8, np.uint8), range(24)):
         if len(content := WindowLayers(dtype, seed, count=1).bytes()) < LONGEST // 4:
             yield content
