@@ -15,6 +15,7 @@ from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph
 from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorSize, OperatorTime, fingerprint
+from tests.importers.tflite.writer import floats, model_of, weights
 from tests.support.caffe_models import seeded_caffemodel
 from tests.support.compiled import merged
 from tests.support.environment import ROOT, shared, tool
@@ -154,6 +155,25 @@ def test_the_groups_of_a_convolution_share_its_time(nnfw, log, tmp_path):
     Session(nnfw, package, PROFILE=write_profile(tmp_path / "p.json", graph, lambda _: 100)).prepare()
     assert (said := log()).count("cpu CONV_2D") == 4
     assert predictions(said)[1] == 36 * 8 * (4 + 3 * 4 + 9 * 8)
+
+
+def test_a_transposed_convolution_takes_the_time_of_the_compilers_phases(nnfw, log, tmp_path):
+    strides = {"strideH": 2, "strideW": 2, "padding": 1}
+    writer = model_of("TRANSPOSE_CONV", [1, 6, 6, 5], weights(5, 2, 2, 4), floats(1, 3, 3, 4), **strides)
+    writer.apply("NEG", floats(3))
+    model = writer.save(tmp_path)
+    Session(nnfw, model, PROFILE=write_profile(tmp_path / "p.json", nnc.load(model))).prepare()
+    assert predictions(log())[1] == 36 * 5 * 4
+
+
+@pytest.mark.slow
+def test_artifacts_are_used_where_they_do_what_is_asked(nnfw, tmp_path):
+    package = nnc.write_package(branches(), tmp_path / "net", artifacts="host:opencl")
+    for config in {}, {"BACKENDS": "acl_cl"}, {"BACKENDS": "opencl;cpu"}:
+        assert_right(session := Session(nnfw, package, **config))
+        assert "/opencl/" in session.artifact
+    for config in {"BACKENDS": "cpu;opencl"}, {"BACKENDS": "opencl;cpu", "OP_BACKEND_CONV_2D": "cpu"}:
+        assert Session(nnfw, package, **config).prepare().artifact is None
 
 
 def test_the_package_has_profiles_for_several_devices(nnfw, log, tmp_path):

@@ -58,20 +58,38 @@ bool has_outputs(Span<const Entry> entries, const Program& program) {
   return true;
 }
 
-// Circle has a layer for each group of a grouped convolution. These share its time by their work.
+// Such as a transposed convolution or a recurrent layer, of which the compiler makes some convolutions.
+bool hides_convolutions(const Layer& layer) {
+  if (layer.op() != Op::BATCH_MATMUL && (layer.is_view || kind_of(layer))) return false;
+  for (const Tensor* x : layer.inputs) {
+    if (x && x->is_constant() && x->type == Type::kFloat32 && x->shape.rank > 1) return true;
+  }
+  return false;
+}
+
+// Circle has a layer for each group of a grouped convolution. These share its time by their work. If every layer has
+// its match, those that hide convolutions share what is left equally.
 bool share_the_rest(Span<const Entry> entries, Span<bool> is_used, const Program& program, Span<bool> is_matched,
                     Profile& profile, Error& error) {
   Profile::Times total;
-  double stated = 0, found = 0;
+  double stated = 0, found = 0, hiding = 0;
   for (size_t k = 0; k < entries.size; ++k) {
     if (is_used[k] || strcmp(entries[k].kind, kConv)) continue;
     stated += entries[k].multiply_adds, total.cpu += entries[k].times.cpu, total.gpu += entries[k].times.gpu;
   }
-  for (size_t k = 0; k < program.layers.size; ++k) found += is_matched[k] ? 0 : multiply_adds(*program.layers[k]);
-  if (stated != found) return error.invalid("it is of another model, or of other shapes: their convolutions differ");
   for (size_t k = 0; k < program.layers.size; ++k) {
-    const double products = is_matched[k] ? 0 : multiply_adds(*program.layers[k]);
-    if (products > 0) profile.layers[k] = {total.cpu * products / found, total.gpu * products / found};
+    if (!is_matched[k]) found += multiply_adds(*program.layers[k]), hiding += hides_convolutions(*program.layers[k]);
+  }
+  if (stated != found && (found > 0 || hiding == 0)) {
+    return error.invalid(entries.empty() || entries[0].elements != Entry::kUnstated
+                             ? "it is of another model, or of other shapes: their convolutions differ"
+                             : "it is of another model, or too old to be matched: it has no sizes");
+  }
+  for (size_t k = 0; k < program.layers.size; ++k) {
+    const Layer& layer = *program.layers[k];
+    const double part = is_matched[k] ? 0 : found > 0 ? multiply_adds(layer) : hides_convolutions(layer);
+    const double whole = found > 0 ? found : hiding;
+    if (part > 0) profile.layers[k] = {total.cpu * part / whole, total.gpu * part / whole};
   }
   return true;
 }
