@@ -45,8 +45,10 @@ def channels_first_conv(x):
     return ops.relu(ops.channels_first(ops.Conv(Window.of((3, 3)))(ops.channels_last(padded), weights, noise(8))))
 
 
-def bilinear(x):
-    return ops.resize(x, {1: ops.Taps.linear(np.arange(13) * 0.47), 2: ops.Taps.linear(np.arange(10) * 0.58 - 0.2)})
+def bilinear(x, across=2):
+    return ops.resize(
+        x, {1: ops.Taps.linear(np.arange(13) * 0.47), across: ops.Taps.linear(np.arange(10) * 0.58 - 0.2)}
+    )
 
 
 # Each layer of two real tensors, with an operator that its integer form must have.
@@ -89,6 +91,7 @@ LAYERS = {
     "smallest": (lambda a, b: ops.Reduce("min", (2,))(a), "Reduce"),
     "nearest": (lambda a, b: ops.resize(a, {1: ops.Taps.nearest(np.arange(14) // 2)}), "Gather"),
     "bilinear": (lambda a, b: bilinear(b), "Resize"),
+    "bilinear, on axes that lie apart": (lambda a, b: bilinear(b, across=3), "Resize"),
     "softmax": (lambda a, b: ops.Softmax(3)(ops.Mul(a, 1.5)), "Gather"),
     "long softmax": (lambda a, b: ops.Softmax(1)(ops.tile(ops.reshape(a, (1, -1)), (1, 8))), "Gather"),
 }

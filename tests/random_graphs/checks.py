@@ -85,6 +85,7 @@ class Checker:
                     verify_graph(graph)
                     self._compare(case, nnc.Interpreter(graph).run(arrays))
                     self.passes[name] += 1
+            stage = "the passes' contract"
             assert_legal(graph)
             assert _contents(imported) == original, "a pass changed its argument"
         except Exception as error:

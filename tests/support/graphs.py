@@ -7,7 +7,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter
-from nnc.ir import FLOAT32, Graph, Output, constant, format_graph, placeholder, topological_order, verify_graph
+from nnc.ir import FLOAT32, INT32, Graph, Output, constant, format_graph, placeholder, topological_order, verify_graph
 
 
 def noise(*shape, dtype=np.float32):
@@ -207,7 +207,8 @@ def assert_legal(graph):
         assert isinstance(op, Output) or all(value.size for value in (*node.inputs, *node.outputs)), node
         assert not isinstance(op, ops.ConvTranspose), node
         if isinstance(op, ops.Filter | ops.Pool | ops.Resize | ops.Normalize | ops.Softmax):
-            assert x.dtype in (FLOAT32, *ops.BYTES) and all(value.data is not None for value in inputs[1:]), node
+            sums = [INT32] * isinstance(op, ops.Resize)  # Axes that lie apart are resized in turns.
+            assert x.dtype in (FLOAT32, *ops.BYTES, *sums) and all(value.data is not None for value in inputs[1:]), node
         if isinstance(op, ops.Filter | ops.Pool):
             assert op.window.rank <= 2 or (isinstance(op, ops.Filter) and op.window.is_pointwise), node
         if isinstance(op, ops.Filter):
