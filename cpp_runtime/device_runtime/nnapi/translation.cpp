@@ -113,9 +113,9 @@ float Translation::real(size_t k) {
 
 Span<const int32_t> Translation::integers(size_t k) {
   if (!check_given(k)) return {};
-  const Span<const uint8_t> bytes = builder.infer(tensor(k)).contents;
-  if (!bytes.data) error.unsupported("its input %zu is too large to be a parameter", k);
-  return {reinterpret_cast<const int32_t*>(bytes.data), bytes.size / sizeof(int32_t)};
+  const TensorInfo known = builder.infer(tensor(k));
+  if (!known.is_constant()) error.unsupported("its input %zu is too large to be a parameter", k);
+  return {reinterpret_cast<const int32_t*>(known.contents.data), known.contents.size / sizeof(int32_t)};
 }
 
 int Translation::rank(size_t k) {
