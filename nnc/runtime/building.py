@@ -25,6 +25,7 @@ _PROJECT = """\
 cmake_minimum_required(VERSION 3.18)
 project(nnc LANGUAGES C CXX)
 set(NNC_TARGET_DIR "${PROJECT_SOURCE_DIR}")
+add_link_options(-Wl,--no-undefined)
 add_subdirectory(cpp_runtime/device_runtime)
 """
 
