@@ -71,8 +71,9 @@ def furnish(folder, text):
 
 def _classifier(path):
     text = """(float[1,3,8,8] image) => (float[1,10] scores) {
-        conv1 = Conv(image, w)  active = Relu(conv1)  mean = GlobalAveragePool(active)  scores = Flatten(mean) }"""
-    return write_onnx(path, text, w=np.random.default_rng(0).standard_normal((10, 3, 3, 3), np.float32))
+        conv1 = Conv(image, w)  active = Relu(conv1)  head = Conv(active, v)  scores = Flatten(head) }"""
+    draw = np.random.default_rng(0).standard_normal
+    return write_onnx(path, text, w=draw((4, 3, 8, 8), np.float32), v=draw((10, 4, 1, 1), np.float32))
 
 
 def _flatbuffer(path):
