@@ -1,7 +1,7 @@
 """A graph's cards, placed and wired for the page's template to print as SVG."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nnc.ir import Graph, all_nodes, bodies_of
 from nnc.ops.control import If
@@ -11,12 +11,16 @@ from nnc.report.layout import BOX_HEIGHT, BOX_WIDTH, ROW_PITCH, Slot, lay_out
 _MARGIN = (ROW_PITCH - BOX_HEIGHT) // 2
 _TAG_HEIGHT = 22
 _ARROW_PITCH = 14
+_LEVELS = (8, 13, 18)
+_TILE_SIDE = 1500
+_TILE_MARGIN = 4  # For the outline of a chosen box.
 
 
 @dataclass(frozen=True)
 class Box:
     x: int
     y: int
+    number: int
     card: Card
 
 
@@ -27,7 +31,19 @@ class Tag:
     x: int
     y: int
     direction: str  # "from" or "to".
-    ends: list[int]  # The boxes at their other ends.
+    ends: list[int]  # The numbers of the cards at their other ends.
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A browser lays out only the tiles in view. Otherwise the text of a large graph would take it half a minute."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    boxes: list[Box] = field(default_factory=list)
+    tags: list[Tag] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -35,8 +51,8 @@ class Drawing:
     caption: str
     width: int
     height: int
-    boxes: list[Box]
-    tags: list[Tag]
+    cards: list[Card]
+    tiles: dict[tuple[int, int], Tile]
     arrows: list[str]  # SVG paths, as are the wires, which end in no box.
     wires: list[str]
 
@@ -53,15 +69,26 @@ def drawings_of(graph: Graph) -> Iterator[Drawing]:
 def _draw(graph: Graph, caption: str) -> Drawing:
     cards = cards_of(graph)
     layout = lay_out([card.sources for card in cards])
-    drawing = Drawing(caption, layout.width, layout.height, [], [], [], [])
-    for slot in layout.slots:  # Nodes come in order, so a box has its card's number.
-        left = int(slot.x) - BOX_WIDTH // 2
+    drawing = Drawing(caption, layout.width, layout.height, cards, {}, [], [])
+    for slot in sorted(layout.slots, key=lambda slot: slot.row):
+        x, y = int(slot.x) - BOX_WIDTH // 2, _extent(slot)[0]
         if slot.node is not None:
-            drawing.boxes.append(Box(left, _extent(slot)[0], cards[slot.node]))
+            _tile_at(drawing, x, y).boxes.append(Box(x, y, slot.node, cards[slot.node]))
         elif slot.refers:
-            drawing.tags.append(Tag(left, _extent(slot)[0], "to" if slot.above else "from", slot.refers))
+            _tile_at(drawing, x, y).tags.append(Tag(x, y, "to" if slot.above else "from", slot.refers))
         (drawing.arrows if slot.width else drawing.wires).extend(_paths_into(slot))
     return drawing
+
+
+def _tile_at(drawing: Drawing, x: int, y: int) -> Tile:
+    """Tiles overlap, so that one holds the whole of each box whose corner lies in its square."""
+    square = x // _TILE_SIDE, y // _TILE_SIDE
+    if square not in drawing.tiles:
+        left, top = (max(index * _TILE_SIDE - _TILE_MARGIN, 0) for index in square)
+        reach = _TILE_SIDE + 2 * _TILE_MARGIN
+        width, height = min(reach + BOX_WIDTH, drawing.width - left), min(reach + BOX_HEIGHT, drawing.height - top)
+        drawing.tiles[square] = Tile(left, top, width, height)
+    return drawing.tiles[square]
 
 
 def _extent(slot: Slot) -> tuple[int, int]:
@@ -79,6 +106,7 @@ def _paths_into(slot: Slot) -> Iterator[str]:
     for number, source in enumerate(sorted(slot.above, key=lambda source: source.x)):
         start, end = int(source.x), round(slot.x + (number - (len(slot.above) - 1) / 2) * pitch)
         y = _extent(source)[1]
-        level, bend = y + _MARGIN - 3, max(min((end - start) / 2, 40), -40)
+        hub = slot if len(slot.above) > 1 else source  # Neighbouring fans take different levels, to be told apart.
+        level, bend = y + _LEVELS[int(hub.x // BOX_WIDTH) % len(_LEVELS)], max(min((end - start) / 2, 40), -40)
         path = f"M{start} {y}Q{start} {level} {start + bend:g} {level}H{end - bend:g}Q{end} {level} {end} {top - 6}"
         yield f"{path}V{top if slot.width else bottom}"

@@ -13,22 +13,21 @@ function centre(box, element, vertically = true) {
 }
 
 function setUpPane(pane) {
-  const view = pane.querySelector(".view"), drawings = all("svg", view);
+  const view = pane.querySelector(".view"), drawings = all(".drawing > svg", view);
   let scale = 1;
   function zoom(factor) {
     const x = (view.scrollLeft + view.clientWidth / 2) / view.scrollWidth;
     const y = view.scrollTop && (view.scrollTop + view.clientHeight / 2) / view.scrollHeight;
     scale = Math.min(Math.max(scale * factor, 0.04), 2);
     for (const svg of drawings) {
-      svg.style.width = `${svg.viewBox.baseVal.width * scale}px`;
-      svg.style.height = `${svg.viewBox.baseVal.height * scale}px`;
+      svg.parentElement.style.width = `${svg.viewBox.baseVal.width * scale}px`;
+      svg.parentElement.style.height = `${svg.viewBox.baseVal.height * scale}px`;
     }
     view.scrollTo(x * view.scrollWidth - view.clientWidth / 2, y * view.scrollHeight - view.clientHeight / 2);
   }
   const fit = Math.max(view.clientWidth / drawings[0].viewBox.baseVal.width, 0.8);
   if (fit < 1) zoom(fit);
-  const top = card => card.transform.baseVal[0].matrix.f;
-  centre(view, all(".card", drawings[0]).reduce((a, b) => (top(b) < top(a) ? b : a)), false);
+  centre(view, view.querySelector(".card"), false);
 
   for (const button of all("[data-zoom]", pane)) button.onclick = () => zoom(Number(button.dataset.zoom));
   view.addEventListener("wheel", event => {
@@ -70,7 +69,7 @@ function choose(element, reveal = false) {
 function setUpChoosing() {
   document.addEventListener("click", ({target}) => {
     const tag = target.closest(".tag"), element = target.closest("[data-layer]");
-    if (tag) choose(all(".card", tag.ownerSVGElement)[tag.dataset.card], true);
+    if (tag) choose(tag.closest(".drawing").querySelector(`[data-number="${tag.dataset.card}"]`), true);
     else if (element) choose(element);
     else if (target.closest("#details button")) choose(null);
   });
@@ -89,7 +88,8 @@ function setUpSearch() {
     choose(found[index], true);
   }
   input.oninput = () => {
-    const text = input.value.trim().toLowerCase(), matches = each => each.textContent.toLowerCase().includes(text);
+    const text = input.value.trim().toLowerCase();
+    const matches = each => [...each.children].some(part => part.textContent.toLowerCase().includes(text));
     for (const row of rows) row.hidden = !matches(row);
     found = text ? rows.filter(row => !row.hidden) : [];
     if (text && !found.length) found = all(".card").filter(matches);
