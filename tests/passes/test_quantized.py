@@ -12,6 +12,7 @@ from nnc.passes import OPTIMISATIONS, lower_to_integers, run_passes
 from nnc.passes.quantized import float_layers, may_drift
 from nnc.samples import varied_inputs
 from tests.support.compiled import merged
+from tests.support.graphs import assert_legal
 
 SHAPE = (1, 7, 6, 8)
 PADDED = Window.of((3, 3), pads=[(1, 1), (0, 2)])
@@ -132,7 +133,9 @@ def test_the_integer_form_is_within_a_step_and_mostly_equal(name):
 @pytest.mark.parametrize("disabled", [(), OPTIMISATIONS], ids=["optimised", "plain"])
 def test_no_later_pass_changes_a_bit(disabled):
     graph = merged([lower_to_integers(case(name)) for name in LAYERS])
-    for name, got, wanted in zip(LAYERS, run(run_passes(graph, disabled)), run(graph), strict=True):
+    after = run_passes(graph, disabled)
+    assert_legal(after)
+    for name, got, wanted in zip(LAYERS, run(after), run(graph), strict=True):
         np.testing.assert_array_equal(got, wanted, name, strict=True)
 
 

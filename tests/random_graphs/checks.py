@@ -12,8 +12,7 @@ import onnx
 import nnc
 from nnc.api import Pipeline
 from nnc.backends import cpu
-from nnc.ir import verify_graph
-from nnc.passes import pipeline
+from nnc.passes import run_passes
 from tests.support.compiled import merged
 from tests.support.graphs import assert_legal
 from tests.support.programs import ADDRESSES_AND_UB, INSTANCES, UNOPTIMISED, build_program, run_program
@@ -73,19 +72,22 @@ class Checker:
         """The graph as imported and after the passes, if it is right at every step."""
         stage, arrays, model = "import", [x.value for x in case.inputs], case.model
         onnx.checker.check_model(model)
+
+        def check_pass(name, graph):
+            nonlocal stage, contents
+            stage = f"pass {name}"
+            if contents != (contents := _contents(graph)):
+                self._compare(case, nnc.Interpreter(graph).run(arrays))
+                self.passes[name] += 1
+            stage = "the passes"
+
         try:
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
                 onnx.save(model, file.name)
-                imported = graph = nnc.load(file.name)
-            self._compare(case, nnc.Interpreter(graph).run(arrays))
-            contents = original = _contents(graph)
-            for name, run in _passes(self.options.pipeline.disabled):
-                stage, graph = f"pass {name}", run(graph)
-                if contents != (contents := _contents(graph)):
-                    verify_graph(graph)
-                    self._compare(case, nnc.Interpreter(graph).run(arrays))
-                    self.passes[name] += 1
-            stage = "the passes' contract"
+                imported = nnc.load(file.name)
+            self._compare(case, nnc.Interpreter(imported).run(arrays))
+            stage, contents = "the passes", (original := _contents(imported))
+            graph = run_passes(imported, self.options.pipeline.disabled, observe=check_pass)
             assert_legal(graph)
             assert _contents(imported) == original, "a pass changed its argument"
         except Exception as error:
@@ -145,13 +147,6 @@ class Checker:
                 )
             if y.tolerance:
                 self.closest = max(self.closest, float(np.abs(got - right).max()) / y.tolerance)
-
-
-def _passes(disabled):
-    for name, run in (*pipeline._FOLDING, *pipeline._LOWERING):
-        if name not in disabled:
-            yield name, run
-    yield "inside bodies", lambda graph: pipeline.inside_bodies(graph, lambda body: pipeline.run_passes(body, disabled))
 
 
 def _lower(graph, stages):
