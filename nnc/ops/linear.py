@@ -79,7 +79,7 @@ class ConvTranspose(Filter):
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Array:
         uncropped = self._uncropped(x.shape[1:-1])
         result = np.zeros((x.shape[0], *uncropped, len(weights)), x.dtype)
-        for tap, index in self.window.taps(x.shape[1:-1]):
+        for tap, index in self.window.taps(x.shape[1:-1]) if x.size else ():
             result[index] += self._mix_channels(x, _at(weights, tap))
         crop = (slice(before, n - after) for n, (before, after) in zip(uncropped, self.window.pads, strict=True))
         return np.asarray(result[:, *crop] + bias)
