@@ -29,7 +29,7 @@ What [the on-device runtime](runtime.md) runs without a compiled artifact. This 
   stand for real numbers. Only weights, `QUANTIZE` and `DEQUANTIZE` may have a scale for each channel.
 - Layers on 8 bits round as nnc's interpreter does, so they may differ from LiteRT by a step. `PRELU`, and arithmetic
   with a quantized constant, may differ from the interpreter by a step too.
-- Float layers with quantized weights compute in float.
+- Float layers with quantized weights compute in float. A fully quantized LSTM is refused in a bare file: package it.
 
 """
 

@@ -5,12 +5,13 @@ import pytest
 
 import nnc
 from tests.support import corpus
-from tests.support.nnfw import Session
+from tests.support.nnfw import Refused, Session
 
 QUICK = {"caffe/mtcnn_pnet", "tflite/mlperf_resnet8_int8", "pitfalls/onnx_gru_linear_before_reset"}
 DESCRIPTIONS = {name: corpus.description(name) for name in corpus.NAMES}
 # A case that names its outputs was recorded from the middle of its model.
 BARE = [name for name, case in DESCRIPTIONS.items() if case["model"].endswith(".tflite") and not case["outputs"]]
+QUANTIZED_LSTMS = {"tflite/tflm_dtln_int8", "tflite/tflm_mnist_lstm_int8"}
 
 
 @pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.NAMES))
@@ -26,4 +27,9 @@ def test_after_packaging(name, nnfw, tmp_path):
 @pytest.mark.parametrize("name", corpus.in_tiers({"tflite/mlperf_kws_hybrid", "tflite/tflm_person_detect"}, BARE))
 def test_bare_tflite_file(name, reference, nnfw):
     recording = corpus.Recording(name)
-    recording.check(Session(nnfw, recording.model, REFERENCE_KERNELS=reference))
+    session = Session(nnfw, recording.model, REFERENCE_KERNELS=reference)
+    if name in QUANTIZED_LSTMS:
+        with pytest.raises(Refused, match=r"UNIDIRECTIONAL_SEQUENCE_LSTM.*only in float32"):
+            session.prepare()
+    else:
+        recording.check(session)

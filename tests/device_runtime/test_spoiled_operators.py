@@ -1,6 +1,7 @@
 """Valid layers with a few odd changes. The runtime refuses each, or computes what the interpreter does."""
 
 import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,14 +9,26 @@ import pytest
 import nnc
 from scripts.operator_table import runtime_operators
 from tests.importers.tflite import test_quantization as quantized
-from tests.importers.tflite.cases import ALL_CASES
+from tests.importers.tflite.cases import FAMILIES
 from tests.importers.tflite.writer import Fed, Writer, type_code
 from tests.support.nnfw import Refused, Session
 
 LISTED = set(runtime_operators()) - {"HASHTABLE_LOOKUP"}  # A quantized miss is a stored 0 there, as in NNAPI.
-CASES = [one for one in ALL_CASES if one[0] in LISTED]
 NUMBERS = (-(2**31), -3, -2, -1, 0, 0, 1, 1, 2, 3, 4, 7, 2**31 - 1)
 DTYPES = (np.float16, np.float64, np.int8, np.uint8, np.int16, np.int32, np.int64, np.uint64, bool)
+
+
+@cache
+def cases():
+    """Drawn inside a test, so that their numbers do not depend on what else was imported."""
+    return [one for family in FAMILIES for one in family() if one[0] in LISTED]
+
+
+def converted(x, dtype):
+    """A negative number would become an unsigned one whose sums overflow."""
+    if x is None or x.dtype != np.float32:
+        return x
+    return (np.abs(x) if np.dtype(dtype).kind == "u" else x).astype(dtype)
 
 
 def spoil_array(choose, array):
@@ -31,7 +44,7 @@ def spoil_array(choose, array):
 
 def spoiled(seed):
     choose = random.Random(seed).choice
-    kind, given, options = choose(CASES)
+    kind, given, options = choose(cases())
     arrays = [
         x.array if isinstance(x, Fed) else x if x is None else np.asarray(x, getattr(x, "dtype", np.int32))
         for x in given
@@ -46,12 +59,7 @@ def spoiled(seed):
         elif arrays[k := choose(range(len(arrays)))] is not None:
             arrays[k] = spoil_array(choose, arrays[k])
     dtype = choose([np.float32] * 9 + list(DTYPES))
-    arrays = [
-        x.astype(np.int64 if dtype(0.5) != 0.5 else dtype).astype(dtype)
-        if x is not None and x.dtype == np.float32
-        else x
-        for x in arrays
-    ]
+    arrays = [converted(x, dtype) for x in arrays]
 
     writer = Writer()
     writer.apply(
