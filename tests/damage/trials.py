@@ -75,7 +75,7 @@ def damage(subject, seed, folder):
 def _work(trials, results, scratch):
     os.chdir(scratch)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    logging.getLogger("nnc").addHandler(logging.NullHandler())
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPROF, _out_of_time)
     for subject, seed in trials:
@@ -94,7 +94,7 @@ def _ending(use):
         use()
         return "accepted", ""
     except nnc.Error as error:
-        if re.search("MemoryError|out of memory|Unable to allocate", error.message):
+        if re.search("MemoryError|out of memory|Unable to allocate|OOM when", error.message):
             return "out of memory", error.message
         return "refused", error.message
     except (Exception, _OutOfTime) as fault:

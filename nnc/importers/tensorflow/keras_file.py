@@ -2,6 +2,8 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import tensorflow as tf
 
 from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.files import unpacked_size
+from nnc.importers.tensorflow import hdf5
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical
@@ -29,9 +32,11 @@ def read_keras(path: Path, suffix: str) -> GraphModel:
         if suffix == ".keras":
             with ZipFile(path) as archive:
                 limits.count_stored(unpacked_size(archive, path))
+        hdf5.require_readable(path, suffix)
         with tempfile.TemporaryDirectory() as folder:  # Keras goes by the suffix.
             named = path if path.suffix == suffix else shutil.copyfile(path, Path(folder) / f"model{suffix}")
-            model = keras.saving.load_model(named, compile=False, safe_mode=True)
+            with _counting_weights(keras.layers.Layer):
+                model = keras.saving.load_model(named, compile=False, safe_mode=True)
     except Error:
         raise
     except Exception as error:  # Whatever another project's loader raises.
@@ -51,6 +56,25 @@ def read_keras(path: Path, suffix: str) -> GraphModel:
         {name: canonical(tensor.name) for name, tensor in zip(inputs, function.inputs, strict=False)},
         {name: canonical(tensor.name) for name, tensor in zip(outputs, function.outputs, strict=True)},
     )
+
+
+@contextmanager
+def _counting_weights(layer_type: Any) -> Iterator[None]:
+    """Keras fills weights of any size that the file states with random numbers before it compares them with the file's.
+
+    It has no hook for that, so this wraps its method.
+    """
+    add_weight = layer_type.add_weight
+
+    def counted(layer: Any, *arguments: Any, **options: Any) -> Any:
+        limits.reserve(*(() if (shape := options.get("shape")) is None else shape), dtype=np.float32)
+        return add_weight(layer, *arguments, **options)
+
+    layer_type.add_weight = counted
+    try:
+        yield
+    finally:
+        layer_type.add_weight = add_weight
 
 
 def _trace(model: Any) -> tuple[Any, list[str], list[str]]:

@@ -1,6 +1,7 @@
 """GraphDefs, SavedModels and Keras files: their ports, branches, variables and faults."""
 
 import shutil
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -210,6 +211,15 @@ def test_keras_sequential_and_its_export(keras, tmp_path):
     for name in "only.weights.h5", "short":
         with pytest.raises(nnc.Error, match="Keras cannot load"):
             nnc.load(tmp_path / name)
+
+
+def test_keras_allocates_no_weights_that_the_file_cannot_hold(keras, tmp_path):
+    keras.Sequential([keras.Input((3,)), keras.layers.Dense(77)]).save(tmp_path / "model.keras")
+    with ZipFile(tmp_path / "model.keras") as sound, ZipFile(tmp_path / "huge.keras", "w") as huge:
+        for name in sound.namelist():
+            huge.writestr(name, sound.read(name).replace(b'"units": 77', b'"units": 500000000'))
+    with pytest.raises(nnc.Error, match="5,722 MiB of constants"):
+        nnc.load(tmp_path / "huge.keras")
 
 
 def test_damage_never_escapes_as_a_raw_exception(tf, tmp_path):
