@@ -33,21 +33,6 @@ void read_ending(Translation& t, size_t k) {
   t.options.dilation_w = t.integer(k + 2, 1), t.options.dilation_h = t.integer(k + 3, 1);
 }
 
-// The core adds a bias to the products as it is, so one with another scale would come out wrong.
-void check_bias(Translation& t) {
-  if (t.type(1).code != ANEURALNETWORKS_TENSOR_QUANT8_ASYMM) return;
-  constexpr double kRounding = 1e-3;
-  const double product = double(t.type(0).scale) * t.type(1).scale;
-  if (fabs(t.type(2).scale - product) <= kRounding * product && t.type(2).zero_point == 0) return;
-  t.error.invalid("its bias needs the zero point 0, and the input's scale times the weights', %g; it has %d and %g",
-                  product, t.type(2).zero_point, t.type(2).scale);
-}
-
-void emit_weighted(Translation& t) {
-  check_bias(t);
-  t.emit(t.tensors(1));
-}
-
 // An output extent from its scale.
 int32_t scaled(Translation& t, size_t k, int axis) {
   const float extent = floorf(float(t.image_dimension(0, axis)) * t.real(k));
@@ -69,7 +54,7 @@ void convolution(Translation& t) {
   read_ending(t, read_window(t, 3));
   const int32_t channels = t.image_dimension(0, 3), depth = t.dimension(1, 3);
   if (channels != depth) t.error.invalid("its input has %d channels, and its filter %d", channels, depth);
-  emit_weighted(t);
+  t.emit(t.tensors(1));
 }
 
 void depthwise_convolution(Translation& t) {
@@ -79,7 +64,7 @@ void depthwise_convolution(Translation& t) {
   if (int64_t(channels) * multiplier != depth) {
     t.error.invalid("%d channels times the multiplier %d are not the filter's %d", channels, multiplier, depth);
   }
-  emit_weighted(t);
+  t.emit(t.tensors(1));
 }
 
 void grouped_convolution(Translation& t) {
@@ -89,13 +74,12 @@ void grouped_convolution(Translation& t) {
   if (int64_t(groups) * depth != channels) {
     t.error.invalid("%d groups of %d channels are not the input's %d", groups, depth, channels);
   }
-  emit_weighted(t);
+  t.emit(t.tensors(1));
 }
 
 void transposed_convolution(Translation& t) {
   const bool has_shape = t.operation().form != kExplicitForm;
   read_ending(t, read_window(t, has_shape ? 4 : 3));
-  check_bias(t);
   int32_t shape = has_shape ? t.tensor(3) : t.builder.vector({{0}});
   if (has_shape && t.is_nchw) {
     const Span<const int32_t> given = t.integers(3);
@@ -106,7 +90,7 @@ void transposed_convolution(Translation& t) {
 
 void fully_connected(Translation& t) {
   read_activation(t, 3);
-  emit_weighted(t);
+  t.emit(t.tensors(1));
 }
 
 void pool(Translation& t) {

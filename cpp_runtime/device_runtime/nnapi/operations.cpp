@@ -38,7 +38,7 @@ constexpr Signature kSignatures[] = {
     NNC_OPERATION(L2_POOL_2D, kFloats, kPool, pool),
     NNC_OPERATION(LOCAL_RESPONSE_NORMALIZATION, kFloats, "T i 3f [i > T", local_response_normalization),
     NNC_OPERATION(LOGISTIC, kFloats | kQuant8, "T > T", pointwise),
-    NNC_OPERATION(LSH_PROJECTION, kFloats | kInt32 | kQuant8, "FA?F i > I", lsh_projection),
+    NNC_OPERATION(LSH_PROJECTION, kFloats, "TF?T i > I | TI?T i > I | TQ?T i > I", lsh_projection),
     NNC_OPERATION(LSTM, kFloats, kLstm, lstm),
     NNC_OPERATION(MAX_POOL_2D, kFloats | kQuant8, kPool, pool),
     NNC_OPERATION(MUL, kFloats | kQuant8, "TT i > T", pointwise),

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "nnapi/grids.h"
 #include "operators/numbers.h"
 
 namespace nnc::rt::nnapi {
@@ -24,7 +25,7 @@ bool Translation::translate(Span<const Argument> arguments, Graph& graph) {
   for (uint32_t position : model_.order) {
     operation_ = &model_.operations[position];
     options = {}, is_nchw = is_in_float = false;
-    operation_->signature->translate(*this);
+    if (check_grids(*operation_, model_.operands, error)) operation_->signature->translate(*this);
     if (error.kind()) return error.within("operation %u, %s", position, operation_->signature->name);
   }
   for (size_t k = 0; k < outputs.size; ++k) {

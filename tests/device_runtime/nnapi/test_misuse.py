@@ -1,6 +1,7 @@
 """Misuse gets the code that Android's validation tests expect, and leaves the object as it was."""
 
 import mmap
+from contextlib import suppress
 from ctypes import byref, c_bool, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
 import numpy as np
@@ -34,6 +35,7 @@ from tests.support.nnapi import (
     examples,
     only_device,
     operand_type,
+    run_example,
     span,
     status,
     uint32s,
@@ -187,6 +189,7 @@ def test_operand_types_must_agree(nnapi, capfd):
     assert refusal(model.add, "ADD", [ints, ints, number], [ints]) == BAD_DATA
     assert refusal(model.add, "ADD", [floats, floats, flag], [floats]) == BAD_DATA
     assert refusal(model.add, "SOFTMAX", [halves, model.operand(FLOAT)], [halves]) == BAD_DATA
+    assert refusal(model.add, "LSH_PROJECTION", [halves, ints, floats, number], [ints]) == BAD_DATA
     assert refusal(model.add, "RELU", [floats], [99]) == BAD_DATA
     for code in (-1, 95):
         assert model.status("addOperation", code, 1, uint32s([0]), 1, uint32s([0])) == BAD_DATA
@@ -281,7 +284,29 @@ def test_a_bias_with_another_scale_is_refused(nnapi, capfd):
     bias = model.set(model.operand(INTS, [1], 0.5), [1])
     y = model.apply("FULLY_CONNECTED", x, weights, bias, model.constant(0), result=(QUANT8, [], 1))
     assert refusal(model.compile, [x], [y]) == BAD_DATA
-    assert "the input's scale times the weights', 0.25" in capfd.readouterr().err
+    assert "times the weights', needs the scale 0.25" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("change", [{"scale": 2e-7}, {"zero_point": 77}])
+def test_a_result_off_its_prescribed_grid_is_refused(nnapi, change):
+    chosen = {
+        example["operations"][0]["name"]: example
+        for version in ("v1_0", "v1_1", "v1_2")
+        for example in examples(version)
+        if example["operands"][example["outputs"][0]]["type"] == QUANT8
+    }
+    accepted = set()
+    for name, example in chosen.items():
+        operands, result = list(example["operands"]), example["outputs"][-1 if name == "SPLIT" else 0]
+        operands[result] = operands[result] | change
+        with suppress(Refused):
+            run_example(nnapi, example | {"operands": operands})
+            accepted.add(name)
+    assert accepted == {
+        *("ADD", "SUB", "MUL", "PRELU", "MAXIMUM", "MINIMUM", "SELECT", "CONCATENATION", "CAST", "QUANTIZE"),
+        *("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D", "TRANSPOSE_CONV_2D", "FULLY_CONNECTED"),
+        *("ROI_ALIGN", "HEATMAP_MAX_KEYPOINT", "BOX_WITH_NMS_LIMIT", "GENERATE_PROPOSALS"),
+    }
 
 
 @pytest.mark.parametrize("side", ["Input", "Output"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.nnapi import DTYPES, INTS, SCALARS, Refused, examples, run_example
+from tests.support.nnapi import DTYPES, FLOAT, FLOATS, HALF, HALVES, INTS, SCALARS, Refused, examples, run_example
 
 
 def as_given(example):
@@ -74,3 +74,39 @@ def test_every_vector_passes_or_is_refused(nnapi, version, count, variation):
     assert len(verdicts) == count
     refused = {name: "refused" for name in verdicts if name.startswith("instance_normalization")}
     assert {name: failure for name, failure in verdicts.items() if failure} == refused
+
+
+def rounded_to_float16(example, codes):
+    """`codes` gives the new type of each float type."""
+
+    def rounded(operand, values):
+        return np.float16(values).tolist() if values and operand["type"] in codes else values
+
+    operands = example["operands"]
+    return example | {
+        "operands": [
+            x | {"type": codes.get(x["type"], x["type"])} | ({"value": rounded(x, x["value"])} if "value" in x else {})
+            for x in operands
+        ],
+        "input_values": [
+            rounded(operands[index], values)
+            for index, values in zip(example["inputs"], example["input_values"], strict=True)
+        ],
+    }
+
+
+def test_float16_gives_the_rounded_result_of_float32(nnapi):
+    chosen = {
+        example["operations"][0]["name"]: example
+        for version in ("v1_0", "v1_1", "v1_2")
+        for example in examples(version)
+        if len(example["operations"]) == 1 and any(x["type"] == FLOATS for x in example["operands"])
+    }
+    del chosen["INSTANCE_NORMALIZATION"]
+    assert len(chosen) == 88
+    for name, example in chosen.items():
+        halves = run_example(nnapi, rounded_to_float16(example, {FLOAT: HALF, FLOATS: HALVES}))
+        floats = run_example(nnapi, rounded_to_float16(example, {FLOAT: FLOAT, FLOATS: FLOATS}))
+        for actual, wide in zip(halves, floats, strict=True):
+            with np.errstate(over="ignore"):
+                np.testing.assert_array_equal(actual, wide.astype(actual.dtype), name)
