@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "operators/box.h"
+
 namespace nnc::rt::nnapi {
 namespace {
 
@@ -123,8 +125,7 @@ bool Operation::match(Span<const Operand> operands, Error& error) {
 }
 
 bool Operation::is_parameter(size_t k) const {
-  const bool has_shapes_from_data = signature->op == Op::BOX_WITH_NMS_LIMIT || signature->op == Op::GENERATE_PROPOSALS;
-  return has_shapes_from_data || strchr("Pibfv", uses[k].letter);
+  return has_shapes_from_data(signature->op) || strchr("Pibfv", uses[k].letter);
 }
 
 }  // namespace nnc::rt::nnapi

@@ -5,6 +5,9 @@
 
 namespace nnc::rt {
 
+// These have as many results as the data makes, so all of their inputs must be constant.
+constexpr bool has_shapes_from_data(Op op) { return op == Op::BOX_WITH_NMS_LIMIT || op == Op::GENERATE_PROPOSALS; }
+
 struct Box {
   float left, top, right, bottom;
 

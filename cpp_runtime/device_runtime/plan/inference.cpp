@@ -1,4 +1,5 @@
 // From a graph's nodes to a program's layers, with every shape known and every constant computed.
+#include "operators/box.h"
 #include "operators/families.h"
 #include "plan/control.h"
 #include "plan/plan.h"
@@ -93,13 +94,13 @@ uint64_t total_bytes(Span<Tensor*> tensors) {
   return total;
 }
 
-bool is_foldable(const Layer& layer) {
+bool is_foldable(const Layer& layer, bool may_grow) {
   if (layer.is_impure) return false;
   if (layer.is_known || total_bytes(layer.outputs) == 0) return true;
   for (const Tensor* input : layer.inputs) {
     if (input && !input->is_constant()) return false;
   }
-  return total_bytes(layer.outputs) <= kFoldedGrowth * total_bytes(layer.inputs) + kSmallConstant;
+  return may_grow || total_bytes(layer.outputs) <= kFoldedGrowth * total_bytes(layer.inputs) + kSmallConstant;
 }
 
 bool fold(const Layer& layer, Heap& heap, Error& error) {
@@ -115,14 +116,14 @@ bool fold(const Layer& layer, Heap& heap, Error& error) {
   return scratch && layer.definition->run(layer, scratch, error);
 }
 
-bool infer_layer(Program& program, Layer& layer, Error& error) {
+bool infer_layer(Program& program, Layer& layer, bool needs_constants, Error& error) {
   Heap& heap = program.shared.heap;
   if (!define(layer, program.shared, error) || !check_arity(layer, error)) return false;
   if (!layer.definition->infer(layer, heap, error)) return false;
   for (Tensor* output : layer.outputs) {
     if (!settle_shape(*output, error)) return false;
   }
-  if (is_foldable(layer)) return fold(layer, heap, error);
+  if (is_foldable(layer, needs_constants)) return fold(layer, heap, error);
   for (Tensor* input : layer.inputs) {
     if (input) ++input->users;
   }
@@ -146,6 +147,8 @@ bool infer_graph(Program& program, const Graph& graph, Span<const Binding> bindi
   for (size_t k = 0; k < graph.inputs.size; ++k) {
     if (!bind(*program.inputs[k], bindings.empty() ? nullptr : &bindings[k], error)) return false;
   }
+  bool needs_constants = false;
+  for (const Node& node : graph.nodes) needs_constants |= has_shapes_from_data(node.op);
   for (const Node& node : graph.nodes) {
     Layer* const layer = shared.heap.make<Layer>(error);
     if (!layer) return false;
@@ -154,7 +157,7 @@ bool infer_graph(Program& program, const Graph& graph, Span<const Binding> bindi
         !look_up(node.outputs, program, layer->outputs, error)) {
       return false;
     }
-    if (!infer_layer(program, *layer, error)) return blame(*layer, error);
+    if (!infer_layer(program, *layer, needs_constants, error)) return blame(*layer, error);
   }
   for (Tensor* output : program.outputs) ++output->users;
   return true;

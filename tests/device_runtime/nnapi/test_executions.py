@@ -191,6 +191,17 @@ def test_finding_no_boxes_gives_empty_tensors_downstream(nnapi):
     assert compilation.run([[0.1, 0.9]], pixels)[0].tolist() == [[[[7, 8]]]]
 
 
+def test_boxes_may_come_from_tensors_much_larger_than_the_input(nnapi):
+    model, rows = Model(nnapi), 1 << 19
+    x = model.operand(FLOATS, [1, 2])
+    scores = model.apply("REDUCE_MAX", model.apply("TILE", x, model.constant([rows, 1])), *model.constants([0], True))
+    found = [model.operand(code) for code in (FLOATS, FLOATS, INTS, INTS)]
+    model.add(
+        "BOX_WITH_NMS_LIMIT", [scores, *model.constants([[0.0, 0, 1, 1] * 2], [0], 0.3, -1, 0, 0.4, 1.0, 0.3)], found
+    )
+    assert model.compile([x], found[:1]).run([[0.25, 0.75]])[0].tolist() == [0.75]
+
+
 def test_a_long_chain_may_be_added_backwards(nnapi):
     model = Model(nnapi)
     chain = [model.operand(FLOATS, [1]) for _ in range(2002)]
