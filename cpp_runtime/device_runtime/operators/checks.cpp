@@ -107,7 +107,9 @@ int64_t Integers::operator[](int index) const {
 }
 
 Extents& Extents::add(int64_t extent) {
-  is_negative_ |= extent<0, is_too_large_ |= extent> INT32_MAX, has_too_many_ |= shape_.rank == Shape::kMaxRank;
+  is_negative_ |= extent < 0;
+  is_too_large_ |= extent > INT32_MAX;
+  has_too_many_ |= shape_.rank == Shape::kMaxRank;
   if (!has_too_many_) shape_[shape_.rank++] = int32_t(extent);
   return *this;
 }

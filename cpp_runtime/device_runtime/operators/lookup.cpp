@@ -7,6 +7,7 @@
 #include "operators/fingerprint.h"
 #include "operators/floats.h"
 #include "operators/numbers.h"
+#include "operators/walk.h"
 
 namespace nnc::rt {
 namespace {
@@ -145,26 +146,23 @@ bool run_projection(const Layer& layer, void* scratch, Error&) {
 }
 
 // (x, groups, axis)
-bool infer_shuffle(Layer& layer, Heap&, Error& error) {
+bool infer_shuffle(Layer& layer, Heap& heap, Error& error) {
   const Shape& shape = layer.output().shape = layer.input().shape;
   if (!require_parameters(layer, 1, "ii", error) || !require_like(layer.output(), layer.input(), error)) return false;
-  if (!read_axis(layer.input(2), shape.rank, layer.options.axis, error)) return false;
-  const int groups = integer_at(layer, 1), channels = shape[layer.options.axis];
-  return (groups > 0 && channels % groups == 0) || error.invalid("%d channels do not make %d groups", channels, groups);
-}
-
-bool run_shuffle(const Layer& layer, void*, Error&) {
-  const Tensor& x = layer.input();
-  const int axis = layer.options.axis, channels = x.shape[axis], groups = integer_at(layer, 1);
-  const size_t bytes = size_t(x.shape.product(axis + 1, x.shape.rank)) * size_of(x.type);
-  char* next = layer.output().data<char>();
-  for (int outer = 0; outer < x.shape.product(0, axis); ++outer) {
-    for (int channel = 0; channel < channels; ++channel, next += bytes) {
-      const int source = outer * channels + channel % groups * (channels / groups) + channel / groups;
-      memcpy(next, x.data<char>() + size_t(source) * bytes, bytes);
-    }
+  int axis;
+  if (!read_axis(layer.input(2), shape.rank, axis, error)) return false;
+  const Lines lines(shape, axis);
+  const int groups = integer_at(layer, 1);
+  if (groups < 1 || lines.extent % groups)
+    return error.invalid("%d channels do not make %d groups", lines.extent, groups);
+  Walk source;
+  if (shape.elements()) {
+    source.add(lines.outer, 0, lines.extent * lines.inner);
+    source.add(lines.extent / groups, 0, lines.inner);
+    source.add(groups, 0, lines.extent / groups * lines.inner);
+    source.add(lines.inner, 0, 1);
   }
-  return true;
+  return plan_copy(layer, source, heap, error);
 }
 
 // (logits, samples, seeds). The same seeds give the same samples.
@@ -214,7 +212,7 @@ constexpr Operator kOperators[] = {
     {Op::EMBEDDING_LOOKUP, 2, 2, 1, infer_embedding, run_embedding},
     {Op::HASHTABLE_LOOKUP, 3, 3, 2, infer_hashtable, run_hashtable},
     {Op::LSH_PROJECTION, 2, 3, 1, infer_projection, run_projection},
-    {Op::CHANNEL_SHUFFLE, 3, 3, 1, infer_shuffle, run_shuffle},
+    {Op::CHANNEL_SHUFFLE, 3, 3, 1, infer_shuffle, run_copy},
     {Op::RANDOM_MULTINOMIAL, 3, 3, 1, infer_multinomial, run_multinomial},
 };
 

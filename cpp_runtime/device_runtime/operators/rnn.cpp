@@ -1,5 +1,6 @@
 // Plain recurrent layers, and SVDF.
 #include "operators/families.h"
+#include "operators/products.h"
 #include "operators/sequence.h"
 
 namespace nnc::rt {
@@ -133,9 +134,10 @@ bool run_svdf(const Layer& layer, void* scratch, Error&) {
     for (int filter = 0; filter < filters; ++filter) {
       float* const history = histories + filter * length;
       if (!has_room) forget_oldest(history, length);
-      history[length - 1] =
-          dot(layer.input(kFeatureWeights).data<float>() + filter * width, pass.input_row(sequence), width);
-      result[filter / rank] += dot(time_weights.data<float>() + filter * length, history, length);
+      history[length - 1] = 0;
+      const float* const features = layer.input(kFeatureWeights).data<float>() + filter * width;
+      add_products(history + length - 1, pass.input_row(sequence), features, width, 1, width);
+      add_products(result + filter / rank, history, time_weights.data<float>() + filter * length, length, 1, length);
       if (has_room) forget_oldest(history, length);
     }
     activate(layer.options.activation, result, filters / rank);

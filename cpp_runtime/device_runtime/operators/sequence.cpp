@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "operators/numbers.h"
+#include "operators/products.h"
 
 namespace nnc::rt {
 
@@ -91,22 +91,8 @@ void store_state(const float* from, int sequence, int width, const Tensor& state
   }
 }
 
-float dot(const float* a, const float* b, int count) {
-  constexpr int kLanes = 8;  // Separate sums, which can be vectorised.
-  float lanes[kLanes] = {}, sum = 0;
-  int k = 0;
-  for (; count - k >= kLanes; k += kLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += a[k + lane] * b[k + lane];
-  }
-  for (; k < count; ++k) sum += a[k] * b[k];
-  for (const float lane : lanes) sum += lane;
-  return sum;
-}
-
 void add_product(const Tensor& matrix, const float* vector, float* sums) {
-  const int columns = matrix.shape[1];
-  const float* const first = matrix.data<float>();
-  for (int row = 0; row < matrix.shape[0]; ++row) sums[row] += dot(first + row * columns, vector, columns);
+  add_products(sums, vector, matrix.data<float>(), matrix.shape[1], matrix.shape[0], matrix.shape[1]);
 }
 
 void activate(Activation activation, float* values, int count) {

@@ -44,7 +44,6 @@ bool set_directions(Layer& layer, int forward_width, int backward_width, Error& 
 void load_state(const Tensor& state, int sequence, int width, float* to);
 void store_state(const float* from, int sequence, int width, const Tensor& state, const Tensor* output);
 
-float dot(const float* a, const float* b, int count);
 // sums += matrix * vector
 void add_product(const Tensor& matrix, const float* vector, float* sums);
 void activate(Activation activation, float* values, int count);
