@@ -1,5 +1,8 @@
 """The compiler's kernels with a geometry that is known only at run time, against the interpreter."""
 
+import mmap
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -28,3 +31,20 @@ def test_a_sum_that_would_overflow_32_bits_does_not_wrap(nnfw, tmp_path):
     writer.graph.outputs = [writer.tensor(np.int8, quantization=scaled(1))]
     writer.operator("CONV_2D", [x, weights, bias], writer.graph.outputs, **STRIDES)
     assert_same(Session(nnfw, writer.save(tmp_path)).run(writer.arrays), [np.full((1, 1, 1, 1), 21, np.int8)])
+
+
+def test_a_wide_window_on_a_tall_image_stages_no_gigabytes(nnfw, tmp_path):
+    """On a 32-bit machine the size of that scratch would wrap around."""
+
+    def mapped_pages():
+        return int(Path("/proc/self/statm").read_text().split()[0])
+
+    writer = Writer()
+    x = writer.input(Fed(np.ones((1, 2**16, 1, 1), np.float32)))
+    weights = writer.constant(np.arange(255, dtype=np.float32).reshape(1, 1, 255, 1))
+    writer.graph.outputs = [writer.tensor(np.float32)]
+    writer.operator("CONV_2D", [x, weights], writer.graph.outputs, dilationWFactor=255, **STRIDES)
+    session, before = Session(nnfw, writer.save(tmp_path)), mapped_pages()
+    session.prepare()
+    assert (mapped_pages() - before) * mmap.PAGESIZE < 2**28
+    assert_same(session.run(writer.arrays), [127 * writer.arrays[0]])

@@ -9,9 +9,9 @@
 namespace nnc::rt {
 namespace {
 
-// Within these, no index of a kernel overflows.
+// Within these, no index of a kernel overflows, nor the size of its scratch on a 32-bit machine.
 constexpr int kLargestWindow = 255;
-constexpr int64_t kLargestRow = 1 << 28;
+constexpr int64_t kLargestImage = 1 << 28, kDeepestFilter = 1 << 22;
 constexpr double kProductsPerClaim = 20000.0 * NNC_LANES;  // Fewer do not repay handing them to another thread.
 constexpr int kMostClaims = 4;
 
@@ -45,8 +45,10 @@ bool is_modest(const Geometry& g, const Options& options) {
   // Every window meets the image.
   const int span_h = (g.kernel_h - 1) * g.dilation_h, span_w = (g.kernel_w - 1) * g.dilation_w;
   if (larger(g.pad_top, options.pad_bottom) > span_h || larger(g.pad_left, options.pad_right) > span_w) return false;
-  return (int64_t(g.in_w) + 2 * span_w + 8 * g.stride_w) * g.in_channels < kLargestRow &&
-         int64_t(g.out_w) * g.out_channels < kLargestRow && g.in_h < kLargestRow;
+  // A block may stage the whole image, with its padding.
+  const int64_t row = (int64_t(g.in_w) + 2 * span_w + 8 * g.stride_w) * g.in_channels;
+  return row < kLargestImage && row * (int64_t(g.in_h) + 2 * span_h) < kLargestImage &&
+         int64_t(g.out_w) * g.out_channels < kLargestImage;
 }
 
 void set_bounds(Geometry& g, Activation activation, const Tensor& y) {
@@ -122,7 +124,8 @@ bool has_shared_kernel(const Layer& layer) {
     if (!is_byte || x.quantization.scales.size != 1 || y.quantization.scales.size != 1) return false;
     if (layer.op() == Op::AVERAGE_POOL_2D || (is_pool(layer.op()) && !(x.quantization == y.quantization))) return false;
   }
-  return is_modest(window_of(layer), layer.options) && (is_pool(layer.op()) || is_packable(layer));
+  if (!is_modest(window_of(layer), layer.options)) return false;
+  return is_pool(layer.op()) || (layer.input(1).elements() / y.shape.last() < kDeepestFilter && is_packable(layer));
 }
 
 bool takes_residual(const Layer& layer) {
