@@ -1,9 +1,11 @@
 """Reading and replacing files, whatever they hold."""
 
 import codecs
+import errno
 import lzma
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +21,8 @@ BAD_ARCHIVE = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, Overflow
 
 _START_BYTES, _MOST_TEXT_BYTES = 1024, 2**26
 _HIGHEST_COMPRESSION = 100
+# A file may be writable although its folder is not, or be mounted into a container by itself.
+_CANNOT_RENAME = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS, errno.EXDEV)
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
 
 
@@ -64,10 +68,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     place = Path(os.path.realpath(path))
     place.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".nnc-", dir=place.parent) as staging:
-        with Path(staging, "new").open("wb") as file:
+    with _staging_for(place) as staging:
+        with (new := Path(staging, "new")).open("wb") as file:
             yield file
-        Path(staging, "new").replace(place)
+        with suppress(OSError):
+            shutil.copymode(place, new)
+        try:
+            new.replace(place)
+        except OSError as problem:
+            if problem.errno not in _CANNOT_RENAME:
+                raise
+            shutil.copyfile(new, place)
+
+
+def _staging_for(place: Path) -> TemporaryDirectory[str]:
+    try:
+        return TemporaryDirectory(prefix=".nnc-", dir=place.parent)
+    except OSError as problem:
+        if problem.errno not in _CANNOT_RENAME or not place.is_file():
+            raise OSError(problem.errno, problem.strerror, str(place)) from None
+        return TemporaryDirectory(prefix="nnc-")
 
 
 def require_replaceable(path: Path, what: str, mark: bytes) -> None:

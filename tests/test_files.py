@@ -1,5 +1,6 @@
 """What a failed download leaves, in the place of each file that nnc reads."""
 
+import errno
 import os
 
 import numpy as np
@@ -61,3 +62,27 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         file.write(b"new")
         raise KeyboardInterrupt
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_replaced_file_stays_private(tmp_path):
+    (path := tmp_path / "file").touch(0o600)
+    with replacing(path) as file:
+        file.write(b"new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize(("step", "code"), [("mkdir", errno.EACCES), ("replace", errno.EBUSY)])
+def test_a_file_that_cannot_be_renamed_is_written_in_place(tmp_path, monkeypatch, step, code):
+    """Its folder is read-only, or it is mounted into a container."""
+
+    def refuse(path, *arguments):
+        if str(tmp_path) in str(path):
+            raise OSError(code, os.strerror(code))
+        return allowed(path, *arguments)
+
+    (path := tmp_path / "file").write_text("old")
+    allowed = getattr(os, step)
+    monkeypatch.setattr(os, step, refuse)
+    with replacing(path) as file:
+        file.write(b"new")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "new")

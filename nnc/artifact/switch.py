@@ -10,7 +10,7 @@ and the links then become files again. Wherever the process is killed, every nam
 import os
 import shutil
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 WORKSPACE = ".nnc-staging"
@@ -21,13 +21,13 @@ _CURRENT, _SPARE = "current", "spare"
 def switch(folder: Path, old: Collection[str], new: Collection[str]) -> None:
     """Replace the files `old` by `new`, which lie in the workspace's NEW. Call `settle` after it, even if it fails."""
     workspace, files = folder / WORKSPACE, sorted({*old, *new})
-    for file in old:
-        _put(folder / file, workspace / OLD / file, workspace)
     try:
         _point(workspace / _CURRENT, OLD, workspace)
     except OSError:
-        _switch_without_links(folder, files)
+        _switch_without_links(folder, old, new)
         return
+    for file in old:
+        _put(folder / file, workspace / OLD / file, workspace)
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         _point(folder / file, _link_target(folder, file), workspace)
@@ -41,26 +41,36 @@ def settle(folder: Path) -> None:
         versions = workspace / OLD, workspace / NEW
         files = {str(path.relative_to(root)) for root in versions for path in root.rglob("*") if not path.is_dir()}
         links = [file for file in sorted(files) if (folder / file).is_symlink()]
-        _install(folder, _CURRENT, [file for file in links if (folder / file).readlink() == _link_target(folder, file)])
+        _install(folder, [file for file in links if (folder / file).readlink() == _link_target(folder, file)])
         _remove_empty_folders(folder, files)
     shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _switch_without_links(folder: Path, files: Collection[str]) -> None:
-    """For a file system such as FAT. It survives a failure or an interrupt, but not a kill."""
+def _switch_without_links(folder: Path, old: Collection[str], new: Collection[str]) -> None:
+    """For a file system such as FAT. It only renames, so undoing it needs no room. It does not survive a kill."""
+    workspace = folder / WORKSPACE
+    moves = [(folder / file, workspace / OLD / file) for file in old]
+    moves += [(workspace / NEW / file, folder / file) for file in new]
     try:
-        _install(folder, NEW, files)
-    except BaseException:
-        _install(folder, OLD, files)
-        raise
+        with ExitStack() as undo:
+            for source, destination in moves:
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(_move_back, source, destination)
+                source.replace(destination)
+            undo.pop_all()
     finally:
-        _remove_empty_folders(folder, files)
+        _remove_empty_folders(folder, [*old, *new])
 
 
-def _install(folder: Path, version: str, files: Collection[str]) -> None:
+def _move_back(source: Path, destination: Path) -> None:
+    if not os.path.lexists(source):  # An interrupt can come just before the move.
+        destination.replace(source)
+
+
+def _install(folder: Path, files: Collection[str]) -> None:
     workspace = folder / WORKSPACE
     for file in files:
-        if (source := workspace / version / file).exists():
+        if (source := workspace / _CURRENT / file).exists():
             _put(source, folder / file, workspace)
         else:
             (folder / file).unlink(missing_ok=True)
@@ -72,7 +82,9 @@ def _put(source: Path, destination: Path, workspace: Path) -> None:
     try:
         spare.hardlink_to(source.resolve())
     except OSError:
-        shutil.copy2(source, spare)
+        shutil.copyfile(source, spare)
+        with suppress(OSError):  # Some shared folders fix each file's mode and times.
+            shutil.copystat(source, spare)
     destination.parent.mkdir(parents=True, exist_ok=True)
     spare.replace(destination)
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -97,6 +98,25 @@ def test_a_failure_while_files_move_is_undone(tmp_path, monkeypatch, moves_befor
         build_toy(tmp_path, seed=1, name="other", emit="source")
     assert contents(tmp_path) == before
     assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
+
+
+@pytest.mark.parametrize(("has_symbolic_links", "refused"), [(False, "copyfile"), (True, "copystat")])
+def test_a_plain_file_system_needs_no_more_than_it_has(tmp_path, monkeypatch, has_symbolic_links, refused):
+    """A memory card may have no room for further copies, and a shared folder may refuse to set times and modes."""
+
+    def refuse(source, destination, **options):
+        if Path(destination).is_relative_to(tmp_path):
+            raise OSError(errno.EPERM, "Operation not permitted")
+        return allowed(source, destination, **options)
+
+    allowed, symlink_to = getattr(shutil, refused), Path.symlink_to
+    monkeypatch.setattr(shutil, refused, refuse)
+    refuse_links(monkeypatch)
+    if has_symbolic_links:
+        monkeypatch.setattr(Path, "symlink_to", symlink_to)
+    build_toy(tmp_path, emit="source")
+    files = build_toy(tmp_path, seed=1, name="other", emit="source").manifest["files"]
+    assert sorted(name for name, data in contents(tmp_path).items() if data) == files
 
 
 def test_a_kill_at_any_point_leaves_one_whole_artifact(tmp_path, monkeypatch):
