@@ -123,21 +123,27 @@ def _starts_with(path: Path, signature: bytes) -> bool:
 
 def read_archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, Array]]:
     require_content(path, "an archive of arrays", Error)
-    arrays = {}
     try:
         with ZipFile(path) as archive:
             unpacked_size(archive, path, Error, freely=_FREELY_UNPACKED_BYTES)
-            for entry in archive.infolist():
-                with archive.open(entry) as member:
-                    arrays[entry.filename.removesuffix(".npy")] = _npy_array(member, entry.file_size)
+            entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+            arrays = []
+            for given_name, key in _chosen(list(entries), path, name, ports):
+                with archive.open(entries[key]) as member:
+                    arrays.append((given_name, _npy_array(member, entries[key].file_size)))
+            return arrays
     except BAD_ARCHIVE as error:
         raise Error(f"{path} is not a valid .npz file of numbers: {error}") from None
-    if known := [(key, array) for key, array in arrays.items() if key in ports and name in (None, key)]:
+
+
+def _chosen(keys: list[str], path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, str]]:
+    """The arrays to read, each after its input's name. The others may hold anything, such as captions."""
+    if known := [(key, key) for key in keys if key in ports and name in (None, key)]:
         return list(known)
-    if len(arrays) == 1 or (name is None and list(arrays) == [f"arr_{k}" for k in range(len(arrays))]):
-        return [(name, array) for array in arrays.values()]
+    if len(keys) == 1 or (name is None and keys == [f"arr_{k}" for k in range(len(keys))]):
+        return [(name, key) for key in keys]
     wanted = ", ".join(map(repr, ports if name is None else [name]))
-    raise Error(f"{path} holds {', '.join(map(repr, arrays)) or 'nothing'}", f"name its arrays {wanted}")
+    raise Error(f"{path} holds {', '.join(map(repr, keys)) or 'nothing'}", f"name its arrays {wanted}")
 
 
 def _read_array(path: Path, port: Port) -> Array:

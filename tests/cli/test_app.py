@@ -36,7 +36,7 @@ def test_every_flag_is_in_the_manual(cli, command):
         (["compile", MODEL, "--optimize", "sped"], 1, "hint: did you mean 'speed'?"),
         (["compile", MODEL, "--disable", "layout,winograde"], 1, "hint: did you mean 'winograd'?"),
         (["compile", MODEL, "--backend", "hetero"], 1, "needs a profile"),
-        (["run", MODEL, "--input", "absent.npy"], 1, "error: absent.npy: No such file"),
+        (["run", MODEL, "--input", "absent.npy"], 1, "error: absent.npy does not exist"),
         (["compile"], 2, "hint: see `nnc compile --help`"),
         (["compile", MODEL, "--taget", "host"], 2, "--target"),
         (["compile", MODEL, "--input-shape", "1x1x8x8"], 2, "image=1x3x224x224"),

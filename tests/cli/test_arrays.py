@@ -5,7 +5,7 @@ import pytest
 @pytest.fixture
 def files(subtract, tmp_path):
     a, b = np.load(tmp_path / "a.npy"), np.load(tmp_path / "b.npy")
-    np.savez(tmp_path / "named.npz", b=b, a=a, unrelated=b)
+    np.savez(tmp_path / "named.npz", b=b, a=a, unrelated=["a caption"])
     np.savez(tmp_path / "ordered.npz", a, b)
     np.savez(tmp_path / "other.npz", x=a, y=b)
     np.save(tmp_path / "unbatched float64.npy", a[0].astype(np.float64))
