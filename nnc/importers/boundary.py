@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from nnc.errors import Error, shell_word, unknown_name
 from nnc.importers.source import Declaration, Layer, SourceModel
-from nnc.ir import FLOAT32, Shape, TensorType, Value, constant, placeholder
+from nnc.ir import FLOAT32, Shape, TensorType, Value, constant, limits, placeholder
 
 _log = logging.getLogger(__name__)
 
@@ -105,6 +105,7 @@ def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value
         extents = zip(declared.shape, converted.shape, strict=False)
         if converted.ndim != len(declared.shape) or any(want not in (None, got) for want, got in extents):
             raise Error(f"{name!r} has the shape {_format(declared.shape)}, but its value has {_format(array.shape)}")
+    limits.count_stored(array.nbytes)  # A model may take all its weights as inputs.
     return constant(converted, name=name)
 
 

@@ -1,9 +1,10 @@
 """Bounds on the work that a model can cause. A few bytes can ask for terabytes of constants, or a billion layers.
 
 Each bound is a fixed part and a part in proportion to what the model stores, so a large model needs no setting.
-docs/limits.md states them.
+A valid model that computes much from little needs NNC_NO_LIMITS. docs/limits.md states them.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,8 +23,10 @@ _BASE_BYTES, _BYTES_PER_STORED_BYTE = 2**30, 64
 _BASE_FLOPS, _FLOPS_PER_STORED_BYTE = 10**10, 10_000
 _DEEPEST_NESTING = 48
 _ARRAYS_PER_TABLE = 4
+_ENDLESS_BYTES = 2**64
 
-_WAY_OUT = "if the file is not damaged, cut that part away with --inputs or --outputs"
+_CUT_IT = "if the file is not damaged, cut that part away with --inputs or --outputs"
+_WAY_OUT = f"{_CUT_IT}, or set NNC_NO_LIMITS=1"
 
 
 @dataclass
@@ -42,7 +45,8 @@ _current: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
 @contextmanager
 def bounded(stored_bytes: int) -> Iterator[None]:
     """Bounds the block, for a model of this size. Outside one, nothing is counted."""
-    token = _current.set(_Allowance(stored_bytes))
+    is_lifted = os.environ.get("NNC_NO_LIMITS", "").lower() in ("1", "true", "yes", "on")
+    token = _current.set(_Allowance(_ENDLESS_BYTES if is_lifted else stored_bytes))
     try:
         yield
     finally:
@@ -63,7 +67,7 @@ def nested() -> Iterator[None]:
 
 def require_depth(depth: int) -> None:
     if depth > _DEEPEST_NESTING:
-        raise Unsupported(f"functions, branches and loops are nested more than {_DEEPEST_NESTING} deep", _WAY_OUT)
+        raise Unsupported(f"functions, branches and loops are nested more than {_DEEPEST_NESTING} deep", _CUT_IT)
 
 
 def count_stored(size: int) -> None:

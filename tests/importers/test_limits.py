@@ -75,6 +75,24 @@ def test_the_bounds_grow_with_the_files(tmp_path, monkeypatch):
         compile_model(single_node("Tile", ONE, [1, 320_000])[0], tmp_path)
 
 
+def test_the_bounds_grow_with_weights_that_the_user_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_BASE_BYTES", 0)
+    onnx.save(parse("g (float[9000] x, float[9000] w) => (float[] y) { y = Add(x, w) }"), tmp_path / "m.onnx")
+    assert len(nnc.load(tmp_path / "m.onnx", constants={"w": array(9000)}).inputs) == 1
+
+
+def test_a_trusted_model_can_exceed_the_bounds(tmp_path, monkeypatch):
+    for base in "_BASE_BYTES", "_BASE_STEPS", "_BASE_FLOPS":
+        monkeypatch.setattr(limits, base, 0)
+    model = parse("""g (float[1] x) => (float[] y) <int64[2] shape = {200, 200}> {
+        square = ConstantOfShape(shape) product = MatMul(square, square) y = Add(x, product) }""")
+    monkeypatch.setenv("NNC_NO_LIMITS", "0")
+    with pytest.raises(nnc.Error, match="NNC_NO_LIMITS=1"):
+        compile_model(model, tmp_path)
+    monkeypatch.setenv("NNC_NO_LIMITS", "1")
+    assert compile_model(model, tmp_path).outputs[0].shape == (200, 200)
+
+
 def functions(depth, calls):
     """Each calls the next one several times."""
     head = '<domain: "local", opset_import: ["": 18, "local": 1]>'
