@@ -27,3 +27,17 @@ def test_failure_names_its_layer():
     graph = graph_of(ops.Gather(0)(np.zeros(3), tensor(dtype=np.int32), name="lookup"))
     with pytest.raises(Error, match="layer 'lookup': the index 3 is out of range"):
         Interpreter(graph).run([3])
+
+
+def test_running_out_of_memory_names_its_layer(monkeypatch):
+    graph = graph_of(ops.Gather(0)(np.zeros(3), tensor(dtype=np.int32), name="lookup"))
+    monkeypatch.setattr(ops.Gather, "evaluate", lambda *_: np.empty(2**62, np.uint8))
+    with pytest.raises(Error, match="layer 'lookup': the interpreter ran out of memory"):
+        Interpreter(graph).run([0])
+
+
+@pytest.mark.parametrize("pool", [ops.MaxPool, ops.AveragePool])
+def test_padding_beyond_any_tensor_is_refused(pool):
+    window = ops.Window.of([1] * 3, strides=[2**28] * 3, pads=[(2**28, 0)] * 3)
+    with pytest.raises(Error, match=r"layer 'pool': .* more than 2147483647 elements"):
+        Interpreter(graph_of(pool(window)(tensor(1, 1, 1, 1, 1), name="pool"))).run([np.ones([1] * 5)])

@@ -17,6 +17,9 @@ def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Valu
             results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
         except Error as error:
             raise Error(f"layer {node.name!r}: {error.message}", error.hint) from None
+        except MemoryError:
+            hint = "use smaller inputs, or a machine with more memory"
+            raise Error(f"layer {node.name!r}: the interpreter ran out of memory", hint) from None
         for value, array in zip(node.outputs, results, strict=True):
             assert (array.shape, array.dtype) == (value.shape, value.dtype), f"{node} broke its own shape rule"
             live[value] = array

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from nnc.ir import Array, Op, Shape, TensorType
+from nnc.ir import Array, Op, Shape, TensorType, divide_up
 from nnc.ops.checks import broadcast_shape, common_dtype, require, require_float
 from nnc.ops.window import Window
 
@@ -77,12 +77,20 @@ class ConvTranspose(Filter):
         return tuple(n - sum(pad) for n, pad in zip(self._uncropped(input_extents), self.window.pads, strict=True))
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Array:
-        uncropped = self._uncropped(x.shape[1:-1])
-        result = np.zeros((x.shape[0], *uncropped, len(weights)), x.dtype)
-        for tap, index in self.window.taps(x.shape[1:-1]) if x.size else ():
-            result[index] += self._mix_channels(x, _at(weights, tap))
-        crop = (slice(before, n - after) for n, (before, after) in zip(uncropped, self.window.pads, strict=True))
-        return np.asarray(result[:, *crop] + bias)
+        result = np.zeros((x.shape[0], *self.extents(x.shape[1:-1]), len(weights)), x.dtype)
+        for tap in np.ndindex(self.window.kernel):
+            parts = [self._landing(axis, k, x.shape[axis + 1], result.shape[axis + 1]) for axis, k in enumerate(tap)]
+            sources, places = (source for source, _ in parts), (place for _, place in parts)
+            result[:, *places] += self._mix_channels(x, _at(weights, tap))[:, *sources]
+        return np.asarray(result + bias)
+
+    def _landing(self, axis: int, tap: int, inputs: int, outputs: int) -> tuple[slice, slice]:
+        """The inputs that a tap takes into the cropped result, and where. The uncropped one may fit in no memory."""
+        stride, origin = self.window.strides[axis], tap * self.window.dilations[axis] - self.window.pads[axis][0]
+        first, end = max(divide_up(-origin, stride), 0), min(divide_up(outputs - origin, stride), inputs)
+        if first >= end:
+            return slice(0), slice(0)
+        return slice(first, end), slice(origin + first * stride, origin + end * stride, stride)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
         return 2 * prod(inputs[0].shape[:-1]) * inputs[1].size

@@ -1,13 +1,16 @@
 """The sliding window of convolution and pooling. Tensors are channels-last: [batch, *spatial, channels]."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
+from math import prod
+from typing import Literal
 
 import numpy as np
 
 from nnc.errors import Unsupported
 from nnc.ir import Array, Shape, divide_up
+from nnc.ir.types import MAX_ELEMENTS
 from nnc.ops.checks import require
 
 # For each axis, how many elements go before it and after it.
@@ -29,6 +32,8 @@ class Window:
     strides: Shape
     dilations: Shape
     pads: Pads
+    # What the pads would be on another image: these, those of `same_padded`, or others.
+    rule: Literal["fixed", "same", "other"] = field(default="fixed", compare=False, repr=False)
 
     @staticmethod
     def of(
@@ -79,7 +84,7 @@ class Window:
             total = max((divide_up(extent, stride) - 1) * stride + span - extent, 0)
             before = (total + extra_before) // 2
             pads.append((before, total - before))
-        return Window(self.kernel, self.strides, self.dilations, tuple(pads))
+        return Window(self.kernel, self.strides, self.dilations, tuple(pads), "other" if extra_before else "same")
 
     def positions(self, extents: Sequence[int]) -> Shape:
         """How often the window fits along each axis."""
@@ -101,8 +106,14 @@ class Window:
 
     def slide(self, x: Array, fill: float = 0) -> Iterator[tuple[Shape, Array]]:
         """Each kernel element, with the input that it meets at every window position."""
-        padded = np.pad(x, ((0, 0), *self.pads, (0, 0)), constant_values=x.dtype.type(fill)) if self.is_padded else x
+        padded = self._padded(x, fill) if self.is_padded else x
         return ((tap, padded[index]) for tap, index in self.taps(self.positions(x.shape[1:-1])))
+
+    def _padded(self, x: Array, fill: float) -> Array:
+        pads = ((0, 0), *self.pads, (0, 0))
+        if prod(shape := [n + sum(pad) for n, pad in zip(x.shape, pads, strict=True)]) > MAX_ELEMENTS:
+            raise Unsupported(f"its padded input {shape} has more than {MAX_ELEMENTS} elements")
+        return np.pad(x, pads, constant_values=x.dtype.type(fill))
 
     def __str__(self) -> str:
         parts = ["x".join(map(str, self.kernel)) or "1"]

@@ -83,7 +83,7 @@ def test_spoiled_layer_is_refused_or_right(first, nnfw, tmp_path):
             if any(np.prod(info.shape) > 10**5 for info in session.infos("output")):
                 continue
             outputs, expected = session.run(writer.arrays), writer.run(tmp_path)
-        except (Refused, nnc.Error, MemoryError):
+        except (Refused, nnc.Error):
             continue
         compared += 1
         for got, wanted, index in zip(outputs, expected, writer.graph.outputs, strict=True):

@@ -62,3 +62,11 @@ def test_misfits_are_refused():
         ops.Conv(WINDOW)(X, noise(2, 3, 2, 3), noise(2))
     with pytest.raises(InvalidModel, match="crops more than there is"):
         ops.pad(tensor(3), [(-4, 2)])
+
+
+def test_a_transposed_convolution_computes_only_what_its_pads_leave():
+    x, weights, far = noise(1, 3, 3, 2), noise(1, 2, 2, 2), 2**31 - 1
+    window = ops.Window.of([2, 2], strides=[far, far], pads=[(far - 1, far), (2 * far, 0)])
+    expected = np.zeros((1, 3, 2, 1))
+    expected[0, 1:, :, 0] = weights[0] @ x[0, 1, 2]
+    np.testing.assert_allclose(ops.ConvTranspose(window)(x, weights, np.float32([0])).data, expected, atol=1e-6)
