@@ -111,7 +111,7 @@ def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
                 raise Unsupported("its last window lies outside the image, where Caffe's result has no meaning")
             last_start -= stride
         pads.append((pad, max(last_start + kernel - extent - pad, pad)))
-    return replace(window, pads=tuple(pads))
+    return replace(window, pads=tuple(pads), rule="other")
 
 
 def shuffle_channels(x: Value, groups: int) -> Value:

@@ -1,6 +1,7 @@
 """NN Packages: a zip or a folder around a Circle or TFLite model. Nothing in one is unpacked to disk, or run."""
 
 import json
+import zlib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -9,7 +10,7 @@ from zipfile import ZipFile
 from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.files import BAD_ARCHIVE, require_content, unpacked_size
 from nnc.importers.source import SourceModel
-from nnc.ir import limits
+from nnc.ir import Graph, limits
 
 FORMAT = "nnpackage"
 MANIFEST = "metadata/MANIFEST"
@@ -49,6 +50,29 @@ def read(path: Path, weights: Path | None) -> SourceModel:
         raise _damaged(path, f"it lacks its model {name!r}")
     limits.count_stored(len(content))
     return Program(ModelFile(path / name, content))
+
+
+def require_faithful_shapes(path: Path, model: SourceModel, graph: Graph) -> None:
+    """nnc's own packages say at which shapes of inputs they compute what their source would."""
+    shapes = {model.input_tensor(x.name): x.shape for x in graph.inputs}
+    own = (manifest := read_manifest(path)).get("nnc")
+    if not isinstance(own, dict) or not isinstance(listed := own.get("input-steps"), list):
+        return
+    for name, steps in zip(model.inputs, listed, strict=False):
+        old, new = model.declaration(tensor := model.input_tensor(name)).shape, shapes.get(tensor)
+        for axis, (was, now, step) in enumerate(zip(old or (), new or (), _numbers(steps), strict=False)):
+            if was is None or was == now or (step > 0 and (now - was) % step == 0):
+                continue
+            content = _entries(path)(_model_name(path, manifest), _LARGEST_MODEL) or b""
+            if own.get("model-checksum") != f"{zlib.crc32(content):08x}":
+                return
+            limit = f"only by multiples of {step} from {was}" if step > 0 else f"not at all from {was}"
+            hint = "give --input-shape with the model that it was made of"
+            raise Unsupported(f"in {path.name}, axis {axis} of input {name!r} can change {limit}", hint)
+
+
+def _numbers(listed: object) -> list[int]:
+    return [x if isinstance(x, int) else 0 for x in listed] if isinstance(listed, list) else []
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """The known formats, and telling them apart by content."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -10,7 +13,7 @@ from nnc.importers import nnpackage
 from nnc.importers.boundary import Boundary
 from nnc.importers.source import SourceModel
 from nnc.importers.translation import translate
-from nnc.ir import Graph, limits
+from nnc.ir import Graph, Shape, limits
 
 # Each is a package beside this module. Formats with the surest signatures come first.
 FORMATS = ("tflite", "onnx", "tensorflow", "caffe", "caffe2")
@@ -37,9 +40,19 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
             require_content(weights, "the weights file")
         format = format or recognise(path)
         with limits.bounded(sum(file.stat().st_size for file in (path, weights) if file)):
-            return translate(importer(format).read(path, weights), boundary, path.absolute(), format, weights)
+            model = importer(format).read(path, weights)
+            graph = translate(model, boundary, path.absolute(), format, weights)
+        if format == nnpackage.FORMAT and boundary.input_shapes:
+            nnpackage.require_faithful_shapes(path, model, graph)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
+    read_at = partial(_import_at, path.absolute(), boundary, weights and weights.absolute(), format)
+    graph.source = graph.source and replace(graph.source, read_at=read_at)
+    return graph
+
+
+def _import_at(path: Path, boundary: Boundary, weights: Path | None, format: str, shapes: Mapping[str, Shape]) -> Graph:
+    return import_model(path, replace(boundary, input_shapes={**boundary.input_shapes, **shapes}), weights, format)
 
 
 def importer(format: str) -> Importer:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from nnc.ir.builder import Output
 from nnc.ir.node import Node, Value, topological_order
-from nnc.ir.types import Array
+from nnc.ir.types import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Source:
     constants: Mapping[str, Array] = field(default_factory=dict)
     preprocessing: Graph | None = None  # From the graph's inputs to the file's, where they differ.
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
+    # Imports the file again, with these shapes of inputs.
+    read_at: Callable[[Mapping[str, Shape]], Graph] | None = field(default=None, compare=False, repr=False)
 
 
 class Variable(NamedTuple):

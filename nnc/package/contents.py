@@ -27,7 +27,8 @@ _MODEL, _CUSTOM = "model.circle", "custom_op/"
 
 class Contents:
     def __init__(self, graph: Graph, plugins: Sequence[Path], has_artifacts: bool) -> None:
-        self._files = {_MODEL: write_circle(graph, is_compiled_too=has_artifacts), _CUSTOM: b""}
+        model, self._input_steps = write_circle(graph, is_compiled_too=has_artifacts)
+        self._files = {_MODEL: model, _CUSTOM: b""}
         self._artifacts: list[dict[str, str]] = []
         self._profiles: list[dict[str, str]] = []
         self._operators: list[dict[str, str]] = []
@@ -75,6 +76,7 @@ class Contents:
                 "version": KEY_VERSION,
                 "files": [MANIFEST, *(name for name in self._files if name != _CUSTOM)],
                 "model-checksum": self._checksum(_MODEL),
+                "input-steps": self._input_steps,
                 "custom-operators": self._operators,
                 "custom-calls": self._kernels.calls,
                 "custom-libraries": sorted(self._libraries, key=_most_demanding_first),

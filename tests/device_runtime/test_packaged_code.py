@@ -44,7 +44,7 @@ def edited(files, edit):
 
 def without_later_keys(own):
     """As nnc 0.1.0 wrote it."""
-    for key in "model-checksum", "custom-calls", "custom-libraries":
+    for key in "model-checksum", "input-steps", "custom-calls", "custom-libraries":
         del own[key]
     for artifact in own["artifacts"]:
         del artifact["features"], artifact["checksum"]
@@ -95,7 +95,8 @@ def test_the_graph_runs_if_no_artifact_fits(nnfw, compiled, change, settings, no
 
 
 def test_a_new_shape_leaves_the_artifact_and_the_old_one_returns_to_it(nnfw, compiled, tmp_path):
-    session, open_files = Session(nnfw, stored("folder", compiled, tmp_path)), set()
+    files = edited(compiled, lambda own: own.update({"input-steps": [[1]]}))
+    session, open_files = Session(nnfw, stored("folder", files, tmp_path)), set()
     for _ in range(2):
         session.resize(0, [1])
         assert session.run([X[:1]])[0].shape == (2,) and session.artifact is None
@@ -158,7 +159,7 @@ def test_a_packaged_kernel_can_be_forbidden_or_replaced_but_not_resized(nnfw, sp
     graph, folder = spots
     resized, forbidden = Session(nnfw, folder), Session(nnfw, folder, FORBID_CODE=1)
     resized.resize(0, (1, 3, 16, 16))
-    for session, message in (resized, "built for other shapes"), (forbidden, "FORBID_CODE"):
+    for session, message in (resized, "holds only for"), (forbidden, "FORBID_CODE"):
         with pytest.raises(Refused, match=message):
             session.prepare()
     forbidden.register("FindPeaks", lambda inputs, outputs, _: [y.fill(7) for y in outputs])

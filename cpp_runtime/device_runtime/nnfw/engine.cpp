@@ -6,8 +6,10 @@ namespace nnc::rt {
 
 bool Engine::prepare(const Ports& ports, Span<const Registration> registered, Error& error) {
   const Graph& graph = package_.graph();
-  for (size_t k = 0; k < graph.inputs.size; ++k)
+  for (size_t k = 0; k < graph.inputs.size; ++k) {
+    if (!package_.allows_shape(k, ports.inputs()[k].shape, error)) return false;
     is_resized_ |= ports.inputs()[k].shape != graph.tensors[graph.inputs[k]].shape;
+  }
   if (!config_.backends.check(error) || !define_custom_operators(registered, error)) return false;
   if (!package_.listed("artifacts").empty()) {
     if (const char* const obstacle = obstacle_to_artifacts()) {

@@ -49,6 +49,7 @@ bool Package::read_contents(Error& error) {
   } else if (own.kind != Json::kAbsent) {
     log_note("using only the graph: the rest of the package needs a newer runtime");
   }
+  is_written_by_nnc_ = (*manifest)["nnc"].kind != Json::kAbsent;
   if (!read(name, model_file_, error)) return false;
   return read_circle(model_file_.bytes, model_, heap_, error) || error.within("%s", name);
 }
@@ -56,5 +57,26 @@ bool Package::read_contents(Error& error) {
 Span<const Json> Package::listed(const char* key) const { return own_[key].items; }
 
 bool Package::has_original_model() const { return matches(model_file_, own_["model-checksum"]); }
+
+bool Package::allows_shape(size_t input, const Shape& shape, Error& error) const {
+  const TensorInfo& packaged = graph().tensors[graph().inputs[input]];
+  if (shape == packaged.shape || !is_written_by_nnc_ || !has_original_model()) return true;
+  const Span<const Json> inputs = listed("input-steps");
+  const Span<const Json> steps = input < inputs.size ? inputs[input].items : Span<const Json>();
+  if (shape.rank != packaged.shape.rank) {
+    error.unsupported("its number of axes is fixed");
+  } else if (steps.size != size_t(shape.rank)) {
+    error.unsupported("the package does not say which shapes its graph holds for");
+  }
+  for (int axis = 0; axis < shape.rank && error.kind() == Error::kNone; ++axis) {
+    const int64_t change = int64_t(shape[axis]) - packaged.shape[axis];
+    const int step = steps[axis].number >= 1 && steps[axis].number <= INT32_MAX ? int(steps[axis].number) : 0;
+    if (change && !step) error.unsupported("the graph holds only for %d along axis %d", packaged.shape[axis], axis);
+    if (step && change % step) error.unsupported("axis %d can change only by multiples of %d", axis, step);
+  }
+  return error.kind() == Error::kNone ||
+         error.within("input '%.100s' was packaged as %s, and for %s needs a package made with that --input-shape",
+                      packaged.name, packaged.shape.text().chars, shape.text().chars);
+}
 
 }  // namespace nnc::rt

@@ -22,6 +22,9 @@ class Package {
   // False if someone has put another model in the place of the one that the package's code was compiled from.
   bool has_original_model() const;
 
+  // Whether the graph, with this shape of an input, still computes what the model that nnc packaged would.
+  bool allows_shape(size_t input, const Shape& shape, Error& error) const;
+
   bool find(const char* name, File& file, Error& error) { return archive_.find(name, file, error); }
   bool read(const char* name, File& file, Error& error, uint64_t largest = UINT64_MAX);
 
@@ -33,6 +36,7 @@ class Package {
   File model_file_;
   Model model_;
   Json own_;
+  bool is_written_by_nnc_ = false;
 };
 
 // Whether the file has the checksum in the manifest. Older packages have none.

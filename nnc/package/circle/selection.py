@@ -1,6 +1,7 @@
 """From nnc's operators to Circle's."""
 
 from collections import Counter
+from functools import reduce
 
 from nnc.errors import Unsupported
 from nnc.ir import Graph, Output
@@ -18,9 +19,11 @@ from nnc.passes.simplify.sharing import share_common_subexpressions
 _FAMILIES = windows, elementwise, tensors, control
 
 # A stage must end before the next starts, because its patterns are of operators that the next one replaces.
-_STAGES = [
+_SPELLING = [
     elementwise.RECOGNISING,
     [arithmetic.fold_constants, *quantized.SPELLING, *(rule for family in _FAMILIES for rule in family.SPELLING)],
+]
+_WRITING = [
     [elementwise.recognise_clamp, tensors.recognise_softmax],
     [moves.move_constants, *(rule for family in _FAMILIES for rule in family.WRITING)],
     [elementwise.fuse_activation],
@@ -38,10 +41,16 @@ def optimise(graph: Graph, is_body: bool = False) -> Graph:
     return apply_rules(assign_layouts(apply_rules(graph, movement.RULES)), movement.RULES)
 
 
-def select_builtins(graph: Graph) -> Graph:
-    """The same graph in Circle's operators. The subgraphs in their options are still in nnc's."""
-    for rules in _STAGES:
-        graph = apply_rules(graph, rules)
+def spell_out(graph: Graph) -> Graph:
+    """The same graph in those of nnc's operators that Circle has too."""
+    return reduce(apply_rules, _SPELLING, graph)
+
+
+def select_builtins(graph: Graph, has_free_batch: bool = False) -> Graph:
+    """A graph that is spelled out, in Circle's operators. The subgraphs in their options are still in nnc's."""
+    if has_free_batch:
+        graph = apply_rules(graph, [moves.move_constants, tensors.write_free_reshape])
+    graph = reduce(apply_rules, _WRITING, graph)
     if left := [node for node in graph.nodes if not isinstance(node.op, Builtin | Output)]:
         first = {node.op.kind: node for node in reversed(left)}
         lines = (

@@ -10,10 +10,11 @@ from flatbuffers import flexbuffers
 from nnc import ops
 from nnc.importers.tflite.model import DOMAIN_MARK
 from nnc.importers.tflite.tensors import type_code
-from nnc.ir import BOOL, FLOAT32, INT32, INT64, Node, TensorType, Value
+from nnc.ir import BOOL, FLOAT32, INT32, INT64, Array, Node, Shape, TensorType, Value
 from nnc.ops.checks import replaced
 from nnc.ops.custom import Custom, CustomOperator
 from nnc.ops.fourier import Fourier
+from nnc.package.circle.axes import whole_step
 from nnc.package.circle.builtin import Builtin, builtin, int32s
 from nnc.passes.legalize.fourier import LONGEST_MATRIX, matrix_product
 from nnc.passes.legalize.reductions import normalized
@@ -79,6 +80,16 @@ def write_shape(node: Node) -> Value:
     return builtin(code, node.output, *node.inputs, int32s(node.output.shape))
 
 
+def with_free_batch(shape: Shape) -> Array:
+    """The operand of a RESHAPE, which leaves the first extent to the runtime if it can."""
+    return int32s((-1, *shape[1:]) if shape and all(shape) else shape)
+
+
+@rewrite(ops.Reshape)
+def write_free_reshape(node: Node) -> Value:
+    return builtin("RESHAPE", node.output, *node.inputs, with_free_batch(node.output.shape))
+
+
 @rewrite(ops.Transpose)
 def write_transpose(node: Node) -> Value:
     assert isinstance(node.op, ops.Transpose)
@@ -90,13 +101,13 @@ def write_slice(node: Node) -> Value:
     assert isinstance(node.op, ops.Slice)
     ranges = node.op.ranges
     starts, steps = [r.start for r in ranges], [r.step if len(r) > 1 else 1 for r in ranges]
+    is_whole = [bool(r and whole_step(r, n)) for r, n in zip(ranges, node.inputs[0].shape, strict=True)]
     if all(step == 1 for step in steps):
-        return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(node.output.shape))
+        sizes = [-1 if whole else len(r) for r, whole in zip(ranges, is_whole, strict=True)]
+        return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(sizes))
     stops = [r[-1] + (1 if step > 0 else -1) for r, step in zip(ranges, steps, strict=True)]
-    to_the_start = sum(1 << axis for axis, stop in enumerate(stops) if stop < 0)
-    return builtin(
-        "STRIDED_SLICE", node.output, *node.inputs, *map(int32s, (starts, stops, steps)), endMask=to_the_start
-    )
+    open_ends = sum(1 << axis for axis, stop in enumerate(stops) if stop < 0 or is_whole[axis])
+    return builtin("STRIDED_SLICE", node.output, *node.inputs, *map(int32s, (starts, stops, steps)), endMask=open_ends)
 
 
 @rewrite(ops.Concat)

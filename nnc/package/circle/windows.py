@@ -63,7 +63,7 @@ def split_groups(node: Node) -> Value | None:
 def pad_first(node: Node) -> Value | None:
     op, (x, *parameters) = node.op, node.inputs
     assert isinstance(op, ops.Conv | ops.MaxPool)
-    if _padding(op.window, x.shape) is not None and not _is_dilated_pool(op):
+    if circle_padding(op.window, x.shape) is not None and not _is_dilated_pool(op):
         return None
     padded, bare = _padded(x, op.window, 0 if parameters else ops.lowest(x.dtype))
     if _is_dilated_pool(op):
@@ -77,7 +77,7 @@ def average_over_padding(node: Node) -> Value | None:
     op, (x,) = node.op, node.inputs
     assert isinstance(op, ops.AveragePool)
     counts, plain = (reduce(np.multiply.outer, pool.counts(x.shape[1:-1])) for pool in (op, ops.AveragePool(op.window)))
-    if _padding(op.window, x.shape) is not None and np.array_equal(counts, plain) and not _is_dilated_pool(op):
+    if circle_padding(op.window, x.shape) is not None and np.array_equal(counts, plain) and not _is_dilated_pool(op):
         return None
     taps, (padded, bare) = prod(op.window.kernel), _padded(x, op.window, 0)
     if (counts == taps).all() and not _is_dilated_pool(op):
@@ -166,12 +166,16 @@ def _matrices(resize: Node) -> dict[int, Array]:
     }
 
 
-def _padding(window: ops.Window, shape: Shape) -> int | None:
-    return VALID if not window.is_padded else SAME if window == window.same_padded(shape[1:-1]) else None
+def circle_padding(window: ops.Window, shape: Shape) -> int | None:
+    """Where both would do, the source's choice counts: it shows on another image."""
+    is_same = window == window.same_padded(shape[1:-1])
+    if window.is_padded:
+        return SAME if is_same else None
+    return SAME if is_same and window.rule == "same" and max(window.strides, default=1) > 1 else VALID
 
 
 def _options(window: ops.Window, shape: Shape) -> dict[str, int]:
-    padding = _padding(window, shape)
+    padding = circle_padding(window, shape)
     assert padding is not None
     return {"padding": padding, "strideH": window.strides[0], "strideW": window.strides[1]}
 
@@ -182,7 +186,8 @@ def _is_dilated_pool(op: ops.Conv | ops.Pool) -> bool:
 
 def _padded(x: Value, window: ops.Window, fill: float) -> tuple[Value, ops.Window]:
     """x with the window's padding, and the window without."""
-    return ops.pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill), replace(window, pads=((0, 0),) * window.rank)
+    bare = replace(window, pads=((0, 0),) * window.rank, rule="fixed")
+    return ops.pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill), bare
 
 
 def _taps(x: Value, window: ops.Window) -> list[Value]:

@@ -12,7 +12,9 @@ from nnc.ir import Graph, Node, Quantization, Value, Variable, constant
 from nnc.ops.pixels import pixel_format
 from nnc.package.circle.builtin import Builtin, int32s
 from nnc.package.circle.file import CircleFile, table
-from nnc.package.circle.selection import optimise, select_builtins
+from nnc.package.circle.resizing import input_steps
+from nnc.package.circle.selection import optimise, select_builtins, spell_out
+from nnc.package.circle.tensors import with_free_batch
 
 _log = logging.getLogger(__name__)
 
@@ -28,31 +30,45 @@ class _Tensor(NamedTuple):
     quantization: Quantization | None
 
 
+class Circle(NamedTuple):
+    content: bytes
+    input_steps: list[list[int]]  # As `resizing.input_steps` gives them.
+
+
 # The custom code of a graph that stands for a whole model. Messages show it.
 _ONLY_COMPILED = "OnlyInCompiledArtifacts"
 
 
-def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> bytes:
+def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
     """If the model is compiled too, and Circle cannot express it, one custom operator stands for all of it."""
     if any(map(pixel_format, graph.inputs)):
         hint = "package the model without --preprocess, and give that option when you compile the package"
         raise Unsupported("Circle cannot describe compiled-in preprocessing", hint)
     try:
-        _Subgraph(file := CircleFile()).write(
-            select_builtins(optimise(graph.before_integers or graph)), [*graph.inputs, *graph.outputs]
-        )
-        return file.to_bytes()
+        return _write_graph(graph)
     except Unsupported as obstacle:
         if not is_compiled_too:
             raise
         _log.warning("%s; the package will run only through its compiled artifacts", obstacle.message)
     _Subgraph(file := CircleFile()).write_interface(graph)
-    return file.to_bytes()
+    return Circle(file.to_bytes(), [[0] * x.rank for x in graph.inputs])
+
+
+def _write_graph(graph: Graph) -> Circle:
+    spelled = spell_out(optimise(graph.before_integers or graph))
+    steps = input_steps(graph, spelled)
+    has_free_batch = any(any(each[:1]) for each in steps)
+    main = _Subgraph(file := CircleFile(), has_free_batch)
+    main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
+    if main.has_copies:  # They are reshapes.
+        steps = [[0 if axis else step for axis, step in enumerate(each)] for each in steps]
+    return Circle(file.to_bytes(), steps)
 
 
 class _Subgraph:
-    def __init__(self, file: CircleFile) -> None:
+    def __init__(self, file: CircleFile, has_free_batch: bool = False) -> None:
         self._file, self.number = file, len(file.subgraphs)
+        self._has_free_batch, self.has_copies = has_free_batch, False
         self._table = table("SubGraph", tensors=[], operators=[], inputs=[], outputs=[], name=f"graph{self.number}")
         self._tensors: dict[Value, _Tensor] = {}
         self._copies: dict[tuple[Value, Quantization | None], int] = {}
@@ -113,7 +129,7 @@ class _Subgraph:
 
     def _body(self, graph: Graph) -> int:
         body = _Subgraph(self._file)
-        body.write(select_builtins(graph))
+        body.write(select_builtins(spell_out(graph)))
         return body.number
 
     def _operand(self, value: Value, quantization: Quantization | None) -> int:
@@ -128,7 +144,9 @@ class _Subgraph:
 
     def _copy(self, value: Value, number: int, quantization: Quantization | None) -> int:
         copy = self._new(Value(value.type), quantization, value.name)
-        self._operator("RESHAPE", [number, self._operand(constant(int32s(value.shape)), None)], [copy])
+        shape = (with_free_batch if self._has_free_batch else int32s)(value.shape)
+        self._operator("RESHAPE", [number, self._operand(constant(shape), None)], [copy])
+        self.has_copies = True
         return copy
 
     def _define(self, value: Value, quantization: Quantization | None, layer: str = "") -> int:

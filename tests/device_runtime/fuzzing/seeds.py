@@ -52,7 +52,7 @@ def models():
             yield content
     graphs = [graph_of(case(tensor(2, 6, 6, 4))) for case in CASES.values()]
     quantized = nnc.quantize(layered(), [random_inputs(layered())]).graph
-    yield from map(write_circle, [*graphs, stateful(), layered(), quantized])
+    yield from (write_circle(graph).content for graph in [*graphs, stateful(), layered(), quantized])
 
 
 def packages():

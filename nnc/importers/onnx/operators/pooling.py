@@ -1,5 +1,6 @@
 """Pooling."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -80,6 +81,8 @@ def average_pool(
     stated = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
     window = rounded_up(stated, x.shape[2:]) if ceil_mode else stated
     counted = tuple(map(min, stated.pads, window.pads))  # What ceil mode adds never counts.
+    if count_include_pad and window.rule == "same":  # It may have none to count here, but some on another image.
+        window = replace(window, rule="other")
     return _pool(ops.AveragePool(window, counted if count_include_pad and stated.is_padded else ()), x)
 
 

@@ -34,4 +34,4 @@ def rounded_up(window: Window, extents: Ints) -> Window:
         if last_start >= before + extent:
             last_start -= stride
         pads.append((before, max(last_start + span - before - extent, 0)))
-    return replace(window, pads=tuple(pads))
+    return replace(window, pads=tuple(pads), rule="other")
