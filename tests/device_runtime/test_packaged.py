@@ -37,11 +37,7 @@ def test_recurrent_layer(name, packaged):
     check(packaged(graph), graph, arrays)
 
 
-# An output of graph 42 is the mean of normalized values: nothing but rounding noise, which has no right bits.
-SEEDS = [pytest.param(k, marks=pytest.mark.slow if k >= 6 else ()) for k in range(150) if k != 42]
-
-
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [pytest.param(k, marks=pytest.mark.slow if k >= 6 else ()) for k in range(150)])
 def test_random_graph(seed, packaged):
     graph = random_graph(seed)
     check(packaged(graph, REFERENCE_KERNELS=seed % 2), graph)

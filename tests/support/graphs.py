@@ -101,7 +101,15 @@ class _RandomGraph:
                 if 0 < y.size <= self._MAX_SIZE and y.rank <= 5:
                     self.values.append(y)
         read = {value for y in self.values for node in topological_order([y]) for value in node.inputs}
-        return graph_of(*(y for y in self.values[1:] if y not in read or self.rng.random() < 0.1))
+        results = [y for y in self.values[1:] if y not in read or self.rng.random() < 0.1]
+        graph = graph_of(*results)
+        arrays = Interpreter(graph).run(random_inputs(graph))
+        return graph_of(*(y for y, array in zip(results, arrays, strict=True) if not self.is_rounding_noise(array)))
+
+    @staticmethod
+    def is_rounding_noise(array):
+        """As the mean of normalized values is. It has no right bits."""
+        return 0 < np.abs(array).max() < 1e-6
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
