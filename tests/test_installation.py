@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.devices import emulator
 from tests.support.environment import ROOT, tool
 from tests.support.models import DIGITS
 
@@ -27,8 +28,8 @@ def test_an_installed_copy_compiles(origin, tmp_path):
         requirement = f"git+{ROOT.as_uri()}"
     run(pip, "install", "--no-compile", requirement)
 
-    run(nnc, "compile", DIGITS / "digits.onnx", "--name", "digits")
+    emulator("odroid-xu4")  # Skips without the cross compiler or QEMU.
     picture = ("--input", DIGITS / "seven.png", "--scale", "1/255", "--labels", DIGITS / "labels.txt")
-    assert run(nnc, "run", "artifacts/digits", *picture, "--top-k", "1").split()[-1] == "seven"
-    run(nnc, "compile", DIGITS / "digits.onnx", "--target", "odroid-xu4", "--emit", "source")
-    assert (tmp_path / "artifacts/model/toolchains/odroid-xu4.cmake").is_file()
+    for target in "host", "odroid-xu4":
+        run(nnc, "compile", DIGITS / "digits.onnx", "--target", target, "-o", target)
+        assert run(nnc, "run", target, *picture, "--top-k", "1").split()[-1] == "seven"
