@@ -42,7 +42,7 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT) {
   FOLD(total, COMBINE, IDENTITY, in);
   if (get_global_id(0) >= ITEMS || part > 0) return;
   const int row = outer, column = inner, lanes = LANES(INNER, inner);
-  const float4 x0 = total / (float)DIVISOR;
+  const float4 x0 = DIVISOR > 1 ? divide(total, (float4)((float)DIVISOR)) : total;
   FINISH;
 #else
 #if SOFTMAX
@@ -50,7 +50,7 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT) {
   FOLD(total, plus, 0.0f, exp(in - largest));
 #else
   FOLD(sum, plus, 0.0f, in);
-  const float4 mean = sum / (float)EXTENT;
+  const float4 mean = divide(sum, (float4)((float)EXTENT));
   FOLD(squares, plus, 0.0f, (in - mean) * (in - mean));
 #endif
   if (get_global_id(0) >= ITEMS) return;

@@ -1,5 +1,6 @@
 """Every OpenCL kernel against the interpreter, under Oclgrind, which sees stray accesses and races."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -110,6 +111,17 @@ def test_whole_quotients_are_exact_on_a_gpu_that_divides_by_the_reciprocal(tmp_p
     _, sequence = lower(graph_of(ops.Floor(ops.Div(tensor(3, 100), tensor(100, name="b")))))
     (actual,) = run_in_exact_buffers(sequence, [whole * divisors, divisors], tmp_path, 64)
     assert (actual == whole).all()
+
+
+def test_so_are_whole_means(tmp_path, monkeypatch):
+    """Under a small epsilon, a mean that is one rounding off would turn a flat line into large numbers."""
+    source, divisor = emitter._source, re.compile(r"/ (b\b|\(float\)\w+)")
+    monkeypatch.setattr(emitter, "_source", lambda path: divisor.sub(r"* (1 / \1)", source(path)))
+    x, whole = tensor(3, 41), np.float32([[1], [-8], [64]])
+    assert (whole * 41 * (1 / np.float32(41)) != whole).all()
+    _, sequence = lower(Graph([x], {"mean": ops.Reduce("mean", (1,))(x), "normal": ops.Normalize((1,), 1e-12)(x)}))
+    mean, normal = run_in_exact_buffers(sequence, [whole.repeat(41, 1)], tmp_path, 64)
+    assert (mean == whole).all() and not normal.any()
 
 
 @pytest.mark.slow
