@@ -9,7 +9,7 @@ from nnc import ops
 from nnc.api import Pipeline
 from nnc.backends import opencl
 from nnc.errors import Error
-from nnc.ir import Arrays, Graph, Node, placeholder
+from nnc.ir import FLOAT32, Arrays, Graph, Node, placeholder
 from nnc.profiling.timing import time_calls
 from nnc.samples import safe_inputs
 from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, Schedule, fingerprint
@@ -32,11 +32,11 @@ def measure_devices(
     """`running` is the arguments of `Artifact.session`. The pipeline's own backend plays no part."""
     pipeline.require_runnable(running.get("device"))
     graph = pipeline.prepare(graph)
-    able = frozenset(filter(opencl.has_kernel, graph.nodes))
+    planned = opencl.gpu_for(pipeline.target, pipeline.offload.gpu_precision)
+    able = frozenset(node for node in graph.nodes if opencl.has_kernel(node) and _can_hold(planned, node))
     if all(map(opencl.is_move, able)):
-        raise Error(
-            "no operator of this model has an OpenCL kernel, so there is nothing to schedule", "use --backend cpu"
-        )
+        message = f"no operator of this model has an OpenCL kernel in {planned.dtype}, so there is nothing to schedule"
+        raise Error(message, "use --backend cpu")
 
     def measure(part: Graph, on_gpu: frozenset[Node], inputs: Arrays) -> _Measured:
         lowered = pipeline.lower_prepared(part, Schedule(tuple(part.nodes), on_gpu))
@@ -67,6 +67,11 @@ def measure_devices(
         ),
         tuple(map(OperatorSize.of, graph.nodes)),
     )
+
+
+def _can_hold(gpu: opencl.Gpu, node: Node) -> bool:
+    """A layer whose constants overflow gets no time on the GPU, and so a schedule keeps it on the CPU."""
+    return all(gpu.can_store(x.data) for x in node.inputs if x.data is not None and x.dtype == FLOAT32)
 
 
 def _measure(

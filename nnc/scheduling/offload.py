@@ -84,16 +84,18 @@ class Offload:
         nodes = [node for node in graph.nodes if not isinstance(node.op, Output)]
         pinned: dict[Node, str] = {}
         for name, device in self.pins:
-            found = [node for node in nodes if node.name == name]
-            found = found or [node for node in nodes if node.op.kind == name or fnmatchcase(node.name, name)]
+            layer = [node for node in nodes if node.name == name]
+            found = layer or [node for node in nodes if node.op.kind == name or fnmatchcase(node.name, name)]
             if not found:
                 known = dict.fromkeys(x for n in nodes for x in (n.name, n.op.kind) if x)
                 error = unknown_name("layer or operator to pin", name, known)
                 raise Error(
                     error.message, f"{error.hint}; a fused layer goes by the name that `nnc inspect --sequence` shows"
                 )
-            if device == "opencl" and not any(map(opencl.has_kernel, found)):
-                node = found[0]
+            # The transposes around a layer have its name, but are not what its pin means.
+            meant = [node for node in layer if not (opencl.is_move(node) and opencl.has_kernel(node))] or found
+            if device == "opencl" and not any(map(opencl.has_kernel, meant)):
+                node = meant[0]
                 raise Unsupported(
                     f"cannot pin {name!r} to opencl: {node.op.kind} giving {node.outputs[0].type} has no OpenCL kernel"
                 )
@@ -142,7 +144,7 @@ def _fastest(graph: Graph, profile: DeviceProfile, able: set[Node], forced: set[
 
     steps: list[Step] = []
     seconds = problem.simulate(plan, steps)
-    cpu, gpu = (problem.simulate(single_device(problem, gpu)) for gpu in (False, True))
+    cpu, gpu = sum(time.cpu for time in profile.operators), problem.simulate(single_device(problem, gpu=True))
     spans = tuple(span(step) for step in steps if step.duration)
     return Schedule(
         tuple(nodes[number] for number in plan.order),

@@ -100,7 +100,9 @@ class DeviceProfile:
 
     @staticmethod
     def from_json(document: dict[str, Any], path: Path) -> DeviceProfile:
-        if (version := document.get("format_version")) != FORMAT_VERSION:
+        if not isinstance(version := document.get("format_version"), int):
+            raise Error(f"the profile {path} is damaged: its format_version is {version!r}", _MEASURE)
+        if version != FORMAT_VERSION:
             raise Error(f"{path} has format version {version}, and this nnc reads {FORMAT_VERSION}", "upgrade nnc")
         try:
             transfer = document["transfer"]

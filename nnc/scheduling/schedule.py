@@ -21,7 +21,7 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Prediction:
     seconds: float
-    cpu_seconds: float  # With all on the CPU that may be.
+    cpu_seconds: float  # As the cpu backend would run it, which takes no pins.
     opencl_seconds: float
     spans: tuple[Span, ...]
     opencl_device: str | None  # What the profile was measured with, if it says.

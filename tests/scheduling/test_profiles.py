@@ -2,14 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import nnc
 from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph
+from nnc.profiling import measure_devices
 from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
-from tests.support.graphs import conv, tensor
+from tests.support.graphs import conv, random_inputs, tensor
 
 
 def two_branches(side=8):
@@ -49,6 +51,32 @@ def test_pins_override_it_and_each_other(tmp_path):
     assert on_gpu(backend="opencl", pin={"Conv": "cpu", "right": "opencl"}) == {"right"}
 
 
+def test_the_prediction_for_the_cpu_shows_what_a_pin_costs(tmp_path):
+    pipeline = Pipeline.of(backend="hetero", profile=write_profile(tmp_path / "p.json", gpu=1), pin={"left": "opencl"})
+    totals = pipeline.offload.schedule(pipeline.prepare(two_branches()), pipeline.target).prediction.totals
+    assert totals["cpu"] == pytest.approx(2e-3) and totals["hetero"] > 1
+
+
+def test_a_layer_is_not_pinned_by_the_transpose_that_has_its_name():
+    x = tensor(2, 3, 4)
+    graph = Graph([x], {"y": ops.ArgReduce(2, "max")(ops.Transpose((1, 2, 0))(x, name="best"), name="best")})
+    with pytest.raises(nnc.Error, match="cannot pin 'best' to opencl: ArgReduce"):
+        on_gpu(graph, "opencl", pin={"best": "opencl"}, optimize="none")
+    assert on_gpu(graph, "opencl", pin={"Transpose": "opencl"}, optimize="none") == {"best"}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pocl")
+def test_a_layer_that_float16_cannot_hold_is_timed_and_kept_on_the_cpu(tmp_path):
+    x = tensor(1, 4)
+    graph = Graph([x], {"y": ops.Mul(x, np.float32([1, 2, 3, 1e6]), name="large"), "z": ops.Tanh(x, name="small")})
+    pipeline = Pipeline.of(backend="opencl", gpu_precision="float16")
+    profile = measure_devices(graph, random_inputs(graph), pipeline, 3, {})
+    assert [each.layer for each in profile.operators if each.opencl is not None] == ["small"]
+    profile.write(tmp_path / "p.json")
+    assert "large" not in on_gpu(graph, profile=tmp_path / "p.json", gpu_precision="float16")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -73,6 +101,7 @@ def test_wrong_options(options, message):
         ({"target": "tizen-tm2"}, "measured on another device: tizen-tm2"),
         ({"gpu_precision": "float16"}, "measured in float16"),
         ({"format_version": 2}, "format version 2"),
+        ({"format_version": "1"}, "damaged: its format_version is '1'"),
         ({"format": "other"}, "neither a profile"),
         ({"model": "runtime:0123456789abcdef"}, "of the on-device runtime's layers"),
         ({"operators": []}, "of another model"),

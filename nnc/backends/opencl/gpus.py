@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnc.errors import Unsupported
+from nnc.errors import Unsupported, shell_word
 from nnc.ir import FLOAT16, FLOAT32, Array, DType, divide_up
 from nnc.targets import Target
 
@@ -38,11 +38,14 @@ class Gpu:
     def group_for(self, items: int, split: int) -> int:
         return min(self.group, _LARGEST_GROUP // split, 1 << (items - 1).bit_length())
 
+    def can_store(self, array: Array) -> bool:
+        return self.dtype != FLOAT16 or not (np.isfinite(array) & (abs(array) >= _FLOAT16_OVERFLOW)).any()
+
     def stored(self, array: Array, layer: str) -> Array:
-        if self.dtype == FLOAT16 and (np.isfinite(array) & (abs(array) >= _FLOAT16_OVERFLOW)).any():
+        if not self.can_store(array):
             raise Unsupported(
                 f"layer {layer!r} has a constant that is too large for float16",
-                f"use --gpu-precision float32, or --pin '{layer}=cpu'",
+                f"use --gpu-precision float32, or --pin {shell_word(layer)}=cpu",
             )
         return array.astype(self.dtype, copy=False)
 

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import asdict, replace
 from json import dumps, loads
 from pathlib import Path
@@ -75,7 +76,7 @@ def _say_devices(measured: "DeviceProfile", path: Path) -> None:
     latency, rate = measured.crossing
     say(
         f"On {measured.opencl_device}, a transfer takes {seconds_text(latency)} and then moves {rate / 1e9:.2f} GB/s.",
-        f"Wrote {path}; compile with --backend hetero --profile {path}",
+        f"Wrote {path}; compile with --backend hetero --profile {shlex.quote(str(path))}",
     )
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -203,6 +204,14 @@ def test_float16_refuses_weights_that_it_cannot_hold():
     graph = Graph([x], {"y": ops.Conv(ops.Window.of(()))(x, 1e6 * noise(4, 4), noise(4), name="dense")})
     with pytest.raises(nnc.Error, match="'dense' has a constant that is too large for float16"):
         lower(graph, gpu_precision="float16")
+
+
+def test_the_pin_that_it_suggests_is_one_word_for_a_shell():
+    x, name = tensor(1, 4), "it's $(odd) [0]"
+    graph = Graph([x], {"y": ops.Conv(ops.Window.of(()))(x, 1e6 * noise(4, 4), noise(4), name=name)})
+    with pytest.raises(nnc.Error) as refusal:
+        lower(graph, gpu_precision="float16")
+    assert shlex.split(refusal.value.hint)[-2:] == ["--pin", f"{name}=cpu"]
 
 
 @pytest.mark.slow
