@@ -14,6 +14,8 @@ from nnc.errors import Error, unknown_name
 _FORMAT_VERSION = 1
 # The options whose values are nnc's own words, in which letter case means nothing.
 _KEYWORDS = ("BACKEND", "FORMAT", "GOAL", "KIND", "MODE", "TARGET", "TYPE")
+# Such words in options that also take a path or an address.
+_WORDS = {"DEVICE": ("qemu",), "TOOLCHAIN": ("gnu", "zig")}
 
 
 def apply_config(context: typer.Context, given: Path | None) -> None:
@@ -102,8 +104,15 @@ def _text(value: Any, option: TyperOption, folder: Path) -> str:
         return json.dumps(value, default=str)
     if "\0" in value:
         raise Error(f"{value!r} holds a null character")
-    if option.metavar in _KEYWORDS or "--disable" in option.opts:
+    if (
+        option.metavar in _KEYWORDS
+        or "--disable" in option.opts
+        or value.lower() in _WORDS.get(str(option.metavar), ())
+    ):
         return value.lower()
+    if option.metavar == "NAME=BACKEND":
+        name, equals, backend = value.rpartition("=")
+        return f"{name}{equals}{backend.lower()}"
     if option.metavar in ("FILE", "DIR", "PATH") or (
         option.metavar == "TOOLCHAIN" and ("/" in value or value.endswith(".cmake"))
     ):

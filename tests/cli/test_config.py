@@ -1,7 +1,10 @@
 import json
+import sys
 
 import numpy as np
 import pytest
+
+import nnc
 
 
 @pytest.fixture
@@ -33,6 +36,15 @@ def test_a_flag_beats_the_environment_which_beats_the_file(inspected, tmp_path, 
 def test_spellings(inspected, tmp_path, text):
     (tmp_path / "nnc.toml").write_bytes(text.encode())
     assert inspected("--config", "nnc.toml")["outputs"][0]["shape"] == [3, 2]
+
+
+def test_a_toolchain_and_a_device_are_words_or_else_keep_their_case(cli, subtract, tmp_path, monkeypatch):
+    given = {}
+    monkeypatch.setattr(nnc, "verify", lambda *_, **options: given.update(options) or sys.exit(0))
+    for written, read in (("Zig", "QEMU"), ("zig", "qemu")), (("My-g++", "ssh://Me@Board"),) * 2:
+        (tmp_path / "nnc.toml").write_text('toolchain = "{}"\ndevice = "{}"'.format(*written))
+        cli("verify", subtract, "--config", "nnc.toml")
+        assert (given["toolchain"], given["device"]) == read
 
 
 def test_paths_start_at_the_file(cli, subtract, tmp_path):

@@ -26,6 +26,12 @@ def test_pins_come_from_flags_and_from_the_config_file(cli):
     ]
 
 
+@pytest.mark.parametrize("pins", ['{"*" = "CPU", Softmax = "OpenCL"}', '["*=Cpu", "Softmax=OpenCL"]'])
+def test_letter_case_counts_in_a_pins_name_but_not_in_its_backend(cli, pins):
+    Path("nnc.toml").write_text(f'backend = "OpenCL"\npin = {pins}')
+    assert cli("inspect", MODEL, "--sequence", "--config", "nnc.toml").out.count("on opencl") == 3
+
+
 def test_inspect_counts_the_gpus_arena(cli):
     assert "arena on the GPU" in cli("inspect", MODEL, "--backend", "opencl").out
     assert "arena on the GPU" not in cli("inspect", MODEL).out
