@@ -73,6 +73,9 @@ def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
     height, width, channels, channels_first = _geometry(port, "nhwc" if format else preprocessing.layout)
     try:
         with Image.open(path, formats=_FORMATS) as opened:
+            if opened.mode == "F" or (opened.mode, opened.format) == ("I", "TIFF"):  # Either would come out black.
+                message = f"{path} holds floats or signed or 32-bit integers, so nnc cannot tell which value is white"
+                raise Error(message, "save it with 8 or 16 unsigned bits, or pass the tensor as an .npy file")
             picture = _converted(ImageOps.exif_transpose(opened), _MODES[channels])
     except _BAD_PICTURE as error:
         raise Error(f"cannot read the picture {path}: {error}") from None

@@ -47,6 +47,18 @@ def test_modes_and_resizing(read, pixel, expected):
     assert (found == expected).all()
 
 
+def test_sixteen_bits_are_scaled_in_every_format_and_unknown_ranges_are_refused(tmp_path):
+    def read(name, pixel):
+        Image.fromarray(np.full((2, 5), pixel)).save(tmp_path / name)
+        return read_picture(tmp_path / name, placeholder("x", (2, 5)), Preprocessing())
+
+    for name in "grey.pgm", "grey.tif":
+        assert (read(name, np.uint16(70 * 257)) == 70).all()
+    for pixel in np.float32(0.5), np.int32(70):
+        with pytest.raises(nnc.Error, match="which value is white"):
+            read("depth.tif", pixel)
+
+
 def test_a_photo_is_turned_upright(read):
     exif = Image.Exif()
     exif[0x0112] = 3  # Orientation: upside down.
