@@ -10,7 +10,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import with_rank
-from nnc.ir import Operand, Value, limits
+from nnc.ir import INT64, Operand, Value, constant, limits
 
 
 def in_layout(x: Value, is_channels_first: bool, layer: Callable[[Value], Value]) -> Value:
@@ -112,6 +112,21 @@ def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
             last_start -= stride
         pads.append((pad, max(last_start + kernel - extent - pad, pad)))
     return replace(window, pads=tuple(pads), rule="other")
+
+
+def places_of_maxima(x: Value, maxima: Value, window: ops.Window, column_major: bool = False) -> Value:
+    """The flat index of each window's first maximum in its own plane. Here the channels come first."""
+    in_plane = limits.arange(prod(x.shape[2:])).reshape(x.shape[2:], order="F" if column_major else "C")
+    padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
+    limits.require_table(*padded.shape[2:])
+    limits.require_steps(prod(window.kernel))
+    limits.reserve(*window.kernel, *maxima.shape[2:])
+    padded_places = np.pad(in_plane, window.pads, constant_values=-1)
+    found = constant(0, INT64)
+    for _, (_, *part) in reversed(list(window.taps(maxima.shape[2:]))):
+        candidates, places = ops.slice_axes(padded, dict(enumerate(part, 2))), padded_places[*part].astype(INT64)
+        found = ops.Where(ops.And(ops.Equal(candidates, maxima), places >= 0), places, found)
+    return found
 
 
 def shuffle_channels(x: Value, groups: int) -> Value:

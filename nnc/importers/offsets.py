@@ -1,4 +1,4 @@
-"""Slices that start where the data says, as x[i : i + 1] does in a loop, but whose length is known."""
+"""Slices and ranges that start where the data says, as x[i : i + 1] does in a loop, but whose length is known."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,10 +9,11 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import cast, require_integers
-from nnc.ir import INT32, INT64, Node, Value, constant, limits, topological_order
+from nnc.importers.operands import cast, known, require_integers
+from nnc.ir import INT32, INT64, Node, TensorType, Value, constant, limits, topological_order
 
 _Element = tuple[Value, int]  # A tensor, and a place in it.
+_LONGEST_LIST = 64  # Tracing takes an object for each element.
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Offset:
 
 
 def offsets(operand: Value, what: str) -> list[Offset]:
-    """The operand's elements, each traced back through sums, multiples and the operators that build lists."""
+    """The operand's elements, each traced back through sums, multiples and the operators on lists."""
     require_integers(operand, what)
     found: dict[Value, list[Offset]] = {}
 
@@ -73,6 +74,19 @@ def window(x: Value, axis: int, start: Offset, length: int | None) -> Value:
     return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), limits.arange(length, INT64)))
 
 
+def moving_range(start: Value, limit: Value, delta: Value) -> Value | None:
+    """Integers from a start that depends on the data. None for any other range, or if their count does too."""
+    if start.data is not None or start.dtype not in (INT32, INT64):
+        return None
+    (first,), (end,) = offsets(start, "start"), offsets(limit, "limit")
+    if (length := end.since(first)) is None:
+        return None
+    step = int(known(delta, "step").item())
+    ops.require(step != 0, "its range never ends")
+    result = TensorType((max(-(-length // step), 0),), start.dtype)
+    return ops.Add(ops.reshape(start, ()), constant(limits.arange(result.size) * step, result.dtype))
+
+
 def _is_traceable(node: Node) -> bool:
     if not all(x.dtype in (INT32, INT64) for x in node.inputs):  # Narrower sums wrap around.
         return False
@@ -80,10 +94,16 @@ def _is_traceable(node: Node) -> bool:
         return node.output.dtype == INT64
     if node.op == ops.Mul:
         return any(x.data is not None for x in node.inputs)
+    if isinstance(node.op, ops.Gather | ops.Slice):
+        return node.inputs[0].size <= _LONGEST_LIST and all(x.data is not None for x in node.inputs[1:])
     return isinstance(node.op, ops.Reshape) or node.op in (ops.Concat(0), ops.Add, ops.Sub)
 
 
 def _results(node: Node, operands: Sequence[list[Offset]]) -> list[Offset]:
+    if isinstance(node.op, ops.Gather | ops.Slice):
+        source, *indices = node.inputs
+        picked = node.op(limits.arange(source.size).reshape(source.shape), *indices)
+        return [operands[0][place] for place in known(picked, "indices").flat]
     if node.op not in (ops.Add, ops.Sub, ops.Mul):
         return [offset for operand in operands for offset in operand]
     places = np.broadcast(*(limits.arange(x.size).reshape(x.shape) for x in node.inputs))

@@ -24,6 +24,7 @@ from nnc.importers.onnx.layers import (
     domain_of,
     stated_attributes,
 )
+from nnc.importers.onnx.masks import MaskedFill, as_masked_fill, masked_fill
 from nnc.importers.onnx.operators.sequences import SEQUENCE_CARRIERS, SEQUENCE_READERS, Tensors, sequence_names
 from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel
@@ -52,7 +53,8 @@ class OnnxGraph(SourceModel):
         # Older files list their weights as inputs too.
         self.inputs = checked_names(info.name for info in graph.input if info.name not in self._stored)
         self.outputs = checked_names(info.name for info in graph.output)
-        self.layers = [self._layer(node) for node in graph.node]
+        producers = {name: node for node in graph.node for name in node.output}
+        self.layers = [as_masked_fill(self._layer(node), producers, self._is_scalar) for node in graph.node]
 
         self._sequences = sequence_names(graph, sequences)
 
@@ -76,6 +78,8 @@ class OnnxGraph(SourceModel):
             raise Unsupported("its input is not a sequence that was built in the same graph")
         if not _is_one_of(node, SEQUENCE_CARRIERS):
             self._require_tensors(layer.inputs[reads_sequence:])
+        if isinstance(layer, MaskedFill):
+            return masked_fill
         if local := self._context.functions.get(functions.callee(node)):
             return functions.converter(node, lambda operands: local, self._inline_function, *functions.formals(local))
         if unofficial := support.unofficial_converter(node, self._context.opsets):
@@ -125,6 +129,12 @@ class OnnxGraph(SourceModel):
     def _require_tensors(self, names: Iterable[str]) -> None:
         for name in filter(self._sequences.__contains__, names):
             raise Unsupported(f"{name!r} is a sequence, and nnc can use one only in ONNX's sequence operators")
+
+    def _is_scalar(self, tensor: str) -> bool:
+        if tensor in self._stored:
+            return prod(self._stored[tensor].dims) == 1
+        stated = self._declared.get(tensor, ValueInfoProto()).type.tensor_type
+        return stated.HasField("shape") and all(dim.dim_value == 1 for dim in stated.shape.dim)
 
     def _layer(self, node: NodeProto) -> NodeLayer:
         name, operator, domain = checked_names((node.name, node.op_type, domain_of(node)))

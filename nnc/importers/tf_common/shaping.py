@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nnc import ops
+from nnc.importers.offsets import moving_range
 from nnc.importers.operands import integers, known, pairs
 from nnc.ir import TensorType, Value, constant, limits
 from nnc.ops.checks import broadcast_shape, common_dtype
@@ -24,7 +25,10 @@ def broadcast_args(a: Value, b: Value) -> Value:
 
 def sequence(start: Value, limit: Value, delta: Value) -> Value:
     dtype = common_dtype(start.type, limit.type, delta.type)
-    first, end, step = (known(ops.reshape(x, ()), "range") for x in (start, limit, delta))
+    start, limit, delta = (ops.reshape(x, ()) for x in (start, limit, delta))
+    if moving := moving_range(start, limit, delta):
+        return moving
+    first, end, step = (known(x, "range") for x in (start, limit, delta))
     with np.errstate(all="ignore"):
         steps = float((end - first) / step) if dtype.kind != "b" else math.nan
     ops.require(0 <= steps < math.inf, f"steps of {step} do not lead from {first} to {end}")

@@ -16,7 +16,7 @@ from tests.support.compiled import merged
 from tests.support.environment import package
 
 # Of the 1,361 standard cases in onnx 1.24, and of its 867 others.
-FEWEST_PASSES = 1284
+FEWEST_PASSES = 1288
 FEWEST_OTHER_PASSES = 543
 
 SHARDS = 24

@@ -1,4 +1,4 @@
-"""Operators whose result is known at compile time."""
+"""Operators whose result is known at compile time, or nearly so."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from onnx import SparseTensorProto, TensorProto
 
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers.offsets import moving_range
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, scalar
 from nnc.importers.onnx.operators.table import converts
@@ -59,7 +60,10 @@ def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
 
 @converts("Range")
 def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = TensorProto.FLOAT) -> Value:
-    first, end, step = (known(scalar(x, "range"), "range").item() for x in (start, limit, delta))
+    start, limit, delta = (scalar(x, "range") for x in (start, limit, delta))
+    if moving := moving_range(start, limit, delta):
+        return moving
+    first, end, step = (known(x, "range").item() for x in (start, limit, delta))
     ops.require(step != 0 and all(map(math.isfinite, (first, end, step))), "its range never ends")
     count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
     result = TensorType((max(count, 0),), start.dtype)

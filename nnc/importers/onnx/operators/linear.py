@@ -7,6 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.einsum import einsum
+from nnc.importers.elimination import determinant
 from nnc.importers.layers import transposed
 from nnc.importers.onnx.operators.common import Ints, floating, spatial_axes
 from nnc.importers.onnx.operators.table import converts
@@ -138,3 +139,8 @@ def _scaled(x: Value, factor: float) -> Value:
 
 
 converts("Einsum")(einsum)
+
+
+@converts("Det")
+def det(x: Value) -> Value:
+    return determinant(x)

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from onnx import TensorProto
 
 from nnc import ops
-from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.onnx.operators.common import along, spatial_axes
-from nnc.importers.onnx.operators.control import EXPORT_FOR_INFERENCE
 from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.shaping import flatten
 from nnc.importers.onnx.operators.table import converts
@@ -60,12 +58,25 @@ def batch_norm(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-) -> Value:
+) -> Value | list[Value]:
     if training_mode:
-        raise Unsupported("it updates its statistics in training mode", EXPORT_FOR_INFERENCE)
+        return _by_own_statistics(x, *parameters, epsilon=epsilon, momentum=momentum)
     per_element = not spatial and all(parameter.shape == x.shape[1:] for parameter in parameters)
     scale, bias, mean, variance = (cast(p, x.dtype) if per_element else _per_channel(p, x) for p in parameters)
     return layers.batch_norm(x, scale, bias, mean, variance, epsilon)
+
+
+def _by_own_statistics(x: Value, *parameters: Value, epsilon: float, momentum: float) -> list[Value]:
+    """PyTorch exports this for inference too, if the layer tracks no statistics. The running ones follow the result."""
+    scale, bias, *running = parameters
+    axes = (0, *range(2, x.rank))
+    mean = ops.Reduce("mean", axes)
+    centred = ops.Sub(x, mean(x))
+    updated = [
+        ops.Add(ops.Mul(old, momentum), ops.Mul(cast(ops.reshape(own, old.shape), old.dtype), 1 - momentum))
+        for old, own in zip(running, (mean(x), mean(ops.Mul(centred, centred))), strict=True)
+    ]
+    return [_scale_channels(ops.Normalize(axes, epsilon)(x), scale, bias), *updated]
 
 
 @converts("InstanceNormalization")

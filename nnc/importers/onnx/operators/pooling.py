@@ -3,10 +3,9 @@
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers.layers import places_of_maxima
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, spatial_axes
 from nnc.importers.onnx.operators.indexing import scatter_elements
@@ -38,19 +37,8 @@ def max_pool(
 
 def _places(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
     """The flat index in x of each window's first maximum."""
-    extents = x.shape[2:]
-    in_plane = limits.arange(prod(extents)).reshape(extents, order="F" if column_major else "C")
-    planes = limits.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * in_plane.size
-    padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
-    limits.require_table(*padded.shape[2:])
-    limits.require_steps(prod(window.kernel))
-    limits.reserve(*window.kernel, *maxima.shape[2:])
-    padded_places = np.pad(in_plane, window.pads, constant_values=-1)
-    found = constant(0, INT64)
-    for _, (_, *part) in reversed(list(window.taps(maxima.shape[2:]))):
-        candidates, places = ops.slice_axes(padded, dict(enumerate(part, 2))), padded_places[*part].astype(INT64)
-        found = ops.Where(ops.And(ops.Equal(candidates, maxima), places >= 0), places, found)
-    return ops.Add(found, planes.astype(INT64))
+    planes = limits.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * prod(x.shape[2:])
+    return ops.Add(places_of_maxima(x, maxima, window, column_major), planes.astype(INT64))
 
 
 @converts("MaxUnpool")
