@@ -51,7 +51,7 @@ def compare(prototxt, tmp_path, compiled=False):
     if not hasattr(cv2.dnn, "readNetFromCaffe"):
         pytest.skip("OpenCV 5 reads no Caffe models: pip install 'opencv-python-headless<5'")
     weights = seeded_caffemodel(prototxt, tmp_path / "weights")
-    graph = nnc.load(prototxt, weights=weights)
+    graph = nnc.load(prototxt, weights=weights if weights.stat().st_size else None)
     x = np.random.default_rng(1).standard_normal(graph.inputs[0].shape, np.float32)
     reference = cv2.dnn.readNetFromCaffe(str(prototxt), str(weights))
     reference.setInput(x)
@@ -80,6 +80,13 @@ def test_a_scale_by_pooled_channels(tmp_path):
     np.testing.assert_allclose(*compare(tmp_path / "net", tmp_path), rtol=1e-5, atol=1e-5, strict=True)
 
 
+def test_the_mask_of_a_pool(tmp_path):
+    pool = 'type: "Pooling" bottom: "x" top: ["s", "mask"] pooling_param { kernel_size: 3 stride: 2 pad: 1 }'
+    both = 'layer { name: "y" type: "Concat" bottom: ["s", "mask"] top: "y" }'
+    (tmp_path / "net").write_text(f'input: "x" input_dim: [2, 4, 9, 10] layer {{ name: "s" {pool} }} {both}')
+    np.testing.assert_array_equal(*compare(tmp_path / "net", tmp_path), strict=True)
+
+
 def ssd(images, location_sets, detection):
     """Three classes, and four boxes around each of 5x6 places."""
     heads = "".join(
@@ -104,6 +111,7 @@ def ssd(images, location_sets, detection):
         (2, 1, "CENTER_SIZE", 400, 200, 1, False),
         (2, 3, "CORNER", 15, 20, 0, True),
         (1, 3, "CENTER_SIZE", 400, 20, -1, False),
+        (1, 1, "CENTER_SIZE clip: 1", 400, 100, 0, False),
     ],
 )
 def test_detection_output(images, location_sets, code, top_k, keep, background, compiled, tmp_path):

@@ -66,6 +66,17 @@ def test_only_the_test_phase_is_imported(load):
     assert run(load(INPUT + IN_PLACE + training)) == [[2, 0, 6, 0]]
 
 
+def test_segnets_way_down_and_up(load):
+    net = """
+        layer { name: "bn" type: "BN" bottom: "x" top: "x" bn_param { bn_mode: INFERENCE scale_filler { value: 1 } } }
+        layer { type: "Pooling" bottom: "x" top: ["small", "mask"] pooling_param { kernel_size: 2 stride: 2 } }
+        layer { type: "Upsample" bottom: ["small", "mask"] top: "y" upsample_param { scale: 2 pad_out_h: true } }"""
+    blobs = {"bn": [np.float32([2, -1]).reshape(1, 2, 1, 1), np.float32([1, 3]).reshape(1, 2, 1, 1)]}
+    assert run(load(INPUT + net, blobs, outputs=["y", "mask"])) == [[3, 0, 0, 7], [0, 1]]
+    with pytest.raises(nnc.Error, match="bn_mode: INFERENCE"):
+        load(INPUT + net.replace("INFERENCE", "LEARN"), blobs)
+
+
 def test_a_pyramid_of_pools(load):
     pyramid = 'layer { name: "y" type: "SPP" bottom: "x" top: "y" spp_param { pyramid_height: 2 } }'
     graph = load(INPUT + pyramid, input_shapes={"x": (1, 1, 3, 4)})

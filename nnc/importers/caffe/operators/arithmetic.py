@@ -4,6 +4,7 @@ import math
 from functools import reduce
 
 from nnc import ops
+from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
@@ -44,6 +45,13 @@ def _batch_norm(
     factor = ops.Where(ops.Equal(weight, 0), 0, ops.Div(1, weight))
     mean, variance = (layers.per_channel(ops.Mul(total, factor), x) for total in sums)
     return layers.batch_norm(x, 1, 0, mean, variance, eps)
+
+
+def _bn(x: Value, *, blobs: Blobs, bn_mode: Enum = "LEARN") -> Value:
+    """SegNet's and ENet's, once the statistics have been folded into its scale and shift."""
+    if enum_name("bn_mode", bn_mode, ["LEARN", "INFERENCE"]) != "INFERENCE":
+        raise Unsupported("nnc reads only SegNet's form of it, with bn_mode: INFERENCE")
+    return _scale(x, blobs=blobs, bias_term=True)
 
 
 def _covered(x: Value, axis: int, num_axes: int) -> Shape:
@@ -175,6 +183,7 @@ CONVERTERS: dict[str, Converter] = {
     "Softmax": lambda x, *, axis=1: ops.Softmax(ops.normalize_axis(axis, x.rank))(x),
     # From forks.
     "Axpy": lambda scale, x, y: ops.Add(ops.Mul(with_rank(scale, x.rank), x), y),
+    "BN": _bn,
     "Normalize": _normalize,
     "ReLU6": lambda x: ops.clip(x, 0, 6),
 }

@@ -28,10 +28,11 @@ def _detection_output(
     keep_top_k: int = -1,
     confidence_threshold: float = -np.inf,
     save_output_param: Message | None = None,
+    clip: bool = False,
 ) -> Value:
     """[1, 1, images * keep_top_k, 7]. Caffe's own has only the rows that are found; this is laid out as OpenCV's is.
 
-    `save_output_param` has Caffe write the rows to files too.
+    `save_output_param` has Caffe write the rows to files too. `clip` is OpenCV's, and comes before suppression.
     """
     settings = _SUPPRESSION | (nms_param or {})
     if settings.keys() != _SUPPRESSION.keys() or settings["eta"] != 1:
@@ -40,6 +41,7 @@ def _detection_output(
     offsets = ops.transpose(ops.reshape(locations, (images, n, sets, 4)), (0, 2, 1, 3))
     anchors, variances = ops.split(ops.reshape(ops.slice_axes(priors, {0: slice(1)}), (2, n, 4)), 0, [1, 1])
     boxes = _decoded(offsets if variance_encoded_in_target else ops.Mul(offsets, variances), anchors, code_type)
+    boxes = ops.clip(boxes, 0, 1) if clip else boxes
 
     labels = np.array([label for label in range(num_classes) if label != background_label_id], INT32)
     scores = ops.Gather(1)(ops.transpose(ops.reshape(scores, (images, n, num_classes)), (0, 2, 1)), labels)

@@ -10,9 +10,9 @@ from nnc.importers import layers, resizing
 from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
 from nnc.importers.caffe.prototxt import repeated
-from nnc.importers.operands import require_rank
-from nnc.importers.source import Converter
-from nnc.ir import INT32, Value, constant, divide_up
+from nnc.importers.operands import cast, require_rank
+from nnc.importers.source import Converter, Layer
+from nnc.ir import FLOAT32, INT32, Value, constant, divide_up, limits
 
 _Ints: TypeAlias = Repeated[int]
 
@@ -80,6 +80,7 @@ def _on_image(x: Value, layer: Callable[[Value], Value]) -> Value:
 def _pooling(
     x: Value,
     *,
+    layer: Layer | None = None,
     pool: Enum = "MAX",
     global_pooling: bool = False,
     kernel_size: _Ints = None,
@@ -93,7 +94,8 @@ def _pooling(
     pad_w: _Ints = None,
     round_mode: Enum = "CEIL",
     ceil_mode: bool = True,  # Some forks' spelling of round_mode.
-) -> Value:
+) -> list[Value]:
+    """A second top gets each maximum's index in its plane."""
     require_rank(x, 4)
     window = ops.Window.of(
         x.shape[2:] if global_pooling else _per_axis("kernel size", x, None, kernel_size, kernel_h, kernel_w),
@@ -105,8 +107,10 @@ def _pooling(
     if ceil_mode and enum_name("round_mode", round_mode, ["CEIL", "FLOOR"]) == "CEIL":
         window = layers.rounded_up(window, x.shape[2:])
     if enum_name("pool", pool, ["MAX", "AVE"]) == "MAX":
-        return _on_image(x, ops.MaxPool(window))
-    return _on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))
+        maxima = _on_image(x, ops.MaxPool(window))
+        has_mask = layer is not None and len(layer.outputs) > 1
+        return [maxima, cast(layers.places_of_maxima(x, maxima, window), FLOAT32)] if has_mask else [maxima]
+    return [_on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))]
 
 
 def _pyramid_pooling(x: Value, *, pyramid_height: int, pool: Enum = "MAX") -> Value:
@@ -116,7 +120,7 @@ def _pyramid_pooling(x: Value, *, pyramid_height: int, pool: Enum = "MAX") -> Va
     for bins in (2**level for level in range(pyramid_height)):
         kernel = [divide_up(extent, bins) for extent in x.shape[2:]]
         pads = [(size * bins - extent + 1) // 2 for size, extent in zip(kernel, x.shape[2:], strict=True)]
-        levels.append(_pooling(x, pool=pool, kernel_size=kernel, stride=kernel, pad=pads))
+        levels += _pooling(x, pool=pool, kernel_size=kernel, stride=kernel, pad=pads)
     return levels[0] if len(levels) == 1 else ops.concat([layers.as_matrix(level, 1) for level in levels], 1)
 
 
@@ -159,8 +163,33 @@ def _interp(
     return _on_image(x, partial(resizing.resizer(resizing.bilinear), size=constant(size, INT32), align_corners=True))
 
 
-def _upsample(x: Value, *, scale: int) -> Value:
-    return _on_image(x, lambda image: resizing.upsample_nearest(image, scale, scale))
+def _upsample(
+    x: Value,
+    mask: Value | None = None,
+    *,
+    scale: int = 0,
+    scale_h: int = 0,
+    scale_w: int = 0,
+    pad_out_h: bool = False,
+    pad_out_w: bool = False,
+    upsample_h: int = 0,
+    upsample_w: int = 0,
+) -> Value:
+    """Alone, x's pixels repeat. With a pool's mask, as in SegNet, each returns to its maximum's place among zeros."""
+    require_rank(x, 4)
+    if mask is None:
+        others = scale_h, scale_w, pad_out_h, pad_out_w, upsample_h, upsample_w
+        ops.require(scale > 0 and not any(others), "without a mask it needs a scale, and takes nothing else")
+        return _on_image(x, lambda image: resizing.upsample_nearest(image, scale, scale))
+    ops.require(mask.shape == x.shape, f"its mask {mask.type} does not fit {x.type}")
+    height = upsample_h or x.shape[2] * (scale_h or scale or 2) - pad_out_h
+    width = upsample_w or x.shape[3] * (scale_w or scale or 2) - pad_out_w
+    result = x.type.with_shape((*x.shape[:2], height, width))
+    # Looking an index up fails if it would land in another plane.
+    places = ops.Gather(0)(limits.arange(height * width, INT32), cast(mask, INT32))
+    planes = limits.arange(x.shape[0] * x.shape[1], INT32).reshape(*x.shape[:2], 1, 1) * (height * width)
+    zeros = ops.broadcast_to(constant(0, x.dtype), [result.size])
+    return ops.reshape(ops.Scatter()(zeros, ops.Add(places, planes), x), result.shape)
 
 
 def _shuffle_channel(x: Value, *, group: int = 1) -> Value:
