@@ -158,6 +158,10 @@ REFUSALS = {
     "window of 5 does not fit in 4": case("CONV_2D", IMAGE, weights(2, 5, 1, 3), padding=1, **STRIDES),
     r"weights \[2, 1, 1, 2\] do not fit": case("CONV_2D", IMAGE, weights(2, 1, 1, 2), **STRIDES),
     "bias 't2' must have 2 element": case("CONV_2D", IMAGE, weights(2, 1, 1, 3), weights(3), **STRIDES),
+    r"output shape \[1, 3, 4, 2\] does not fit its input \[1, 4, 4, 3\]": case(
+        "TRANSPOSE_CONV", [1, 3, 4, 2], weights(2, 3, 3, 3), IMAGE, **STRIDES
+    ),
+    "output shape must have 2 channel": case("TRANSPOSE_CONV", [1, 4, 4, 3], weights(2, 3, 3, 3), IMAGE, **STRIDES),
     "axis 1 twice": case("TRANSPOSE", X, [1, -1]),
     "too many elements": case("TILE", X, [2**20, 2**20]),
     "paddings is negative": case("PAD", X, [[0, 0], [-1, 0]]),

@@ -84,11 +84,17 @@ bool shape_transposed(Layer& layer, Error& error) {
   if (o.padding != Padding::kExplicit) {
     const Integers wanted(layer.input(0));
     if (!wanted.require_constant("output shape", error, 4)) return false;
+    if (wanted[3] != f.channels()) return error.invalid("its output shape must have %d channel(s)", f.channels());
     height = wanted[1], width = wanted[2];
   }
   Shape &shape = layer.output().shape, forward;
-  return Extents().add(f.x.shape[0]).add(height).add(width).add(f.channels()).assign(shape, error) &&
-         slide_window(o, shape, 1, forward, error);
+  if (!Extents().add(f.x.shape[0]).add(height).add(width).add(f.channels()).assign(shape, error) ||
+      !slide_window(o, shape, f.x.shape[3], forward, error)) {
+    return false;
+  }
+  // The stated size stays when an input is resized, and would crop the result or fill it up.
+  return forward == f.x.shape ||
+         error.invalid("its output shape %s does not fit its input %s", shape.text().chars, f.x.shape.text().chars);
 }
 
 bool infer_transposed(Layer& layer, Heap&, Error& error) {
