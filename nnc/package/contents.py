@@ -27,7 +27,7 @@ _MODEL, _CUSTOM = "model.circle", "custom_op/"
 
 class Contents:
     def __init__(self, graph: Graph, plugins: Sequence[Path], has_artifacts: bool) -> None:
-        model, self._input_steps = write_circle(graph, is_compiled_too=has_artifacts)
+        model, self._freedoms = write_circle(graph, is_compiled_too=has_artifacts)
         self._files = {_MODEL: model, _CUSTOM: b""}
         self._artifacts: list[dict[str, str]] = []
         self._profiles: list[dict[str, str]] = []
@@ -76,7 +76,8 @@ class Contents:
                 "version": KEY_VERSION,
                 "files": [MANIFEST, *(name for name in self._files if name != _CUSTOM)],
                 "model-checksum": self._checksum(_MODEL),
-                "input-steps": self._input_steps,
+                "input-steps": [[axis.step for axis in each] for each in self._freedoms],
+                "input-bounds": [[[axis.least, axis.most] for axis in each] for each in self._freedoms],
                 "custom-operators": self._operators,
                 "custom-calls": self._kernels.calls,
                 "custom-libraries": sorted(self._libraries, key=_most_demanding_first),

@@ -44,7 +44,7 @@ def edited(files, edit):
 
 def without_later_keys(own):
     """As nnc 0.1.0 wrote it."""
-    for key in "model-checksum", "input-steps", "custom-calls", "custom-libraries":
+    for key in "model-checksum", "input-steps", "input-bounds", "custom-calls", "custom-libraries":
         del own[key]
     for artifact in own["artifacts"]:
         del artifact["features"], artifact["checksum"]
@@ -95,7 +95,7 @@ def test_the_graph_runs_if_no_artifact_fits(nnfw, compiled, change, settings, no
 
 
 def test_a_new_shape_leaves_the_artifact_and_the_old_one_returns_to_it(nnfw, compiled, tmp_path):
-    files = edited(compiled, lambda own: own.update({"input-steps": [[1]]}))
+    files = edited(compiled, lambda own: own.update({"input-steps": [[1]], "input-bounds": [[[1, 2]]]}))
     session, open_files = Session(nnfw, stored("folder", files, tmp_path)), set()
     for _ in range(2):
         session.resize(0, [1])

@@ -17,6 +17,8 @@ from tests.support.packages import MANIFEST, assert_close
 WEIGHTS = ", ".join(map(str, noise(2 * 2 * 3 * 3)))
 POOL = "kernel_shape = [2, 2], strides = [2, 2]"
 SKIP = "kernel_shape = [1, 1], strides = [2, 2]"
+HEIGHT = "h = Shape<start = 2, end = 3>(x)"
+PAD_BELOW = "pads = Concat<axis = 0>(zero, n) a = Pad(x, pads, , two)"
 
 # The nodes from x[1, 2, 8, 8] to y, and by what the batch, the height and the width may change.
 CASES = {
@@ -40,13 +42,22 @@ CASES = {
     "idle resize": ("a = Resize<axes = [2]>(x, , , eight) y = Neg(a)", [1, 0, 0]),
     "resize": ("y = Resize(x, , scales)", [1, 0, 0]),
     "size as a number": ("a = Size(x) b = Cast<to = 1>(a) y = Div(x, b)", [0, 0, 0]),
+    "crop of a large image": ("a = Slice(x, zero, thousand, two) y = Neg(a)", [1, 0, 0]),
+    "crop of a large batch": ("a = Slice(x, zero, thousand, zero) y = Neg(a)", [0, 1, 1]),
+    "pad to a multiple": (f"{HEIGHT} n = Mod(h, two) {PAD_BELOW} y = MaxPool<{POOL}>(a)", [1, 2, 2]),
+    "pad to a least size": (f"{HEIGHT} d = Sub(eight, h) n = Max(d, zero) {PAD_BELOW} y = Neg(a)", [1, 0, 0]),
+    "pad to the width": (
+        f"{HEIGHT} v = Shape<start = 3>(x) d = Sub(v, h) n = Max(d, zero) {PAD_BELOW} y = Neg(a)",
+        [1, 0, 0],
+    ),
+    "index of the best": ("a = Conv(x, w) y = ArgMax<axis = 1>(a)", [1, 0, 0]),
     "mean of the batch": ("a = ReduceMean(x, zero) y = Sub(x, a)", [0, 1, 1]),
 }
 
 
 def onnx_file(nodes, folder):
     stored = f"""float[2, 2, 3, 3] w = {{{WEIGHTS}}}, float[4] scales = {{1, 1, 2, 2}}, int64[2] row = {{1, -1}},
-        int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] eight = {{8}}"""
+        int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] eight = {{8}}, int64[1] thousand = {{1000}}"""
     model = parse(f"g (float[1, 2, 8, 8] x) => (y) <{stored}> {{ {nodes} }}")
     (path := folder / "m.onnx").write_bytes(model.SerializeToString())
     return path
@@ -72,6 +83,25 @@ def test_a_new_shape_is_right_or_refused(nnfw, name, tmp_path):
             session.resize(0, shape)
             with pytest.raises(Refused, match=r"packaged as \[1, 2, 8, 8\].*--input-shape.*axis"):
                 session.run([noise(*shape)])
+
+
+def test_a_size_beyond_those_that_were_tried_is_refused(nnfw, tmp_path):
+    """The source pads only an image that is lower than its last stride."""
+    skip = 'MaxPool<kernel_shape = [2, 2], strides = [4, 4], auto_pad = "SAME_UPPER">'
+    source = onnx_file(f"{HEIGHT} d = Sub(two, h) n = Max(d, zero) {PAD_BELOW} y = {skip}(a)", tmp_path)
+    session = Session(nnfw, nnc.write_package(nnc.load(source), tmp_path / "package"))
+    assert_follows(session, nnc.load(source, input_shapes={"x": (1, 2, 4, 100)}))
+    for height in 1, 2**21:
+        session.resize(0, (1, 2, height, 8))
+        with pytest.raises(Refused, match=r"only from 4 to \d+ along axis 2"):
+            session.call("run")
+
+
+def test_inputs_that_meet_change_together(nnfw, tmp_path):
+    model = parse("g (float[2, 5] a, float[2, 5] b, float[3] c) => (y, z) { y = Add(a, b) z = Neg(c) }")
+    (source := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    session = Session(nnfw, nnc.write_package(nnc.load(source), tmp_path / "package"))
+    assert_follows(session, nnc.load(source, input_shapes={"a": (1, 9), "b": (1, 9), "c": (7,)}))
 
 
 @pytest.mark.parametrize("is_quantized", [False, True])

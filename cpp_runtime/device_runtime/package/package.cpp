@@ -61,8 +61,8 @@ bool Package::has_original_model() const { return matches(model_file_, own_["mod
 bool Package::allows_shape(size_t input, const Shape& shape, Error& error) const {
   const TensorInfo& packaged = graph().tensors[graph().inputs[input]];
   if (shape == packaged.shape || !is_written_by_nnc_ || !has_original_model()) return true;
-  const Span<const Json> inputs = listed("input-steps");
-  const Span<const Json> steps = input < inputs.size ? inputs[input].items : Span<const Json>();
+  const auto item = [](Span<const Json> list, size_t k) { return k < list.size ? list[k].items : Span<const Json>(); };
+  const Span<const Json> steps = item(listed("input-steps"), input), bounds = item(listed("input-bounds"), input);
   if (shape.rank != packaged.shape.rank) {
     error.unsupported("its number of axes is fixed");
   } else if (steps.size != size_t(shape.rank)) {
@@ -73,6 +73,11 @@ bool Package::allows_shape(size_t input, const Shape& shape, Error& error) const
     const int step = steps[axis].number >= 1 && steps[axis].number <= INT32_MAX ? int(steps[axis].number) : 0;
     if (change && !step) error.unsupported("the graph holds only for %d along axis %d", packaged.shape[axis], axis);
     if (step && change % step) error.unsupported("axis %d can change only by multiples of %d", axis, step);
+    const Span<const Json> ends = item(bounds, size_t(axis));
+    if (ends.size == 2 && (shape[axis] < ends[0].number || shape[axis] > ends[1].number)) {
+      error.unsupported("the graph is known to hold only from %.0f to %.0f along axis %d", ends[0].number,
+                        ends[1].number, axis);
+    }
   }
   return error.kind() == Error::kNone ||
          error.within("input '%.100s' was packaged as %s, and for %s needs a package made with that --input-shape",

@@ -3,11 +3,12 @@
 An input's first axis is its batch, and must stay the outermost. Any other must pass through no reshape.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import lcm
 
 from nnc import ops
 from nnc.ir import Graph, Node, Output, Value
+from nnc.ir.types import MAX_ELEMENTS
 from nnc.package.circle.builtin import Builtin
 
 # An input's index, and one of its axes.
@@ -60,6 +61,29 @@ class AxisFlow:
             self._partners.difference_update(torn)
             for axis in frozenset[Axis]().union(*torn):
                 self.periods.pop(axis, None)
+
+    def teams(self) -> list[frozenset[Axis]]:
+        """The free axes, in the sets that must change together."""
+        teams = [frozenset({axis}) for axis in self.periods]
+        for group in filter(None, self._partners):
+            joined = group.union(*(team for team in teams if team & group))
+            teams = [joined, *(team for team in teams if not team & group)]
+        return sorted(teams, key=min)
+
+    def slack(self, axes: Collection[Axis]) -> int:
+        """By how much these can shrink before a tensor might be empty."""
+        return min(
+            (extent - 1) * stride
+            for y, origins in self._origins.items()
+            for extent, each in zip(y.shape, origins, strict=True)
+            for axis, stride in each
+            if axis in axes
+        )
+
+    def room(self, axes: Collection[Axis]) -> float:
+        """By what factor these can all grow before a tensor might have too many elements."""
+        counts = ((y, sum(any(axis in axes for axis, _ in each) for each in self._of(y))) for y in self._origins)
+        return float(min((MAX_ELEMENTS / 2 / y.size) ** (1 / count) for y, count in counts if count))
 
     def _of(self, x: Value) -> list[Origins]:
         return self._origins.get(x, [_NONE] * x.rank)

@@ -2,12 +2,14 @@
 
 Importing fixes every shape, and forgets what came of it: a slice that took everything, a size that was read as a
 number. So an axis may change only if the imported and the written graph are both free in it, and the file gives the
-same graph when it is read at another size.
+same graph when it is read at the least and at the greatest size that the package then allows.
 """
 
 import logging
-from collections.abc import Collection, Iterator
-from math import lcm
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isqrt, lcm
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +17,87 @@ from nnc import ops
 from nnc.errors import Error
 from nnc.importers import nnpackage
 from nnc.importers.tflite.operators.common import SAME
-from nnc.ir import Graph, Node, Shape, Value, round_up
+from nnc.ir import Graph, Node, Op, Shape, Value
 from nnc.package.circle.axes import Axis, AxisFlow, is_batch, whole_step
 from nnc.package.circle.windows import circle_padding
 
+_LARGEST_GROWTH = 2**20
 
-def input_steps(graph: Graph, spelled: Graph) -> list[list[int]]:
-    """For each axis of each input: its extent may change by multiples of this, or not at all for 0."""
+
+class Freedom(NamedTuple):
+    """An extent may change by multiples of `step`, or not at all for 0, as long as it stays within the two bounds."""
+
+    step: int
+    least: int
+    most: int
+
+    @staticmethod
+    def none(extent: int) -> "Freedom":
+        return Freedom(0, extent, extent)
+
+
+class _Team(NamedTuple):
+    """Axes that change together, and by how much they are tried."""
+
+    axes: frozenset[Axis]
+    step: int
+    down: int
+    up: int
+
+
+def input_freedoms(graph: Graph, spelled: Graph) -> list[list[Freedom]]:
+    """For each axis of each input."""
     axes = [(k, axis) for k, x in enumerate(graph.inputs) for axis in range(x.rank)]
     written = AxisFlow(spelled, axes)
     is_derived = graph.source and graph.source.quantized_by_nnc
     imported = _read_again(graph, {}) if is_derived and written.periods else graph.before_integers or graph
-    steps = _agreed_steps(imported, spelled, written) if imported else {}
-    return [[steps.get((k, axis), 0) for axis in range(x.rank)] for k, x in enumerate(graph.inputs)]
+    freedoms = [list(map(Freedom.none, x.shape)) for x in graph.inputs]
+    for team in _free_teams(imported, spelled, written) if imported else ():
+        for k, axis in team.axes:
+            extent = graph.inputs[k].shape[axis]
+            freedoms[k][axis] = Freedom(team.step, extent - team.down, extent + team.up)
+    return freedoms
 
 
-def _agreed_steps(imported: Graph, spelled: Graph, written: AxisFlow) -> dict[Axis, int]:
+def _free_teams(imported: Graph, spelled: Graph, written: AxisFlow) -> list[_Team]:
     flow = AxisFlow(imported, written.periods)
     flow.fix([axis for *_, axis in flow.outputs ^ written.outputs])
     if _kernels(imported) != _kernels(spelled):
         flow.fix([axis for axis in flow.periods if not is_batch(axis)])
-    periods = {axis: lcm(period, written.periods[axis]) for axis, period in flow.periods.items()}
-    for batches in (True, False) if imported.source else ():
-        group = [axis for axis in flow.periods if is_batch(axis) == batches]
-        if group and not _source_is_free(imported, group, lcm(*map(periods.__getitem__, group)), flow):
-            flow.fix(group)
     # Every way to pad depends only on what the stride leaves of the extent.
     pads_alike = set(_strides(imported, is_written=False)) == set(_strides(spelled, is_written=True))
     if imported.source and imported.source.format == nnpackage.FORMAT:  # Its own source may have padded otherwise.
         pads_alike = False
-    return {axis: 1 if pads_alike else periods[axis] for axis in flow.periods}
+    flow.fix([axis for axes in flow.teams() if len(set(map(is_batch, axes))) > 1 for axis in axes])
+    free: list[_Team] = []
+    for batches in True, False:
+        group = [axes for axes in flow.teams() if is_batch(min(axes)) == batches]
+        periods = tuple(lcm(*(each.periods[axis] for each in (flow, written) for axis in axes)) for axes in group)
+        for steps in dict.fromkeys([(1,) * len(group) if pads_alike else periods, periods]):
+            teams = [_team(axes, step, group, flow) for axes, step in zip(group, steps, strict=True)]
+            if not imported.source or all(_source_is_free(imported, changes, flow) for changes in _trials(teams)):
+                free += teams
+                break
+    return free
+
+
+def _team(axes: frozenset[Axis], step: int, group: list[frozenset[Axis]], flow: AxisFlow) -> _Team:
+    slack, factor = flow.slack(axes), flow.room(axes.union(*group))
+    growth = min(int((factor - 1) * (slack + 1)), _LARGEST_GROWTH)
+    return _Team(axes, step, slack - slack % step, step * _prime_up_to(growth // step))
+
+
+def _prime_up_to(bound: int) -> int:
+    """Or 0. So many steps are no multiple of a larger step, to which the source might pad or crop."""
+    return next((n for n in range(bound, 1, -1) if all(n % k for k in range(2, isqrt(n) + 1))), 0)
+
+
+def _trials(teams: Sequence[_Team]) -> Iterator[dict[Axis, int]]:
+    """Each team goes to both of its bounds, and its neighbour to the other one: a source may pad to a square."""
+    for turn in 0, 1:
+        changes = {axis: team.up if k % 2 == turn else -team.down for k, team in enumerate(teams) for axis in team.axes}
+        if any(changes.values()):
+            yield changes
 
 
 def _kernels(graph: Graph) -> set[tuple[Shape, Shape]]:
@@ -73,20 +126,21 @@ def _counts_like_circle(op: ops.AveragePool) -> bool:
     return not op.window.is_padded or op.counted_pads == op.window.pads
 
 
-def _source_is_free(imported: Graph, axes: Collection[Axis], period: int, flow: AxisFlow) -> bool:
-    shapes = [list(x.shape) for x in imported.inputs]
-    for k, axis in axes:
-        shapes[k][axis] += round_up(2 * shapes[k][axis] + 5, period)
-    larger = _read_again(imported, {x.name: tuple(shape) for x, shape in zip(imported.inputs, shapes, strict=True)})
-    if larger is None or len(larger.inputs) != len(shapes):
+def _source_is_free(imported: Graph, changes: dict[Axis, int], flow: AxisFlow) -> bool:
+    shapes = {
+        x.name: tuple(extent + changes.get((k, axis), 0) for axis, extent in enumerate(x.shape))
+        for k, x in enumerate(imported.inputs)
+    }
+    other = _read_again(imported, shapes)
+    if other is None or len(other.inputs) != len(shapes):
         return False
-    again = AxisFlow(larger, axes)
-    if len(again.periods) < len(axes) or again.outputs != {entry for entry in flow.outputs if entry[2] in axes}:
+    again = AxisFlow(other, grown := [axis for axis, change in changes.items() if change > 0])
+    if len(again.periods) < len(grown) or again.outputs != {entry for entry in flow.outputs if entry[2] in grown}:
         return False
     first, second = (
-        [node for node in each.nodes if not isinstance(node.op, ops.Reshape)] for each in (imported, larger)
+        [node for node in each.nodes if not isinstance(node.op, ops.Reshape)] for each in (imported, other)
     )
-    if all(map(is_batch, axes)) and _sample_shapes(first) != _sample_shapes(second):
+    if all(map(is_batch, changes)) and _sample_shapes(first) != _sample_shapes(second):
         return False
     return len(first) == len(second) and all(map(_is_same_layer, first, second))
 
@@ -102,7 +156,15 @@ def _is_same_layer(a: Node, b: Node) -> bool:
             for op, node in ((a.op, a), (b.op, b))
         )
         return first == second
-    return a.op == b.op and len(a.inputs) == len(b.inputs) and all(map(_is_same_operand, a.inputs, b.inputs))
+    is_same_op = _for_any_image(a.op) == _for_any_image(b.op)
+    return is_same_op and len(a.inputs) == len(b.inputs) and all(map(_is_same_operand, a.inputs, b.inputs))
+
+
+def _for_any_image(op: Op) -> object:
+    """Without the pads that SAME makes of one image."""
+    if isinstance(op, ops.Conv | ops.Pool) and op.window.rule == "same":
+        return replace(op, window=replace(op.window, pads=((0, 0),) * op.window.rank)), "same"
+    return op
 
 
 def _is_same_operand(a: Value, b: Value) -> bool:

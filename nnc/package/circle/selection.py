@@ -48,9 +48,8 @@ def spell_out(graph: Graph) -> Graph:
 
 def select_builtins(graph: Graph, has_free_batch: bool = False) -> Graph:
     """A graph that is spelled out, in Circle's operators. The subgraphs in their options are still in nnc's."""
-    if has_free_batch:
-        graph = apply_rules(graph, [moves.move_constants, tensors.write_free_reshape])
-    graph = reduce(apply_rules, _WRITING, graph)
+    instead = {tensors.write_reshape: tensors.write_free_reshape} if has_free_batch else {}
+    graph = reduce(apply_rules, ([instead.get(rule, rule) for rule in stage] for stage in _WRITING), graph)
     if left := [node for node in graph.nodes if not isinstance(node.op, Builtin | Output)]:
         first = {node.op.kind: node for node in reversed(left)}
         lines = (

@@ -74,10 +74,14 @@ def search_backwards(node: Node) -> Value | None:
     return ops.Sub(x.shape[op.axis] - 1, first)
 
 
-@rewrite(ops.Reshape, ops.Broadcast)
-def write_shape(node: Node) -> Value:
-    code = "RESHAPE" if isinstance(node.op, ops.Reshape) else "BROADCAST_TO"
-    return builtin(code, node.output, *node.inputs, int32s(node.output.shape))
+@rewrite(ops.Broadcast)
+def write_broadcast(node: Node) -> Value:
+    return builtin("BROADCAST_TO", node.output, *node.inputs, int32s(node.output.shape))
+
+
+@rewrite(ops.Reshape)
+def write_reshape(node: Node) -> Value:
+    return builtin("RESHAPE", node.output, *node.inputs, int32s(node.output.shape))
 
 
 def with_free_batch(shape: Shape) -> Array:
@@ -199,7 +203,8 @@ def custom_code(operator: CustomOperator) -> str:
 
 SPELLING = [merge_axes, work_along_last_axis, spell_out_normalize, transform_by_matrix, search_backwards]
 WRITING = [
-    write_shape,
+    write_broadcast,
+    write_reshape,
     write_transpose,
     write_slice,
     write_concat,

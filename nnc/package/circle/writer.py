@@ -12,7 +12,7 @@ from nnc.ir import Graph, Node, Quantization, Value, Variable, constant
 from nnc.ops.pixels import pixel_format
 from nnc.package.circle.builtin import Builtin, int32s
 from nnc.package.circle.file import CircleFile, table
-from nnc.package.circle.resizing import input_steps
+from nnc.package.circle.resizing import Freedom, input_freedoms
 from nnc.package.circle.selection import optimise, select_builtins, spell_out
 from nnc.package.circle.tensors import with_free_batch
 
@@ -32,7 +32,7 @@ class _Tensor(NamedTuple):
 
 class Circle(NamedTuple):
     content: bytes
-    input_steps: list[list[int]]  # As `resizing.input_steps` gives them.
+    freedoms: list[list[Freedom]]  # For each axis of each input.
 
 
 # The custom code of a graph that stands for a whole model. Messages show it.
@@ -51,18 +51,19 @@ def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
             raise
         _log.warning("%s; the package will run only through its compiled artifacts", obstacle.message)
     _Subgraph(file := CircleFile()).write_interface(graph)
-    return Circle(file.to_bytes(), [[0] * x.rank for x in graph.inputs])
+    return Circle(file.to_bytes(), [list(map(Freedom.none, x.shape)) for x in graph.inputs])
 
 
 def _write_graph(graph: Graph) -> Circle:
     spelled = spell_out(optimise(graph.before_integers or graph))
-    steps = input_steps(graph, spelled)
-    has_free_batch = any(any(each[:1]) for each in steps)
+    freedoms = input_freedoms(graph, spelled)
+    has_free_batch = any(each and each[0].step for each in freedoms)
     main = _Subgraph(file := CircleFile(), has_free_batch)
     main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
     if main.has_copies:  # They are reshapes.
-        steps = [[0 if axis else step for axis, step in enumerate(each)] for each in steps]
-    return Circle(file.to_bytes(), steps)
+        for x, each in zip(graph.inputs, freedoms, strict=True):
+            each[1:] = map(Freedom.none, x.shape[1:])
+    return Circle(file.to_bytes(), freedoms)
 
 
 class _Subgraph:
