@@ -77,12 +77,24 @@ struct Driver {
   static void* open_library(Report& report) {
     constexpr const char* kNames[] = {"libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so"};
     char reason[256] = "";
+    void* first = nullptr;
     for (const char* name : kNames) {
-      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-      if (const char* problem = dlerror(); problem && !*reason) snprintf(reason, sizeof reason, "%s", problem);
+      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
+        if (has_platform(library)) return library;
+        if (!first) first = library;
+      } else if (const char* problem = dlerror(); problem && !*reason) {
+        snprintf(reason, sizeof reason, "%s", problem);
+      }
     }
-    report.add("no OpenCL driver is installed (%s)", reason);
-    return nullptr;
+    if (!first) report.add("no OpenCL driver is installed (%s)", reason);
+    return first;
+  }
+
+  // A distribution's loader has none if the vendor's driver is not registered with it.
+  static bool has_platform(void* library) {
+    const auto list = reinterpret_cast<decltype(GetPlatformIDs)>(dlsym(library, "clGetPlatformIDs"));
+    uint32_t count = 0;
+    return list && list(0, nullptr, &count) == 0 && count > 0;
   }
 };
 
