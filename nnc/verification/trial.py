@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnc.api import Pipeline
 from nnc.interpreter import Interpreter
@@ -13,6 +13,11 @@ from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
 from nnc.samples import last_of_runs
 from nnc.verification.measure import difference, difference_in_steps
 from nnc.verification.report import Difference
+
+
+class CompiledRun(NamedTuple):
+    outputs: list[Array]
+    fell_back: bool  # From the OpenCL device to the CPU.
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,14 @@ class Trial:
         return self.interpreted(pipeline.run_passes(graph))
 
     def compiled(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
+        return self.compiled_run(graph, pipeline).outputs
+
+    def compiled_run(self, graph: Graph, pipeline: Pipeline) -> CompiledRun:
         with TemporaryDirectory(prefix="nnc-verify-") as folder:
             artifact = pipeline.build(pipeline.lower(graph), Path(folder))
             with artifact.session(**self.running) as session:
-                return last_of_runs(session.run, self.arrays, self.runs)
+                fell_back = bool(artifact.manifest.get("opencl")) and session.opencl_device is None
+                return CompiledRun(last_of_runs(session.run, self.arrays, self.runs), fell_back)
 
     def compare(self, graph: Graph, got: list[Array], expected: list[Array]) -> tuple[Difference, ...]:
         return tuple(self.measure(*each) for each in zip(graph.outputs, got, expected, strict=True))

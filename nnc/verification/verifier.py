@@ -76,8 +76,10 @@ def verify(
     running = {"threads": threads, "device": device, "affinity": affinity}
     devices = {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}
     trial = Trial(inputs, tolerance, running | devices, drift=_drift(graph), runs=runs_to_check(graph))
-    got = trial.compiled(graph, pipeline)
+    got, fell_back = trial.compiled_run(graph, pipeline)
     notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]
+    if fell_back:
+        notes.append("the CPU did all the work for lack of an OpenCL device, so the GPU's kernels were not checked")
     comparisons, lenient = [], trial
     if pipeline.rounds_weights(graph):
         strict, lenient, note = account_for_rounding(graph, pipeline, trial, got)

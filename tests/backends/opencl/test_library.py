@@ -86,6 +86,23 @@ def test_it_falls_back_only_if_it_may(artifact, caplog, tmp_path):
     assert "on the CPU alone" in run(artifact.example_program, "--self-test", "-f", env=no_drivers)
 
 
+def test_a_vendors_library_is_found_behind_a_loader_that_lacks_it(artifact, tmp_path):
+    tool("oclgrind", "oclgrind")
+    (tmp_path / "libmali.so").symlink_to(next(Path("/usr/lib").glob("**/oclgrind/liboclgrind-rt.so")))
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
+    for name in "OCL_ICD_FILENAMES", "NNC_OPENCL_DEVICE":
+        environment.pop(name, None)
+    assert "on Oclgrind" in run(artifact.example_program, "--self-test", env=environment)
+
+
+@pytest.mark.slow
+def test_verify_says_when_the_gpu_did_not_run():
+    def notes(**options):
+        return " ".join(nnc.verify(two_outputs(), backend="opencl", cpu_fallback=True, **options).notes)
+
+    assert "kernels were not checked" in notes(opencl_device=99) and "kernels were not checked" not in notes()
+
+
 def test_options_of_the_first_version_end_before_the_devices(artifact):
     library, model = ctypes.CDLL(str(artifact.library)), ctypes.c_void_p()
     for size, status in (_Options.cpu_fallback.offset, 0), (ctypes.sizeof(_Options), 7), (0, 7):
