@@ -1,5 +1,6 @@
 """Matching a caller's arrays to a model's inputs, in the same way for every engine."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -10,6 +11,8 @@ from nnc.errors import Error
 from nnc.ir.types import Array, DType, Quantization, Shape
 
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike]
+
+_log = logging.getLogger(__name__)
 
 _PICTURE_KINDS = {1: "grey", 3: "RGB", 4: "RGBA"}
 
@@ -66,7 +69,12 @@ def _convert(given: npt.ArrayLike, port: Port) -> Array:
         problems.append(f"the type is {array.dtype}, not {port.dtype}")
     if problems:
         raise ValueError(", and ".join(problems))
-    return np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    with np.errstate(over="ignore"):
+        converted = np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    # No error, because a mask's huge numbers stand for infinity.
+    if port.dtype.kind == "f" and array.itemsize > converted.itemsize and (np.isinf(converted) > np.isinf(array)).any():
+        _log.warning("input %r has values beyond the range of %s, which became infinite", port.name, port.dtype)
+    return converted
 
 
 def _advice(given: Shape, wanted: Shape) -> str:

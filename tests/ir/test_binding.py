@@ -39,3 +39,10 @@ def test_every_problem_is_named(arrays, message):
 def test_a_picture_of_another_kind_is_explained(given, wanted, advice):
     with pytest.raises(Error, match=rf"\({advice}\)"):
         bind_inputs([tensor(*wanted, name="image")], [np.zeros(given)])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("value", "warns"), [(-1e300, True), (-np.inf, False), (3e38, False)])
+def test_a_float_that_overflows_is_named(value, warns, caplog):
+    bind_inputs([tensor(name="mask")], [value])
+    assert ("input 'mask' has values beyond the range of float32" in caplog.text) == warns
