@@ -57,6 +57,18 @@ def host_elements(sequence, tensors):
     return found
 
 
+def written_elements(sequence, call):
+    """A copy names a whole concatenation as its output, but writes only one part."""
+    words = host_elements(sequence, call.tensors[len(call.inputs) :])
+    if call.kernel.type.template != "Copy" or not words or call.outputs[0].pitch:
+        return words
+    geometry, (region, base) = dict(call.kernel.type.arguments[0].constants), min(words, key=lambda word: word[1])
+    places = geometry["starts"][0] + np.dot(list(np.ndindex(geometry["shape"])), geometry["strides"][0])
+    part = {(region, base + 4 * int(place)) for place in places}
+    assert part <= words
+    return part
+
+
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.slow)])
 def test_the_cpu_never_races_with_a_transfer(seeds):
     overlaps = 0
@@ -65,7 +77,7 @@ def test_the_cpu_never_races_with_a_transfer(seeds):
         in_flight = []
         for call in sequence.calls:
             reads = host_elements(sequence, call.inputs)
-            writes = host_elements(sequence, call.tensors[len(call.inputs) :])
+            writes = written_elements(sequence, call)
             if isinstance(call, Transfer):
                 in_flight.append((call.outputs[0], reads, writes))
             elif isinstance(call, Wait):
