@@ -117,6 +117,11 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
         (model_of("ADD", None, floats(4)), InvalidModel, "input 0 is missing"),
         (model_of("CONV_2D", floats(1, 4, 4, 1), weights(1, 1, 1, 1)), InvalidModel, "strides .* must be positive"),
         (model_of("SLICE", floats(4), [2], [3]), InvalidModel, "slice leaves"),
+        (
+            model_of("TRANSPOSE_CONV", [1, 9, 6, 2], weights(2, 3, 3, 4), floats(1, 3, 3, 4), strideH=2, strideW=2),
+            InvalidModel,
+            r"output size \[9, 6\] does not fit",
+        ),
     ],
 )
 def test_refusal_names_the_cause(writer, error, message, tmp_path):

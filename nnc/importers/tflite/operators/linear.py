@@ -38,8 +38,9 @@ def _convolve_backwards(
     output_shape: Value, weights: Value, x: Value, bias: Value | None, window: ops.Window, padding: int
 ) -> Value:
     _, *extents, _ = integers(output_shape, "output shape", x.rank)
-    backwards = linear.backward_conv(padded(window, padding, tuple(extents)), x.shape[1:-1], extents)
-    return backwards(x, weights, _bias(bias, weights))
+    forward = padded(window, padding, tuple(extents))
+    ops.require(forward.positions(extents) == x.shape[1:-1], f"its stated output size {extents} does not fit {x.type}")
+    return linear.backward_conv(forward, x.shape[1:-1], extents)(x, weights, _bias(bias, weights))
 
 
 def _conv_2d(
