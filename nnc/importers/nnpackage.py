@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import ZipFile
@@ -54,25 +54,37 @@ def read(path: Path, weights: Path | None) -> SourceModel:
 
 def require_faithful_shapes(path: Path, model: SourceModel, graph: Graph) -> None:
     """nnc's own packages say at which shapes of inputs they compute what their source would."""
-    shapes = {model.input_tensor(x.name): x.shape for x in graph.inputs}
     own = (manifest := read_manifest(path)).get("nnc")
-    if not isinstance(own, dict) or not isinstance(listed := own.get("input-steps"), list):
+    if not isinstance(own, dict) or not (problem := next(_forbidden_changes(own, model, graph), None)):
         return
-    for name, steps in zip(model.inputs, listed, strict=False):
+    content = _entries(path)(_model_name(path, manifest), _LARGEST_MODEL) or b""
+    if own.get("model-checksum") == f"{zlib.crc32(content):08x}":  # Or else the graph has been replaced.
+        raise Unsupported(f"in {path.name}, {problem}", "give --input-shape with the model that it was made of")
+
+
+def _forbidden_changes(own: dict[str, Any], model: SourceModel, graph: Graph) -> Iterator[str]:
+    shapes = {model.input_tensor(x.name): x.shape for x in graph.inputs}
+    for k, name in enumerate(model.inputs):
         old, new = model.declaration(tensor := model.input_tensor(name)).shape, shapes.get(tensor)
-        for axis, (was, now, step) in enumerate(zip(old or (), new or (), _numbers(steps), strict=False)):
-            if was is None or was == now or (step > 0 and (now - was) % step == 0):
+        for axis, (was, now) in enumerate(zip(old or (), new or (), strict=False)):
+            if was is None or was == now:
                 continue
-            content = _entries(path)(_model_name(path, manifest), _LARGEST_MODEL) or b""
-            if own.get("model-checksum") != f"{zlib.crc32(content):08x}":
-                return
-            limit = f"only by multiples of {step} from {was}" if step > 0 else f"not at all from {was}"
-            hint = "give --input-shape with the model that it was made of"
-            raise Unsupported(f"in {path.name}, axis {axis} of input {name!r} can change {limit}", hint)
+            step = _number_at(own.get("input-steps"), k, axis)
+            least, most = (_number_at(own.get("input-bounds"), k, axis, end) for end in (0, 1))
+            subject = f"axis {axis} of input {name!r} can change"
+            if not step:
+                yield f"{subject} not at all from {was}"
+            elif (now - was) % step:
+                yield f"{subject} only by multiples of {step} from {was}"
+            elif most and not least <= now <= most:
+                yield f"{subject} only from {least} to {most}"
 
 
-def _numbers(listed: object) -> list[int]:
-    return [x if isinstance(x, int) else 0 for x in listed] if isinstance(listed, list) else []
+def _number_at(nested: object, *indices: int) -> int:
+    """0 if the lists hold none there."""
+    for index in indices:
+        nested = nested[index] if isinstance(nested, list) and index < len(nested) else None
+    return max(nested, 0) if isinstance(nested, int) else 0
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

@@ -95,6 +95,8 @@ def test_a_size_beyond_those_that_were_tried_is_refused(nnfw, tmp_path):
         session.resize(0, (1, 2, height, 8))
         with pytest.raises(Refused, match=r"only from 4 to \d+ along axis 2"):
             session.call("run")
+    with pytest.raises(nnc.Error, match=r"axis 2 of input 'x' can change only from 4 to \d+"):
+        nnc.load(tmp_path / "package", input_shapes={"x": (1, 2, 2**21, 8)})
 
 
 def test_inputs_that_meet_change_together(nnfw, tmp_path):
@@ -138,6 +140,8 @@ def test_an_early_package_keeps_its_shapes_and_a_foreign_one_follows_its_graph(n
     assert_follows(session := Session(nnfw, tmp_path), graph_of(ops.Neg(tensor(2))))
     with pytest.raises(Refused, match="does not say which shapes"):
         assert_follows(session, graph_of(ops.Neg(tensor(3))))
+    with pytest.raises(nnc.Error, match="can change not at all from 2"):
+        nnc.load(tmp_path, input_shapes={"x": (3,)})
     del manifest["nnc"]
     path.write_text(json.dumps(manifest))
     assert_follows(Session(nnfw, tmp_path), graph_of(ops.Neg(tensor(3))))
