@@ -1,5 +1,6 @@
 """A frozen graph. It does not say which tensors are its inputs and outputs, so they are found from its shape."""
 
+import re
 from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
@@ -37,11 +38,13 @@ class _FrozenGraph(GraphModel):
         super().__init__(graph, {})
         self.with_ports({name: name for name in inputs}, {name: name for name in _ends(graph_def, graph)})
         self._path = path
+        self._is_traced = any("_user_specified_name" in node.attr for node in graph_def.node)
 
     def default_outputs(self) -> Sequence[str]:
-        """A traced function's results are called Identity, Identity_1 and so on."""
-        traced = [f"Identity_{k}" if k else "Identity" for k in range(len(self.outputs))]
-        if set(traced) == set(self.outputs):
+        """A traced function's results are called Identity, Identity_1 and so on. Its other ends are unused values."""
+        traced = list(takewhile(self.outputs.__contains__, (f"Identity_{k}" if k else "Identity" for k in count())))
+        numbered = [name for name in self.outputs if re.fullmatch(r"Identity(_\d+)?", name)]
+        if traced and set(traced) == set(numbered if self._is_traced else self.outputs):
             return traced
         if len(self.outputs) > 1:
             shown = shell_word(",".join(self.outputs[:_MOST_CANDIDATES_SHOWN]))

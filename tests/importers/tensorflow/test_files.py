@@ -70,6 +70,18 @@ def test_an_empty_shape_is_unknown_only_in_an_early_graph(tf, tmp_path):
     assert [port.shape for port in nnc.load(write(0, x="dim { size: 3 }", rate="")).inputs] == [(3,), ()]
 
 
+def test_what_a_traced_function_computes_in_vain_is_no_output(tf, tmp_path):
+    function = tf.function(lambda x: (tf.square(x), -x, x + 1)[1:], autograph=False)
+    graph = function.get_concrete_function(tf.TensorSpec(X.shape)).graph
+    (tmp_path / "graph").write_bytes(graph.as_graph_def().SerializeToString())
+    assert [y.tolist() for y in run(tmp_path / "graph")] == [[[-1, 2, -3]], [[2, -1, 4]]]
+
+
+def test_an_identity_is_no_sign_of_an_output_in_other_graphs(tf, frozen):
+    with pytest.raises(nnc.Error, match="--outputs from Identity,a"):
+        nnc.load(frozen(lambda x: (tf.identity(-x), tf.square(x, "a"))))
+
+
 def test_ambiguous_outputs_are_listed(tf, frozen):
     path = frozen(lambda x: (tf.negative(x, "a"), tf.split(x, 3, 1, name="parts")))
     with pytest.raises(nnc.Error, match="--outputs from a,parts,parts:1,parts:2"):
