@@ -34,8 +34,10 @@ UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 F
     LogSoftmax Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Snapshot
     Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike LeakyRelu MatrixDiag MatrixDiagPart Rank"""
 BINARY = """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod
-    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateMod BiasAdd Xdivy Xlog1py Xlogy"""
+    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub TruncateDiv TruncateMod BiasAdd Xdivy Xlog1py Xlogy"""
 STEP = [1, 2, 3, 1]
+MARGINS = [[0, 0], [2, 1], [0, 3], [0, 0]]
+WARPS = [[1.13, 0.31, -4.27, -0.43, 0.91, 0.77, 0.011, -0.02], [-2.37, 0.1, 3.123, 0.53, 2.71, -15.317, 0, 0]]
 # Each takes TensorFlow and x [2, 6, 9, 4].
 CASES = {
     **{op: raw(op) for op in UNARY.split()},
@@ -138,6 +140,65 @@ CASES = {
     "fake quant": raw("FakeQuantWithMinMaxArgs", min=-1.0, max=2.1, num_bits=5),
     "fake quant by operands": raw("FakeQuantWithMinMaxVars", -1.3, 0.7, narrow_range=True),
     "fake quant by channel": raw("FakeQuantWithMinMaxVarsPerChannel", [-1.0, 0.2, -3, -0.1], [2.0, 1.5, -1, 0.3]),
+    "roll by the data": lambda tf, x: tf.roll(x, tf.cast(x[0, 0, 0, :2] * 20, tf.int32), [1, -2]),
+    "moving range": lambda tf, x: tf.range(k := tf.argmax(x[0, 0, 0], output_type=tf.int32), k + 5, 2),
+    **{op: lambda tf, x, op=op: raw(op)(tf, tf.round(x[..., :3] * 2) / 4) for op in ("RGBToHSV", "HSVToRGB")},
+    **{
+        f"{op} {amount}": lambda tf, x, op=op, amount=amount: raw(op, amount)(tf, x[..., :3])
+        for op in ("AdjustContrastv2", "AdjustHue", "AdjustSaturation")
+        for amount in (-0.3, 0.8)
+    },
+    **{
+        f"warp {method} {mode}": raw("ImageProjectiveTransformV3", WARPS, [13, 11], 3.0, method, mode)
+        for method in ("BILINEAR", "NEAREST")
+        for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    },
+    "warp to infinity": raw("ImageProjectiveTransformV2", [[1, 0, 0.5, 0, 1, -0.5, -0.25, 0]], [4, 7], "NEAREST"),
+    **{f"dilation {pad}": raw("Dilation2D", noise(3, 2, 4), STEP, [1, 1, 2, 1], pad) for pad in ("SAME", "VALID")},
+    **{
+        f"pool with argmax {batch}": joined(
+            lambda tf, x, batch=batch: tf.nn.max_pool_with_argmax(
+                tf.round(x), 3, 2, "SAME", include_batch_in_index=batch
+            )
+        )
+        for batch in (False, True)
+    },
+    "conv of any rank": raw("Conv", noise(3, 2, 4, 5), STEP, "SAME"),
+    # On one image: TensorFlow's kernel gives a small batch's first result for the second image too.
+    **{
+        op: lambda tf, x, op=op, size=size, mode=mode: raw(op, *size, MARGINS, noise(3, 2, 4, 5), mode, STEP, "SAME")(
+            tf, x[:1]
+        )
+        for op, size, mode in (("FusedPadConv2D", [], "REFLECT"), ("FusedResizeAndPadConv2D", [[11, 13]], "SYMMETRIC"))
+    },
+    "transposed depthwise": lambda tf, x: tf.nn.depthwise_conv2d_backprop_input(
+        [2, 11, 18, 2], noise(4, 3, 2, 2), x, [1, 2, 2, 1], "SAME"
+    ),
+    "cross": lambda tf, x: tf.linalg.cross(x[..., :3], x[..., 1:]),
+    "elimination": joined(
+        lambda tf, x: [
+            tf.linalg.det(square := x[:, :, :4] / 4 + tf.eye(4)[::-1] * 2),
+            tf.linalg.inv(square, adjoint=True),
+            tf.linalg.solve(square, x[:, :, 5:, :2]),
+        ]
+    ),
+    **{
+        f"search {side}": lambda tf, x, side=side: tf.searchsorted(
+            tf.sort(tf.round(x[..., 0])), tf.round(x[..., 1]), side
+        )
+        for side in ("left", "right")
+    },
+    "bincounts": joined(
+        lambda tf, x: [
+            tf.raw_ops.Bincount(arr=(k := tf.cast(tf.abs(x[0, 0]) * 3, tf.int32)), size=4, weights=x[1, 1]),
+            tf.math.bincount(k, minlength=4, maxlength=4, axis=-1),
+            tf.raw_ops.DenseBincount(input=k, size=4, weights=tf.zeros([0]), binary_output=True),
+        ]
+    ),
+    **{f"segment {kind}": raw(f"Segment{kind}", [2, 2]) for kind in ("Max", "Mean", "Min", "Prod")},
+    "stitch": lambda tf, x: tf.dynamic_stitch([[2, 0], 1, [[2]]], [x, x[0] * 2, x[None, :1] * 3]),
+    "tensor diagonals": joined(lambda tf, x: [tf.raw_ops.Diag(diagonal=x[0, 0]), raw("DiagPart")(tf, x[:, :4, :2])]),
+    "l2 loss": raw("L2Loss"),
     "custom gradient": lambda tf, x: tf.identity_n([x + 1, x * 2])[1],
 }
 

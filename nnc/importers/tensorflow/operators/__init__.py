@@ -5,6 +5,8 @@ A converter receives every attribute that it names, with TensorFlow's default wh
 
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators import (
+    bins,
+    colours,
     complex,
     control,
     detection,
@@ -16,9 +18,13 @@ from nnc.importers.tensorflow.operators import (
     recurrent,
     resampling,
     tensors,
+    warping,
 )
 
-_FAMILIES = complex, control, detection, diagonals, elementwise, images, linear, lists, recurrent, resampling, tensors
+_FAMILIES = (
+    *(bins, colours, complex, control, detection, diagonals, elementwise),
+    *(images, linear, lists, recurrent, resampling, tensors, warping),
+)
 CONVERTERS: dict[str, Converter] = {
     op: converter for family in _FAMILIES for op, converter in family.CONVERTERS.items()
 }

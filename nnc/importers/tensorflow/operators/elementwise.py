@@ -53,6 +53,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "Xdivy": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Div(a, b)),
     "Xlog1py": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Mul(a, ops.Log1p(b))),
     "Xlogy": lambda a, b: ops.Where(ops.Equal(a, 0), 0, ops.Mul(a, ops.Log(b))),
+    "TruncateDiv": lambda a, b: _truncated(ops.Div(a, b)),
     "TruncateMod": ops.TruncMod,
     "Equal": ops.Equal,
     "Greater": lambda a, b: ops.Less(b, a),
@@ -66,6 +67,10 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "LeftShift": lambda x, bits: ops.ShiftLeft(x, ops.clip(bits, 0, 8 * x.dtype.itemsize - 1)),
     "RightShift": elementwise.right_shift,
 }
+
+
+def _truncated(x: Value) -> Value:
+    return ops.Where(ops.Less(x, 0), ops.Ceil(x), ops.Floor(x)) if x.dtype.kind == "f" else x
 
 
 def _equality(compare: Callable[[Value, Value], Value]) -> Converter:

@@ -1,15 +1,18 @@
 """Pooling, normalization, and moving blocks of pixels."""
 
 from collections.abc import Callable, Sequence
+from math import prod
+
+import numpy as np
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.operands import integers, require_rank
+from nnc.importers.operands import cast, integers, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
 from nnc.importers.tf_common import reduction
 from nnc.importers.tf_common import spatial as blocks
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, INT64, Value, constant, limits
 
 _Ints = Sequence[int]
 
@@ -41,6 +44,37 @@ def _max_pool_v2(
 ) -> Value | Sequence[Value | None]:
     window, steps = integers(ksize, "window"), integers(strides, "strides")
     return _max_pool(x, ksize=window, strides=steps, padding=padding, data_format=data_format)
+
+
+def _max_pool_with_argmax(
+    x: Value, *, ksize: _Ints, strides: _Ints, padding: str, Targmax: str, include_batch_in_index: bool
+) -> list[Value]:
+    require_rank(x, 4)
+    window = ops.Window.of(spatial(ksize, "NHWC", 1), spatial(strides, "NHWC", 1))
+    window = padded(window, x.shape[1:3], padding, (), "NHWC")
+    maxima = ops.MaxPool(window)(x)
+    pixels = ops.channels_last(layers.places_of_maxima(ops.channels_first(x), ops.channels_first(maxima), window))
+    images = limits.arange(x.shape[0], INT64).reshape(-1, 1, 1, 1) * prod(x.shape[1:]) * include_batch_in_index
+    places = ops.Add(ops.Mul(pixels, x.shape[3]), images + limits.arange(x.shape[3], INT64))
+    return [maxima, cast(places, np.dtype(Targmax))]
+
+
+def _dilation(x: Value, heights: Value, *, strides: _Ints, rates: _Ints, padding: str) -> Value:
+    """Grey-scale morphology: the largest sum of a pixel and its height in each window."""
+    require_rank(x, 4)
+    ops.require(heights.shape[2:] == x.shape[3:], f"its filter {heights.type} does not fit {x.type}")
+    window = ops.Window.of(heights.shape[:2], spatial(strides, "NHWC", 1), spatial(rates, "NHWC", 1))
+    window = padded(window, x.shape[1:3], padding, (), "NHWC")
+    limits.require_steps(prod(window.kernel))
+    lowest = constant((np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)).min, x.dtype)
+    image, result = ops.pad(x, [(0, 0), *window.pads, (0, 0)]), lowest
+    limits.require_table(*image.shape[1:3])
+    is_inside = np.pad(np.ones((1, *x.shape[1:3], 1), bool), [(0, 0), *window.pads, (0, 0)])
+    for tap, part in window.taps(window.positions(x.shape[1:3])):
+        height = ops.slice_axes(heights, {axis: slice(k, k + 1) for axis, k in enumerate(tap)})
+        sums = ops.Add(ops.slice_axes(image, dict(enumerate(part))), height)
+        result = ops.Max(result, sums if is_inside[part].all() else ops.Where(is_inside[part], sums, lowest))
+    return result
 
 
 def _fused_batch_norm(
@@ -98,6 +132,8 @@ CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(["AvgPool", "AvgPool3D"], _pooling(ops.AveragePool)),
     **dict.fromkeys(["MaxPool", "MaxPool3D"], _max_pool),
     "MaxPoolV2": _max_pool_v2,
+    "MaxPoolWithArgmax": _max_pool_with_argmax,
+    "Dilation2D": _dilation,
     **dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], _fused_batch_norm),
     "BatchNormWithGlobalNormalization": _batch_norm_with_global_normalization,
     "LRN": _lrn,

@@ -1,15 +1,17 @@
 """Convolutions and matrix products. Filters are [*kernel, inputs, outputs]."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from nnc import ops
-from nnc.importers import layers
+from nnc.importers import elimination, layers, resizing
 from nnc.importers.einsum import einsum
 from nnc.importers.layers import batch_matmul
-from nnc.importers.operands import cast, integers
+from nnc.importers.operands import cast, integers, require_rank
 from nnc.importers.source import Converter
+from nnc.importers.tensorflow.operators.tensors import mirror_pad
 from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
 from nnc.importers.tf_common.linear import backward_conv
 from nnc.ir import Value
@@ -21,7 +23,7 @@ def _window(kernel: _Ints, strides: _Ints, dilations: _Ints, data_format: str) -
     return ops.Window.of(kernel, spatial(strides, data_format, 1), spatial(dilations, data_format, 1))
 
 
-def _convolution(is_depthwise: bool) -> Converter:
+def _convolution(is_depthwise: bool) -> Callable[..., Value]:
     def convert(
         x: Value,
         weights: Value,
@@ -47,6 +49,35 @@ def _convolution(is_depthwise: bool) -> Converter:
         return layers.in_layout(x, is_channels_first(data_format), convolve)
 
     return convert
+
+
+def _conv(
+    x: Value,
+    weights: Value,
+    *,
+    strides: _Ints,
+    dilations: _Ints,
+    padding: str,
+    data_format: str,
+    explicit_paddings: _Ints,
+    groups: int,
+) -> Value:
+    """The filters imply `groups`."""
+    window = {"strides": strides, "dilations": dilations or [1] * x.rank, "explicit_paddings": explicit_paddings}
+    return _convolution(is_depthwise=False)(x, weights, padding=padding, data_format=data_format, **window)
+
+
+def _mirrored_conv(x: Value, paddings: Value, weights: Value, *, mode: str, strides: _Ints, padding: str) -> Value:
+    """This and the next are what optimize_for_inference fuses."""
+    window = {"strides": strides, "dilations": [1] * 4, "padding": padding, "data_format": "NHWC"}
+    return _convolution(is_depthwise=False)(mirror_pad(x, paddings, mode=mode), weights, **window)
+
+
+def _resized_conv(
+    x: Value, size: Value, *operands: Value, resize_align_corners: bool, mode: str, strides: _Ints, padding: str
+) -> Value:
+    resized = resizing.resizer(resizing.bilinear)(x, size, align_corners=resize_align_corners)
+    return _mirrored_conv(resized, *operands, mode=mode, strides=strides, padding=padding)
 
 
 def _conv_backprop_input(
@@ -76,6 +107,30 @@ def _conv_backprop_input(
     return layers.in_layout(x, is_channels_first(data_format), convolve)
 
 
+def _depthwise_backprop_input(
+    sizes: Value,
+    weights: Value,
+    x: Value,
+    *,
+    strides: _Ints,
+    dilations: _Ints,
+    padding: str,
+    data_format: str,
+    explicit_paddings: _Ints,
+) -> Value:
+    require_rank(weights, 4, "filter")
+    grouped = ops.reshape(weights, (*weights.shape[:2], 1, -1))
+    window: dict[str, Any] = {"strides": strides, "dilations": dilations, "explicit_paddings": explicit_paddings}
+    return _conv_backprop_input(sizes, grouped, x, padding=padding, data_format=data_format, **window)
+
+
+def _cross(a: Value, b: Value) -> Value:
+    ops.require(a.shape == b.shape and a.shape[-1:] == (3,), f"{a.type} and {b.type} are not vectors of 3")
+    (ax, ay, az), (bx, by, bz) = (ops.split(x, -1, [1, 1, 1]) for x in (a, b))
+    minors = (ay, bz, az, by), (az, bx, ax, bz), (ax, by, ay, bx)
+    return ops.concat([ops.Sub(ops.Mul(p, q), ops.Mul(r, s)) for p, q, r, s in minors], -1)
+
+
 def _bias_add(x: Value, bias: Value, *, data_format: str = "NHWC") -> Value:
     return ops.Add(x, layers.per_channel(bias, x, is_channels_first(data_format)))
 
@@ -89,11 +144,15 @@ def _batch_matmul(a: Value, b: Value, *, adj_x: bool, adj_y: bool) -> Value:
 
 
 CONVERTERS: dict[str, Converter] = {
+    "Conv": _conv,
     "Conv2D": _convolution(is_depthwise=False),
     "Conv3D": _convolution(is_depthwise=False),
     "DepthwiseConv2dNative": _convolution(is_depthwise=True),
     "Conv2DBackpropInput": _conv_backprop_input,
     "Conv3DBackpropInputV2": _conv_backprop_input,
+    "DepthwiseConv2dNativeBackpropInput": _depthwise_backprop_input,
+    "FusedPadConv2D": _mirrored_conv,
+    "FusedResizeAndPadConv2D": _resized_conv,
     "BiasAdd": _bias_add,
     "BiasAddV1": _bias_add,
     "MatMul": _matmul,
@@ -102,5 +161,9 @@ CONVERTERS: dict[str, Converter] = {
     "BatchMatMulV3": lambda a, b, *, Tout, adj_x, adj_y: _batch_matmul(
         cast(a, np.dtype(Tout)), cast(b, np.dtype(Tout)), adj_x=adj_x, adj_y=adj_y
     ),
+    "Cross": _cross,
     "Einsum": einsum,
+    "MatrixDeterminant": elimination.determinant,
+    "MatrixInverse": lambda x, *, adjoint: elimination.inverse(layers.transposed(x) if adjoint else x),
+    "MatrixSolve": lambda x, right, *, adjoint: elimination.solve(layers.transposed(x) if adjoint else x, right),
 }

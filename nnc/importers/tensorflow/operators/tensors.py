@@ -1,5 +1,6 @@
 """Operators that shape, slice, index and reduce."""
 
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ def _filled(value: int) -> Converter:
     return lambda x: ops.broadcast_to(constant(value, x.dtype), x.shape)
 
 
-def _mirror_pad(x: Value, paddings: Value, *, mode: str) -> Value:
+def mirror_pad(x: Value, paddings: Value, *, mode: str) -> Value:
     return ops.pad(x, pairs(paddings, "paddings", x.rank), _MIRRORS[mode])
 
 
@@ -47,10 +48,16 @@ def _list_diff(x: Value, removed: Value, *, out_idx: str) -> list[Value]:
 
 
 def _roll(x: Value, shift: Value, axis: Value) -> Value:
-    for steps, along in zip(integers(shift, "shift"), integers(axis, "axis", shift.size), strict=True):
-        extent = x.shape[ops.normalize_axis(along, x.rank)]
-        moved = steps % max(extent, 1)
-        x = ops.concat(ops.split(x, along, [extent - moved, moved])[::-1], along)
+    shifts = ops.split(ops.reshape(shift, [shift.size]), 0, [1] * shift.size)
+    for steps, along in zip(shifts, integers(axis, "axis", shift.size), strict=True):
+        along = ops.normalize_axis(along, x.rank)
+        extent = x.shape[along]
+        moved = ops.FloorMod(steps, max(extent, 1))
+        if moved.data is None:  # Negative indices count from the end.
+            x = ops.Gather(along)(x, ops.Sub(limits.arange(extent, shift.dtype), moved))
+        else:
+            count = integer(moved, "shift")
+            x = ops.concat(ops.split(x, along, [extent - count, count])[::-1], along)
     return x
 
 
@@ -61,6 +68,21 @@ def _lin_space(start: Value, stop: Value, num: Value) -> Value:
 
 def _euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
     return ops.Sqrt(reduction.reducer("sum")(ops.Mul(x, x), axes, keep_dims=keep_dims))
+
+
+def _l2_loss(x: Value) -> Value:
+    squares = ops.reshape(ops.Mul(x, x), [x.size])
+    return ops.reshape(ops.Mul(ops.Reduce("sum", (0,))(squares), 0.5), ())
+
+
+def _diag(x: Value) -> Value:
+    return ops.reshape(indexing.matrix_diag(ops.reshape(x, [x.size])), x.shape * 2)
+
+
+def _diag_part(x: Value) -> Value:
+    half = x.shape[: x.rank // 2]
+    ops.require(x.shape == half * 2, f"{x.type} has no diagonal")
+    return ops.reshape(ops.slice_axes(ops.reshape(x, [x.size]), {0: slice(None, None, prod(half) + 1)}), half)
 
 
 def _arg(extreme: Literal["max", "min"]) -> Converter:
@@ -93,7 +115,7 @@ CONVERTERS: dict[str, Converter] = {
     "Concat": lambda axis, *parts: ops.concat(parts, integer(axis, "axis")),
     "ConcatV2": lambda *operands: ops.concat(operands[:-1], integer(operands[-1], "axis")),
     "Pack": lambda *parts, axis: ops.concat([ops.unsqueeze(part, [axis]) for part in parts], axis),
-    "MirrorPad": _mirror_pad,
+    "MirrorPad": mirror_pad,
     "Pad": shaping.pad,
     "PadV2": shaping.pad,
     "ReverseV2": slicing.reverse,
@@ -103,6 +125,8 @@ CONVERTERS: dict[str, Converter] = {
     "SplitV": lambda x, sizes, axis, *, num_split: slicing.split_v(x, sizes, axis, num_splits=num_split),
     "StridedSlice": slicing.strided_slice,
     "Unpack": slicing.unpack,
+    "Diag": _diag,
+    "DiagPart": _diag_part,
     "Gather": lambda x, indices: ops.Gather(0)(x, indices),
     "GatherNd": indexing.gather_nd,
     "GatherV2": _gather,
@@ -126,6 +150,7 @@ CONVERTERS: dict[str, Converter] = {
     "All": reduction.reducer("min"),
     "Any": reduction.reducer("max"),
     "EuclideanNorm": _euclidean_norm,
+    "L2Loss": _l2_loss,
     "Max": reduction.reducer("max"),
     "Mean": reduction.reducer("mean"),
     "Min": reduction.reducer("min"),
