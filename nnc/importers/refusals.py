@@ -13,6 +13,7 @@ RANDOM = "its result is random", "export the model for inference"
 DATA_DEPENDENT = "its output shape depends on the data", None
 READS_DATA = "it reads or decodes data", "feed its result with --inputs NAME --input-shape NAME=SHAPE"
 NO_KERNEL = "no kernel is registered for it", "define it as a custom operator in a file, and name that with --plugin"
+IN_FLOAT32 = "export the model in float32 or float16"
 TRAINING = "it serves training", "use the net as it is deployed"
 
 

@@ -8,6 +8,7 @@ from onnx import SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_h
 
 from nnc.errors import InvalidModel, Unsupported
 from nnc.files import require_content
+from nnc.importers.refusals import IN_FLOAT32
 from nnc.importers.source import Declaration
 from nnc.ir import Array, DType, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
@@ -21,7 +22,8 @@ _TYPE_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items()
 def element_type(code: int, holder: str = "its result") -> DType:
     require(code in _TYPE_NAMES, f"{holder} has the unknown element type {code}")
     if code not in _DTYPES:
-        raise Unsupported(f"{holder} is of {_TYPE_NAMES[code]}, which nnc does not compute with")
+        hint = IN_FLOAT32 if "float" in _TYPE_NAMES[code] else None
+        raise Unsupported(f"{holder} is of {_TYPE_NAMES[code]}, which nnc does not compute with", hint)
     return _DTYPES[code]
 
 

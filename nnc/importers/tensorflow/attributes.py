@@ -8,6 +8,7 @@ from tensorflow.core.framework import types_pb2
 
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import protobuf
+from nnc.importers.refusals import IN_FLOAT32
 from nnc.ir import FLOAT32, Array, DType, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
 
@@ -29,7 +30,7 @@ def is_complex(code: int) -> bool:
 def element_type(code: int) -> DType:
     if (name := type_name(code)) not in _TYPES_BY_NAME:
         what = "quantized tensors" if name.startswith("q") else "tensors"
-        raise Unsupported(f"{what} of {name} are not supported")
+        raise Unsupported(f"{what} of {name} are not supported", IN_FLOAT32 if "float" in name else None)
     return _TYPES_BY_NAME[name]
 
 
