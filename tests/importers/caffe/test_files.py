@@ -77,6 +77,12 @@ def test_segnets_way_down_and_up(load):
         load(INPUT + net.replace("INFERENCE", "LEARN"), blobs)
 
 
+def test_axpy_scales_its_second_input(load):
+    net = """layer { type: "Pooling" bottom: "x" top: "s" pooling_param { global_pooling: true } }
+        layer { type: "Axpy" bottom: ["s", "y", "x"] top: "z" }"""
+    assert run(load(INPUT + IN_PLACE + net)) == [[3, -2, 21, -4]]
+
+
 def test_a_pyramid_of_pools(load):
     pyramid = 'layer { name: "y" type: "SPP" bottom: "x" top: "y" spp_param { pyramid_height: 2 } }'
     graph = load(INPUT + pyramid, input_shapes={"x": (1, 1, 3, 4)})
