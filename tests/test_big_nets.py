@@ -6,13 +6,15 @@ import pytest
 
 import nnc
 from benchmarks.accuracy import nnc_limit, relative_error
-from benchmarks.nets import DEFAULT_FOLDER, NETS
+from benchmarks.nets import DEFAULT_FOLDER, INT8_SUFFIX, NETS
 from benchmarks.peers import FRAMEWORKS
 from benchmarks.workloads import MINILM, build_if_missing, named_workload
 from nnc.api import Pipeline
 from tests.support.environment import ROOT, package, shared
 
 pytestmark = pytest.mark.slow
+
+INT8_NETS = [name for name in NETS if name.endswith(INT8_SUFFIX)]
 
 
 def error_of(path, format, inputs, folder, disable, input_shapes=None):
@@ -33,11 +35,21 @@ def standard_net(name, source):
 
 
 @pytest.mark.parametrize("source", FRAMEWORKS)
-@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("name", [name for name in NETS if name not in INT8_NETS])
 def test_direct_kernels_match_the_framework(name, source, tmp_path):
     workload, disable = standard_net(name, source), ["winograd"]
     inputs = workload.inputs(workload.load())
     assert error_of(workload.files[source], source, inputs, tmp_path, disable) <= nnc_limit(disable)
+
+
+@pytest.mark.parametrize("name", INT8_NETS)
+def test_integer_kernels_give_the_interpreters_bits(name, tmp_path):
+    workload = standard_net(name, "tflite")
+    inputs = workload.inputs(graph := workload.load())
+    (expected,) = nnc.Interpreter(graph).run(inputs)
+    assert len(np.unique(expected)) > 50
+    with nnc.compile(graph, tmp_path).session(threads=2) as session:
+        np.testing.assert_array_equal(session.run(inputs)[0], expected, strict=True)
 
 
 @pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4", "aarch64"])
