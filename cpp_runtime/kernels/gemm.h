@@ -98,6 +98,16 @@ struct FloatProduct {
 template <class Product>
 constexpr int kStepDepth = 4 / sizeof(typename Product::Factor);
 
+// With only 16 vector registers, g++ would hold an epilogue's constants in some from one tile to the next, and keep a
+// sum in memory instead. That halves a product's speed.
+NNC_INLINE void vacate_vector_registers() {
+#if defined(__x86_64__) && !defined(__AVX512F__)
+  asm volatile("" ::
+                   : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11",
+                     "xmm12", "xmm13", "xmm14", "xmm15");
+#endif
+}
+
 template <int Rows, int Vectors, class Product = FloatProduct>
 struct Accumulators {
   using Factor = typename Product::Factor;
@@ -106,6 +116,8 @@ struct Accumulators {
   static constexpr int kWidth = Vectors * kLanes, kStep = kStepDepth<Product>;
 
   LanesOf<Sum> at[Rows][Vectors];
+
+  NNC_INLINE Accumulators() { vacate_vector_registers(); }
 
   NNC_INLINE void clear() {
     each([&](int row, int v) NNC_INLINE_LAMBDA { at[row][v] = splat_as(Sum(0)); });

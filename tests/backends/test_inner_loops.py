@@ -107,11 +107,19 @@ def test_no_integer_tile_spills(platform, compiler, tmp_path):
         assert spills(tools, tallest, tmp_path, product.name, product.header) == {}, product.name
 
 
-@pytest.mark.parametrize("platform", ["x86-64-v3", "x86-64-v4"])
-def test_a_long_epilogue_does_not_push_the_sums_out_of_registers(platform, tmp_path):
-    tools, x = toolchain(platform, must_run=False), placeholder("x", (128, 384))
-    y = ops.gelu(ops.Conv(ops.Window.of(()))(x, np.ones((1536, 384), np.float32), np.ones(1536, np.float32)))
-    nnc.compile(Graph([x], {"y": y}), tmp_path, target=platform, emit="source")
+def relu6(x):
+    return ops.clip(x, 0.0, 6.0)
+
+
+@pytest.mark.parametrize("platform", ["x86-64", "x86-64-v3", "x86-64-v4"])
+def test_an_epilogue_does_not_push_the_sums_out_of_registers(platform, tmp_path):
+    tools, inputs, outputs = toolchain(platform, must_run=False), [], {}
+    layers = (ops.gelu, 128, 384, 1536), (relu6, 196, 512, 512), (relu6, 49, 320, 1280), (ops.hard_swish, 196, 80, 480)
+    for activation, rows, depth, columns in layers:
+        inputs.append(x := placeholder(f"x{depth}", (rows, depth)))
+        weights, bias = np.ones((columns, depth), np.float32), np.ones(columns, np.float32)
+        outputs[f"y{depth}"] = activation(ops.Conv(ops.Window.of(()))(x, weights, bias))
+    nnc.compile(Graph(inputs, outputs), tmp_path, target=platform, emit="source")
     source = tmp_path / "model_network.cpp"
     loops = product_loops(tools.compile(source, tmp_path / "network.s", "-S").read_text())
     innermost = [loop for loop in loops if sum(map(bool, map(LABEL.match, loop))) == 1]
