@@ -65,6 +65,14 @@ bool reads_padding(const Geometry& g) {
          (g.out_w - 1) * g.stride_w + (g.kernel_w - 1) * g.dilation_w >= g.in_w;
 }
 
+bool is_one_product(const Geometry& g) {
+  const int sizes[] = {g.batch, g.in_h, g.out_h, g.groups, g.kernel_h, g.kernel_w, g.stride_w};
+  for (const int size : sizes) {
+    if (size != 1) return false;
+  }
+  return !reads_padding(g);
+}
+
 const TiledKernel& block_convolution(Geometry& g, Span<const TiledKernel> kernels, int step_depth) {
   const int depth = g.kernel_h * g.kernel_w * (g.in_channels / g.groups), columns = g.out_channels / g.groups;
   const int steps = runs_of(g) * divide_up(depth / runs_of(g), step_depth);

@@ -7,6 +7,9 @@ namespace nnc::rt {
 
 bool reads_padding(const Geometry& g);
 
+// One row of pixels, each multiplied by the same matrix.
+bool is_one_product(const Geometry& g);
+
 // A run is the taps that adjoin in memory.
 inline int runs_of(const Geometry& g) { return g.kernel_h * (g.dilation_w == 1 && g.groups == 1 ? 1 : g.kernel_w); }
 

@@ -33,7 +33,8 @@ bool plan_floats(const Filters& filters, bool depthwise, Call& call, Heap& heap,
     call.kernel = depthwise_kernel(Element::kFloat, call.geometry);
     return (call.parameters = pack_floats(filters, {NNC_LANES, 1}, heap, error).data);
   }
-  const TiledKernel& tile = block_convolution(call.geometry, kFloatConvs, 1);
+  const TiledKernel& tile =
+      block_convolution(call.geometry, is_one_product(call.geometry) ? kFloatProducts : kFloatConvs, 1);
   call.kernel = tile.kernel;
   // Without a residual the kernel adds this row, which changes not even the sign of a zero.
   const Span<float> nothing = heap.array<float>(filters.outputs, error);

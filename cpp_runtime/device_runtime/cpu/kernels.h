@@ -39,6 +39,7 @@ struct TiledKernel {
 
 // Each list has a tile that fits any width. Quads exist only if the target has NNC_QUAD_PRODUCT.
 extern const Span<const TiledKernel> kFloatConvs, kInt8Convs, kUint8Convs, kQuadConvs;
+extern const Span<const TiledKernel> kFloatProducts;  // Only where is_one_product holds.
 
 enum class Element { kFloat, kInt8, kUint8 };
 

@@ -21,6 +21,14 @@ struct Convs {
   static constexpr rt::TiledKernel kFlat = kTile<1, 1, kWidest>;
 };
 
+template <class Geometry>
+struct FloatConvs {
+  using All = Convs<Geometry, AddAndClamp, FloatArithmetic, NNC_FLOAT_TILES>;
+  static constexpr rt::TiledKernel kChosen[] = {All::kFlat, All::template kTall<1>, All::template kTall<2>,
+                                                All::template kTall<least(3, All::kWidest)>,
+                                                All::template kTall<All::kWidest>};
+};
+
 struct Staged : With<RequantizeAndClamp> {
   static constexpr bool staged = true, prefetch_weights = false, prefetch_tile = false;
   using With::With;

@@ -22,7 +22,6 @@ struct Clamp {
 
 struct AddAndClamp : Clamp {
   static constexpr int arity = 2;
-  static constexpr bool is_short = false;
 
   using Clamp::Clamp;
   NNC_INLINE Floats apply(const Floats* x) const {
