@@ -12,8 +12,8 @@ import pytest
 
 @pytest.mark.slow
 def test_a_mobilenet_matches_pytorch(device_runtime):
-    if not find_spec("torch"):
-        pytest.skip("torch is not installed")
+    if not (find_spec("torch") and find_spec("torch.backends._nnapi")):
+        pytest.skip("needs a PyTorch that has the NNAPI backend: pip install torch==2.13.0")
     environment = os.environ | {"LD_LIBRARY_PATH": str(device_runtime)}
     errors = json.loads(
         subprocess.check_output([sys.executable, Path(__file__).with_name("pytorch_client.py")], env=environment)
