@@ -60,6 +60,7 @@ def lstm_with(position, operand, **options):
         (model("EMBEDDING_LOOKUP", fed([0, 4]), weights(4, 2)), "has no row 4"),
         (model("HASHTABLE_LOOKUP", fed([0]), fed([2, 1]), weights(2), results=[np.float32, np.uint8]), "must ascend"),
         (model("LSH_PROJECTION", weights(1, 33), fed([1]), results=[np.int32], type=1), "up to 32 bits"),
+        (model("LSH_PROJECTION", weights(5, 7), floats(10**9, 0), results=[np.int32], type=1), "rows .* are empty"),
     ],
 )
 def test_refusals_name_the_cause(nnfw, tmp_path, writer, cause):

@@ -114,6 +114,8 @@ bool infer_projection(Layer& layer, Heap&, Error& error) {
   if (kind < kSparse || kind > kSparseUnnumbered) return error.invalid("there is no projection of type %d", kind);
   if (!require_floats(seeds, 2, "the seeds", error) || !require_rows(input, error)) return false;
   if (seeds.shape[1] > 32) return error.invalid("a hash has up to 32 bits, not %d", seeds.shape[1]);
+  // They take no memory, so a tiny file could ask for billions of hashes.
+  if (input.shape[0] > 0 && input.elements() == 0) return error.invalid("the rows of '%s' are empty", input.name);
   layer.scratch_bytes = sizeof(float) + uint64_t(input.shape.product(1, input.shape.rank)) * size_of(input.type);
   return (!layer.optional(2) || require_floats(layer.optional(2), {1, {input.shape[0]}}, "the weights", error)) &&
          set_output(layer, 0, Type::kInt32, {1, {kind == kDense ? seeds.elements() : seeds.shape[0]}}, error);
