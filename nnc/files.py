@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +23,8 @@ _START_BYTES, _MOST_TEXT_BYTES = 1024, 2**26
 _HIGHEST_COMPRESSION = 100
 # A file may be writable although its folder is not, or be mounted into a container by itself.
 _CANNOT_RENAME = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS, errno.EXDEV)
+# Some network and shared file systems cannot flush a folder, and a drop box cannot be opened.
+_CANNOT_FLUSH = (errno.EACCES, errno.EINVAL, errno.ENOTSUP)
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
 
 
@@ -67,18 +69,47 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         return
     place = Path(os.path.realpath(path))
-    place.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(place.parent)
     with _staging_for(place) as staging:
         with (new := Path(staging, "new")).open("wb") as file:
             yield file
         with suppress(OSError):
             shutil.copymode(place, new)
         try:
-            new.replace(place)
+            publish(new, place)
         except OSError as problem:
             if problem.errno not in _CANNOT_RENAME:
                 raise
             shutil.copyfile(new, place)
+            flush([place])
+
+
+def publish(new: Path, place: Path) -> None:
+    """Rename a file or a folder. After a power failure, `place` holds what it held before, or all of `new`."""
+    flush([new, *new.rglob("*")])
+    new.replace(place)
+    flush([place.parent])
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents, so that they outlast a power failure."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    flush(path.parent for path in missing)
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Wait until the disk has the content of these files, and the names in these folders."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as problem:
+            if problem.errno not in _CANNOT_FLUSH:
+                raise
 
 
 def _staging_for(place: Path) -> TemporaryDirectory[str]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ import nnc
 from nnc.files import read_text, replacing
 from tests.damage.harm import LFS_POINTER, WEB_PAGE
 from tests.support.models import DIGITS
+from tests.support.toy import build_toy
 
 STAND_INS = [
     pytest.param(content, message, id=message)
@@ -86,3 +88,42 @@ def test_a_file_that_cannot_be_renamed_is_written_in_place(tmp_path, monkeypatch
     with replacing(path) as file:
         file.write(b"new")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "new")
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """Lists what is flushed, by its inode, and what is renamed to, by its path."""
+    events, fsync, replace = [], os.fsync, os.replace
+    monkeypatch.setattr(os, "fsync", lambda descriptor: (fsync(descriptor), events.append(os.fstat(descriptor).st_ino)))
+    monkeypatch.setattr(os, "replace", lambda old, new: (replace(old, new), events.append(new)))
+    return events
+
+
+def save_a_file(path):
+    with replacing(path) as file:
+        file.write(b"new")
+
+
+@pytest.mark.parametrize("write", [save_a_file, lambda path: build_toy(path, emit="source")], ids=["file", "artifact"])
+def test_content_is_flushed_before_it_is_renamed_and_the_folder_after(tmp_path, disk, write):
+    write(tmp_path / "new/out")
+    assert tmp_path.stat().st_ino in disk
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        renames = [index for index, event in enumerate(disk) if event == file]
+        assert file.stat().st_ino in disk[: renames[0]]
+        assert file.parent.stat().st_ino in disk[renames[-1] :]
+
+
+def test_a_failed_flush_leaves_the_old_file_unless_the_file_system_has_none(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(code, os.strerror(code))
+
+    (path := tmp_path / "file").write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    code = errno.EIO
+    with pytest.raises(OSError, match="Input/output"):
+        save_a_file(path)
+    assert path.read_text() == "old"
+    code = errno.EINVAL
+    save_a_file(path)
+    assert path.read_text() == "new"

@@ -9,6 +9,7 @@ from pathlib import Path
 from nnc.artifact.manifest import MANIFEST, read_manifest
 from nnc.artifact.switch import NEW, WORKSPACE, settle, switch
 from nnc.errors import Error
+from nnc.files import make_folder
 
 
 class Staging:
@@ -49,7 +50,7 @@ def replacing_artifact(folder: Path, old_files: Callable[[Path], list[str]] = _a
         created = [path for path in (folder, *folder.parents) if not path.exists()]
         with ExitStack() as cleanup:
             cleanup.callback(_remove_if_empty, created)
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
             lock = os.open(folder, os.O_RDONLY)
             cleanup.callback(os.close, lock)
             with suppress(OSError):  # Some network file systems have no locks.
