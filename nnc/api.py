@@ -26,7 +26,7 @@ from nnc.passes import float16_weights
 from nnc.passes.preprocess import Preprocess, add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
-from nnc.quantization import CalibrationData, Quantized, quantize_graph
+from nnc.quantization import MAX_ERROR, CalibrationData, Quantized, quantize_graph
 from nnc.report import History, read_times, render_page
 from nnc.scheduling import Offload, Schedule, interleave
 from nnc.sequence.halving import halve_weights
@@ -79,13 +79,16 @@ def load(
     return graph if preprocess is None else add_preprocessing(graph, preprocess)
 
 
-def quantize(graph: Graph, calibration: CalibrationData, *, keep_float: Iterable[str] = ()) -> Quantized:
+def quantize(
+    graph: Graph, calibration: CalibrationData, *, keep_float: Iterable[str] = (), max_error: float = MAX_ERROR
+) -> Quantized:
     """A float graph in int8, as `.graph`, with the error of each layer. Its inputs and outputs stay float.
 
     `calibration` holds typical inputs: a folder or a file of pictures, .npy or .npz, a `Calibration`, or an iterable
-    of arrays. `keep_float` names layers to leave alone; * matches anything.
+    of arrays. `keep_float` names layers to leave alone; * matches anything. Further layers stay in float until no
+    part of an output errs by more than `max_error`, as a share of its own size.
     """
-    return quantize_graph(require_graph(graph), calibration, _names(keep_float))
+    return quantize_graph(require_graph(graph), calibration, _names(keep_float), max_error)
 
 
 def compile(
@@ -108,6 +111,7 @@ def compile(
     quantize: str | None = None,
     calibration: CalibrationData | None = None,
     keep_float: Iterable[str] = (),
+    max_error: float = MAX_ERROR,
     report: bool = False,
     dump_graphs: StrPath | None = None,
 ) -> Artifact:
@@ -117,7 +121,7 @@ def compile(
     folder. `self_test` stores outputs of the interpreter in the example program; by default only for another machine.
     The hetero backend schedules from the file `profile`. With it and with opencl, `pin` maps layers to "cpu" or
     "opencl", and `gpu_precision` "float16" halves what the GPU stores.
-    `quantize="int8"` first passes the graph, `calibration` and `keep_float` through the function `quantize`.
+    `quantize="int8"` first passes the graph, `calibration`, `keep_float` and `max_error` through `nnc.quantize`.
     `report` also writes report.html, with the times in `profile` on any backend. `dump_graphs` is a folder that gets
     the graph after each pass, as DOT.
     """
@@ -134,7 +138,7 @@ def compile(
     )
     if emit != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
-    graph = _quantized(graph, quantize, calibration, _names(keep_float))
+    graph = _quantized(graph, quantize, calibration, _names(keep_float), max_error)
     history = History(require_graph(graph), None if dump_graphs is None else Path(dump_graphs))
     lowered = pipeline.lower(graph, observe=history.record)
     page = _report(name, pipeline, history, lowered, profile) if report else None
@@ -263,15 +267,17 @@ def require_graph(graph: object) -> Graph:
     return graph
 
 
-def _quantized(graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: list[str]) -> Graph:
+def _quantized(
+    graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: list[str], max_error: float
+) -> Graph:
     if to is None:
-        if calibration is not None or keep_float:
-            raise Error("`calibration` and `keep_float` apply only to quantization", 'add quantize="int8"')
+        if calibration is not None or keep_float or max_error != MAX_ERROR:
+            raise Error("`calibration`, `keep_float` and `max_error` apply only to quantization", 'add quantize="int8"')
         return graph
     require_known("quantized type", to, ["int8"])
     if calibration is None:
         raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
-    return quantize(graph, calibration, keep_float=keep_float).graph
+    return quantize(graph, calibration, keep_float=keep_float, max_error=max_error).graph
 
 
 def _report(

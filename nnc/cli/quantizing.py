@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import typer
+
 import nnc
 from nnc.cli.options import PictureOptions, option, refuse_flags
 from nnc.cli.text import say, say_table
@@ -26,15 +28,30 @@ class QuantizeOptions(PictureOptions):
         list[str] | None,
         option("--keep-float", metavar="LAYER", help="Do not quantize this layer; * matches anything."),
     ] = None
+    max_error: Annotated[
+        str,
+        option(
+            "--max-error", metavar="SHARE", help="Keep layers in float until every part of an output is this close."
+        ),
+    ] = "10%"
+
+    @property
+    def error_budget(self) -> float:
+        number = self.max_error.strip()
+        try:
+            return float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+        except ValueError:
+            message = f"{self.max_error!r} is not a share such as 0.05 or 5%"
+            raise typer.BadParameter(message, param_hint="--max-error") from None
 
     def applied(self, graph: "nnc.Graph", report: bool = False) -> "nnc.Graph":
         if not self.quantize:
-            refuse_flags(self.context, ("calibration", "keep_float"), "needs --quantize int8")
+            refuse_flags(self.context, ("calibration", "keep_float", "max_error"), "needs --quantize int8")
             return graph
         if self.calibration is None:
             self.context.fail("--quantize needs --calibration, a folder of typical inputs")
         data = nnc.Calibration(self.calibration, **vars(self.preprocessing))
-        quantized = nnc.quantize(graph, data, keep_float=self.keep_float or ())
+        quantized = nnc.quantize(graph, data, keep_float=self.keep_float or (), max_error=self.error_budget)
         if report:
             _say_report(quantized)
         else:

@@ -1,4 +1,4 @@
-"""How far quantization moves each layer's result."""
+"""How far quantization moves each layer's result, and each output."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Value
 from nnc.passes.quantized import fold_dequantized_constants
 from nnc.quantization.layers import Rounding
+from nnc.quantization.parts import PartError, worst_part
 from nnc.quantization.plan import Plan
 
 
@@ -41,12 +42,19 @@ def layer_errors(
     return tuple(LayerError(node.name, node.op.kind, *errors) for node, errors in rows)
 
 
-def output_errors(graph: Graph, quantized: Graph, samples: Sequence[list[Array]]) -> dict[str, float]:
-    exact, rounded = Interpreter(graph), Interpreter(quantized)
-    squares = np.zeros((len(graph.outputs), 2))
-    for sample in samples:
-        squares += list(map(_squares, exact.run(sample), rounded.run(sample)))
-    return {output.name: _relative(sums)[0] for output, sums in zip(graph.outputs, squares, strict=True)}
+def output_errors(graph: Graph, quantized: Graph, samples: Sequence[list[Array]]) -> dict[str, PartError]:
+    """The worst part of each output. The samples are consecutive runs."""
+    return compare_runs(graph, run_samples(graph, samples), run_samples(quantized, samples))
+
+
+def run_samples(graph: Graph, samples: Sequence[list[Array]]) -> list[list[Array]]:
+    return list(map(Interpreter(graph).run, samples))
+
+
+def compare_runs(graph: Graph, exact: Sequence[list[Array]], rounded: Sequence[list[Array]]) -> dict[str, PartError]:
+    """`exact` holds the outputs of the float `graph` for each sample."""
+    columns = zip(graph.outputs, zip(*exact, strict=True), zip(*rounded, strict=True), strict=True)
+    return {output.name: worst_part(output, references, results) for output, references, results in columns}
 
 
 def _squares(reference: Array, *others: Array) -> list[float]:

@@ -1,6 +1,5 @@
 """The steps of post-training quantization."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -17,10 +16,8 @@ from nnc.quantization.layers import Rounding, rebuild
 from nnc.quantization.plan import Plan, make_plan
 from nnc.quantization.statistics import calibrate
 
-_log = logging.getLogger(__name__)
-
 _MOST_REPORTED_SAMPLES = 8
-_LARGE_ERROR = 0.1
+MAX_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,12 @@ class Quantized:
     outputs: Mapping[str, float]  # Each one's error, measured like a layer's.
     float_layers: tuple[str, ...]
     samples: int
+    max_error: float
 
 
-def quantize_graph(graph: Graph, calibration: CalibrationData, keep_float: Iterable[str]) -> Quantized:
+def quantize_graph(
+    graph: Graph, calibration: CalibrationData, keep_float: Iterable[str], max_error: float
+) -> Quantized:
     if is_quantized(graph):
         raise Error("the model is already quantized", "leave out --quantize, or start from the float model")
     samples = read_samples(calibration, graph.inputs)
@@ -51,8 +51,9 @@ def quantize_graph(graph: Graph, calibration: CalibrationData, keep_float: Itera
         best = min(attempts, key=lambda attempt: sum(attempt.errors.values()))
     with step("Measuring the error of each layer"):
         layers = layer_errors(graph, plan, best.rounding, best.counterparts, few)
-    _warn_of_large_errors(best.errors, layers)
-    return Quantized(best.graph, layers, best.errors, tuple(float_layers(best.graph)), len(samples))
+    if (worst := max(best.errors.values())) > max_error:
+        raise Error(f"int8 changes an output by {worst:.0%}", "name layers with --keep-float, or raise --max-error")
+    return Quantized(best.graph, layers, best.errors, tuple(float_layers(best.graph)), len(samples), max_error)
 
 
 class _Attempt(NamedTuple):
@@ -68,14 +69,8 @@ def _attempt(graph: Graph, plan: Plan, rounding: Rounding, samples: Sequence[lis
     state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
     source = graph.source and replace(graph.source, quantized_by_nnc=True)
     quantized = lower_to_integers(Graph(graph.inputs, results, source, state))
-    return _Attempt(rounding, new, quantized, output_errors(graph, quantized, samples))
-
-
-def _warn_of_large_errors(outputs: Mapping[str, float], layers: Sequence[LayerError]) -> None:
-    if large := [f"{name!r} by {error:.0%}" for name, error in outputs.items() if error > _LARGE_ERROR]:
-        worst = dict.fromkeys(repr(layer.name) for layer in sorted(layers, key=lambda layer: -layer.own)[:3])
-        advice = "check the model's accuracy, and try --keep-float on the layers that err most"
-        _log.warning("int8 changes %s on the calibration data; %s: %s", ", ".join(large), advice, ", ".join(worst))
+    errors = {name: part.error for name, part in output_errors(graph, quantized, samples).items()}
+    return _Attempt(rounding, new, quantized, errors)
 
 
 def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:

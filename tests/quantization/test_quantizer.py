@@ -132,25 +132,22 @@ def test_an_outlier_that_decides_the_output_is_spared():
     assert nnc.quantize(Graph([x], {"peak": ops.Reduce("max", (0,))(scores)}), [sample]).outputs["peak"] < 0.03
 
 
-def test_the_report_finds_the_layer_to_keep_in_float(caplog):
+def test_the_report_finds_the_layer_to_keep_in_float():
     def hostile(x):
         """One channel is a thousand times the others, and counts for nothing."""
         weights = noise(8, 3, 3, 8) * np.float32([0] + [0.2] * 7)
         return ops.Conv(WINDOW)(conv(x, "loud", gains=[1000] + [1] * 7), weights, noise(8), name="block/victim")
 
     graph = net(hostile)
-    whole = nnc.quantize(graph, CALIBRATION)
+    whole = nnc.quantize(graph, CALIBRATION, max_error=2)
     assert [layer.name for layer in whole.layers] == ["first", "loud", "block/victim", "last"]
     assert max(whole.layers, key=lambda layer: layer.own).name == "block/victim"
     assert whole.layers[-1].own < 0.03 < 0.5 < whole.layers[-1].accumulated
     assert whole.outputs["y"] == pytest.approx(error(graph, whole.graph), rel=0.2)
 
-    assert "int8 changes 'y' by" in caplog.text and "err most: 'block/victim'" in caplog.text
-
-    caplog.clear()
     spared = nnc.quantize(graph, CALIBRATION, keep_float=["block/*"])
     assert spared.float_layers == ("block/victim",)
-    assert error(graph, spared.graph) < 0.04 and "int8 changes" not in caplog.text
+    assert error(graph, spared.graph) < 0.04
 
 
 def test_compile_quantizes_as_the_function_does(tmp_path):

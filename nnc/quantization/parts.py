@@ -1,0 +1,160 @@
+"""The error of an output, with each of its parts on its own scale.
+
+A *slice* is what has one index along one axis. Boxes beside scores, or metres beside millimetres, are slices of very
+different sizes, and the large ones must not hide the error of the small. But one logit, probability or feature among
+many can be near zero without having a scale of its own, so such slices are judged together.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nnc import ops
+from nnc.ir import Array, Op, Value, topological_order
+
+_CROWD = 16  # So many slices of one size are judged together: the worst of them would only measure chance.
+_WIDE = 64  # Among so many, sizes that trail off without a gap still belong to the crowd.
+_GAP = 4  # The ratio at which two sizes are apart.
+_STANDS_OUT = 8  # An error of so many times the crowd's median is no chance.
+_NEAR_ZERO = 0.05  # Of probabilities, as a share of the largest.
+
+
+@dataclass(frozen=True)
+class PartError:
+    """A root mean square over that of the float values. Of labels, the share that differs."""
+
+    error: float
+    part: str = ""  # An index such as "[:, 4:7]", or nothing for the whole output.
+
+
+def worst_part(output: Value, references: Sequence[Array], results: Sequence[Array]) -> PartError:
+    """`output` belongs to the float graph, which gave `references`, one for each sample."""
+    if not output.size:
+        return PartError(0.0)
+    if output.dtype.kind != "f":
+        return PartError(float(np.mean([np.mean(a != b) for a, b in zip(references, results, strict=True)])))
+    elements, ending = _Slices.of(references, results), _ending(output)
+    size, gap = np.sqrt(elements.square.mean()), np.sqrt(elements.error.mean())
+    worst = PartError(float(gap / size) if size else float(gap > 0))
+    for axis in (axis for axis, extent in enumerate(output.shape) if extent > 1 and size and np.isfinite(gap)):
+        for indices, error in _part_errors(elements.along(axis), ending):
+            if error > worst.error and len(indices) < output.shape[axis]:
+                worst = PartError(error, f"[{':, ' * axis}{_index_text(np.sort(indices))}]")
+            elif error > worst.error:
+                worst = PartError(error)
+    return worst
+
+
+class _Slices(NamedTuple):
+    """Means and extremes over the `count` values of each element, or of each slice along an axis."""
+
+    mean: Array
+    square: Array
+    error: Array  # Squared.
+    low: Array
+    high: Array
+    count: int
+
+    @staticmethod
+    def of(references: Sequence[Array], results: Sequence[Array]) -> "_Slices":
+        mean, square, error, low, high = (np.zeros(references[0].shape) for _ in range(5))
+        for reference, result in zip(references, results, strict=True):
+            is_same = (reference == result) | (np.isnan(reference) & np.isnan(result))
+            with np.errstate(invalid="ignore"):
+                gap = np.where(is_same, 0, result.astype(np.float64) - reference)
+            finite = np.where(np.isfinite(reference), reference, 0).astype(np.float64)
+            mean += finite / len(references)
+            square += finite**2 / len(references)
+            error += np.where(np.isnan(gap), np.inf, gap**2) / len(references)
+            low, high = np.minimum(low, finite), np.maximum(high, finite)
+        return _Slices(mean, square, error, low, high, len(references))
+
+    def along(self, axis: int) -> "_Slices":
+        rest = tuple(k for k in range(self.mean.ndim) if k != axis)
+        mean, square, error = (array.mean(rest) for array in (self.mean, self.square, self.error))
+        count = self.count * self.mean.size // len(mean)
+        return _Slices(mean, square, error, self.low.min(rest), self.high.max(rest), count)
+
+
+def _ending(output: Value) -> list[Op]:
+    """What follows the last convolutions and products."""
+    products = ops.Conv | ops.ConvTranspose | ops.MatMul
+    return [node.op for node in topological_order([output], known=lambda node: isinstance(node.op, products))]
+
+
+def _part_errors(slices: _Slices, ending: list[Op]) -> Iterator[tuple[Array, float]]:
+    rest = np.arange(len(slices.mean))
+    softmaxes = [op for op in ending if isinstance(op, ops.Softmax)]
+    if any(op.log for op in softmaxes):  # A certainty's logarithm is near zero, and only its absolute error matters.
+        slices = slices._replace(square=np.where(slices.high == 0, np.maximum(slices.square, 1), slices.square))
+    if any(not op.log for op in softmaxes) or ops.Sigmoid in ending or ops.Exp in ending:
+        is_probability = (slices.low == 0) & (slices.high <= 1)
+        if slices.square[is_probability].any():
+            yield from _probabilities(slices, rest[is_probability], compete=ops.Sigmoid not in ending)
+            rest = rest[~is_probability]
+    pending = [rest]
+    while pending:
+        if len(members := pending.pop()):
+            typical, is_kin = _kin(slices, members, rectified=ops.Max in ending)
+            yield from _judge(slices, members[is_kin], typical)
+            is_larger = slices.square[members] > typical**2
+            pending += [members[~is_kin & is_larger], members[~is_kin & ~is_larger]]
+
+
+def _probabilities(slices: _Slices, members: Array, compete: bool) -> Iterator[tuple[Array, float]]:
+    """A softmax is one part. After a sigmoid, slices that are always large may be boxes, and the others scores."""
+    peak, groups = slices.high[members].max(), [members]
+    is_large = slices.square[members] > (peak / _GAP) ** 2
+    if not compete and is_large.any() and slices.high[members[~is_large]].max(initial=0) > peak * _NEAR_ZERO:
+        groups = [members[is_large], members[~is_large]]
+    for group in groups:
+        square = slices.square[group].mean()
+        yield group, float(np.sqrt(slices.error[group].mean() / square))
+        if len(group) < _CROWD and not compete:
+            yield from _each(group, np.sqrt(slices.error[group] / np.maximum(slices.square[group], square)))
+
+
+def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array]:
+    """The median size of these slices, and which of them are of its kind."""
+    mean, size = slices.mean[members], np.sqrt(slices.square[members])
+    if not size.any():
+        return float(np.sqrt(slices.square.mean())), size == 0
+    ranked = np.sort(size[size > 0])
+    typical = float(ranked[len(ranked) // 2])
+    is_core = (size >= typical / 2) & (size <= typical * _GAP)
+    least = typical / 2
+    if (mean[size >= least] > 0).any() and (mean[size >= least] < 0).any():
+        # Values on both sides of zero can cancel by chance, but hardly to far less than their neighbours vary.
+        spread = np.median(np.sqrt(np.maximum(size**2 - mean**2, 0))[is_core])
+        least = min(least, spread / (2 * (100 * len(members)) ** (1 / slices.count)))
+    if len(members) >= _WIDE and is_core.mean() > 1 / 3:
+        below = ranked[ranked <= typical]
+        least = min(least, below[1:][below[1:] > below[:-1] * _GAP].max(initial=0))
+    if len(members) >= _CROWD and rectified and not slices.low[members].any():  # Features that seldom fire.
+        least = 0
+    return typical, ((size >= least) | (size == 0)) & (size <= typical * _GAP)
+
+
+def _judge(slices: _Slices, kin: Array, typical: float) -> Iterator[tuple[Array, float]]:
+    is_crowd = len(kin) >= _CROWD
+    errors = np.sqrt(slices.error[kin] / np.maximum(slices.square[kin], (typical if is_crowd else typical / 2) ** 2))
+    if is_crowd:
+        yield kin, float(np.sqrt(np.mean(errors**2)))
+        stands_out = errors > _STANDS_OUT * np.median(errors[slices.square[kin] >= (typical / 2) ** 2])
+        kin, errors = kin[stands_out], errors[stands_out]
+    yield from _each(kin, errors)
+
+
+def _each(members: Array, errors: Array) -> Iterator[tuple[Array, float]]:
+    """Only the worst can matter."""
+    if len(members):
+        yield members[[errors.argmax()]], float(errors.max())
+
+
+def _index_text(indices: Array) -> str:
+    first, last = indices[0], indices[-1]
+    if first == last:
+        return str(first)
+    return f"{first}:{last + 1}" if last - first < len(indices) else f"{len(indices)} of {first}:{last + 1}"
