@@ -3,6 +3,7 @@
 
 #include "kernels/elements.h"
 #include "kernels/walk.h"
+#include "simd/scalar_math.h"
 
 namespace nnc {
 namespace {
@@ -81,6 +82,30 @@ struct ScalarMap {
         }
       });
     }
+  }
+};
+
+// Checks that no integer is divided by zero. The Walk is over the divisors, or else the bases and the exponents.
+template <class Geometry, class T, bool is_power>
+struct NoZeroDivisor {
+  Geometry g;
+
+  bool holds(const Args& args) const {
+    const Walk<Geometry> walk{g};
+    int failures = 0;
+    for (int item = 0; item < walk.items() && !failures; ++item) {
+      const T* const in[] = {args.input<T>(0) + walk.offset(item, 0),
+                             args.input<T>(is_power) + walk.offset(item, is_power)};
+      walk.with_size(item, [&](int rows, int columns) NNC_INLINE_LAMBDA {
+        for (int row = 0; row < rows; ++row) {
+          for (int column = 0; column < columns; ++column) {
+            const auto at = [&](int k) { return in[k][row * walk.row_stride(k) + column * walk.column_stride(k)]; };
+            failures += at(0) == 0 && (!is_power || scalar::negative(at(1)));
+          }
+        }
+      });
+    }
+    return !failures;
   }
 };
 

@@ -1,5 +1,5 @@
 // The elementwise operators on single elements of any type. nnc/ops/elementwise.py has their meaning; where C++
-// leaves a case undefined (overflow, division by zero, long shifts) these give numpy's answer.
+// leaves a case undefined (overflow, long shifts) these give numpy's answer. Callers check for an integer divisor of 0.
 #pragma once
 
 #include "simd/common.h"

@@ -1,7 +1,7 @@
 """The graph IR: typed dataflow with static shapes. The operators themselves are in `nnc.ops`."""
 
 from nnc.ir.binding import Arrays, Port, bind_inputs
-from nnc.ir.builder import Op, Operand, Output, constant, placeholder
+from nnc.ir.builder import DivisionByZero, Op, Operand, Output, constant, placeholder
 from nnc.ir.evaluation import evaluate_graph, trace_graph
 from nnc.ir.extents import divide_up, round_up
 from nnc.ir.graph import Graph, Source, Variable
@@ -21,6 +21,7 @@ __all__ = [
     "Array",
     "Arrays",
     "DType",
+    "DivisionByZero",
     "Graph",
     "Nested",
     "Node",

@@ -2,17 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 
+from nnc.errors import Error
 from nnc.ir import limits
 from nnc.ir.node import Node, Value
 from nnc.ir.types import Array, TensorType
 
 Operand = Value | Array | np.generic | float
+
+
+class DivisionByZero(Error):
+    """Of integers. Constants that cause it are not folded, for they may lie in a branch that is never taken."""
 
 
 def constant(data: npt.ArrayLike, dtype: npt.DTypeLike | None = None, name: str = "") -> Value:
@@ -44,6 +50,10 @@ class Op(ABC):
         """Arithmetic operations by the textbook algorithm; a multiply-add counts as two."""
         return 0
 
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        """Whether a run can find these operands invalid. Such a node must not run where the model would not run it."""
+        return False
+
     def result_types(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         inferred = self.infer(*inputs)
         return inferred if isinstance(inferred, tuple) else (inferred,)
@@ -60,7 +70,8 @@ class Op(ABC):
         types = self.result_types([value.type for value in inputs])
         known = [value.data for value in inputs if value.data is not None]
         if self.foldable and len(known) == len(inputs):
-            return tuple(map(constant, self._fold(known, [value.type for value in inputs], types)))
+            with suppress(DivisionByZero):
+                return tuple(map(constant, self._fold(known, [value.type for value in inputs], types)))
         limits.spend_steps()
         if self.foldable and all(result.size == 0 for result in types):
             return tuple(constant(np.empty(result.shape, result.dtype)) for result in types)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nnc.errors import Error
+from nnc.ir.builder import DivisionByZero
 from nnc.ir.graph import Graph
 from nnc.ir.node import Value
 from nnc.ir.types import Array
@@ -16,7 +17,8 @@ def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Valu
         try:
             results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
         except Error as error:
-            raise Error(f"layer {node.name!r}: {error.message}", error.hint) from None
+            kind = DivisionByZero if isinstance(error, DivisionByZero) else Error
+            raise kind(f"layer {node.name!r}: {error.message}", error.hint) from None
         except MemoryError:
             hint = "use smaller inputs, or a machine with more memory"
             raise Error(f"layer {node.name!r}: the interpreter ran out of memory", hint) from None

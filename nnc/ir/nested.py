@@ -1,11 +1,11 @@
 """Operators that own graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nnc.ir.builder import Op
 from nnc.ir.graph import Graph
-from nnc.ir.node import Node
+from nnc.ir.node import Node, Value
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class Nested(Op):
     """A body reads nothing but its own inputs and constants, keeps no state, and is never changed."""
 
     bodies: tuple[Graph, ...] = field(repr=False)
+
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        return any(node.op.may_fail(node.inputs) for body in self.bodies for node in body.nodes)
 
 
 def bodies_of(node: Node) -> tuple[Graph, ...]:

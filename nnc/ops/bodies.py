@@ -1,6 +1,7 @@
 """Building branches and loops from values that were computed on placeholders.
 
 Whatever does not depend on those placeholders stays outside, and is passed in; constants stay constants inside.
+What may fail stays inside a loop that may take no step.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -40,13 +41,24 @@ def branch(
 
 
 def loop(
-    steps: int | None, carried: Sequence[Carried], scanned: Mapping[Value, Value], rows: Sequence[Value]
+    steps: int | None,
+    carried: Sequence[Carried],
+    scanned: Mapping[Value, Value],
+    rows: Sequence[Value],
+    before: Sequence[Value] | None = None,
 ) -> list[Value]:
-    """The last carried values, and then the stacks of `rows`. `scanned` gives the whole behind each placeholder."""
+    """The last carried values, and then the stacks of `rows`. `scanned` gives the whole behind each placeholder.
+
+    Without a number of steps, `before` must lead to all that the body reads and that is computed ahead of the loop.
+    """
     currents, results = [each.current for each in carried], [*(each.next for each in carried), *rows]
     if not results:
         return []
-    read = _reads(results, {*currents, *scanned})
+    risky: set[Node] = set()
+    if before is not None and not (steps or carried[0].initial.data):
+        risky = {node for node in topological_order(results) if node.op.may_fail(node.inputs)}
+        risky -= set(topological_order(before))
+    read = _reads(results, {*currents, *scanned}, risky)
     own_rows = [x for x in read if x in scanned]
     fixed = [x for x in read if x not in scanned and x not in currents]
     op = Loop((_body([*currents, *own_rows, *fixed], results),), steps, len(carried), len(own_rows))
@@ -92,11 +104,11 @@ def depends_on(results: Sequence[Value], placeholders: Collection[Value]) -> set
     return {value for value in read if value in placeholders}
 
 
-def nodes_inside(results: Iterable[Value], placeholders: Collection[Value]) -> list[Node]:
-    """The nodes behind `results` that depend on the placeholders, producers first."""
+def nodes_inside(results: Iterable[Value], placeholders: Collection[Value], held: Collection[Node] = ()) -> list[Node]:
+    """The nodes behind `results` that are `held`, or depend on those or on the placeholders; producers first."""
     inside: dict[Node | None, None] = {}
     for node in topological_order(results):
-        if any(value in placeholders or value.producer in inside for value in node.inputs):
+        if node in held or any(value in placeholders or value.producer in inside for value in node.inputs):
             inside[node] = None
     return [node for node in inside if node]
 
@@ -110,9 +122,9 @@ def _unfolded(results: Iterable[Value]) -> set[Node | None]:
     return found
 
 
-def _reads(results: Sequence[Value], placeholders: Collection[Value]) -> list[Value]:
+def _reads(results: Sequence[Value], placeholders: Collection[Value], held: Collection[Node] = ()) -> list[Value]:
     """What a body with these results must be given: placeholders, and values from outside."""
-    nodes = nodes_inside(results, placeholders)
+    nodes = nodes_inside(results, placeholders, held)
     inside = {*nodes, *_unfolded(results)}
     read = dict.fromkeys([*(value for node in nodes for value in node.inputs), *results])
     return [value for value in read if value.data is None and value.producer not in inside and value.size]

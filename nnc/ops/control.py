@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.errors import Error
+from nnc.errors import Error, InvalidModel
 from nnc.ir import BOOL, Array, Graph, Nested, Op, TensorType, Value, evaluate_graph
 from nnc.ops.checks import require
+from nnc.ops.elementwise import Division
 
 _CONDITION = TensorType((), BOOL)
 
@@ -96,6 +97,24 @@ class PutRow(Op):
         result = x.copy()
         result[index] = row
         return result
+
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        return True
+
+
+def refuse_zero_divisors(graph: Graph) -> None:
+    """Those that are constant, and that every run would meet."""
+    for node in graph.nodes:
+        op = node.op
+        if isinstance(op, Loop) and op.steps:
+            refuse_zero_divisors(op.body)
+        elif (
+            isinstance(op, Division)
+            and op.may_fail(node.inputs)
+            and all(x.data is not None for x in op.deciding(node.inputs))
+        ):
+            hint = "correct the constant, in the model or in --constant"
+            raise InvalidModel(f"layer {node.name!r}: {op.problem}, whatever the inputs", hint)
 
 
 def _types(values: Sequence[Value]) -> tuple[TensorType, ...]:

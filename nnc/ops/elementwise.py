@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnc.ir import BOOL, Array, DType, Op, TensorType
+from nnc.ir import BOOL, Array, DivisionByZero, DType, Op, TensorType, Value
 from nnc.ops.checks import broadcast_shape, common_dtype, require
 
 # Sets of numpy's dtype kinds.
@@ -46,6 +46,34 @@ class Function(Pointwise):
 
 
 @dataclass(frozen=True)
+class Division(Function):
+    """A quotient, a remainder or a power. An integer divisor of 0 fails the run, as does 0 to a negative power."""
+
+    is_power: bool = field(default=False, repr=False)
+
+    @property
+    def problem(self) -> str:
+        return "an integer zero is raised to a negative power" if self.is_power else "an integer is divided by zero"
+
+    def evaluate(self, *inputs: Array) -> Array:
+        if inputs[0].dtype.kind != _FLOAT and np.broadcast(*inputs).size and self._fails(*inputs):
+            raise DivisionByZero(self.problem)
+        return super().evaluate(*inputs)
+
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        worst = (0, -1 if self.is_power and inputs[1].dtype.kind == "i" else 0)
+        operands = (np.array(bad) if x.data is None else x.data for x, bad in zip(inputs, worst, strict=True))
+        return inputs[0].dtype.kind != _FLOAT and self._fails(*operands)
+
+    def deciding(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        """The operands whose values say whether it fails."""
+        return inputs if self.is_power else inputs[1:]
+
+    def _fails(self, a: Array, b: Array) -> bool:
+        return bool(((a == 0) & (b < 0) if self.is_power else b == 0).any())
+
+
+@dataclass(frozen=True)
 class Select(Pointwise):
     def infer(self, condition: TensorType, if_true: TensorType, if_false: TensorType) -> TensorType:
         require(condition.dtype == BOOL, f"the condition is {condition}, not bool")
@@ -78,7 +106,7 @@ class Cast(Pointwise):
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """Integers round towards zero, and give 0 when divided by 0."""
+    """Integers round towards zero. The most negative one, divided by -1, wraps."""
     return np.asarray(a / b if a.dtype.kind == _FLOAT else (a - np.fmod(a, b)) // b)
 
 
@@ -98,10 +126,10 @@ def _sigmoid(x: Array) -> Array:
 Add = Function("add", np.add, 2, _NUMBER)
 Sub = Function("sub", np.subtract, 2, _NUMBER)
 Mul = Function("mul", np.multiply, 2, _NUMBER)
-Div = Function("div", _divide, 2, _NUMBER)
-Pow = Function("pow", _power, 2, _NUMBER)
-FloorMod = Function("floor_mod", np.mod, 2, _NUMBER)  # The result has the divisor's sign.
-TruncMod = Function("trunc_mod", np.fmod, 2, _NUMBER)  # The result has the dividend's sign.
+Div = Division("div", _divide, 2, _NUMBER)
+Pow = Division("pow", _power, 2, _NUMBER, is_power=True)
+FloorMod = Division("floor_mod", np.mod, 2, _NUMBER)  # The result has the divisor's sign.
+TruncMod = Division("trunc_mod", np.fmod, 2, _NUMBER)  # The result has the dividend's sign.
 Max = Function("max", np.maximum, 2, _NUMBER)  # NaN if either operand is, here and in Min.
 Min = Function("min", np.minimum, 2, _NUMBER)
 PRelu = Function("prelu", lambda x, slope: np.where(x < 0, x * slope, x), 2, _NUMBER)

@@ -1,5 +1,6 @@
 """Operators that move elements without computing on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -117,6 +118,9 @@ class Gather(Op):
         if (outside := _outside(indices, extent)).size:
             raise Error(f"the index {outside[0]} is out of range for an axis of {extent}")
         return np.take(x, indices.astype(np.intp), self.axis)
+
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        return not self.is_in_range(*inputs)
 
     def is_in_range(self, x: Value, indices: Value) -> bool:
         """Whether the indices are constant, and need no check at run time."""

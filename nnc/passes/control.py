@@ -59,7 +59,7 @@ class _OpenLoop:
     """A loop's body as loose values. Carried values and rows go by the loop's result that they belong to."""
 
     def __init__(self, node: Node, op: Loop) -> None:
-        self._steps = op.steps
+        self._steps, self._operands = op.steps, node.inputs
         own = [bodies.stand_in(value) for value in op.body.inputs[: op.rows.stop]]
         results = bodies.inline(op.body, [*own, *node.inputs[op.rows.stop :]])
         self._carried = {node.outputs[k]: Carried(node.inputs[k], own[k], results[k]) for k in range(op.carried)}
@@ -70,7 +70,8 @@ class _OpenLoop:
         self._drop_dead_results()
         orders = self._stack_collections()
         self._hoist_from_all_steps()
-        built = bodies.loop(self._steps, list(self._carried.values()), self._scanned, list(self._rows.values()))
+        carried, rows = list(self._carried.values()), list(self._rows.values())
+        built = bodies.loop(self._steps, carried, self._scanned, rows, self._operands)
         found = dict(zip([*self._carried, *self._rows], built, strict=True))
         for old, (initial, order) in orders.items():
             stack = found[old]

@@ -42,10 +42,13 @@ def fuse_elementwise(graph: Graph) -> Graph:
 
 
 def _groups(graph: Graph) -> dict[Node, _Group]:
-    """From the outputs back, a node joins the group that holds all of its users, so nothing is computed twice."""
+    """From the outputs back, a node joins the group that holds all of its users, so nothing is computed twice.
+
+    One that may fail stays alone, with its operands in memory for its check.
+    """
     groups: dict[Node, _Group] = {}
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Pointwise) and node not in groups:
+        if isinstance(node.op, Pointwise) and node not in groups and not node.op.may_fail(node.inputs):
             seed = _seed(node)
             group, *others = {groups.get(user) for user in node.output.users}
             if group and not others and group.admits(seed):

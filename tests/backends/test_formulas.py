@@ -89,10 +89,18 @@ def test_activations_are_right_at_extreme_inputs(tmp_path):
         np.testing.assert_allclose(actual, build(nnc.ir.constant(x)).data, rtol=1e-6, atol=1e-6, err_msg=name)
 
 
+def valid_pairs(op, values):
+    a, b = all_pairs(values)
+    if not isinstance(op, ops.Division) or values.dtype.kind == "f":
+        return [a, b]
+    valid = (a != 0) | (b >= 0) if op == ops.Pow else b != 0
+    return [a[valid], b[valid]]
+
+
 def test_other_types_follow_numpy(tmp_path):
     dtypes = [np.dtype(name) for name in ("bool", "int8", "uint16", "int32", "uint64", "int64", "float64")]
     cases = [
-        (f"{op.name} of {dtype}", op, all_pairs(samples(dtype))[: op.arity])
+        (f"{op.name} of {dtype}", op, valid_pairs(op, samples(dtype))[: op.arity])
         for op in FUNCTIONS
         for dtype in dtypes
         if dtype.kind in op.accepts

@@ -99,8 +99,12 @@ def typed_cases():
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         ends = np.array([low, high, high // 3, 0, 1, 3, max(low, -1), max(low, -5)], dtype)
         a, b = fed(ends[:, None], dtype), fed(ends, dtype)
-        for kind in "ADD", "MUL", "DIV", "POW", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "RIGHT_SHIFT":
+        for kind in "ADD", "MUL", "MAXIMUM", "RIGHT_SHIFT":
             yield case(kind, a, b, result=dtype)
+        for kind in "DIV", "FLOOR_DIV", "FLOOR_MOD":
+            yield case(kind, a, fed(ends[ends != 0], dtype), result=dtype)
+        yield case("POW", fed(ends[ends != 0, None], dtype), b, result=dtype)
+        yield case("POW", a, fed(ends[ends >= 0], dtype), result=dtype)
         yield case("LESS", a, b, result=bool)
         yield case("REDUCE_MIN", fed(np.zeros((2, 0)), dtype), [1], keepDims=False, result=dtype)
         yield case("BATCH_MATMUL", a, fed(ends[None], dtype), adjointLhs=False, result=dtype)
@@ -166,6 +170,10 @@ REFUSALS = {
     "too many elements": case("TILE", X, [2**20, 2**20]),
     "paddings is negative": case("PAD", X, [[0, 0], [-1, 0]]),
     "2 parts do not make up axis 1": case("SPLIT", 1, X, numSplits=2, results=2),
+    "DIV.*divided by zero": case("DIV", fed([1, 2]), fed([1, 0])),
+    "FLOOR_DIV.*divided by zero": case("FLOOR_DIV", fed([1, 2]), fed([1, 0])),
+    "FLOOR_MOD.*divided by zero": case("FLOOR_MOD", fed([1, 2]), fed([1, 0])),
+    "POW.*divided by zero": case("POW", fed([1, 0]), fed([1, -1])),
     "the index 3 is out of range": case("GATHER", X, fed([0, 3]), axis=1),
     "the slice 2:4 leaves axis 1": case("SLICE", X, fed([0, 2]), [1, 2]),
 }

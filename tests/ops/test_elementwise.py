@@ -13,7 +13,7 @@ NAN, INF = np.nan, np.inf
 @pytest.mark.parametrize(
     ("op", "dtype", "operands", "expected"),
     [
-        (ops.Div, "i4", ([7, -7, 7], [2, 2, 0]), [3, -3, 0]),
+        (ops.Div, "i4", ([7, -7, -(2**31)], [2, 2, -1]), [3, -3, -(2**31)]),
         (ops.FloorMod, "i4", ([-7, 7], [3, -3]), [2, -2]),
         (ops.TruncMod, "i4", ([-7, 7], [3, -3]), [-1, 1]),
         (ops.Pow, "i4", ([2, -1, 3], [-1, -3, 2]), [0, -1, 9]),

@@ -3,13 +3,15 @@
 #include "operators/functions.h"
 #include "operators/numbers.h"
 #include "operators/walk.h"
+#include "simd/scalar_math.h"
 
 namespace nnc::rt {
 namespace {
 
 struct Elementwise;
-// Computes the results from `first` on. Each operand has `count` elements for them, kChunk at most.
-using Kernel = void (*)(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results& results,
+// Computes the results from `first` on. Each operand has `count` elements for them, kChunk at most. Returns false if
+// it would divide an integer by zero.
+using Kernel = bool (*)(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results& results,
                         int first, int count);
 
 struct Elementwise {
@@ -21,18 +23,29 @@ struct Elementwise {
 };
 
 template <class T>
-void compute(const Layer& layer, const Elementwise&, const Numbers* operands, const Results& results, int first,
+bool divides_by_zero(Op op, const T* a, const T* b, int count) {
+  if (kIsFloat<T> || (op != Op::DIV && op != Op::FLOOR_DIV && op != Op::FLOOR_MOD && op != Op::POW)) return false;
+  for (int i = 0; i < count; ++i) {
+    if (op == Op::POW ? a[i] == 0 && scalar::negative(b[i]) : b[i] == 0) return true;
+  }
+  return false;
+}
+
+template <class T>
+bool compute(const Layer& layer, const Elementwise&, const Numbers* operands, const Results& results, int first,
              int count) {
   T rooms[Walk::kOperands][kChunk];
   const T* arrays[Walk::kOperands] = {};
   for (size_t k = 0; k < layer.inputs.size; ++k) arrays[k] = operands[k].read(0, count, rooms[k]);
+  if (divides_by_zero(layer.op(), arrays[0], arrays[1], count)) return false;
   T* const to = results.place(first, rooms[0]);
   apply_function(layer, arrays, to, count);
   results.write(first, count, to);
+  return true;
 }
 
 template <bool kMultiplies>
-void combine_bytes(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results& results,
+bool combine_bytes(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results& results,
                    int first, int count) {
   const uint8_t flip = operands[0].type == Type::kInt8 ? 128 : 0;
   const uint8_t *const a = static_cast<uint8_t*>(operands[0].data), *const b = static_cast<uint8_t*>(operands[1].data);
@@ -45,13 +58,15 @@ void combine_bytes(const Layer& layer, const Elementwise& plan, const Numbers* o
     const int16_t p = int16_t((a[i] ^ flip) - a_zero), q = int16_t((b[i] ^ flip) - b_zero);
     to[i] = round(float(kMultiplies ? p * q : p * a_weight + q * b_weight) * multiplier);
   });
+  return true;
 }
 
-void look_up(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results&, int first,
+bool look_up(const Layer& layer, const Elementwise& plan, const Numbers* operands, const Results&, int first,
              int count) {
   const uint8_t *const from = static_cast<uint8_t*>(operands[0].data), *const table = plan.table;
   uint8_t* const to = layer.output().data<uint8_t>() + first;
   for (int i = 0; i < count; ++i) to[i] = table[from[i]];
+  return true;
 }
 
 bool plan_table(const Layer& layer, Elementwise& plan, Heap& heap, Error& error) {
@@ -147,7 +162,7 @@ class Feed {
 };
 
 // A chunk is a part of a long row, or several short ones.
-bool run_elementwise(const Layer& layer, void*, Error&) {
+bool run_elementwise(const Layer& layer, void*, Error& error) {
   const Elementwise& plan = *static_cast<Elementwise*>(layer.context);
   const Walk::Axis rows = plan.walk.inner(1), columns = plan.walk.inner(0);
   const Results results(layer);
@@ -163,7 +178,9 @@ bool run_elementwise(const Layer& layer, void*, Error&) {
           const int down = rows.strides[k], across = columns.strides[k], first = at[k] + top * down + left * across;
           operands[k].data = feeds[k].chunk(layer.input(k), first, {height, {width, down}}, {width, {1, across}});
         }
-        plan.kernel(layer, plan, operands, results, written, height * width);
+        if (!plan.kernel(layer, plan, operands, results, written, height * width)) {
+          return error.invalid("an integer is divided by zero");
+        }
         written += height * width;
       }
     }

@@ -28,9 +28,11 @@ from nnc.passes.rewrite import rewrite
 
 @rewrite(Op)
 def fold_constants(node: Node) -> Sequence[Value] | None:
-    """Applying an operator to constants computes it."""
-    known = node.op.foldable and all(value.data is not None for value in node.inputs)
-    return node.op.apply(*node.inputs) if known else None
+    """Applying an operator to constants computes it, unless that divides by zero."""
+    if not node.op.foldable or any(value.data is None for value in node.inputs):
+        return None
+    results = node.op.apply(*node.inputs)
+    return None if results[0].producer else results
 
 
 @rewrite(Pointwise)
