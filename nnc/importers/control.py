@@ -102,7 +102,7 @@ def _rolled(step: Body, initial: Sequence[Value], first: Sequence[Value]) -> lis
     if steps is None:
         if rows:
             raise Unsupported("its output shape depends on the data, which decides the number of steps", _FIX_IT)
-        ends = dict(zip(carried, bodies.loop(None, list(carried.values()), {}, []), strict=True))
+        ends = dict(zip(carried, bodies.loop(None, list(carried.values()), {}, [], [*initial, *first]), strict=True))
         return [ends.get(k, value) for k, value in enumerate(initial)]
     if steps == 0:
         return [*initial, *(constant(np.empty((0, *row.shape), row.dtype)) for row in rows)]

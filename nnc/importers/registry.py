@@ -14,6 +14,7 @@ from nnc.importers.boundary import Boundary
 from nnc.importers.source import SourceModel
 from nnc.importers.translation import translate
 from nnc.ir import Graph, Shape, limits
+from nnc.ops.control import refuse_zero_divisors
 
 # Each is a package beside this module. Formats with the surest signatures come first.
 FORMATS = ("tflite", "onnx", "tensorflow", "caffe", "caffe2")
@@ -46,6 +47,7 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
             nnpackage.require_faithful_shapes(path, model, graph)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
+    refuse_zero_divisors(graph)
     read_at = partial(_import_at, path.absolute(), boundary, weights and weights.absolute(), format)
     graph.source = graph.source and replace(graph.source, read_at=read_at)
     return graph

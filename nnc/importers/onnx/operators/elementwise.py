@@ -21,7 +21,11 @@ def _power(base: Value, exponent: Value) -> Value:
     if base.dtype.kind == "f" or base.dtype == exponent.dtype:
         return ops.Pow(base, cast(exponent, base.dtype))
     wide = floating(base) if exponent.dtype.kind == "f" else cast(base, INT64)
-    return cast(ops.Pow(wide, cast(exponent, wide.dtype)), base.dtype)
+    power = cast(ops.Pow(wide, cast(exponent, wide.dtype)), base.dtype)
+    if exponent.dtype.kind != "f" or (exponent.data is not None and not (exponent.data < 0).any()):
+        return power
+    # Zero to a negative power divides by zero, which floats let pass.
+    return ops.Div(power, cast(ops.Not(ops.And(ops.Equal(base, 0), ops.Less(exponent, 0))), base.dtype))
 
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
