@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from nnc.errors import Error
+from nnc.errors import Error, InvalidModel
 from nnc.ir import limits
 from nnc.ir.node import Node, Value
 from nnc.ir.types import Array, TensorType
@@ -115,9 +115,11 @@ class Output(Op):
 
 
 def _as_values(operands: Sequence[Operand]) -> tuple[Value, ...]:
-    """Arrays become constants. A Python number takes the type of the last operand that has one."""
+    """Arrays become constants. A Python number takes the type of the last operand that has one, if it fits."""
     typed = [x.dtype for x in operands if isinstance(x, Value | np.ndarray | np.generic)]
     dtype = typed[-1] if typed else None
+    if dtype is not None and dtype.kind != "f" and any(type(x) is float and not x.is_integer() for x in operands):
+        raise InvalidModel(f"expected a floating-point tensor, not {dtype}")
     return tuple(
         x if isinstance(x, Value) else constant(x, None if isinstance(x, np.ndarray | np.generic) else dtype)
         for x in operands
