@@ -9,6 +9,7 @@ from nnc.backends.cpu import ranking, tensors
 from nnc.backends.cpu.custom import custom_tasks
 from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
+from nnc.backends.cpu.division import divisor_checks
 from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.fourier import fourier_tasks
 from nnc.backends.cpu.pixels import pixel_tasks
@@ -82,7 +83,7 @@ def select_tasks(
         elif isinstance(node.op, Nested):
             tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):
-            tasks.append(map_task(node, node.op, node.inputs, isa))
+            tasks += [*divisor_checks(node), map_task(node, node.op, node.inputs, isa)]
         elif isinstance(node.op, (*COPIES, Output)):
             tasks += copy_tasks(node, copy_kernel)
         else:
