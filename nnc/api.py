@@ -63,8 +63,8 @@ def load(
 
     `input_shapes` and `constants` fix inputs' shapes and values by name. `inputs` and `outputs` cut the graph at
     named tensors and set their order. The format is recognised from the content unless `format` names it.
-    `signature` picks one of a SavedModel's. `plugins` are custom operators, or Python files that define some.
-    `preprocess` makes an input take uint8 pixels: a format or `Pixels`, or a dict of those by input.
+    `signature` picks one of a SavedModel's or a TFLite model's. `plugins` are custom operators, or Python files that
+    define some. `preprocess` makes an input take uint8 pixels: a format or `Pixels`, or a dict of those by input.
     """
     boundary = Boundary(
         input_shapes or {},

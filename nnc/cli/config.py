@@ -9,6 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from nnc.cli.options import is_npy
 from nnc.errors import Error, unknown_name
 
 _FORMAT_VERSION = 1
@@ -92,7 +93,7 @@ def _flag_value(key: str, option: TyperOption, value: Any, folder: Path) -> str 
         "[NAME=]FILE",
         "[NAME=]FORMAT",
     ):
-        return [f"{name}={_text(each, option, folder)}" for name, each in value.items()]
+        return [_entry(name, each, option, folder) for name, each in value.items()]
     texts = [_text(each, option, folder) for each in (value if isinstance(value, list) else [value])]
     if isinstance(value, dict) or not (option.multiple or len(texts) == 1 or "," in str(option.metavar)):
         raise Error(f"{key!r} takes one value, not {value!r}")
@@ -117,10 +118,27 @@ def _text(value: Any, option: TyperOption, folder: Path) -> str:
         option.metavar == "TOOLCHAIN" and ("/" in value or value.endswith(".cmake"))
     ):
         return str(_from(folder, value))
-    if option.metavar == "[NAME=]FILE" or value.endswith(".npy"):
-        name, equals, file = value.rpartition("=")
-        return f"{name}{equals}{_from(folder, file)}"
+    if _is_tensor_file(value, option):
+        from nnc.tensor_files.arrays import named_file
+
+        named, path = named_file(value, folder=folder, needs_name=option.metavar == "NAME=VALUE")
+        return _file_assignment(named, path)
     return value
+
+
+def _entry(name: str, value: Any, option: TyperOption, folder: Path) -> str:
+    if isinstance(value, str) and "\0" not in value and _is_tensor_file(value, option):
+        return _file_assignment(name, _from(folder, value))
+    return f"{name}={_text(value, option, folder)}"
+
+
+def _is_tensor_file(value: str, option: TyperOption) -> bool:
+    return option.metavar == "[NAME=]FILE" or (option.metavar == "NAME=VALUE" and is_npy(value))
+
+
+def _file_assignment(name: str | None, path: Path) -> str:
+    """An absolute path leaves no doubt about where the name ends."""
+    return f"{name}={path.absolute()}" if name else str(path.absolute())
 
 
 def _from(folder: Path, path: str) -> Path:

@@ -50,11 +50,12 @@ Sysroot = Annotated[
 class PictureOptions:
     context: typer.Context
     mean: Annotated[
-        str, option("--mean", metavar="M,M,M", help="A pixel of 0 to 255 becomes (pixel - mean) * scale.")
-    ] = "0"
+        str | None, option("--mean", metavar="M,M,M", help="A pixel of 0 to 255 becomes (pixel - mean) * scale.")
+    ] = None
     scale: Annotated[
-        str, option("--scale", metavar="S,S,S", help="Like --mean, one number or one a channel; 1/255 is a number.")
-    ] = "1"
+        str | None,
+        option("--scale", metavar="S,S,S", help="Like --mean, one number or one a channel; 1/255 is a number."),
+    ] = None
     channel_order: Annotated[
         Literal["rgb", "bgr"], option("--channel-order", case_sensitive=False, help="The model's order of colours.")
     ] = "rgb"
@@ -80,7 +81,7 @@ class LoadOptions(PictureOptions):
         str | None, option("--format", metavar="FORMAT", help="The model's format, if its content does not tell.")
     ] = None
     signature: Annotated[
-        str | None, option("--signature", metavar="NAME", help="The signature of a SavedModel to compile.")
+        str | None, option("--signature", metavar="NAME", help="The signature of a SavedModel or a TFLite model.")
     ] = None
     input_shape: Annotated[
         list[str] | None, option("--input-shape", metavar="NAME=SHAPE", help="Fix a shape: image=1x3x224x224.")
@@ -194,7 +195,9 @@ def _processors(text: str) -> list[int]:
     return found
 
 
-def _numbers(flag: str, text: str) -> tuple[float, ...]:
+def _numbers(flag: str, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
     try:
         fractions = [number.partition("/") for number in text.split(",")]
         return tuple(float(top) / float(bottom if slash else 1) for top, slash, bottom in fractions)
@@ -209,7 +212,7 @@ def _split(names: str) -> list[str]:
 def _assignments(flag: str, given: Sequence[str] | None, parse: Callable[[str], T], example: str) -> dict[str, T]:
     found: dict[str, T] = {}
     for assignment in given or ():
-        name, _, value = assignment.rpartition("=")
+        name, value = _name_and_value(assignment)
         if name in found:
             raise typer.BadParameter(f"{name!r} is given twice", param_hint=flag)
         misuse = typer.BadParameter(f"{assignment!r} is not of the form {example}", param_hint=flag)
@@ -222,6 +225,21 @@ def _assignments(flag: str, given: Sequence[str] | None, parse: Callable[[str], 
     return found
 
 
+def _name_and_value(assignment: str) -> tuple[str | None, str]:
+    """A name may hold "=". Of values, only a file's path can."""
+    if is_npy(assignment):
+        from nnc.tensor_files.arrays import named_file
+
+        name, path = named_file(assignment, needs_name=True)
+        return name, str(path)
+    name, _, value = assignment.rpartition("=")
+    return name, value
+
+
+def is_npy(text: str) -> bool:
+    return text.lower().endswith(".npy")
+
+
 def _shape(text: str) -> tuple[int, ...]:
     extents = text.strip("[]() ")
     return tuple(map(int, re.split("[x,]", extents.lower()))) if extents else ()
@@ -232,7 +250,7 @@ def _constant(text: str) -> "ArrayLike":
 
     from nnc.tensor_files.arrays import read_npy
 
-    if text.endswith(".npy"):
+    if is_npy(text):
         return read_npy(Path(text))
     try:
         return np.asarray(json.loads(text.lower() if text.lower() in ("true", "false") else text))

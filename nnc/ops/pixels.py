@@ -1,5 +1,7 @@
 """Pictures as cameras and decoders deliver them: rows of interleaved bytes."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +10,10 @@ import numpy as np
 from nnc.errors import Error
 from nnc.ir import Array, Op, Port, TensorType, Value
 from nnc.ops.checks import require
+
+_log = logging.getLogger(__name__)
+
+PerChannel = float | Sequence[float] | None
 
 GRAY = "gray"
 # Each names a pixel's bytes in the order of memory.
@@ -81,3 +87,66 @@ def picture_axes(port: Port, layout: str) -> PictureAxes | None:
             f"input {port.name!r}, {TensorType(port.shape, port.dtype)}, may be NHWC or NCHW", "say which with --layout"
         )
     return fitting[0] if fitting else None
+
+
+def normalisation(port: Port, channels: int, mean: PerChannel, scale: PerChannel) -> tuple[Array, Array]:
+    """The numbers of (pixel - mean) * scale. No model file says what its input expects, so there is no default."""
+    if mean is None and scale is None and (port.dtype.kind == "f" or (port.quantization and port.dtype.itemsize > 1)):
+        raise Error(
+            f"a picture for input {port.name!r} needs a mean or a scale: the model does not say which values it takes",
+            "use what it was trained with: --scale 1/255 for 0 to 1, --mean 127.5 --scale 1/127.5 for -1 to 1, "
+            "--mean 123.675,116.28,103.53 --scale 1/58.395,1/57.12,1/57.375 for torchvision's models, "
+            "or --scale 1 for 0 to 255 (in Python, `mean` and `scale`)",
+        )
+    means = _numbers("mean", 0 if mean is None else mean, port, channels)
+    scales = _numbers("scale", 1 if scale is None else scale, port, channels)
+    _require_byte_units(means, scales)
+    return means, scales
+
+
+def _numbers(name: str, given: PerChannel, port: Port, channels: int) -> Array:
+    try:
+        numbers = np.array(given, np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if numbers.ndim > 1 or not np.all(np.abs(numbers) < np.finfo(np.float32).max):
+        raise Error(f"the {name} {given!r:.80} is not a finite number, or a list of those")
+    if len(numbers) not in (1, channels):
+        raise Error(f"--{name} has {len(numbers)} numbers, but input {port.name!r} has {channels} channel(s)")
+    return numbers
+
+
+def _require_byte_units(mean: Array, scale: Array) -> None:
+    """Training code states a mean and a deviation for pixels of 0 to 1, and divides by the deviation."""
+    is_unit_mean = bool(np.all((mean > 0) & (mean < 1)))
+    deviation = None
+    # A scale alone gives itself away only by the slight differences between the colours.
+    if scale.min() > 0 and (is_unit_mean or 0 < np.ptp(scale) < scale.min() / 4):
+        low, high = (0.05, 1) if is_unit_mean else (0.15, 0.35)
+        deviation = next((each for each in (scale, 1 / scale) if np.all((each > low) & (each < high))), None)
+    if not is_unit_mean and deviation is None:
+        return
+    means = ",".join(f"{number:g}" for number in (mean * 255 if is_unit_mean else mean))
+    if deviation is None and np.all(scale == 1):
+        deviation = scale
+    scales = ",".join(f"1/{1 / x:g}" if x else "0" for x in (scale if deviation is None else 1 / (255 * deviation)))
+    name, numbers = ("mean", mean) if is_unit_mean else ("scale", scale)
+    raise Error(
+        f"the {name} {','.join(f'{x:g}' for x in numbers)} is meant for pixels of 0 to 1, "
+        "but (pixel - mean) * scale takes pixels of 0 to 255",
+        f"use --mean {means} --scale {scales}: the mean times 255, and 1 / (255 * deviation)",
+    )
+
+
+def require_fit(port: Port, lost: float) -> None:
+    """`lost` is the share of the 256 levels that saturate.
+
+    Calibration may cut off a quantized input's extremes, but a wrong mean or scale cuts off far more.
+    """
+    message = f"with this mean and scale, {lost:.0%} of the pixel values lie outside the range of input {port.name!r}"
+    if lost and not port.quantization:
+        raise Error(message, "adjust --mean and --scale")
+    if lost > 0.5:
+        raise Error(message, "they lead to a quantized input's real values; leave out both to span its range")
+    if lost:
+        _log.warning("%s, and saturate", message)

@@ -1,7 +1,6 @@
 """Putting the way from pixels to a model's input in front of the model."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
@@ -11,23 +10,22 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Error, require_known, unknown_name
 from nnc.ir import FLOAT32, INT32, Array, DType, Graph, Value, placeholder, topological_order, verify_graph
-from nnc.ops.pixels import FORMATS, GRAY, ReadPixels, picture_axes, pixel_bytes
-
-_log = logging.getLogger(__name__)
+from nnc.ops.pixels import FORMATS, GRAY, PerChannel, ReadPixels, normalisation, picture_axes, pixel_bytes, require_fit
 
 
 @dataclass(frozen=True)
 class Pixels:
     """An input that takes interleaved uint8 pixels of `format`, and gives the model (pixel - mean) * scale.
 
-    `mean` and `scale` are one number, or one for each of the model's channels, whose order is `channel_order`. For a
-    quantized input they lead to its real values; without either, the pixels span an 8-bit input's range.
+    `mean` and `scale` are one number, or one for each of the model's channels, whose order is `channel_order`. A float
+    input needs at least one of them. For a quantized input they lead to its real values; without either, the pixels
+    span an 8-bit input's range.
     """
 
     format: str = "rgb"
     _: KW_ONLY
-    mean: float | Sequence[float] = 0
-    scale: float | Sequence[float] = 1
+    mean: PerChannel = None
+    scale: PerChannel = None
     channel_order: str = "rgb"
     layout: str = "auto"
 
@@ -95,14 +93,12 @@ def _from_pixels(port: Value, pixels: Pixels) -> tuple[Value, Value]:
     order = {1: GRAY, 3: pixels.channel_order, 4: f"{pixels.channel_order}a"}[axes.channels]
     shape = (*port.shape[:-3], axes.height, axes.width)
     given = placeholder(port.name, (*shape, pixel_bytes(pixels.format)), np.uint8)
-    mean, scale = (
-        _numbers("mean", pixels.mean, port, axes.channels),
-        _numbers("scale", pixels.scale, port, axes.channels),
-    )
+    mean, scale = normalisation(port, axes.channels, pixels.mean, pixels.scale)
     picked = ReadPixels(pixels.format, order, _purpose(port, order, mean, scale))(given)
 
     # With a row as the last axis, the arithmetic fills its vectors.
-    values = _converted(ops.reshape(picked, (prod(shape[:-1]), -1)), port, mean, scale)
+    rows = ops.reshape(picked, (prod(shape[:-1]), -1))
+    values = _converted(rows, port, mean, scale, spans_range=pixels.mean is None and pixels.scale is None)
     values = ops.reshape(values, (prod(shape[:-2]), *picked.shape[-3:]))
     result = ops.reshape(ops.channels_first(values) if axes.channels_first else values, port.shape)
     for node in topological_order([result]):
@@ -110,20 +106,18 @@ def _from_pixels(port: Value, pixels: Pixels) -> tuple[Value, Value]:
     return given, result
 
 
-def _converted(rows: Value, port: Value, mean: Array, scale: Array) -> Value:
+def _converted(rows: Value, port: Value, mean: Array, scale: Array, spans_range: bool) -> Value:
     if port.dtype.kind != "f":
-        return _to_integers(rows, port, *_steps(port, mean, scale))
-    if _keeps_values(mean, scale):
-        _log.warning("input %r gets values from 0 to 255; --mean and --scale change that", port.name)
+        return _to_integers(rows, port, *_steps(port, mean, scale, spans_range))
     values = ops.Mul(ops.Sub(ops.Cast(FLOAT32)(rows), _along(rows, mean, FLOAT32)), _along(rows, scale, FLOAT32))
     return values if port.dtype == FLOAT32 else ops.Cast(port.dtype)(values)
 
 
-def _steps(port: Value, mean: Array, scale: Array) -> tuple[Array, Array]:
+def _steps(port: Value, mean: Array, scale: Array, spans_range: bool) -> tuple[Array, Array]:
     """The slope and the intercept that take a pixel to an integer input's stored value, before it is rounded."""
     if (grid := port.quantization) is None:
         return scale, -mean * scale
-    if port.dtype.itemsize == 1 and _keeps_values(mean, scale):
+    if spans_range:
         return scale, mean + np.iinfo(port.dtype).min
     if len(grid.scale) > 1:
         raise Error(
@@ -136,7 +130,7 @@ def _to_integers(rows: Value, port: Value, slope: Array, intercept: Array) -> Va
     """In fixed point, so that the result is the same on every processor."""
     steps = np.arange(256)[:, None] * slope + intercept
     limits = np.iinfo(port.dtype if port.dtype.itemsize <= 2 else np.uint16 if port.dtype.kind == "u" else np.int16)
-    _require_fit(port, float(np.mean((steps < limits.min - 1) | (steps > limits.max + 1))))
+    require_fit(port, float(np.mean((steps < limits.min - 1) | (steps > limits.max + 1))))
     if port.dtype == np.uint8 and np.all(np.abs(steps - np.arange(256)[:, None]) < 0.5):
         return rows
     unit = 2.0 ** np.floor(np.log2(2**29 / max(np.abs(steps).max(), 1)))
@@ -146,35 +140,12 @@ def _to_integers(rows: Value, port: Value, slope: Array, intercept: Array) -> Va
     return stored if stored.dtype == port.dtype else ops.Cast(port.dtype)(stored)
 
 
-def _require_fit(port: Value, lost: float) -> None:
-    """Calibration may cut off a quantized input's extremes, but a wrong mean or scale cuts off far more."""
-    message = f"with this mean and scale, {lost:.0%} of the pixel values lie outside the range of input {port.name!r}"
-    if lost and not port.quantization:
-        raise Error(message, "adjust --mean and --scale")
-    if lost > 0.5:
-        raise Error(message, "they lead to a quantized input's real values; leave out both to span its range")
-    if lost:
-        _log.warning("%s, and saturate", message)
-
-
 def _keeps_values(mean: Array, scale: Array) -> bool:
     return not mean.any() and bool(np.all(scale == 1))
 
 
 def _along(rows: Value, by_channel: Array, dtype: DType) -> Array:
     return np.asarray(by_channel[0] if np.ptp(by_channel) == 0 else np.resize(by_channel, rows.shape[-1]), dtype)
-
-
-def _numbers(name: str, given: float | Sequence[float], port: Value, channels: int) -> Array:
-    try:
-        numbers = np.array(given, np.float64, ndmin=1)
-    except (TypeError, ValueError):
-        numbers = np.array([np.nan])
-    if numbers.ndim > 1 or not np.all(np.abs(numbers) < np.finfo(FLOAT32).max):
-        raise Error(f"the {name} {given!r:.80} is not a finite number, or a list of those")
-    if len(numbers) not in (1, channels):
-        raise Error(f"the {name} has {len(numbers)} numbers, but input {port.name!r} has {channels} channel(s)")
-    return numbers
 
 
 def _purpose(port: Value, order: str, mean: Array, scale: Array) -> str:

@@ -10,18 +10,22 @@ import numpy as np
 
 from nnc.errors import Error, require_known
 from nnc.ir import Array, Port, bind_inputs
+from nnc.ops.pixels import PerChannel
 from nnc.tensor_files.arrays import read_archive, read_npy
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A folder or a file of samples, whose pixels of 0 to 255 become (pixel - mean) * scale."""
+    """A folder or a file of samples, whose pixels of 0 to 255 become (pixel - mean) * scale.
+
+    Pictures for a float input need `mean` or `scale`.
+    """
 
     path: str | os.PathLike[str]
     _: KW_ONLY
-    mean: float | Sequence[float] = 0
-    scale: float | Sequence[float] = 1
+    mean: PerChannel = None
+    scale: PerChannel = None
     channel_order: str = "rgb"
     layout: str = "auto"
 
@@ -76,8 +80,7 @@ def _by_name(path: Path, ports: Sequence[Port]) -> Iterator[tuple[str, Array]]:
 def _preprocessing(calibration: Calibration) -> Preprocessing:
     require_known("channel order", calibration.channel_order, ("rgb", "bgr"))
     require_known("layout", calibration.layout, ("auto", "nhwc", "nchw"))
-    mean, scale = (tuple(np.ravel(numbers).tolist()) for numbers in (calibration.mean, calibration.scale))
-    return Preprocessing(mean, scale, calibration.channel_order, calibration.layout)
+    return Preprocessing(calibration.mean, calibration.scale, calibration.channel_order, calibration.layout)
 
 
 def _unstacked(item: Any, ports: Sequence[Port], origin: str) -> list[list[Array]]:

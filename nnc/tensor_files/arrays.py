@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
@@ -30,7 +30,7 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
     by_name = {port.name: port for port in ports}
     given: list[tuple[str | None, Path | Array]] = []
     for argument in files:
-        name, path = _named(argument, by_name)
+        name, path = named_file(argument, by_name)
         if not path.is_file() or path.stat().st_size:  # An empty tensor's file is empty.
             require_content(path, "an input", Error)
         given += read_archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
@@ -106,14 +106,23 @@ def _member_name(name: str) -> str:
     return name.replace("\0", "%00").replace("../", "..%2F")
 
 
-def _named(argument: str, ports: Mapping[str, Port]) -> tuple[str | None, Path]:
-    """Both names and paths may hold "=", so the model's own names decide."""
-    for name in sorted(ports, key=len, reverse=True):
-        if argument.startswith(f"{name}="):
-            return name, Path(os.path.expanduser(argument.removeprefix(f"{name}=")))  # noqa: PTH111 - It never raises.
-    if "=" in argument and not os.path.lexists(argument):
-        raise unknown_name("input", argument.rpartition("=")[0], ports)
-    return None, Path(argument)
+def named_file(
+    argument: str, names: Collection[str] | None = None, folder: Path = Path(), needs_name: bool = False
+) -> tuple[str | None, Path]:
+    """[NAME=]FILE. Both may hold "=", so the model's `names`, if known, and the files that exist in `folder` decide."""
+    splits = [(argument[:k], argument[k + 1 :]) for k, letter in enumerate(argument) if letter == "=" and k]
+    named: list[tuple[str | None, str]] = [(name, file) for name, file in splits if names is None or name in names]
+    readings = named if needs_name and named else [*named, (None, argument)]
+    paths = {name: folder / os.path.expanduser(file) for name, file in readings}  # noqa: PTH111 - It never raises.
+    found = [(name, file) for name, file in readings if os.path.lexists(paths[name])]
+    found = [(name, file) for name, file in found if file.startswith(("/", "./", "../", "~/"))] or found
+    if len(found) > 1:
+        meanings = " or ".join(f"the file {file!r}" + f" for {name!r}" * bool(name) for name, file in found)
+        raise Error(f"{argument!r} may mean {meanings}", "start the file's path with ./")
+    if splits and names is not None and not named and not found:
+        raise unknown_name("input", splits[0][0], names)
+    name, _ = (found or readings)[0]
+    return name, paths[name]
 
 
 def _starts_with(path: Path, signature: bytes) -> bool:

@@ -14,7 +14,7 @@ from nnc.errors import Error
 from nnc.files import require_content
 from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
 from nnc.ops import Quantize
-from nnc.ops.pixels import GRAY, PictureAxes, picture_axes, pixel_format
+from nnc.ops.pixels import GRAY, PerChannel, PictureAxes, normalisation, picture_axes, pixel_format, require_fit
 
 _log = logging.getLogger(__name__)
 
@@ -29,18 +29,18 @@ _BAD_PICTURE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.er
 class Preprocessing:
     """(pixel - mean) * scale, with one number or one for each of the model's channels."""
 
-    mean: tuple[float, ...] = (0,)
-    scale: tuple[float, ...] = (1,)
+    mean: PerChannel = None
+    scale: PerChannel = None
     channel_order: str = "rgb"
     layout: str = "auto"
 
     @property
     def changes_values(self) -> bool:
-        return self != Preprocessing(layout=self.layout)
+        return self.rescales or self.channel_order != "rgb"
 
     @property
     def rescales(self) -> bool:
-        return (self.mean, self.scale) != ((0,), (1,))
+        return self.mean is not None or self.scale is not None
 
 
 def is_picture(path: Path) -> bool:
@@ -60,17 +60,34 @@ def read_picture(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
 
 
 def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessing) -> list[Array]:
-    arrays = [_read(path, port, preprocessing) for path in paths]
-    if port.dtype.kind == "f" and not preprocessing.rescales:
-        what = f"{paths[0].name} goes" if len(paths) == 1 else "the pictures go"
-        _log.warning("%s in as values from 0 to 255; --mean and --scale change that", what)
+    format = pixel_format(port)
+    axes = _geometry(port, "nhwc" if format else preprocessing.layout)
+    pictures = [_opened(path, axes) for path in paths]
+    if format:  # The rest is compiled in.
+        order = [0] if format == GRAY else list(map("rgba".index, format))
+        return [pixels[..., order].reshape(port.shape) for pixels in pictures]
+
+    mean, scale = normalisation(port, axes.channels, preprocessing.mean, preprocessing.scale)
+    if port.quantization and preprocessing.rescales:
+        _check_grid(port, port.quantization, axes.channels, (np.arange(256)[:, None] - mean) * scale)
+    arrays = []
+    for path, pixels in zip(paths, pictures, strict=True):
+        if preprocessing.channel_order == "bgr" and axes.channels > 1:
+            pixels = pixels[..., [2, 1, 0, 3][: axes.channels]]
+        values = (pixels - mean) * scale
+        if port.quantization:
+            values = _quantized(values, port.quantization, port.dtype, preprocessing)
+        elif port.dtype.kind != "f" and not np.array_equal((values := values.round()).astype(port.dtype), values):
+            raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_of(port)}", "adjust --mean")
+        values = values.transpose(2, 0, 1) if axes.channels_first else values
+        arrays.append(values.astype(port.dtype).reshape(port.shape))
     return arrays
 
 
-def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
+def _opened(path: Path, axes: PictureAxes) -> Array:
+    """Bytes by row, column and channel."""
     require_content(path, "a picture", Error)
-    format = pixel_format(port)
-    height, width, channels, channels_first = _geometry(port, "nhwc" if format else preprocessing.layout)
+    height, width, channels, _ = axes
     try:
         with Image.open(path, formats=_FORMATS) as opened:
             if opened.mode == "F" or (opened.mode, opened.format) == ("I", "TIFF"):  # Either would come out black.
@@ -82,31 +99,21 @@ def _read(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
     if picture.size != (width, height):
         _log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
         picture = picture.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(picture).reshape(height, width, channels)
 
-    if format:  # The rest is compiled in.
-        return np.asarray(
-            picture if format == GRAY else np.asarray(picture)[..., list(map("rgba".index, format))]
-        ).reshape(port.shape)
-    pixels = np.asarray(picture, np.float64).reshape(height, width, channels)
-    if preprocessing.channel_order == "bgr" and channels > 1:
-        pixels = pixels[..., [2, 1, 0, 3][:channels]]
-    for flag, numbers in (("--mean", preprocessing.mean), ("--scale", preprocessing.scale)):
-        if len(numbers) not in (1, channels):
-            raise Error(f"{flag} has {len(numbers)} numbers, but input {port.name!r} has {channels} channel(s)")
-    values = (pixels - preprocessing.mean) * preprocessing.scale
-    if port.quantization:
-        values = _quantized(values, port.quantization, port.dtype, preprocessing)
-    elif port.dtype.kind != "f" and not np.array_equal((values := values.round()).astype(port.dtype), values):
-        raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_of(port)}", "adjust --mean")
-    return (values.transpose(2, 0, 1) if channels_first else values).astype(port.dtype).reshape(port.shape)
+
+def _check_grid(port: Port, grid: Quantization, channels: int, levels: Array) -> None:
+    """`levels` are the real values of the 256 that a pixel can have."""
+    if len(grid.scale) not in (1, channels):
+        raise Error("the input has a scale for each row or column", "pass the tensor as an .npy file")
+    steps, limits = levels / grid.scale + grid.zero_point, np.iinfo(port.dtype)
+    require_fit(port, float(np.mean((steps < limits.min - 1) | (steps > limits.max + 1))))
 
 
 def _quantized(values: Array, quantization: Quantization, dtype: DType, preprocessing: Preprocessing) -> Array:
     """Without a mean or a scale, the 256 levels of a pixel are taken to be those of an 8-bit input."""
-    if dtype.itemsize == 1 and not preprocessing.rescales:
+    if not preprocessing.rescales:
         return values + np.iinfo(dtype).min
-    if len(quantization.scale) not in (1, values.shape[-1]):
-        raise Error("the input has a scale for each row or column", "pass the tensor as an .npy file")
     grid = np.array(quantization.scale, FLOAT32), np.array(quantization.zero_point, dtype)
     return Quantize().run([values.astype(FLOAT32), *grid])[0]
 

@@ -11,7 +11,7 @@ from tests.support.native import WARNINGS, run
 
 def test_the_caller_gives_the_row_stride(tmp_path):
     gain, x = placeholder("gain", (1,)), placeholder("x", (2, 3, 40, 3), np.uint8)
-    graph = add_preprocessing(Graph([gain, x], {"rgb": x, "echo": gain}), nnc.Pixels("bgra", layout="nhwc"))
+    graph = add_preprocessing(Graph([gain, x], {"rgb": x, "echo": gain}), nnc.Pixels("bgra", scale=1, layout="nhwc"))
     artifact = nnc.compile(graph, tmp_path, name="camera", emit="static")
     assert [port.pixel_format for port in artifact.inputs] == [None, "bgra"]
     source, program = Path(__file__).with_name("pixels_test.c"), tmp_path / "test"

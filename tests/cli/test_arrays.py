@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 
@@ -59,3 +60,29 @@ def test_bad_inputs(cli, files, arguments, message):
 
 def test_an_unclear_order_is_refused(cli, files):
     assert "order" in cli("run", files, "-i", "a.npy", "b.npy", "-i", "a.npy", status=2).err
+
+
+@pytest.mark.parametrize("flag", ["--constant", "--input"])
+def test_a_path_may_hold_an_equals_sign(cli, subtract, tmp_path, flag):
+    (folder := tmp_path / "lr=0.1").mkdir()
+    np.save(folder / "v=b.npy", np.float32([[4, 4]]))
+    command = "run", subtract, "--interpreter", "--input", "a=a.npy"
+    assert "[[1. 3.]]" in cli(*command, flag, f"b={folder}/v=b.npy").out
+    assert "[[1. 3.]]" in cli(*command, flag, "b=./lr=0.1/v=b.npy").out
+    assert "lr=0.1/absent.npy" in cli(*command, flag, "b=lr=0.1/absent.npy", status=1).err
+    for setting in '{ b = "v=b.npy" }', '["b=v=b.npy"]':
+        (folder / "nnc.toml").write_text(f"{flag[2:]} = {setting}")
+        other = "--input" if flag == "--constant" else "--constant"
+        assert "[[1. 3.]]" in cli(*command[:3], other, "a=a.npy", "--config", "lr=0.1/nnc.toml").out
+
+
+def test_a_name_may_hold_an_equals_sign_and_doubt_is_named(cli, subtract, tmp_path):
+    model = onnx.load(subtract)
+    model.graph.input[1].name = model.graph.node[0].input[1] = "k=v"
+    onnx.save(model, subtract)
+    command = "run", subtract, "--interpreter", "--input", "a.npy"
+    for flag, value in ("--constant", "b.npy"), ("--constant", "[[1,2]]"), ("--input", "b.npy"):
+        assert "[[4. 5.]]" in cli(*command, flag, f"k=v={value}").out
+    np.save(tmp_path / "v=b.npy", np.float32([[4, 4]]))
+    assert "may mean the file 'v=b.npy' for 'k' or" in cli(*command, "--constant", "k=v=b.npy", status=1).err
+    assert "[[4. 5.]]" in cli(*command, "--constant", "k=v=./b.npy").out

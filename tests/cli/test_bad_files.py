@@ -63,7 +63,7 @@ def test_a_damaged_manifest_is_explained(digits_artifact, tmp_path, change, mess
 
 def test_a_library_that_was_cut_short_is_not_loaded(cli, digits_artifact, tmp_path):
     os.truncate(shutil.copytree(digits_artifact, tmp_path / "copy") / "libdigits.so", 9000)
-    assert "cut short" in cli("run", "copy", "--input", DIGITS / "seven.png", status=1).err
+    assert "cut short" in cli("run", "copy", "--input", DIGITS / "seven.png", "--scale", "1/255", status=1).err
 
 
 @pytest.mark.parametrize("command", [("package", "-o"), ("profile", "-o"), ("profile", "--trace")])

@@ -13,6 +13,7 @@ PIXELS = np.arange(2 * 5 * 3, dtype=np.uint8).reshape(2, 5, 3) * 8
 def read(tmp_path):
     def read(pixels, shape, dtype=np.float32, exif=b"", **preprocessing):
         Image.fromarray(pixels).save(tmp_path / "picture.png", exif=exif)
+        preprocessing = {"scale": 1} | preprocessing
         return read_picture(tmp_path / "picture.png", placeholder("x", shape, dtype), Preprocessing(**preprocessing))
 
     return read
@@ -50,7 +51,7 @@ def test_modes_and_resizing(read, pixel, expected):
 def test_sixteen_bits_are_scaled_in_every_format_and_unknown_ranges_are_refused(tmp_path):
     def read(name, pixel):
         Image.fromarray(np.full((2, 5), pixel)).save(tmp_path / name)
-        return read_picture(tmp_path / name, placeholder("x", (2, 5)), Preprocessing())
+        return read_picture(tmp_path / name, placeholder("x", (2, 5)), Preprocessing(scale=1))
 
     for name in "grey.pgm", "grey.tif":
         assert (read(name, np.uint16(70 * 257)) == 70).all()
@@ -73,11 +74,37 @@ def test_a_photo_is_turned_upright(read):
         ((1, 8, 8, 3), {"layout": "nchw"}, "in the layout nchw"),
         ((1, 8, 8, 3), {"mean": (1, 2)}, "--mean has 2 numbers"),
         ((1, 8, 8, 3), {"dtype": np.int8}, "do not fit"),
+        ((1, 8, 8, 3), {"scale": None}, "needs a mean or a scale"),
+        ((1, 8, 8, 3), {"scale": None, "channel_order": "bgr", "dtype": np.float16}, "needs a mean or a scale"),
     ],
 )
 def test_refusals(read, shape, settings, message):
     with pytest.raises(nnc.Error, match=message):
         read(PIXELS, shape, **settings)
+
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), np.array([0.229, 0.224, 0.225])
+CORRECTED = "--mean 123.675,116.28,103.53 --scale 1/58.395,1/57.12,1/57.375"
+
+
+@pytest.mark.parametrize(
+    ("mean", "scale", "corrected"),
+    [
+        (MEAN, DEVIATION, CORRECTED),
+        (MEAN, 1 / DEVIATION, CORRECTED),
+        (MEAN, 1 / DEVIATION / 255, CORRECTED),
+        ((123.675, 116.28, 103.53), DEVIATION, CORRECTED),
+        ((123.675, 116.28, 103.53), 1 / DEVIATION, CORRECTED),
+        (MEAN, None, "--mean 123.675,116.28,103.53 --scale 1/255"),
+        (MEAN, 1 / 255, "--mean 123.675,116.28,103.53 --scale 1/255"),
+        (0.5, 0.5, "--mean 127.5 --scale 1/127.5"),
+        (0.5, 2, "--mean 127.5 --scale 1/127.5"),
+    ],
+)
+def test_numbers_for_pixels_of_0_to_1_are_corrected(read, mean, scale, corrected):
+    with pytest.raises(nnc.Error, match="meant for pixels of 0 to 1") as refusal:
+        read(PIXELS, (2, 5, 3), mean=mean, scale=scale)
+    assert corrected in refusal.value.hint
 
 
 def test_content_decides_unless_the_name_does(tmp_path):

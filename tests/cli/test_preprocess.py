@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.support.models import DIGITS
 
@@ -20,3 +21,17 @@ def test_verify_feeds_the_framework_what_the_preprocessing_gives(cli):
 
 def test_a_mean_that_would_do_nothing_is_refused(cli):
     assert "needs --preprocess" in cli("compile", MODEL, *NORMALISED, status=2).err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *((command, MODEL, "-i", PICTURE) for command in ("run", "verify", "bench", "profile")),
+        ("compile", MODEL, "--preprocess", "gray"),
+        ("compile", MODEL, "--quantize", "int8", "--calibration", PICTURE),
+    ],
+)
+def test_a_picture_for_a_float_input_needs_a_mean_or_a_scale(cli, arguments):
+    refusal = cli(*arguments, status=1).err
+    assert "needs a mean or a scale" in refusal and "--scale 1/255 " in refusal and "--scale 1 " in refusal
+    assert "--mean 127.5 --scale 1/127.5" in cli(*arguments, "--mean", "0.5", "--scale", "0.5", status=1).err

@@ -193,7 +193,7 @@ def _write_artifact(folder):
 def artifact(folder, random):
     """Not the library: damaged machine code can do anything."""
     file = _copy_of(_write_artifact, folder) / random.choice(["manifest.json"] * 4 + ["model_weights.bin"])
-    return Sound({file: None}, _run_digits("--input", DIGITS / "seven.png", model=folder))
+    return Sound({file: None}, _run_digits("--input", DIGITS / "seven.png", "--scale", "1/255", model=folder))
 
 
 def _write_profile(folder):
@@ -222,7 +222,7 @@ def config(folder, random):
 
 def labels(folder, random):
     path = Path(shutil.copy(DIGITS / "labels.txt", folder))
-    return Sound({path: None}, _run_digits("--labels", path, "--input", DIGITS / "seven.png"))
+    return Sound({path: None}, _run_digits("--labels", path, "--scale", "1/255", "--input", DIGITS / "seven.png"))
 
 
 def _sample(folder, random):
@@ -242,11 +242,11 @@ def _sample(folder, random):
 
 def input_tensor(folder, random):
     path = _sample(folder, random)
-    return Sound({path: None}, _run_digits("--input", path))
+    return Sound({path: None}, _run_digits("--scale", "1/255", "--input", path))
 
 
 def calibration(folder, random):
-    options = {"quantize": "int8", "calibration": folder}
+    options = {"quantize": "int8", "calibration": nnc.Calibration(folder, scale=1 / 255)}
     return Sound({_sample(folder, random): None}, partial(_compile, DIGITS / "digits.onnx", options))
 
 

@@ -138,5 +138,7 @@ def test_what_circle_lacks_is_refused_by_name(tmp_path):
     with pytest.raises(Unsupported, match=r"ShiftLeft on int32, 1 node\(s\), first 'shift'"):
         nnc.write_package(graph_of(ops.ShiftLeft(x, x, name="shift")), tmp_path / "m.nnpackage")
     with pytest.raises(Unsupported, match="without --preprocess"):
-        nnc.write_package(nnc.load(DIGITS / "digits.onnx", preprocess="gray"), tmp_path / "m.nnpackage")
+        nnc.write_package(
+            nnc.load(DIGITS / "digits.onnx", preprocess=nnc.Pixels("gray", scale=1)), tmp_path / "m.nnpackage"
+        )
     assert not list(tmp_path.iterdir())

@@ -39,8 +39,8 @@ def test_every_format_reaches_either_layout(format, order):
 
 def test_grey_and_the_fourth_channel():
     grey = np.asarray(Image.fromarray(RGB[0]).convert("L"))
-    assert np.array_equal(fed(echo((6, 37)), "bgr", RGB[0, ..., ::-1]), grey)
-    assert np.array_equal(fed(echo((3, 6, 37)), "grey", grey[..., None]), [grey] * 3)
+    assert np.array_equal(fed(echo((6, 37)), Pixels("bgr", scale=1), RGB[0, ..., ::-1]), grey)
+    assert np.array_equal(fed(echo((3, 6, 37)), Pixels("grey", mean=0), grey[..., None]), [grey] * 3)
     assert np.array_equal(fed(echo((2, 6, 37, 4), np.int64), "abgr", RGBA[..., ::-1]), RGBA)
 
 
@@ -55,7 +55,7 @@ def test_a_quantized_input_gets_real_values_or_else_its_whole_range(dtype):
 
 def test_only_the_picture_among_several_inputs_changes():
     x, gain = placeholder("x", RGB.shape), placeholder("gain", (1,))
-    graph = add_preprocessing(Graph([gain, x], {"y": ops.Mul(x, gain)}), "rgba")
+    graph = add_preprocessing(Graph([gain, x], {"y": ops.Mul(x, gain)}), Pixels("rgba", scale=1))
     assert [(port.name, str(port.type)) for port in graph.inputs] == [("gain", "float32[1]"), ("x", "uint8[2x6x37x4]")]
     assert np.array_equal(nnc.Interpreter(graph).run([np.float32([2]), RGBA])[0], RGB * 2.0)
 
@@ -69,6 +69,9 @@ def test_only_the_picture_among_several_inputs_changes():
         (echo((1, 8, 8, 5)), "rgb", "not a picture"),
         (echo((1, 8, 8, 4)), "rgb", "no fourth byte"),
         (echo((1, 3, 8, 3)), "rgb", "NHWC or NCHW"),
+        (echo((1, 8, 8, 3)), "rgb", "needs a mean or a scale"),
+        (echo((1, 8, 8, 3), np.int16, Quantization((2**-15,), (0,))), "rgb", "needs a mean or a scale"),
+        (echo((1, 8, 8, 3)), Pixels(mean=(0.485, 0.456, 0.406), scale=4.4), "meant for pixels of 0 to 1"),
         (echo((1, 8, 8, 3)), Pixels(mean=(1, 2)), "mean has 2 numbers"),
         (echo((1, 8, 8, 3)), Pixels(scale=np.inf), "not a finite number"),
         (echo((1, 8, 8, 3), np.int8), "rgb", "outside the range"),
