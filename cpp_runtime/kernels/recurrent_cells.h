@@ -86,7 +86,7 @@ struct GruCell : RecurrentCell<Geometry> {
 //   projects, every_cell, epsilon
 //   cell, peepholes, gains, shifts, projection, projection_bias   inputs
 template <class Geometry, class Tile, class ProjectionTile, class Finish, class Gate, class Candidate, class Squash,
-          class FinishCell>
+          class FinishCell, class BeforeNorm, class BeforeProjection>
 struct LstmCell : RecurrentCell<Geometry> {
   using RecurrentCell<Geometry>::g;
 
@@ -171,7 +171,7 @@ struct LstmCell : RecurrentCell<Geometry> {
       if (g.gains) normalize(g.output_gate);
       for_each_vector(g.units, [&](int i, int count) NNC_INLINE_LAMBDA {
         const Floats shown = activate<Gate>(total(g.output_gate, i, count)) * activate<Squash>(load(cell + i, count));
-        store(hidden + i, g.projects ? shown : activate<Finish>(shown), count);
+        store(hidden + i, g.projects ? activate<BeforeProjection>(shown) : activate<Finish>(shown), count);
       });
     }
 
@@ -197,9 +197,11 @@ struct LstmCell : RecurrentCell<Geometry> {
         });
         return across_lanes(sum, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; }) / splat(float(g.units));
       };
-      const Floats centre = mean([&](int i, int count) NNC_INLINE_LAMBDA { return shares(gate, i, count); });
+      const auto total = [&](int i, int count)
+                             NNC_INLINE_LAMBDA { return activate<BeforeNorm>(shares(gate, i, count)); };
+      const Floats centre = mean(total);
       const Floats variance = mean([&](int i, int count) NNC_INLINE_LAMBDA {
-        const Floats centred = shares(gate, i, count) - centre;
+        const Floats centred = total(i, count) - centre;
         store(sums + start + i, centred, count);
         return centred * centred;
       });

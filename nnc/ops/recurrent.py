@@ -186,6 +186,8 @@ class Lstm(Recurrent):
     candidate: Formula = _TANH
     squash: Formula = _TANH
     finish_cell: Formula = _IDENTITY
+    before_norm: Formula = _IDENTITY  # Of each gate's sum, if there are gains.
+    before_projection: Formula = _IDENTITY  # Of the hidden state, if there is a projection.
     every_cell: bool = False  # The third result is the cell after every step, [steps, batch, units].
 
     @property
@@ -220,11 +222,13 @@ class Lstm(Recurrent):
             if "peepholes" in given and name != "c":
                 total = total + given["peepholes"][own] * cell
             if "gains" in given:
+                total = self.before_norm.evaluate(total)
                 total = Normalize((1,), NORM_EPSILON).evaluate(total) * given["gains"][own] + given["shifts"][own]
             return (self.candidate if name == "c" else self.gate).evaluate(total)
 
         cell = self.finish_cell.evaluate(gate("f", cell) * cell + gate("i", cell) * gate("c", cell))
         hidden = gate("o", cell) * self.squash.evaluate(cell)
         if "projection" in given:
+            hidden = self.before_projection.evaluate(hidden)
             hidden = hidden @ given["projection"].T + given.get("projection_bias", np.float32(0))
         return hidden, cell

@@ -92,6 +92,7 @@ def _lstm_step(op: ops.Lstm, sums: Value, cell: Value, given: _Operands) -> list
         if "peepholes" in given and name != "c":
             total = ops.Add(total, ops.Mul(own(given["peepholes"]), cell))
         if "gains" in given:
+            total = _applied(op.before_norm, total)
             total = ops.Add(
                 ops.Mul(ops.Normalize((1,), NORM_EPSILON)(total), own(given["gains"])), own(given["shifts"])
             )
@@ -99,10 +100,9 @@ def _lstm_step(op: ops.Lstm, sums: Value, cell: Value, given: _Operands) -> list
 
     cell = _applied(op.finish_cell, ops.Add(ops.Mul(gate("f", cell), cell), ops.Mul(gate("i", cell), gate("c", cell))))
     hidden = ops.Mul(gate("o", cell), _applied(op.squash, cell))
-    return [
-        _product(hidden, given["projection"], given.get("projection_bias")) if "projection" in given else hidden,
-        cell,
-    ]
+    if "projection" in given:
+        hidden = _product(_applied(op.before_projection, hidden), given["projection"], given.get("projection_bias"))
+    return [hidden, cell]
 
 
 @rewrite(Loop)
