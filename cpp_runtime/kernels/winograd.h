@@ -3,12 +3,15 @@
 // one block of `block_patches` patches, which a range transforms once for all of its panels. The geometry also has
 // `prefetch_input` and `prefetch_output`, for tensors that are likely to be outside the cache.
 //
+// A patch that winograd_guard.h does not admit keeps its pixels in place of its points, and is summed directly.
+//
 // Parameters: for each panel, bias[width] and, unless they are late,
-// weights[Down::points][Across::points][channels][width].
+// weights[Down::points][Across::points][channels][width]. Then the guard's gains[channels], padded to whole vectors.
+// Then, unless the panels hold them already, the plain weights[vector][channels][kernel_h][kernel_w][kLanes].
 #pragma once
 
 #include "kernels/gemm.h"
-#include "kernels/window.h"
+#include "kernels/winograd_guard.h"
 #include "kernels/winograd_transforms.h"
 
 namespace nnc {
@@ -23,27 +26,31 @@ template <class Geometry, class Tile, class Down, class Across, class Formula = 
 struct Winograd {
   using Output = Epilogue<Geometry, Formula>;
   static constexpr int kPoints = Down::points * Across::points;
+  static_assert(kPoints == Down::inputs * Across::inputs);
 
   Geometry g;
 
   constexpr int items() const { return blocks() * panels(); }
   constexpr size_t scratch_bytes() const {
-    return sizeof(float) * kPoints * (chunks() * input_step() + product_step());
+    return sizeof(float) * kPoints * (chunks() * input_step() + product_step()) + g.block_patches * sizeof(bool);
   }
 
   void run(const Args& args, int begin, int end) const {
     const Output output(g, args.output(), args.inputs + 1);
     float* const inputs = static_cast<float*>(args.scratch);
     float* const products = inputs + chunks() * kPoints * input_step();
+    bool* const admitted = reinterpret_cast<bool*>(products + kPoints * product_step());
+    const float* const parameters = static_cast<const float*>(args.parameters);
+    const float* const gains = parameters + panel_offset((panels() - 1) * Tile::kWidth + Tile::kLastWidth);
     for (int block = begin / panels(); block * panels() < end; ++block) {
       const int first = block * g.block_patches, count = least(g.block_patches, patches() - first);
-      transform_inputs(args.input(), first, count, inputs);
+      const bool admits_all = transform_inputs(args.input(), gains, first, count, inputs, admitted);
       Upcoming upcoming = {input_stream(args.input(), first + count).address,
                            output_stream(args.output(), first).address};
       for (int panel = greatest(begin - block * panels(), 0); panel < least(end - block * panels(), panels());
            ++panel) {
-        const float* const bias = static_cast<const float*>(args.parameters) +
-                                  ptrdiff_t(panel) * Tile::kWidth * (1 + stored() * g.in_channels);
+        const int column = panel * Tile::kWidth;
+        const float* const bias = parameters + panel_offset(column);
         with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           constexpr int kWidth = vectors.value * kLanes;
           if constexpr (Weights::kIsLate) {
@@ -52,8 +59,14 @@ struct Winograd {
           } else {
             multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
           }
-          transform_outputs<kWidth>(products, first, count, bias, channels, output.at(0, panel * Tile::kWidth));
+          transform_outputs<kWidth>(products, first, count, admitted, bias, channels, output.at(0, column));
         });
+        if (admits_all) continue;
+        const float* const plain =
+            Weights::kIsLate ? bias + kLanes
+                             : gains + round_up(g.in_channels, kLanes) + ptrdiff_t(column) * taps() * g.in_channels;
+        sum_directly(inputs, first, count, admitted, plain, bias, least(g.out_channels - column, Tile::kWidth),
+                     output.at(0, column));
       }
     }
   }
@@ -63,9 +76,14 @@ struct Winograd {
   constexpr int patches() const { return g.batch * patches_down() * patches_across(); }
   constexpr int blocks() const { return divide_up(patches(), g.block_patches); }
   constexpr int panels() const { return divide_up(g.out_channels, Tile::kWidth); }
+  constexpr int taps() const { return g.kernel_h * g.kernel_w; }
+  constexpr ptrdiff_t panel_offset(int column) const {
+    return ptrdiff_t(column) * (1 + (Weights::kIsLate ? taps() : kPoints) * g.in_channels);
+  }
 
-  // Scratch holds inputs[point][patch][channel] and products[point][patch][width]. Each step is an odd number of
-  // cache lines, so that what a transform or a tile touches together does not compete for one set of the cache.
+  // Scratch holds inputs[point][patch][channel], products[point][patch][width] and admitted[patch]. Each step is an odd
+  // number of cache lines, so that what a transform or a tile touches together does not compete for one set of the
+  // cache.
   static constexpr int odd_lines(int floats) { return (divide_up(floats, kCacheLine / 4) | 1) * (kCacheLine / 4); }
   // For late weights the inputs come in chunks of channels, one after another, and are read in order.
   constexpr int input_pitch() const {
@@ -79,15 +97,20 @@ struct Winograd {
   constexpr ptrdiff_t input_offset(int channel) const {
     return Weights::kIsLate ? channel / input_pitch() * kPoints * input_step() + channel % input_pitch() : channel;
   }
-  constexpr int stored() const { return Weights::kIsLate ? g.kernel_h * g.kernel_w : kPoints; }
   constexpr ptrdiff_t product_step() const { return odd_lines(g.block_patches * Tile::kWidth); }
 
   struct Place {
-    int image, y, x;  // Of a patch's first output.
+    int image, y, x;    // Of a patch's first output.
+    int height, width;  // Of the outputs that exist.
   };
   constexpr Place place(int patch) const {
     const int row = patch / patches_across();
-    return {row / patches_down(), row % patches_down() * Down::outputs, patch % patches_across() * Across::outputs};
+    const int y = row % patches_down() * Down::outputs, x = patch % patches_across() * Across::outputs;
+    return {row / patches_down(), y, x, least(Down::outputs, g.out_h - y),
+            g.out_w % Across::outputs ? least(Across::outputs, g.out_w - x) : Across::outputs};
+  }
+  constexpr ptrdiff_t first_pixel(const Place& at) const {
+    return (ptrdiff_t(at.image) * g.out_h + at.y) * g.out_w + at.x;
   }
 
   // A block's products hide the fetching of its own output and of the next block's input. Both streams run through
@@ -110,11 +133,15 @@ struct Winograd {
     return stream(output, 0, g.prefetch_output ? ptrdiff_t(Down::outputs) * g.out_w * g.out_pitch : 0, first);
   }
 
-  NNC_NOINLINE void transform_inputs(const float* input, int first, int count, float* inputs) const {
+  // Returns whether every patch was admitted.
+  NNC_NOINLINE bool transform_inputs(const float* input, const float* gains, int first, int count, float* inputs,
+                                     bool* admitted) const {
+    bool admits_all = true;
     for (int patch = 0; patch < count; ++patch) {
       const Place at = place(first + patch);
       const auto rows = ImageRows<>::of(g, input, at.image);
       const int top = at.y * g.stride_h - g.pad_top, left = at.x * g.stride_w - g.pad_left;
+      Floats energy = splat(0);
       for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
         Floats halfway[Down::inputs][Across::points];
         NNC_ROLLED for (int i = 0; i < Down::inputs; ++i) {
@@ -124,18 +151,38 @@ struct Winograd {
             continue;
           }
           const float* const row = rows[top + i] + channel;
+          Floats squares = splat(0);
           to_points<Across>(
               [&](int j) NNC_INLINE_LAMBDA {
-                return unsigned(left + j) < unsigned(g.in_w) ? load(row + (ptrdiff_t(left) + j) * g.in_pitch, lanes)
-                                                             : splat(0);
+                const Floats x = unsigned(left + j) < unsigned(g.in_w)
+                                     ? load(row + (ptrdiff_t(left) + j) * g.in_pitch, lanes)
+                                     : splat(0);
+                squares = j ? mul_add(x, x, squares) : x * x;
+                return x;
               },
               keep);
+          energy = mul_add(squares, load(gains + channel), energy);
         }
         float* to = inputs + patch * input_pitch() + input_offset(channel);
         NNC_ROLLED for (int j = 0; j < Across::points; ++j, to += input_step()) {
           to_points<Down>([&](int i) NNC_INLINE_LAMBDA { return halfway[i][j]; },
                           [&](int i, Floats x) NNC_INLINE_LAMBDA { store(to + i * Across::points * input_step(), x); });
         }
+      });
+      admitted[patch] =
+          PatchGuard<Geometry, Down, Across>{g, rows, gains, top, left, at.height, at.width}.admits(energy);
+      if (!admitted[patch]) copy_pixels(rows, top, left, inputs + patch * input_pitch()), admits_all = false;
+    }
+    return admits_all;
+  }
+
+  NNC_NOINLINE void copy_pixels(const ImageRows<>& rows, int top, int left, float* to) const {
+    NNC_ROLLED for (int pixel = 0; pixel < kPoints; ++pixel, to += input_step()) {
+      const int y = top + pixel / Across::inputs, x = left + pixel % Across::inputs;
+      const bool inside = unsigned(y) < unsigned(g.in_h) && unsigned(x) < unsigned(g.in_w);
+      for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
+        store(to + input_offset(channel),
+              inside ? load(rows[y] + ptrdiff_t(x) * g.in_pitch + channel, lanes) : splat(0));
       });
     }
   }
@@ -169,13 +216,12 @@ struct Winograd {
   }
 
   template <int Width>
-  NNC_INLINE void transform_outputs(const float* products, int first, int count, const float* bias, int channels,
-                                    const Output& output) const {
+  NNC_INLINE void transform_outputs(const float* products, int first, int count, const bool* admitted,
+                                    const float* bias, int channels, const Output& output) const {
     for (int patch = 0; patch < count; ++patch) {
+      if (!admitted[patch]) continue;
       const Place at = place(first + patch);
-      const int height = least(Down::outputs, g.out_h - at.y),
-                width = g.out_w % Across::outputs ? g.out_w - at.x : Across::outputs;
-      const Output corner = output.at((ptrdiff_t(at.image) * g.out_h + at.y) * g.out_w + at.x);
+      const Output corner = output.at(first_pixel(at));
       for_each_vector(channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
         Floats halfway[Down::outputs][Across::points];
         const float* from = products + patch * Width + channel;
@@ -184,14 +230,53 @@ struct Winograd {
                             [&](int i, Floats x) NNC_INLINE_LAMBDA { halfway[i][j] = x; });
         }
         const Floats offset = load(bias + channel);
-        NNC_ROLLED for (int i = 0; i < height; ++i) {
+        NNC_ROLLED for (int i = 0; i < at.height; ++i) {
           from_points<Across>([&](int j) NNC_INLINE_LAMBDA { return halfway[i][j]; },
                               [&](int j, Floats x) NNC_INLINE_LAMBDA {
-                                if (j < width) corner.write(ptrdiff_t(i) * g.out_w + j, channel, x + offset, lanes);
+                                if (j < at.width) corner.write(ptrdiff_t(i) * g.out_w + j, channel, x + offset, lanes);
                               });
         }
       });
     }
+  }
+
+  NNC_NOINLINE void sum_directly(const float* inputs, int first, int count, const bool* admitted, const float* weights,
+                                 const float* bias, int channels, const Output output) const {
+    NNC_ROLLED for (int channel = 0; channel < channels;
+                    channel += kLanes, weights += g.in_channels * taps() * kLanes) {
+      NNC_ROLLED for (int patch = 0; patch < count; ++patch) {
+        if (admitted[patch]) continue;
+        const Place at = place(first + patch);
+        const Output corner = output.at(first_pixel(at));
+        float sums[Down::outputs * Across::outputs * kLanes];
+        sum_patch(inputs + patch * input_pitch(), weights, sums);
+        NNC_ROLLED for (int i = 0; i < at.height; ++i) {
+          NNC_ROLLED for (int j = 0; j < at.width; ++j) {
+            const Floats sum = load(sums + (i * Across::outputs + j) * kLanes) + load(bias + channel);
+            corner.write(ptrdiff_t(i) * g.out_w + j, channel, sum, channels - channel);
+          }
+        }
+      }
+    }
+  }
+
+  // One vector of channels for each of a patch's outputs.
+  NNC_INLINE void sum_patch(const float* pixels, const float* weights, float* to) const {
+    Accumulators<Down::outputs, Across::outputs> sums;
+    sums.clear();
+    NNC_ROLLED for (int channel = 0; channel < g.in_channels; ++channel) {
+      NNC_ROLLED for (int tap = 0; tap < g.kernel_h * g.kernel_w; ++tap, weights += kLanes) {
+        const float* const from =
+            pixels + input_offset(channel) + (tap / g.kernel_w * Across::inputs + tap % g.kernel_w) * input_step();
+        NNC_UNROLL for (int i = 0; i < Down::outputs; ++i) {
+          NNC_UNROLL for (int j = 0; j < Across::outputs; ++j) {
+            const float x = from[(i * g.stride_h * Across::inputs + j * g.stride_w) * input_step()];
+            sums.at[i][j] = mul_add(splat(x), load(weights), sums.at[i][j]);
+          }
+        }
+      }
+    }
+    sums.write(to);
   }
 };
 

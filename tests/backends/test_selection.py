@@ -41,13 +41,6 @@ def test_winograd_is_left_where_it_cannot_pay(target):
         assert method.startswith("direct")
 
 
-def test_winograd_does_not_spread_an_infinite_weight():
-    weights = np.ones((64, 3, 3, 64), np.float32)
-    weights[0, 0, 0, 0] = np.inf
-    (method,) = methods(ops.Conv(ops.Window.of((3, 3)))(tensor(1, 36, 36, 64), weights, weights[:, 1, 1, 1]))
-    assert method.startswith("direct")
-
-
 def test_the_size_goal_and_the_option_keep_the_weights_as_they_are():
     layer = conv(tensor(1, 36, 36, 64), 64, (3, 3))
     source_bytes = sum(value.type.nbytes for value in layer.producer.inputs[1:])

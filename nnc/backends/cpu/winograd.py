@@ -16,6 +16,7 @@ from nnc.ir import Array, divide_up, round_up
 from nnc.targets import InstructionSet
 
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
+_LEAST_GAIN = 2.0**-40  # So that even a channel without weights shows the guard what it holds.
 
 
 class Winograd(WindowPlan):
@@ -93,11 +94,12 @@ class Winograd(WindowPlan):
             prefetch_input=large_input,
             prefetch_output=large_output,
         )
+        panels = tile.pack(bias[None], self._stored_weights(taps).reshape(1, -1, plane.out_channels))
         arguments = (geometry, tile.type, transform_type(down), transform_type(across), epilogue_type(self.layer))
         return Kernel(
             Instance("Winograd", "kernels/winograd.h", (*arguments, *self._weights_type())),
             f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {self._describe(tile)}",
-            tile.pack(bias[None], self._stored_weights(taps).reshape(1, -1, plane.out_channels)),
+            np.concatenate([panels, self._gains(taps), *self._spare_weights(taps)]),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
             claims=min(claims_for(self.cycles), max(self.blocks // 8, 1)),
@@ -108,6 +110,17 @@ class Winograd(WindowPlan):
         return np.asarray(
             np.kron(self.down.weights_to_points, self.across.weights_to_points) @ taps.reshape(len(taps), -1)
         )
+
+    def _gains(self, taps: Array) -> Array:
+        """How much each input channel counts for in winograd_guard.h."""
+        largest = np.abs(taps).max(axis=(0, 2))
+        gains = np.maximum(largest / largest.max(), _LEAST_GAIN**0.5) ** 2
+        return np.pad(gains, (0, -len(gains) % self.isa.lanes))
+
+    def _spare_weights(self, taps: Array) -> tuple[Array, ...]:
+        """The plain ones, for the patches that are summed directly."""
+        padded = np.pad(taps, ((0, 0), (0, 0), (0, -self.plane.out_channels % self.isa.lanes)))
+        return (padded.reshape(*taps.shape[:2], -1, self.isa.lanes).transpose(2, 1, 0, 3).reshape(-1),)
 
     def _weights_type(self) -> tuple[Instance, ...]:
         return ()
@@ -121,7 +134,7 @@ class Winograd(WindowPlan):
         return _odd_lines(self.block * (round_up(channels, lanes) if channels % 128 else _odd_lines(channels)))
 
     def _scratch_bytes(self) -> int:
-        return 4 * self.points * (self._input_floats() + _odd_lines(self.block * self.tile.width))
+        return 4 * self.points * (self._input_floats() + _odd_lines(self.block * self.tile.width)) + self.block
 
 
 def _odd_lines(floats: int) -> int:

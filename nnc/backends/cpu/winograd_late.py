@@ -40,6 +40,9 @@ class LateWinograd(Winograd):
     def _stored_weights(self, taps: Array) -> Array:
         return taps.swapaxes(0, 1)
 
+    def _spare_weights(self, taps: Array) -> tuple[Array, ...]:
+        return ()
+
     def _weights_type(self) -> tuple[Instance, ...]:
         down, across = (transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
         return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
