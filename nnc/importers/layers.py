@@ -101,13 +101,16 @@ def batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: 
     return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)
 
 
-def rounded_up(window: ops.Window, extents: tuple[int, ...]) -> ops.Window:
-    """Caffe's pooling: one more position where pixels are left over, unless it would start in the padding."""
+def rounded_up(window: ops.Window, extents: tuple[int, ...], each_axis_alone: bool = False) -> ops.Window:
+    """Caffe's pooling: one more position where pixels are left over, unless it would start in the padding.
+
+    Caffe leaves that one out only if some axis is padded, and Caffe2 only if the position's own axis is.
+    """
     pads = []
     for extent, kernel, stride, (pad, _) in zip(extents, window.kernel, window.strides, window.pads, strict=True):
         last_start = -((kernel - extent - 2 * pad) // stride) * stride
         if last_start >= extent + pad:
-            if not window.is_padded:
+            if not (pad if each_axis_alone else window.is_padded):
                 raise Unsupported("its last window lies outside the image, where Caffe's result has no meaning")
             last_start -= stride
         pads.append((pad, max(last_start + kernel - extent - pad, pad)))

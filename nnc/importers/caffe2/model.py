@@ -1,7 +1,9 @@
 """A Caffe2 model as named tensors and layers: the init net's, and then the predict net's."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,16 @@ from nnc.importers.blobs import BlobModel
 from nnc.importers.caffe2.net import argument_value, read_net
 from nnc.importers.caffe2.operators import CONVERTERS
 from nnc.importers.source import Converter, Declaration, Layer
+from nnc.ir import INT32, Shape
 
 # They choose among implementations of the same function.
 _TUNING = {
     *("algo", "convolution_transform_strategy", "cudnn_exhaustive_search", "cudnn_state", "deterministic"),
-    *("exhaustive_search", "shared_buffer", "use_cudnn", "ws_nbytes_limit"),
+    *("enable_tensor_core", "exhaustive_search", "float16_compute", "force_algo", "force_algo_dgrad"),
+    *("force_algo_fwd", "force_algo_wgrad", "shared_buffer", "use_cudnn", "ws_nbytes_limit"),
 }
+# Caffe2's model helpers give these to operators that have no use for them, too.
+_OF_THE_WHOLE_NET = ("is_test", "order")
 # Their inputs after the first are weights.
 _TRAINED = {
     *("AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose", "FC", "GroupNorm", "InstanceNorm"),
@@ -44,6 +50,7 @@ class Caffe2Model(BlobModel):
         unwritten = _read_before_written(net.op)
         parameters = {blob for op in net.op if op.type in _TRAINED for blob in _names(op.input[1:])}
         filled = {blob: fill for fill in fills for blob in _names(fill.output)}
+        dummies = _exported_dummies(net, fills)
         if missing := [blob for blob in unwritten if blob in parameters and blob not in filled]:
             if weights is None:
                 raise Error(f"{path.name} needs weights", "name the init net with --weights")
@@ -52,19 +59,26 @@ class Caffe2Model(BlobModel):
 
         # Exporters also fill the input, with a dummy, to make the blob exist.
         declared = dict.fromkeys(blob for blob in (*_names(net.external_input), *unwritten) if blob in unwritten)
-        data = [blob for blob in declared if blob not in parameters]
+        data = [blob for blob in declared if blob not in parameters or blob in dummies]
         first = next(iter(unwritten), None)
         is_dummy = all(blob in filled for blob in data) or (first in filled and filled[first].type == "ConstantFill")
-        self.inputs = [blob for blob in data if blob not in filled or (blob == first and is_dummy)]
+        fed = dummies or ([first] if is_dummy else [])
+        self.inputs = [blob for blob in data if blob not in filled or blob in fed]
+        indices = {blob for op in net.op if op.type in ("BatchGather", "Gather") for blob in _names(op.input[1:])}
         for blob in self.inputs:
-            self._declarations[self._write(blob)] = _dummy_declaration(filled.get(blob))
+            shape = None if blob in dummies else _dummy_shape(filled.get(blob))
+            self._declarations[self._write(blob)] = Declaration(shape, INT32 if blob in indices else None)
         for operator in (*(fill for fill in fills if set(self.inputs).isdisjoint(fill.output)), *net.op):
             self._add(operator)
 
         read = {tensor for layer in self.layers for tensor in layer.inputs}
         old_shapes = {blob for op in net.op if op.type == "Reshape" for blob in _names(op.output[1:])}
         results = dict.fromkeys(blob for op in net.op for blob in _results(op) if blob not in old_shapes)
-        self.outputs = _names(net.external_output) or [blob for blob in results if self._latest[blob] not in read]
+        # The mobile exporter lists every blob that nothing reads.
+        byproducts = {blob for op in net.op for blob in _names(op.output)} - results.keys()
+        unwanted = byproducts if dummies else byproducts - old_shapes
+        listed = [blob for blob in _names(net.external_output) if blob not in unwanted]
+        self.outputs = listed or [blob for blob in results if self._latest[blob] not in read]
 
     def converter(self, layer: Layer) -> Converter:
         if layer.kind not in CONVERTERS:
@@ -74,13 +88,9 @@ class Caffe2Model(BlobModel):
     def _add(self, operator: Any) -> None:
         kind = protobuf.string(operator.type)
         attributes = {protobuf.string(a.name): argument_value(a) for a in operator.arg if a.name not in _TUNING}
-        # Caffe2's model helpers give every operator an order, also those that have no use for it.
-        if (
-            "order" in attributes
-            and kind in CONVERTERS
-            and "order" not in inspect.signature(CONVERTERS[kind]).parameters
-        ):
-            del attributes["order"]
+        for name in attributes.keys() & _OF_THE_WHOLE_NET:
+            if kind in CONVERTERS and name not in inspect.signature(CONVERTERS[kind]).parameters:
+                del attributes[name]
         self._append(kind, protobuf.string(operator.name), _names(operator.input), _results(operator), attributes)
 
 
@@ -101,7 +111,21 @@ def _read_before_written(operators: Iterable[Any]) -> dict[str, None]:
     return found
 
 
-def _dummy_declaration(fill: Any) -> Declaration:
+def _exported_dummies(net: Any, fills: Sequence[Any]) -> list[str]:
+    """The inputs of a net from the mobile exporter. It lists them first, and fills them last, with a 1x1 zero."""
+
+    def is_dummy(fill: Any) -> bool:
+        arguments = {argument.name: argument for argument in fill.arg}
+        shape, values = arguments.get("shape"), arguments.get("values")
+        return bool(
+            fill.type == "GivenTensorFill" and shape and values and (shape.ints, values.floats) == ([1, 1], [0])
+        )
+
+    last = {blob for fill in takewhile(is_dummy, reversed(fills)) for blob in _names(fill.output)}
+    return list(takewhile(last.__contains__, _names(net.external_input)))
+
+
+def _dummy_shape(fill: Any) -> Shape | None:
     """Some exporters give the dummy the input's true shape, and the others a single element."""
     shape = next((tuple(a.ints) for a in fill.arg if a.name == "shape"), ()) if fill else ()
-    return Declaration(shape if len(shape) > 1 else None)
+    return shape if len(shape) > 1 and prod(shape) > 1 else None

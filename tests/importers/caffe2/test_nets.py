@@ -36,6 +36,8 @@ def run(tmp_path):
 
 
 ROW = {"kernel_h": 1, "kernel_w": 2}
+STEPS = ROW | {"stride_h": 1, "stride_w": 2}
+SPREAD = {"w": np.ones((2, 1, 1, 2))}
 SUMS = {"w": np.ones((1, 2, 1, 2))}
 STANDARD = ((X - X.mean()) / X.std()).reshape(2, 3)
 STATISTICS = {"s": [2, 1], "b": [0, 10], "m": [1, 5], "v": [3, 0]}
@@ -44,16 +46,28 @@ STATISTICS = {"s": [2, 1], "b": [0, 10], "m": [1, 5], "v": [3, 0]}
 @pytest.mark.parametrize(
     ("text", "weights", "expected"),
     [
-        (op("Conv", "x w b", **ROW, pad_l=1, exhaustive_search=1), SUMS | {"b": [10]}, [15, 18, 10]),
+        (op("Conv", "x w b", **ROW, pads=[0, 1, 0, 0], exhaustive_search=1), SUMS | {"b": [10]}, [15, 18, 10]),
         (op("Conv", "x w", **ROW, legacy_pad=2), SUMS, [8, 0, -3]),
         (op("Conv", "x w", kernels=[2, 1], order="NHWC"), {"w": np.arange(6).reshape(1, 2, 1, 3)}, [6]),
-        (op("ConvTranspose", "x w", **ROW, stride_w=2, adj_w=1), {"w": np.ones((2, 1, 1, 2))}, [5, 5, 3, 3, -3, -3, 0]),
-        (op("MaxPool", **ROW, stride_w=2), None, [1, 5]),
-        (op("MaxPool", **ROW, stride_w=2, legacy_pad=3), None, [1, 3, 5, -6]),
-        (op("AveragePool", **ROW, stride_w=2, pads=[0, 0, 0, 1]), None, [-0.5, 3, 4.5, -6]),
-        (op("AveragePool", **ROW, stride_w=2, pad_r=1, count_include_pad=1), None, [-0.5, 1.5, 4.5, -3]),
+        (op("ConvTranspose", "x w", **STEPS, adjs=[0, 1]), SPREAD, [5, 5, 3, 3, -3, -3, 0]),
+        (op("ConvTranspose", "x w", **ROW, dilation=2, legacy_pad=2, adj_w=1), SPREAD, [5, 8, 0, -3]),
+        (op("Conv", "x w", **ROW, pad_t=1, pad_l=1, stride_w=2, dilation_w=2), SUMS, [8, 0]),
+        (op("Conv", "x w", **ROW, pad=0, pad_t=1, pad_l=1, pad_b=1, pad_r=1), SUMS, [8, 0]),
+        (op("Conv2D", "x w", kernels=[1, 2], kernel=3, strides=[1, 1], stride=2, float16_compute=1), SUMS, [8, 0]),
+        (op("MaxPool", kernel=1, stride=3, legacy_pad=2), None, [-2, 5]),
+        (op("MaxPool", global_pooling=1, legacy_pad=2), None, [3, 5]),
+        (op("PadImage", pads=[0, -2, 0, 1], kernel=3, mode="reflect"), None, [3, -2, -6, 5]),
+        (op("InstanceNorm", "x s b", is_test=1), {"s": [0, 0], "b": [1, 2]}, [1, 1, 1, 2, 2, 2]),
+        (op("MaxPool", **STEPS), None, [1, 5]),
+        (op("MaxPool", **STEPS, legacy_pad=3), None, [1, 3, 5, -6]),
+        (op("AveragePool", **STEPS, pads=[0, 0, 0, 1]), None, [-0.5, 3, 4.5, -6]),
+        (
+            op("AveragePool", **STEPS, pad_t=0, pad_l=0, pad_b=0, pad_r=1, count_include_pad=1),
+            None,
+            [-0.5, 1.5, 4.5, -3],
+        ),
         (op("AveragePool", global_pooling=1, kernel=0), None, [2 / 3, 1]),
-        (op("PadImage", pad_l=1, mode="reflect"), None, [-2, 1, -2, 3, 5, 4, 5, -6]),
+        (op("PadImage", pads=[0, 1, 0, 0], mode="reflect"), None, [-2, 1, -2, 3, 5, 4, 5, -6]),
         (op("SpatialBN", "x s b m v", is_test=1, epsilon=1.0), STATISTICS, [0, -3, 2, 9, 10, -1]),
         (op("Mul", "x s", broadcast=1, axis=1), STATISTICS, [2, -4, 6, 4, 5, -6]),
         (op("FC", "x w b", axis=3), {"w": [[1, 10, 100]], "b": [1]}, [282, -545]),
@@ -98,6 +112,29 @@ def test_an_input_that_the_init_net_fills_is_still_an_input(run):
     assert run(op("Conv", "x w"), SUMS | {"x": [0]}).tolist() == [8, 0]
 
 
+def exported(folder, text, weights, inputs, outputs, **options):
+    """As by Caffe2's mobile exporter."""
+    init = write_init_net(folder / "init", weights | {name: [[0]] for name in inputs})
+    (folder / "net").write_text(f"{text} external_input: {[*inputs, *weights]} external_output: {outputs}")
+    return nnc.load(folder / "net", weights=init, **options)
+
+
+def test_every_dummy_of_the_exporter_is_an_input_of_unknown_shape(tmp_path):
+    text = op("Gather", "table ids", "rows") + op("Add", "rows zero", "rows") + op("Add", "rows x")
+    net = tmp_path, text, {"table": [[1, 2], [3, 4]], "zero": [[0]]}, ["ids", "x"], ["y"]
+    graph = exported(*net, input_shapes={"ids": [1], "x": [1, 2]})
+    assert nnc.Interpreter(graph).run([np.int32([1]), np.float32([[10, 20]])])[0].tolist() == [[13, 24]]
+    with pytest.raises(nnc.Error, match="--input-shape x="):
+        exported(*net, input_shapes={"ids": [1]})
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_byproducts_that_the_exporter_lists_are_no_outputs(in_place, tmp_path):
+    text = op("Concat", "x x", "c dims") + op("Reshape", "c", "y old", shape=[-1]) + op("Relu", "y") * in_place
+    graph = exported(tmp_path, text, {}, ["x"], ["dims", "old"] + ["y"] * (not in_place), input_shapes={"x": X.shape})
+    assert [(port.name, port.shape) for port in graph.outputs] == [("y", (12,))]
+
+
 def test_a_name_means_the_first_value_going_in_and_the_last_going_out(run):
     text = op("UniformFill", "x", "y") + op("Scale", "y", "y", scale=2.0) + op("Relu", "y", "y")
     assert run(text, inputs=["y"], outputs=["y"], input_shapes={"y": X.shape}).tolist() == [2, 0, 6, 8, 10, 0]
@@ -109,6 +146,10 @@ def test_a_name_means_the_first_value_going_in_and_the_last_going_out(run):
         (op("Conv", "x w"), None, "name the init net with --weights"),
         (op("Conv", "x w b"), SUMS, "does not fill the blob 'b'"),
         (op("Conv", "x w", hole=2), SUMS, "unsupported attribute 'hole'"),
+        (op("Conv", "x w", strides=[1, 1], stride_h=1, stride_w=1), SUMS, "needs 2"),
+        (op("ConvTranspose", "x w", adj=1), SPREAD, "less than its stride"),
+        (op("MaxPool", kernels=[2, 1], strides=[1, 4], pads=[1, 0, 1, 0], legacy_pad=3), None, "outside the image"),
+        (op("PadImage", pad=1, mode="reflect"), None, "cannot reflect"),
         (op("Dropout"), None, "training mode"),
         (op("Int8Relu"), None, "quantized"),
         (op("GivenTensorFill", ""), None, "is a Caffe2 init net"),

@@ -46,7 +46,13 @@ def _batch_matmul(a: Value, b: Value, *, trans_a: int = 0, trans_b: int = 0, bro
 
 
 def _spatial_bn(
-    x: Value, *parameters: Value, is_test: int = 0, epsilon: float = 1e-5, momentum: float = 0.9, order: str = "NCHW"
+    x: Value,
+    *parameters: Value,
+    is_test: int = 0,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    num_batches: int = 1,
+    order: str = "NCHW",
 ) -> Value:
     _require_test_mode(is_test)
     scale, bias, mean, variance = (layers.per_channel(p, x, is_channels_first(order)) for p in parameters)
@@ -71,7 +77,6 @@ def _group_norm(
     group: int = 32,
     epsilon: float = 1e-5,
     order: str = "NCHW",
-    is_test: int = 1,
 ) -> Value:
     planes = x if is_channels_first(order) else ops.channels_first(x)
     result = _affine_channel(ops.reshape(layers.normalized_groups(planes, group, epsilon), planes.shape), scale, bias)

@@ -25,20 +25,23 @@ def _in_order(x: Value, order: str, layer: Callable[[Value], Value]) -> Value:
 
 
 def _take(arguments: dict[str, Any], name: str, default: Sequence[int], sides: str = "hw") -> list[int]:
-    """Removes a size, which is given once for all axes, as a list, or by a letter for each side."""
-    sizes = list(arguments.pop(f"{name}s", default))
-    if name in arguments:
-        sizes = [arguments.pop(name)] * len(default)
-    for k, side in enumerate(sides):
-        if f"{name}_{side}" in arguments:
-            sizes[k] = arguments.pop(f"{name}_{side}")
-    return sizes
+    """Removes a size, which is given as a list, once for all axes, or by a letter for each side.
+
+    The list wins over the single number, and that over the letters, which count only if they are all there.
+    """
+    sizes, single = list(arguments.pop(f"{name}s", ())), arguments.pop(name, None)
+    by_side = [arguments.pop(f"{name}_{side}", None) for side in sides]
+    if single is not None:
+        sizes += [single] * (len(default) - len(sizes))
+    elif None not in by_side:
+        sizes += by_side
+    ops.require(len(sizes) in (0, len(default)), f"it has the {name}s {sizes}, and needs {len(default)}")
+    return sizes or list(default)
 
 
-def _window(image: Value, kernel: Sequence[int], arguments: dict[str, Any]) -> ops.Window:
+def _stated_window(kernel: Sequence[int], arguments: dict[str, Any]) -> ops.Window:
     """The window that `arguments` describe. Any other among them is an error."""
-    rest, extents = dict(arguments), image.shape[1:-1]
-    rank, legacy_pad = len(extents), rest.pop("legacy_pad", _NOT_SET)
+    rest, rank = dict(arguments), len(kernel)
     pads = _take(rest, "pad", [0] * 2 * rank, "tlbr")
     window = ops.Window.of(
         _take(rest, "kernel", kernel),
@@ -48,48 +51,91 @@ def _window(image: Value, kernel: Sequence[int], arguments: dict[str, Any]) -> o
     )
     if rest:
         raise Unsupported(f"unsupported attribute {', '.join(map(repr, rest))}")
+    return window
+
+
+def _without_kernel(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if not name.startswith("kernel")}
+
+
+def _padded(image: Value, window: ops.Window, legacy_pad: int) -> tuple[Value, ops.Window]:
+    """The window with the padding that `legacy_pad` asks for, and the part of the image that it moves over."""
+    extents = image.shape[1:-1]
     if legacy_pad == _CAFFE_POOLING:
-        return layers.rounded_up(window, extents)
+        ops.require(window.spans == window.kernel, "Caffe's pooling has no dilation")
+        return image, layers.rounded_up(window, extents, each_axis_alone=True)
+    _require_no_pads(window, legacy_pad)
+    if legacy_pad != _SAME:
+        return image, window
+    # Where the windows leave pixels over, half of those are skipped at the start.
+    spare = ((n - 1) % stride + 1 - span for n, stride, span in zip(extents, window.strides, window.spans, strict=True))
+    image = ops.slice_axes(image, {axis: slice(n // 2, None) for axis, n in enumerate(spare, 1) if n > 1})
+    return image, window.same_padded(image.shape[1:-1])
+
+
+def _require_no_pads(window: ops.Window, legacy_pad: int) -> None:
     fits = legacy_pad == _NOT_SET or (legacy_pad in (_VALID, _SAME) and not window.is_padded)
-    ops.require(fits, f"its legacy_pad {legacy_pad} does not fit its padding {pads}")
-    return window.same_padded(extents) if legacy_pad == _SAME else window
+    ops.require(fits, f"its legacy_pad {legacy_pad} does not fit its padding {list(window.pads)}")
 
 
 def _conv(
-    x: Value, weights: Value, bias: Value | None = None, *, order: str = "NCHW", group: int = 1, **window: Any
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    order: str = "NCHW",
+    group: int = 1,
+    legacy_pad: int = _NOT_SET,
+    **arguments: Any,
 ) -> Value:
     filters = ops.channels_last(weights) if is_channels_first(order) else weights
 
     def convolve(image: Value) -> Value:
-        conv = ops.Conv(_window(image, filters.shape[1:-1], window), group)
-        return conv(image, filters, layers.bias_or_zeros(bias, filters))
+        image, window = _padded(image, _stated_window(filters.shape[1:-1], arguments), legacy_pad)
+        return ops.Conv(window, group)(image, filters, layers.bias_or_zeros(bias, filters))
 
     return _in_order(x, order, convolve)
 
 
 def _conv_transpose(
-    x: Value, weights: Value, bias: Value | None = None, *, order: str = "NCHW", group: int = 1, **window: Any
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    order: str = "NCHW",
+    group: int = 1,
+    legacy_pad: int = _NOT_SET,
+    **arguments: Any,
 ) -> Value:
-    if window.get("legacy_pad", _NOT_SET) not in (_NOT_SET, _VALID):
-        raise Unsupported("its legacy_pad is not supported")
+    """Caffe2 reads no dilation here, and takes SAME for VALID."""
     filters = layers.transposed_filters(ops.channels_last(weights) if is_channels_first(order) else weights, group)
-    extra = tuple(_take(window, "adj", [0] * (x.rank - 2)))
-
-    def convolve(image: Value) -> Value:
-        conv = ops.ConvTranspose(_window(image, filters.shape[1:-1], window), group, extra if any(extra) else ())
-        return conv(image, filters, layers.bias_or_zeros(bias, filters))
-
-    return _in_order(x, order, convolve)
+    extra = tuple(_take(arguments, "adj", [0] * (x.rank - 2)))
+    _take(arguments, "dilation", [1] * (x.rank - 2))
+    window = _stated_window(filters.shape[1:-1], arguments)
+    _require_no_pads(window, legacy_pad)
+    fits = all(n < stride for n, stride in zip(extra, window.strides, strict=True))
+    ops.require(fits, f"its adj {list(extra)} must be less than its stride {list(window.strides)}")
+    conv = ops.ConvTranspose(window, group, extra if any(extra) else ())
+    return _in_order(x, order, lambda image: conv(image, filters, layers.bias_or_zeros(bias, filters)))
 
 
 def _pooling(averages: bool) -> Converter:
     def convert(
-        x: Value, *, order: str = "NCHW", global_pooling: int = 0, count_include_pad: int = 0, **arguments: Any
+        x: Value,
+        *,
+        order: str = "NCHW",
+        global_pooling: int = 0,
+        count_include_pad: int = 0,
+        legacy_pad: int = _NOT_SET,
+        **arguments: Any,
     ) -> Value:
         def pool(image: Value) -> Value:
             extents = image.shape[1:-1]
-            given = {k: v for k, v in arguments.items() if not (global_pooling and k.startswith("kernel"))}
-            window = _window(image, extents if global_pooling else [0] * len(extents), given)
+            if global_pooling:
+                window = _stated_window(extents, _without_kernel(arguments))
+                ops.require(not window.is_padded, "a global pool cannot be padded")
+            else:
+                image, window = _padded(image, _stated_window([0] * len(extents), arguments), legacy_pad)
             if averages:
                 return ops.AveragePool(window, window.pads if count_include_pad else ())(image)
             return ops.MaxPool(window)(image)
@@ -99,13 +145,29 @@ def _pooling(averages: bool) -> Converter:
     return convert
 
 
-def _pad_image(x: Value, *, order: str = "NCHW", mode: str = "constant", value: float = 0.0, **pads: Any) -> Value:
+def _pad_image(
+    x: Value,
+    *,
+    order: str = "NCHW",
+    mode: str = "constant",
+    value: float = 0.0,
+    legacy_pad: int = _NOT_SET,
+    **arguments: Any,
+) -> Value:
+    """Caffe2 reads no kernel here."""
     ops.require(mode in _PAD_MODES, f"there is no mode {mode!r}")
+    rank = x.rank - 2
+    pads = _take(arguments, "pad", [0] * 2 * rank, "tlbr")  # They may be negative, unlike a window's.
+    window = _stated_window([1] * rank, _without_kernel(arguments))
+    ops.require(legacy_pad == _NOT_SET and set(window.strides) == {1}, "it cannot have a legacy_pad or a stride")
 
     def pad(image: Value) -> Value:
-        window = _window(image, [1] * (x.rank - 2), pads)
-        ops.require(set(window.kernel + window.strides) == {1}, "it cannot have a kernel or a stride")
-        return ops.pad(image, [(0, 0), *window.pads, (0, 0)], _PAD_MODES[mode], value)
+        fits = mode != "reflect" or all(n < extent for n, extent in zip(pads, image.shape[1:-1] * 2, strict=True))
+        ops.require(fits, f"it cannot reflect {pads} pixels of {x.type}")
+        for part in max, min:  # What is added may mirror what is cut away.
+            ends = [(part(before, 0), part(after, 0)) for before, after in zip(pads[:rank], pads[rank:], strict=True)]
+            image = ops.pad(image, [(0, 0), *ends, (0, 0)], _PAD_MODES[mode], value)
+        return image
 
     return _in_order(x, order, pad)
 
