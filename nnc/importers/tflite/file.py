@@ -15,6 +15,7 @@ from nnc.importers.tflite.versions import NEWEST_VERSION, unpacked, version_of
 from nnc.ir import Array, limits
 
 OMITTED = -1  # The tensor index of an optional operand that is left out.
+_WRITTEN_BY_ONE = b"CIR0", 0  # Circle counts its own versions. Its first has the layout of TFLite's newest.
 
 # What the bindings raise when an offset leads outside the file or to something of another type.
 _BAD_OFFSET = (struct.error, AssertionError, LookupError, OverflowError, TypeError, ValueError)
@@ -80,12 +81,13 @@ class ModelFile:
             root = circle.Model.Model.GetRootAs(self._bytes)
             if self._bytes[4:8] not in IDENTIFIERS:
                 return unpacked(root, version_of(root))
-            if (version := root.Version()) != NEWEST_VERSION:
+            version = root.Version()
+            if version != NEWEST_VERSION and (self._bytes[4:8], version) != _WRITTEN_BY_ONE:
                 raise Unsupported(
                     f"{self.name} has the identifier of schema version {NEWEST_VERSION}, but schema version {version}",
                     "convert the model again; if that is the wrong version, the file is damaged",
                 )
-            return unpacked(root, version)
+            return unpacked(root, NEWEST_VERSION)
         except _BAD_OFFSET:
             raise self._damaged("it is cut short, or an offset in it is wrong") from None
 

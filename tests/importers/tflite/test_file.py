@@ -23,6 +23,14 @@ def test_files_are_recognised_by_content(tmp_path):
     assert not tflite.recognises(tmp_path)
 
 
+def test_circle_may_have_the_version_that_one_writes(tmp_path):
+    writer = dense_layer()
+    expected, writer.model.version = writer.run(tmp_path), 0
+    assert_same(Interpreter(import_model(writer.save(tmp_path, b"CIR0"), Boundary())).run(writer.arrays), expected)
+    with pytest.raises(Unsupported, match="schema version 0"):
+        writer.load(tmp_path)
+
+
 def test_a_second_file_is_refused(tmp_path):
     path = dense_layer().save(tmp_path)
     with pytest.raises(Error, match="leave out --weights"):
