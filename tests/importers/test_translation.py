@@ -123,3 +123,8 @@ def test_a_converter_that_trips_is_reported_against_its_layer(tmp_path, monkeypa
     monkeypatch.setitem(CONVERTERS, "Relu", {1: lambda x: x.shape[9]})
     with pytest.raises(InvalidModel, match=r"node 'y': its operands or attributes are malformed \(IndexError"):
         load(parse("g (float x) => (y) { y = Relu(x) }"), tmp_path)
+
+
+def test_a_fraction_is_never_cut_to_fit_an_integer_operand(tmp_path):
+    with pytest.raises(InvalidModel, match="floating-point"):
+        load(parse("g (int32[2] x) => (y) { y = LeakyRelu <alpha = 0.5> (x) }"), tmp_path)

@@ -218,6 +218,10 @@ def indexing():
 
 
 def arithmetic():
+    for dtype in np.uint8, np.int8, np.int16, np.uint32, np.int64, np.float32:
+        x = (np.arange(-20, 40) if np.dtype(dtype).kind != "u" else np.arange(5, 65)).astype(dtype)
+        yield from sweep("Shrink", x, lambd=(0.5, 7.5, -2.5, 300.0), bias=(-4.5, 1.5))
+    yield case("Shrink", np.uint8([1, 3, 254, 255]), lambd=0.0, bias=-2.5)
     activations = (
         "Relu LeakyRelu Elu Selu Celu Gelu HardSigmoid HardSwish Mish Shrink Softplus Softsign ThresholdedRelu"
     )

@@ -13,7 +13,7 @@ from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
 from nnc.importers.source import binary, unary
-from nnc.ir import BOOL, FLOAT16, INT64, Value, constant
+from nnc.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Value, constant
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -137,6 +137,18 @@ def prelu(x: Value, slope: Value) -> Value:
 @converts("LeakyRelu")
 def leaky_relu(x: Value, *, alpha: float = 0.01) -> Value:
     return ops.PRelu(x, alpha)
+
+
+@converts("Shrink")
+def shrink(x: Value, *, lambd: float = 0.5, bias: float = 0.0) -> Value:
+    """Integers are compared and shifted as floats. The result loses its fraction, and wraps as in ONNX Runtime."""
+    is_narrow = x.dtype.itemsize < 4
+    real = cast(x, FLOAT32) if is_narrow else floating(x)
+    above = ops.Where(ops.Less(lambd, real), ops.Sub(real, bias), 0)
+    result = ops.Where(ops.Less(real, -lambd), ops.Add(real, bias), above)
+    if x.dtype.kind != "f" and x.dtype != np.uint64:
+        result = cast(result, INT32 if is_narrow else INT64)
+    return cast(result, x.dtype)
 
 
 @converts("HardSigmoid")
