@@ -11,6 +11,7 @@ from nnc.passes.matching import either_order, producer, scalar
 _LONGEST_CHAIN = 64
 # An exponential keeps at most the bits that float32 holds. A sum that would leave it fewer is taken in int64.
 _MOST_BITS, _FEWEST_BITS = 23, 19
+_LONGEST_LINE = 2**15  # The rounding of more exponentials could add up to over half a step.
 
 
 def looked_up(x: Value, grid: Grid) -> Value | None:
@@ -51,7 +52,7 @@ def softmax(node: Node, grid: Grid) -> Value | None:
     """The exponentials come from a table and are summed exactly, which leaves one float division for each line."""
     assert isinstance(node.op, ops.Softmax)
     logits, factor = _without_factor(node.inputs[0])
-    if node.op.log or (form := stored_bytes(logits)) is None:
+    if node.op.log or logits.shape[node.op.axis] > _LONGEST_LINE or (form := stored_bytes(logits)) is None:
         return None
     x, axes = form[0], (node.op.axis,)
     room = 30 - (x.shape[node.op.axis] - 1).bit_length()
