@@ -13,6 +13,7 @@ struct FloatArithmetic {
   using Product = FloatProduct;
   static constexpr bool kPaddingIsZero = true;  // Then the taps that meet only padding can be skipped.
   static constexpr bool kWidensWeights = false;
+  static constexpr bool kSumsInBlocks = false;
   static constexpr int kOverrun = 0;  // Staging may write, and a product read, so many bytes too far.
 
   template <class Geometry>
@@ -23,6 +24,11 @@ struct FloatArithmetic {
   static NNC_INLINE void pad(const Geometry&, float* to, int length) {
     zero_floats(to, length);
   }
+};
+
+// For a depth of which is_deep_layer holds.
+struct DeepFloatArithmetic : FloatArithmetic {
+  static constexpr bool kSumsInBlocks = true;
 };
 
 // The geometry has input_zero and weight_zero.
@@ -38,6 +44,7 @@ struct IntegerArithmetic {
   using Factor = typename Product::Factor;
   static constexpr bool kPaddingIsZero = sizeof(Factor) == 2;
   static constexpr bool kWidensWeights = sizeof(Stored) < sizeof(typename Product::Weight);
+  static constexpr bool kSumsInBlocks = false;
   static constexpr int kOverrun = sizeof(Ints);
 
   template <class Geometry>

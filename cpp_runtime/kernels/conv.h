@@ -27,6 +27,7 @@ struct Conv {
   using Factor = typename Product::Factor;
   using Weight = typename Product::Weight;
   using Sum = typename Product::Sum;
+  static constexpr int kPartialRows = Tile::kRows * (Arithmetic::kSumsInBlocks ? 2 : 1);  // Sums, and their totals.
 
   Geometry g;
 
@@ -64,7 +65,7 @@ struct Conv {
   constexpr ptrdiff_t pass_bytes() const { return ptrdiff_t(pass_depth()) * Tile::kWidth * sizeof(Stored); }
   constexpr size_t widened_weights() const { return Arithmetic::kWidensWeights ? pass_depth() * Tile::kWidth : 0; }
   constexpr size_t partial_sums() const {  // Of one panel.
-    return g.passes > 1 ? size_t(blocks().tiles_each()) * Tile::kRows * Tile::kWidth : 0;
+    return g.passes > 1 ? size_t(blocks().tiles_each()) * kPartialRows * Tile::kWidth : 0;
   }
   constexpr ptrdiff_t panel_offset(int panel) const {  // In bytes.
     const int narrowed = panel / group_panels() * (Tile::kWidth - Tile::kLastWidth);
@@ -143,18 +144,25 @@ struct Conv {
           }
           Accumulators<rows.value, Vectors, Product> sums;
           sums.read(first_pass ? part.bias : partial, first_pass ? 0 : kWidth);
-          accumulate_taps(sums, pixels, weights, block.y + y, part.pass, lookahead);
+          Totals<rows.value, Vectors, Arithmetic::kSumsInBlocks> totals;
+          if constexpr (Arithmetic::kSumsInBlocks) {
+            if (!first_pass) totals.resume(partial + Tile::kRows * kWidth);
+          }
+          accumulate_taps(sums, totals, pixels, weights, block.y + y, part.pass, lookahead);
+          if constexpr (Arithmetic::kSumsInBlocks) {
+            last_pass ? totals.finish(sums.at) : totals.suspend(sums.at, partial + Tile::kRows * kWidth);
+          }
           last_pass ? here.write(sums.at, channels) : sums.write(partial);
         });
-        if (g.passes > 1) partial += Tile::kRows * kWidth;
+        if (g.passes > 1) partial += kPartialRows * kWidth;
       }
     }
   }
 
   // `weights` are those of this pass.
-  template <class Sums>
-  NNC_INLINE void accumulate_taps(Sums& sums, const Factor* pixels, const Weight* weights, int y, int pass,
-                                  Lookahead& lookahead) const {
+  template <class Sums, class SumTotals>
+  NNC_INLINE void accumulate_taps(Sums& sums, SumTotals& totals, const Factor* pixels, const Weight* weights, int y,
+                                  int pass, Lookahead& lookahead) const {
     // A pass takes some of the window's rows or, if there is only one, some of the channels.
     const ptrdiff_t pitch = blocks().pitch();
     const int pass_rows = divide_up(g.kernel_h, g.passes), first_row = g.kernel_h > 1 ? pass * pass_rows : 0;
@@ -168,7 +176,7 @@ struct Conv {
       NNC_ROLLED for (int kx = 0; kx < row_runs; ++kx) {
         const ptrdiff_t first = ((ky - first_row) * row_runs + kx) * run_length();
         sums.accumulate(pixels + ky * blocks().tap_row_step() + kx * g.dilation_w * pitch + first_channel,
-                        g.stride_w * pitch, weights + first * Sums::kWidth, length, lookahead);
+                        g.stride_w * pitch, weights + first * Sums::kWidth, length, lookahead, totals);
       }
     }
   }

@@ -5,6 +5,7 @@
 // Parameters: for each slice, bias[width] in the order of its sums, and weights[kernel_h][kernel_w][width].
 #pragma once
 
+#include "kernels/sums.h"
 #include "kernels/window.h"
 
 namespace nnc {
@@ -15,6 +16,7 @@ struct FloatSlice {
   using Weight = float;
   using Sum = float;
   static constexpr int kVectors = 1;
+  static constexpr bool kSumsInBlocks = false;
 
   template <class Geometry>
   static NNC_INLINE Floats input(const Geometry&, const float* from, int count) {
@@ -26,6 +28,11 @@ struct FloatSlice {
   static NNC_INLINE void put_in_order(Floats (&)[1]) {}
 };
 
+// For a window of whose taps is_long_sum holds.
+struct LongFloatSlice : FloatSlice {
+  static constexpr bool kSumsInBlocks = true;
+};
+
 // The weights have no zero point, and the geometry has the input's.
 template <class Pairs, class Byte>
 struct IntegerSlice : ChannelProduct<Pairs> {
@@ -33,6 +40,7 @@ struct IntegerSlice : ChannelProduct<Pairs> {
   using Weight = int16_t;
   using Sum = int32_t;
   static constexpr int kVectors = 2;
+  static constexpr bool kSumsInBlocks = false;
 
   template <class Geometry>
   static NNC_INLINE Shorts input(const Geometry& g, const Byte* from, int count) {
@@ -87,17 +95,21 @@ struct Depthwise {
       const Weight* const weights = reinterpret_cast<const Weight*>(bias + kWidth);
       LanesOf<Sum> sums[Count][Slice::kVectors];
       NNC_UNROLL for (int i = 0; i < Count; ++i) Slice::start(sums[i], bias);
+      Totals<Count, Slice::kVectors, Slice::kSumsInBlocks> totals;
       NNC_ROLLED for (int ky = taps.begin; ky < taps.end; ++ky) {
         const Input* const input = rows[top + ky * g.dilation_h] + channel;
-        NNC_UNROLL_SHORT for (int kx = 0; kx < g.kernel_w; ++kx) {
-          const auto weight = Slice::weights(weights + (ky * g.kernel_w + kx) * kWidth);
-          NNC_UNROLL for (int i = 0; i < Count; ++i) {
-            const ptrdiff_t column = ptrdiff_t(left) + i * g.stride_w + kx * g.dilation_w;
-            if (padded && (column < 0 || column >= g.in_w)) continue;
-            Slice::add(sums[i], Slice::input(g, input + column * g.in_pitch, count), weight);
+        totals.in_blocks(sums, g.kernel_w, [&](int first, int length) NNC_INLINE_LAMBDA {
+          NNC_UNROLL_SHORT for (int kx = first; kx < first + length; ++kx) {
+            const auto weight = Slice::weights(weights + (ky * g.kernel_w + kx) * kWidth);
+            NNC_UNROLL for (int i = 0; i < Count; ++i) {
+              const ptrdiff_t column = ptrdiff_t(left) + i * g.stride_w + kx * g.dilation_w;
+              if (padded && (column < 0 || column >= g.in_w)) continue;
+              Slice::add(sums[i], Slice::input(g, input + column * g.in_pitch, count), weight);
+            }
           }
-        }
+        });
       }
+      totals.finish(sums);
       NNC_UNROLL for (int i = 0; i < Count; ++i) Slice::put_in_order(sums[i]);
       output.at(x, channel).write(sums, count);
     });

@@ -1,6 +1,7 @@
 // The register tile that every matrix product runs on.
 #pragma once
 
+#include "kernels/sums.h"
 #include "simd/integers.h"
 
 namespace nnc {
@@ -153,6 +154,15 @@ struct Accumulators {
       add_outer_product([&](int row) NNC_INLINE_LAMBDA { return Product::spread(a + row * step); }, weights);
       lookahead.advance(1);
     }
+  }
+
+  // The same, in as many blocks as the totals ask for.
+  template <bool Long>
+  NNC_INLINE void accumulate(const Factor* a, ptrdiff_t step, const Weight* weights, int depth, Lookahead& lookahead,
+                             Totals<Rows, Vectors, Long>& totals) {
+    totals.in_blocks(at, depth, [&](ptrdiff_t first, int count) NNC_INLINE_LAMBDA {
+      accumulate(a + first, step, weights + first * kWidth, count, lookahead);
+    });
   }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "kernels/args.h"
 #include "kernels/epilogue.h"
+#include "kernels/sums.h"
 #include "simd/vector_math.h"
 
 namespace nnc {
@@ -11,8 +12,7 @@ namespace {
 // One work item's lines. A contiguous line is spread over the lanes; otherwise each lane has a line of its own.
 template <class Geometry>
 struct Lines {
-  static constexpr int kChains = 4;     // Independent partial results, to hide their latency.
-  static constexpr int kStretch = 256;  // Vectors combined before they join the total, to bound rounding errors.
+  static constexpr int kChains = 4;  // Independent partial results, to hide their latency.
 
   const Geometry& g;
   ptrdiff_t outer;
@@ -48,13 +48,19 @@ struct Lines {
   NNC_INLINE Floats reduce(float identity, Combine combine, Term term) const {
     const int vectors = contiguous() ? g.extent / kLanes : g.extent, chained = vectors - vectors % kChains;
     const int step = contiguous() ? kLanes : g.inner, lanes = contiguous() ? kLanes : count;
-    Floats total = splat(identity);
-    for (int from = 0; from < chained; from += kStretch) {
-      Floats chains[kChains] = {splat(identity), splat(identity), splat(identity), splat(identity)};
-      for (int i = from; i < least(from + kStretch, chained); i += kChains) {
+    const bool carries = identity == 0 && is_long_sum(vectors);  // Only a sum starts from 0.
+    Floats total = splat(identity), rounded_off = splat(identity);
+    for (int from = 0; from < chained; from += kBlockTerms) {
+      Floats chains[kChains] = {rounded_off, splat(identity), splat(identity), splat(identity)};
+      for (int i = from; i < least(from + kBlockTerms, chained); i += kChains) {
         NNC_UNROLL for (int c = 0; c < kChains; ++c) chains[c] = combine(chains[c], term((i + c) * step, lanes));
       }
-      total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+      const Floats block = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+      if (carries) {
+        carry(total, rounded_off = block);
+      } else {
+        total = combine(total, block);
+      }
     }
     for (int i = chained; i < vectors; ++i) total = combine(total, term(i * step, lanes));
     if (!contiguous()) return total;

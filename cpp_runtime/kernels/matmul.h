@@ -39,7 +39,10 @@ struct MatMul {
           with_height<Tile>(even_cut(tile + 1, tiles(), g.rows) - int(row), [&](auto rows) NNC_INLINE_LAMBDA {
             Accumulators<rows.value, kVectors> sums;
             sums.clear();
-            sums.accumulate(a + row * g.depth, g.depth, packed, g.depth, none);
+            with_totals<rows.value, kVectors>(is_long_sum(g.depth), [&](auto&& totals) NNC_INLINE_LAMBDA {
+              sums.accumulate(a + row * g.depth, g.depth, packed, g.depth, none, totals);
+              totals.finish(sums.at);
+            });
             output.at(ptrdiff_t(product) * g.rows + row, panel * Tile::kWidth).write(sums.at, columns);
           });
         }

@@ -4,6 +4,7 @@
 // Parameters of an average of floats: 1 / count for each output row, then for each output column.
 #pragma once
 
+#include "kernels/sums.h"
 #include "kernels/window.h"
 #include "simd/vector_math.h"
 
@@ -45,16 +46,22 @@ struct Pool {
     const Taps across = Taps::inside(left, g.kernel_w, g.dilation_w, g.in_w);
     Lanes results[1][kVectors];
     NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] = start(down.count() * across.count());
-    for (int ky = down.begin; ky < down.end; ++ky) {
-      for (int kx = across.begin; kx < across.end; ++kx) {
-        const Input* const input =
-            rows[top + ky * g.dilation_h] + ptrdiff_t(left + kx * g.dilation_w) * g.in_pitch + channel;
-        NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
-          if (v * kLanes >= channels) continue;
-          results[0][v] = combine(results[0][v], load(input + v * kLanes, channels - v * kLanes));
-        }
+    const bool is_long = is_long_sum(int64_t(g.kernel_h) * g.kernel_w);
+    with_totals<1, kVectors, Average && kIsFloat<Input>>(is_long, [&](auto&& totals) NNC_INLINE_LAMBDA {
+      for (int ky = down.begin; ky < down.end; ++ky) {
+        totals.in_blocks(results, across.end - across.begin, [&](int first, int count) NNC_INLINE_LAMBDA {
+          for (int kx = across.begin + first; kx < across.begin + first + count; ++kx) {
+            const Input* const input =
+                rows[top + ky * g.dilation_h] + ptrdiff_t(left + kx * g.dilation_w) * g.in_pitch + channel;
+            NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
+              if (v * kLanes >= channels) continue;
+              results[0][v] = combine(results[0][v], load(input + v * kLanes, channels - v * kLanes));
+            }
+          }
+        });
       }
-    }
+      totals.finish(results);
+    });
     if constexpr (Average && kIsFloat<Input>) {
       NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] *= splat(share);
     }

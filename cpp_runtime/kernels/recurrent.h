@@ -53,7 +53,10 @@ struct StateProduct {
           with_height<Tile>(even_cut(tile + 1, tiles, rows) - first, [&](auto height) NNC_INLINE_LAMBDA {
             Accumulators<height.value, vectors.value> part;
             part.read(bias, 0);
-            part.accumulate(states + ptrdiff_t(first) * pitch, pitch, bias + part.kWidth, depth, none);
+            with_totals<height.value, vectors.value>(is_deep_layer(depth), [&](auto&& totals) NNC_INLINE_LAMBDA {
+              part.accumulate(states + ptrdiff_t(first) * pitch, pitch, bias + part.kWidth, depth, none, totals);
+              totals.finish(part.at);
+            });
             NNC_UNROLL for (int row = 0; row < height.value; ++row) {
               float* const to = sums + ptrdiff_t(first + row) * padded_columns() + panel * Tile::kWidth;
               NNC_UNROLL for (int v = 0; v < vectors.value; ++v) store(to + v * kLanes, part.at[row][v]);

@@ -190,12 +190,14 @@ struct LstmCell : RecurrentCell<Geometry> {
     NNC_INLINE void normalize(int gate) const {
       const int start = gate * g.units;
       const auto mean = [&](auto term) NNC_INLINE_LAMBDA {
-        Floats sum = splat(0);
+        Floats sum = splat(0), total = splat(0);
         for_each_vector(g.units, [&](int i, int count) NNC_INLINE_LAMBDA {
           const Floats value = term(i, count);
           sum = sum + first_lanes_or(value, count, splat(0));
+          if (is_long_sum(g.units / kLanes)) carry(total, sum);
         });
-        return across_lanes(sum, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; }) / splat(float(g.units));
+        return across_lanes(total + sum, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; }) /
+               splat(float(g.units));
       };
       const auto total = [&](int i, int count)
                              NNC_INLINE_LAMBDA { return activate<BeforeNorm>(shares(gate, i, count)); };

@@ -5,6 +5,7 @@
 // Parameters: a Tap for each [out_h][taps_h], then for each [out_w][taps_w].
 #pragma once
 
+#include "kernels/sums.h"
 #include "kernels/window.h"
 
 namespace nnc {
@@ -56,11 +57,16 @@ struct Resize {
 
   template <class Element>
   static NNC_INLINE Lanes blend(const Element* in, ptrdiff_t step, const Tap* taps, int tap_count, int count) {
-    Lanes sum = splat_as(taps[0].weight) * load(in + taps[0].index * step, count);
-    for (int t = 1; t < tap_count; ++t) {
-      sum = mul_add(splat_as(taps[t].weight), load(in + taps[t].index * step, count), sum);
-    }
-    return sum;
+    Lanes sum[1][1] = {{splat_as(taps[0].weight) * load(in + taps[0].index * step, count)}};
+    with_totals<1, 1, kIsFloat<Sum>>(is_long_sum(tap_count), [&](auto&& totals) NNC_INLINE_LAMBDA {
+      totals.in_blocks(sum, tap_count - 1, [&](int first, int length) NNC_INLINE_LAMBDA {
+        for (int t = first + 1; t <= first + length; ++t) {
+          sum[0][0] = mul_add(splat_as(taps[t].weight), load(in + taps[t].index * step, count), sum[0][0]);
+        }
+      });
+      totals.finish(sum);
+    });
+    return sum[0][0];
   }
 };
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnc.ir import Array, Op, Shape, TensorType, divide_up
 from nnc.ops.checks import broadcast_shape, common_dtype, require, require_float
+from nnc.ops.sums import matrix_product, sum_type
 from nnc.ops.window import Window
 
 
@@ -34,6 +35,10 @@ class Filter(Op):
         require(bias.shape == (outputs,), f"the bias {bias} does not fit {outputs} output channels")
         return (x.shape[0], *self.extents(x.shape[1:-1]), outputs)
 
+    def _zero_sums(self, x: Array, weights: Array) -> Array:
+        shape = (x.shape[0], *self.extents(x.shape[1:-1]), len(weights))
+        return np.zeros(shape, sum_type(x.dtype, prod(self.window.kernel)))
+
     def _mix_channels(self, pixels: Array, weights: Array) -> Array:
         """[..., channels] times one tap's weights [outputs, channels / groups]."""
         outputs, group_channels = weights.shape
@@ -41,7 +46,7 @@ class Filter(Op):
             return np.asarray(pixels * weights[:, 0])
         by_group = pixels.reshape(prod(pixels.shape[:-1]), self.groups, group_channels).swapaxes(0, 1)
         matrices = np.ascontiguousarray(weights).reshape(self.groups, outputs // self.groups, group_channels)
-        return np.asarray(by_group @ matrices.swapaxes(1, 2)).swapaxes(0, 1).reshape(*pixels.shape[:-1], outputs)
+        return matrix_product(by_group, matrices.swapaxes(1, 2)).swapaxes(0, 1).reshape(*pixels.shape[:-1], outputs)
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,10 @@ class Conv(Filter):
     """Cross-correlation with zero padding. With a pointwise window, of any rank, it is a dense layer."""
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Array:
-        result = np.zeros((x.shape[0], *self.extents(x.shape[1:-1]), len(weights)), x.dtype)
+        result = self._zero_sums(x, weights)
         for tap, pixels in self.window.slide(x):
             result += self._mix_channels(pixels, _at(weights, tap))
-        return np.asarray(result + bias)
+        return np.asarray(result + bias, x.dtype)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
         return 2 * result.size * prod(inputs[1].shape[1:])
@@ -77,12 +82,12 @@ class ConvTranspose(Filter):
         return tuple(n - sum(pad) for n, pad in zip(self._uncropped(input_extents), self.window.pads, strict=True))
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Array:
-        result = np.zeros((x.shape[0], *self.extents(x.shape[1:-1]), len(weights)), x.dtype)
+        result = self._zero_sums(x, weights)
         for tap in np.ndindex(self.window.kernel):
             parts = [self._landing(axis, k, x.shape[axis + 1], result.shape[axis + 1]) for axis, k in enumerate(tap)]
             sources, places = (source for source, _ in parts), (place for _, place in parts)
             result[:, *places] += self._mix_channels(x, _at(weights, tap))[:, *sources]
-        return np.asarray(result + bias)
+        return np.asarray(result + bias, x.dtype)
 
     def _landing(self, axis: int, tap: int, inputs: int, outputs: int) -> tuple[slice, slice]:
         """The inputs that a tap takes into the cropped result, and where. The uncropped one may fit in no memory."""
@@ -106,7 +111,7 @@ class MatMul(Op):
         return a.with_shape((*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
 
     def evaluate(self, a: Array, b: Array) -> Array:
-        return np.asarray(a @ b)
+        return matrix_product(a, b)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
         return 2 * result.size * inputs[0].shape[-1]

@@ -10,6 +10,7 @@ import numpy as np
 from nnc.ir import Array, Op, Shape, TensorType
 from nnc.ops.checks import require, require_float
 from nnc.ops.reduction import lowest
+from nnc.ops.sums import sum_type
 from nnc.ops.window import Pads, Window
 
 
@@ -60,5 +61,6 @@ class AveragePool(Pool):
         return np.asarray(np.maximum(counts, 1)[..., None])
 
     def evaluate(self, x: Array) -> Array:
-        total = reduce(np.add, (pixels for _, pixels in self.window.slide(x)))
-        return np.asarray(total / self.divisors(x.shape).astype(x.dtype))
+        wide = x.astype(sum_type(x.dtype, prod(self.window.kernel)), copy=False)
+        total = reduce(np.add, (pixels for _, pixels in self.window.slide(wide)))
+        return np.asarray(total / self.divisors(x.shape).astype(total.dtype), x.dtype)

@@ -16,6 +16,7 @@ from nnc.ops.checks import require
 from nnc.ops.elementwise import Pointwise, Sigmoid, Tanh
 from nnc.ops.fused import Formula, Literal, Step
 from nnc.ops.reduction import Normalize
+from nnc.ops.sums import matrix_product
 
 T = TypeVar("T")
 Activation = Callable[[Value], Value]
@@ -136,7 +137,7 @@ class Rnn(Recurrent):
         return 1
 
     def _step(self, x: Array, states: Sequence[Array], given: Arrays) -> Sequence[Array]:
-        return [self.activation.evaluate(x + states[0] @ given["weights"].T)]
+        return [self.activation.evaluate(x + matrix_product(states[0], given["weights"].T))]
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,7 @@ class Gru(Recurrent):
         biases = np.split(given.get("bias", np.zeros(x.shape[-1], FLOAT32)), 3)
 
         def share(gate: int, state: Array) -> Array:
-            return np.asarray(state @ weights[gate].T + biases[gate])
+            return np.asarray(matrix_product(state, weights[gate].T) + biases[gate])
 
         update, reset = (self.gate.evaluate(inputs[gate] + share(gate, hidden)) for gate in (0, 1))
         recalled = reset * share(2, hidden) if self.linear_before_reset else share(2, reset * hidden)
@@ -212,7 +213,7 @@ class Lstm(Recurrent):
 
     def _step(self, x: Array, states: Sequence[Array], given: Arrays) -> Sequence[Array]:
         hidden, cell = states
-        sums, units = x + hidden @ given["weights"].T, cell.shape[-1]
+        sums, units = x + matrix_product(hidden, given["weights"].T), cell.shape[-1]
 
         def gate(name: str, cell: Array) -> Array:
             if name not in self.gates:
@@ -230,5 +231,5 @@ class Lstm(Recurrent):
         hidden = gate("o", cell) * self.squash.evaluate(cell)
         if "projection" in given:
             hidden = self.before_projection.evaluate(hidden)
-            hidden = hidden @ given["projection"].T + given.get("projection_bias", np.float32(0))
+            hidden = matrix_product(hidden, given["projection"].T) + given.get("projection_bias", np.float32(0))
         return hidden, cell

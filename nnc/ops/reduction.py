@@ -9,6 +9,7 @@ import numpy as np
 
 from nnc.ir import INT64, Array, DType, Op, TensorType
 from nnc.ops.checks import replaced, require, require_axes, require_float
+from nnc.ops.sums import sum_type
 
 Reduction = Literal["sum", "mean", "product", "max", "min"]
 
@@ -42,10 +43,11 @@ class Reduce(Op):
             return np.asarray(x.max(self.axes, keepdims=True, initial=lowest(x.dtype)))
         if self.reduction == "min":
             return np.asarray(x.min(self.axes, keepdims=True, initial=highest(x.dtype)))
+        terms = prod(x.shape[axis] for axis in self.axes)
         if self.reduction == "product":
-            return np.asarray(x.prod(self.axes, x.dtype, keepdims=True))
+            return np.asarray(x.prod(self.axes, sum_type(x.dtype, terms), keepdims=True), x.dtype)
         total = x.sum(self.axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
-        return np.asarray(total / prod(x.shape[a] for a in self.axes) if self.reduction == "mean" else total, x.dtype)
+        return np.asarray(total / terms if self.reduction == "mean" else total, x.dtype)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
         return inputs[0].size

@@ -9,6 +9,7 @@ import numpy as np
 from nnc.ir import INT32, Array, Op, Operand, TensorType, Value
 from nnc.ops.checks import BYTES, replaced, require, require_axes, require_float
 from nnc.ops.movement import Gather
+from nnc.ops.sums import sum_type
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Resize(Op):
     def evaluate(self, x: Array, *tables: Array) -> Array:
         for axis, indices, weights in zip(self.axes, tables[::2], tables[1::2], strict=True):
             spread = weights.reshape(weights.shape + (1,) * (x.ndim - axis - 1))
-            x = (np.take(x, indices, axis) * spread).sum(axis + 1, weights.dtype)
+            sums = (np.take(x, indices, axis) * spread).sum(axis + 1, sum_type(weights.dtype, indices.shape[1]))
+            x = sums.astype(weights.dtype, copy=False)
         return x
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from nnc.ir import INT32, Array, Op, TensorType
 from nnc.ops.checks import common_dtype, require
 from nnc.ops.elementwise import Function
+from nnc.ops.sums import sum_type
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class Scatter(Op):
         return x
 
     def evaluate(self, x: Array, places: Array, updates: Array) -> Array:
-        result, inside = x.copy(), (places >= 0) & (places < len(x))
+        result = x.astype(sum_type(x.dtype, places.size) if self.combine else x.dtype)
+        inside = (places >= 0) & (places < len(x))
         if self.combine:
             assert isinstance(self.combine.meaning, np.ufunc)
-            self.combine.meaning.at(result, places[inside], updates[inside])
+            self.combine.meaning.at(result, places[inside], updates[inside].astype(result.dtype))
         else:
             result[places[inside]] = updates[inside]
-        return result
+        return result.astype(x.dtype, copy=False)

@@ -128,6 +128,27 @@ def test_an_epilogue_does_not_push_the_sums_out_of_registers(platform, tmp_path)
     assert [line for loop in products for line in loop if SPILL.match(line)] == []
 
 
+@pytest.mark.parametrize(
+    ("platform", "compiler"),
+    [
+        pytest.param(*build, marks=[] if build == (MAIN_PLATFORMS[0], "g++") else pytest.mark.slow)
+        for build in builds(["x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "armv7"])
+    ],
+)
+def test_the_totals_of_long_sums_do_not_push_the_sums_out_of_registers(platform, compiler, tmp_path):
+    tools, x = toolchain(platform, compiler, must_run=False), placeholder("x", (1, 14, 14, 1024))
+    a, b = placeholder("a", (64, 2**16)), placeholder("b", (2**16, 64))
+    window = ops.Window.of((3, 3), (2, 2), pads=[(1, 1), (1, 1)])
+    deep = relu6(ops.Conv(window)(x, np.ones((96, 3, 3, 1024), np.float32), np.ones(96, np.float32)))
+    graph = Graph([x, a, b], {"deep": deep, "gram": ops.MatMul()(a, b)})
+    nnc.compile(graph, tmp_path, target=platform, emit="source", disable=["winograd"])
+    loops = product_loops(tools.compile(tmp_path / "model_network.cpp", tmp_path / "network.s", "-S").read_text())
+    innermost = [loop for loop in loops if not any(map(BRANCH.match, loop))]
+    assert innermost
+    vectors = [line for loop in innermost for line in loop if not re.match(r"str\s+r\d", line)]
+    assert list(filter(SPILL.match, vectors)) == []
+
+
 # Exits with the number of lines in the next panel that were not asked for.
 MISSED_LINES = """
 #include <stdint.h>

@@ -59,6 +59,32 @@ INLINE void store(global real* p, float4 value, int step, int lanes, bool aligne
 // Packed weights are whole, aligned vectors.
 INLINE float4 weight(const global real* weights, int vector) { return LOAD_FOUR(weights + 4 * vector, true); }
 
+// A long sum is taken in blocks, as in kernels/sums.h, and from the limits of kernels/sum_limits.h on.
+#define BLOCK_TERMS 256
+#define IS_LONG_SUM(terms) ((terms) > 2 * BLOCK_TERMS)
+#define IS_DEEP_LAYER(depth) ((depth) > 4608)
+
+// Adds `part` to `total`, and leaves in it what was rounded off. An infinite total leaves nothing.
+INLINE void carry(float4* total, float4* part) {
+  const float4 sum = *total + *part;
+  *part = select((float4)(0.0f), *part - (sum - *total), isfinite(sum));
+  *total = sum;
+}
+
+// The totals behind the `count` running sums of an array. Unless the sums are long, none of this leaves any code.
+#define START_TOTALS(is_long, count)           \
+  enum { LONG = (is_long), TOTALS = (count) }; \
+  float4 totals[TOTALS];                       \
+  int pending = 0;                             \
+  for (int t = 0; t < TOTALS; ++t) totals[t] = (float4)(-0.0f)
+#define COUNT_TERMS(sums, terms)                                  \
+  if (LONG && (pending += (terms)) >= BLOCK_TERMS) {              \
+    for (int t = 0; t < TOTALS; ++t) carry(totals + t, sums + t); \
+    pending = 0;                                                  \
+  }
+#define FINISH_TOTALS(sums) \
+  for (int t = 0; LONG && t < TOTALS; ++t) (sums)[t] += totals[t]
+
 // The arguments, in their order. The output may be an operand's memory, but never an input's.
 #define INPUT(name) const global real* restrict name##_buffer, const int name##_start,
 #define DECLARE_OPERAND(name, start, step) const global real* name##_buffer, const int name##_start,

@@ -20,6 +20,7 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT, PARAMETERS(real, weights)) {
   float4 sums[PIXELS];
 #pragma unroll
   for (int p = 0; p < PIXELS; ++p) sums[p] = (float4)(0.0f);
+  START_TOTALS(IS_DEEP_LAYER(KERNEL_H * KERNEL_W * GROUP_INPUTS), PIXELS);
 
 #pragma unroll 1
   for (int tap = 0; tap < KERNEL_H * KERNEL_W; ++tap, w += GROUP_INPUTS * PANEL) {
@@ -48,14 +49,17 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT, PARAMETERS(real, weights)) {
         sums[p] += in.z * w2;
         sums[p] += in.w * w3;
       }
+      COUNT_TERMS(sums, 4)
     }
 #pragma unroll
     for (int c = GROUP_INPUTS / 4 * 4; c < GROUP_INPUTS; ++c) {
       const float4 w0 = weight(weights, w + c * PANEL);
 #pragma unroll
       for (int p = 0; p < PIXELS; ++p) sums[p] += (PADDED && starts[p] < 0 ? 0.0f : LOAD_ONE(x + starts[p] + c)) * w0;
+      COUNT_TERMS(sums, 1)
     }
   }
+  FINISH_TOTALS(sums);
 
 #if SPLIT > 1
   // Each of the work items that shared the sums finishes some of the pixels.

@@ -16,16 +16,22 @@
 #define JOIN_PARTS(combine, total)
 #endif
 
-// Declares `total`: `term`, an expression in `in`, combined over each line. Runs of 64 keep a long sum accurate.
+// Declares `total`: `term`, an expression in `in`, combined over each line. It is taken in runs of 64 steps,
+// and a long sum, which alone starts from 0, carries what each run rounds off into the next.
 #define FOLD(total, combine, identity, term)                                                     \
-  float4 total = (float4)(identity);                                                             \
+  float4 total = (float4)(identity), total##_rest = total;                                       \
   for (int first = part; first < STEPS; first += 64 * SPLIT) {                                   \
-    float4 run = (float4)(identity);                                                             \
+    float4 run = total##_rest;                                                                   \
     for (int step = first; step < min(first + 64 * SPLIT, STEPS); step += SPLIT) {               \
       const float4 in = STEP_LOAD(step);                                                         \
       run = combine(run, select((float4)(identity), term, (int4)(0, 1, 2, 3) < STEP_LANES(step))); \
     }                                                                                            \
-    total = combine(total, run);                                                                 \
+    if ((identity) == 0 && IS_LONG_SUM(STEPS / SPLIT)) {                                         \
+      carry(&total, &run);                                                                       \
+      total##_rest = run;                                                                        \
+    } else {                                                                                     \
+      total = combine(total, run);                                                               \
+    }                                                                                            \
   }                                                                                              \
   JOIN_PARTS(combine, total)                                                                     \
   if (INNER == 1) total = combine(combine(total.xxxx, total.yyyy), combine(total.zzzz, total.wwww))

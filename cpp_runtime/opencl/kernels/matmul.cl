@@ -12,11 +12,14 @@ kernel void NAME(INPUT(a) INPUT(b) OPERANDS_AND_OUTPUT, PARAMETERS(int2, matrice
   float4 sums[PIXELS];
 #pragma unroll
   for (int p = 0; p < PIXELS; ++p) sums[p] = (float4)(0.0f);
+  START_TOTALS(IS_LONG_SUM(DEPTH), PIXELS);
   for (int k = 0; k < DEPTH; ++k) {
     const float4 right = load(b + k * COLUMNS, 1, lanes, ALIGNED);
 #pragma unroll
     for (int p = 0; p < PIXELS; ++p) sums[p] += LOAD_ONE(a + min(first + p, ROWS - 1) * DEPTH + k) * right;
+    COUNT_TERMS(sums, 1)
   }
+  FINISH_TOTALS(sums);
 #pragma unroll
   for (int p = 0; p < PIXELS; ++p) {
     if (first + p >= ROWS) return;

@@ -21,6 +21,7 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT
   float4 sums[PIXELS];
 #pragma unroll
   for (int p = 0; p < PIXELS; ++p) sums[p] = padding;
+  START_TOTALS(!MAX_POOL && IS_LONG_SUM(KERNEL_H * KERNEL_W), PIXELS);
 
   for (int i = 0; i < KERNEL_H; ++i) {
     const int h = line % OUT_H * STRIDE_H - PAD_TOP + i * DILATION_H;
@@ -40,8 +41,10 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT
         sums[p] = MAX_POOL ? maximum(sums[p], in) : sums[p] + in;
 #endif
       }
+      COUNT_TERMS(sums, 1)
     }
   }
+  FINISH_TOTALS(sums);
 
 #pragma unroll
   for (int p = 0; p < PIXELS; ++p) {

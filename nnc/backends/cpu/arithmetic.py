@@ -1,6 +1,7 @@
 """What a convolution computes in, and its weights in that form. Mirrors cpp_runtime/kernels/arithmetic.h."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from nnc.backends.cpp import Constant, Instance, element_type
 from nnc.backends.cpu.tiling import Tile
 from nnc.backends.layer import Layer
 from nnc.ir import INT32, Array
+from nnc.ops.sums import is_deep_layer
 from nnc.targets import InstructionSet, Product
 
 _FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.
@@ -25,6 +27,7 @@ class Arithmetic:
     step_depth = 1  # The factors that one step of a product takes.
     weight_bytes = 4  # Of one, in the parameters.
     widens_weights = False
+    sums_in_blocks = False
     overrun_bytes = 0
     arguments: tuple[Instance, ...] = ()  # What the kernel's template takes after its formula.
 
@@ -35,7 +38,9 @@ class Arithmetic:
 
     @staticmethod
     def of(layer: Layer, isa: InstructionSet) -> "Arithmetic":
-        return (IntegerArithmetic if isinstance(layer.op, ops.IntegerConv) else Arithmetic)(layer, isa)
+        if isinstance(layer.op, ops.IntegerConv):
+            return IntegerArithmetic(layer, isa)
+        return (DeepArithmetic if is_deep_layer(prod(layer.inputs[1].shape[1:])) else Arithmetic)(layer, isa)
 
     @property
     def factor_bytes(self) -> int:
@@ -45,6 +50,14 @@ class Arithmetic:
         """`runs` is into how many runs the depth of one output falls."""
         weights, bias = self.layer.weights_and_bias()
         return tile.pack(bias.reshape(groups, -1), weights.reshape(groups, len(weights) // groups, -1).swapaxes(1, 2))
+
+
+class DeepArithmetic(Arithmetic):
+    """In floats, for a depth at which one running sum would lose accuracy."""
+
+    description = ", summed in blocks"
+    sums_in_blocks = True
+    arguments = (Instance("DeepFloatArithmetic", "kernels/arithmetic.h", ()),)
 
 
 class IntegerArithmetic(Arithmetic):

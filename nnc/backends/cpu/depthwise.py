@@ -13,6 +13,7 @@ from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
 from nnc.ir import Array, divide_up
+from nnc.ops.sums import is_long_sum
 from nnc.targets import InstructionSet
 
 _HEADER = "kernels/depthwise.h"
@@ -52,7 +53,9 @@ class Depthwise(WindowPlan):
     def _slice(self, bias: Array) -> _Slice:
         op, isa = self.layer.op, self.isa
         if not isinstance(op, ops.IntegerConv):
-            return _Slice(1, _FLOAT_PIXELS, bias, {})
+            if not is_long_sum(self.plane.taps):
+                return _Slice(1, _FLOAT_PIXELS, bias, {})
+            return _Slice(1, _FLOAT_PIXELS, bias, {}, (Instance("LongFloatSlice", _HEADER, ()),), ", summed in blocks")
         if not isa.pairs.takes_halves:  # Then one vector sums a slice's even channels, and one the odd.
             bias = np.pad(bias, (0, -len(bias) % (2 * isa.lanes))).reshape(-1, isa.lanes, 2).swapaxes(1, 2).ravel()
         type_ = Instance("IntegerSlice", _HEADER, (product_type(isa.pairs), element_type(self.layer.inputs[0].dtype)))

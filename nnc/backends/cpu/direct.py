@@ -110,6 +110,6 @@ class DirectConv(WindowPlan):
         height, width = plane.reach(self.block_rows, min(self.block_tiles * tile.rows, plane.out_w))
         staged = min(height, self.block_rows * plane.kernel_h) * width * plane.in_channels if self.staged else 0
         columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
-        partial_sums = self.block_pixels * columns if self.passes > 1 else 0
+        partial_sums = self.block_pixels * columns * (1 + arithmetic.sums_in_blocks) if self.passes > 1 else 0
         widened_pairs = self.steps // self.passes * tile.width if arithmetic.widens_weights else 0
         return 4 * (partial_sums + widened_pairs) + staged * arithmetic.factor_bytes + arithmetic.overrun_bytes

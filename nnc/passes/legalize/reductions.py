@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+import numpy as np
+
 from nnc.ir import FLOAT32, Node, Shape, Value
-from nnc.ops import Add, Cast, Div, Equal, Exp, Log1p, Mul, Normalize, Reduce, Softmax, Sqrt, Sub, Where
+from nnc.ops import Add, Cast, Div, Equal, Exp, Log1p, Mul, Normalize, Reduce, Scatter, Softmax, Sqrt, Sub, Where
+from nnc.ops.sums import is_long_sum
 from nnc.passes.rewrite import rewrite
+
+_WIDEN = Cast(np.dtype(np.float64))
 
 
 def consecutive_runs(axes: Sequence[int], shape: Shape) -> list[tuple[int, ...]]:
@@ -29,6 +34,29 @@ def reduce_in_runs(node: Node) -> Value | None:
     for run in runs:
         x = Reduce(node.op.reduction, run)(x)
     return x
+
+
+@rewrite(Reduce)
+def widen_long_product(node: Node) -> Value | None:
+    """Every factor adds a rounding error, in whatever order they are taken, so many are multiplied in float64."""
+    assert isinstance(node.op, Reduce)
+    (x,) = node.inputs
+    if node.op.reduction != "product" or x.dtype != FLOAT32 or not is_long_sum(x.size // node.output.size):
+        return None
+    return Cast(FLOAT32)(node.rebuilt(_WIDEN(x)))
+
+
+@rewrite(Scatter)
+def widen_long_scatter(node: Node) -> Value | None:
+    """The kernel combines updates in place, so where many may meet in one row it does so in float64."""
+    assert isinstance(node.op, Scatter)
+    x, places, updates = node.inputs
+    if node.op.combine not in (Add, Sub, Mul, Div) or x.dtype != FLOAT32:
+        return None
+    most = places.size if places.data is None else np.unique(places.data, return_counts=True)[1].max(initial=0)
+    if not is_long_sum(most):
+        return None
+    return Cast(FLOAT32)(node.rebuilt(_WIDEN(x), places, _WIDEN(updates)))
 
 
 @rewrite(Normalize)
@@ -61,4 +89,4 @@ def spell_out_softmax(node: Node) -> Value | None:
     return Sub(shifted, Log1p(Add(total(Where(is_peak, 0, powers)), ties)))
 
 
-RULES = [reduce_in_runs, spell_out_normalize, spell_out_softmax]
+RULES = [widen_long_product, widen_long_scatter, reduce_in_runs, spell_out_normalize, spell_out_softmax]

@@ -1,0 +1,101 @@
+// Sums whose error does not grow with their length.
+//
+// Terms are added in blocks. After each, the running sum moves into a total, and the next block starts from what that
+// addition rounded off (Kahan's compensation). So the whole sum is as accurate as one block.
+#pragma once
+
+#include "kernels/sum_limits.h"
+#include "simd/vector.h"
+
+namespace nnc {
+namespace {
+
+// Adds `part` to `total`, and leaves in it what was rounded off. An infinite total leaves nothing.
+NNC_INLINE void carry(Floats& total, Floats& part) {
+  const Floats sum = total + part;
+  part = where(sum - sum == splat(0), part - (sum - total), splat(0));
+  total = sum;
+}
+
+// The totals behind a tile of running sums.
+template <int Rows, int Vectors, bool Long = true>
+class Totals {
+ public:
+  using Sums = Floats[Rows][Vectors];
+
+  NNC_INLINE Totals() {
+    for (int i = 0; i < kFloats; i += kLanes) store(at_ + i, splat(-0.0f));
+  }
+
+  // Calls add(first, count), which adds so many terms to the sums, until `terms` are added.
+  template <class Add>
+  NNC_INLINE void in_blocks(Sums& sums, int terms, Add add) {
+    NNC_ROLLED for (int first = 0; first < terms; first += kBlockTerms) {
+      const int count = least(terms - first, kBlockTerms);
+      if (pending_ + count > kBlockTerms) end_block(sums);
+      add(first, count);
+      pending_ += count;
+    }
+  }
+
+  // Leaves the whole sums in `sums`.
+  NNC_INLINE void finish(Sums& sums) {
+    each(sums, [](float* total, Floats& sum) NNC_INLINE_LAMBDA { sum += load(total); });
+  }
+
+  // To go on later, from these totals and the same sums.
+  NNC_INLINE void suspend(Sums& sums, float* to) {
+    end_block(sums);
+    copy_floats(to, at_, kFloats);
+  }
+  NNC_INLINE void resume(const float* from) { copy_floats(at_, from, kFloats); }
+
+ private:
+  static constexpr int kFloats = Rows * Vectors * kLanes;
+
+  NNC_INLINE void end_block(Sums& sums) {
+    each(sums, [](float* at, Floats& sum) NNC_INLINE_LAMBDA {
+      Floats total = load(at);
+      carry(total, sum);
+      store(at, total);
+    });
+    pending_ = 0;
+  }
+
+  template <class Body>
+  NNC_INLINE void each(Sums& sums, Body body) {
+    NNC_UNROLL for (int row = 0; row < Rows; ++row) {
+      NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
+        body(at_ + (row * Vectors + v) * kLanes, sums[row][v]);
+        asm volatile("" : "+m"(at_));  // The totals stay in memory, and leave the registers to the sums.
+      }
+    }
+  }
+
+  alignas(Floats) float at_[kFloats];
+  int pending_ = 0;
+};
+
+// A short sum is one block, and a sum of integers is exact.
+template <int Rows, int Vectors>
+class Totals<Rows, Vectors, false> {
+ public:
+  template <class Sums, class Add>
+  NNC_INLINE void in_blocks(Sums&, int terms, Add add) {
+    add(0, terms);
+  }
+  template <class Sums>
+  NNC_INLINE void finish(Sums&) {}
+};
+
+// Calls body(Totals) with the kind that suits. A static geometry leaves only one.
+template <int Rows, int Vectors, bool MayBeLong = true, class Body>
+NNC_INLINE void with_totals(bool is_long, Body body) {
+  if constexpr (MayBeLong) {
+    if (is_long) return body(Totals<Rows, Vectors>());
+  }
+  body(Totals<Rows, Vectors, false>());
+}
+
+}  // namespace
+}  // namespace nnc
