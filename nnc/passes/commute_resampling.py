@@ -4,7 +4,7 @@ import numpy as np
 
 from nnc.ir import Graph, Node, Value
 from nnc.ops import Add, AveragePool, Conv, Resize
-from nnc.passes.matching import is_dense, sole_producer
+from nnc.passes.matching import has_whole_weights, is_dense, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
 
 
@@ -33,7 +33,7 @@ def convolve_first(conv: Node) -> Value | None:
 def pool_first(pool: Node) -> Value | None:
     """pool(conv(x, w, b)) == conv(pool(x), w, b), if no padding dilutes the bias."""
     conv = sole_producer(pool.inputs[0], Conv)
-    if conv is None or not is_dense(conv) or not _preserves_constants(pool):
+    if conv is None or not is_dense(conv) or has_whole_weights(conv) or not _preserves_constants(pool):
         return None
     pooled = pool.rebuilt(conv.inputs[0])
     result = conv.rebuilt(pooled, *conv.inputs[1:])

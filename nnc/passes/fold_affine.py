@@ -4,7 +4,7 @@ import numpy as np
 
 from nnc.ir import Array, Graph, Node, Value
 from nnc.ops import Add, Conv, ConvTranspose, Div, Mul, Sub
-from nnc.passes.matching import per_channel_constant, sole_producer
+from nnc.passes.matching import has_whole_weights, is_whole, per_channel_constant, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
 
 # A folded input shift cancels after the products were rounded rather than before, so a large one would cost precision.
@@ -75,7 +75,7 @@ def _parameters(conv: Node) -> tuple[Array, Array] | None:
 
 def _refitted(conv: Node, x: Value, factors: Array, bias: Array) -> Value | None:
     weights = conv.inputs[1]
-    if not np.isfinite(bias).all():
+    if not np.isfinite(bias).all() or (has_whole_weights(conv) and not (is_whole(factors) and is_whole(bias))):
         return None
     if (factors == 1).all():
         return conv.rebuilt(x, weights, bias)

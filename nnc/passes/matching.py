@@ -55,5 +55,15 @@ def is_dense(node: Node) -> bool:
     return isinstance(op, Conv) and op.window.is_pointwise and op.groups == 1 and has_constant_parameters(node)
 
 
+def is_whole(array: Array) -> bool:
+    return np.array_equal(np.rint(array), array)
+
+
+def has_whole_weights(node: Node) -> bool:
+    """Such a product may be counting, as of the pixels in a mask. No rewrite may make its sums inexact."""
+    weights = node.inputs[1].data
+    return weights is not None and is_whole(weights.flat[:64]) and is_whole(weights)  # The first few mostly tell.
+
+
 def has_constant_parameters(node: Node) -> bool:
     return all(value.data is not None for value in node.inputs[1:])

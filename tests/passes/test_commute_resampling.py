@@ -35,3 +35,8 @@ def test_what_does_not_commute():
     assert commuted(conv(ops.MaxPool(SAME)(X), 2)) == "MaxPool Conv"
     assert commuted(conv(ops.AveragePool(SAME)(X), 2, [2, 2])) == "AveragePool Conv"
     assert commuted(conv(ops.resize(X, {3: ops.Taps.linear(np.arange(16) / 2)}), 2)) == "Resize Conv"
+
+
+def test_whole_sums_are_pooled_as_they_are():
+    counts = ops.Conv(ops.Window.of([1, 1]))(X, np.ones((8, 1, 1, 8), np.float32), np.zeros(8, np.float32))
+    assert commuted(HALVE(counts)) == "Conv AveragePool"

@@ -28,7 +28,12 @@ def rounded_by_the_next_step():
     return bodies.loop(2, carried, {}, [])[1]
 
 
+def counted(x):
+    return ops.reshape(ops.MatMul()(ops.reshape(x, (-1, 1)), np.ones((1, 1), "f")), x.shape)
+
+
 CASES = {
+    "through a count": (ops.Floor(counted(divide(X))), []),
     "into a branch": (in_a_branch(divide(X), ops.Floor), []),
     "out of a branch": (ops.Floor(in_a_branch(X, divide)), []),
     "out of two": (ops.Floor(in_a_branch(X, lambda x: ops.Abs(in_a_branch(x, divide)))), []),

@@ -52,3 +52,13 @@ def test_other_factors_stay(factor):
 def test_conv_with_a_second_user_is_not_repeated():
     y = conv(X, 6)
     assert folded(Mul(y, 2), y) == "Conv Mul"
+
+
+@pytest.mark.parametrize(
+    ("finish", "expected"),
+    [(lambda y: Div(y, 9), "Conv Div"), (lambda y: Add(y, 0.1), "Conv Add"), (lambda y: Add(Mul(y, 3), 2), "Conv")],
+)
+def test_whole_weights_stay_whole(finish, expected):
+    """Nine ninths do not add up to 1, so a mask's full windows would no longer compare equal to it."""
+    counts = ops.Conv(ops.Window.of([3, 3]))(X, np.ones((2, 3, 3, 4), np.float32), np.zeros(2, np.float32))
+    assert folded(finish(counts)) == expected

@@ -5,6 +5,7 @@ import numpy as np
 from nnc import ops
 from nnc.ir import Array, Graph, Nested, Node
 from nnc.ops.custom import Custom
+from nnc.passes.matching import has_whole_weights
 from nnc.passes.rewrite import matches, replace_node
 
 # They jump, or their domain ends, at values that an exact quotient can hit: floor(49 * (1 / 49)) is 0.
@@ -26,14 +27,15 @@ def multiply_by_reciprocals(graph: Graph, is_body: bool) -> Graph:
 
 
 def _sensitive_nodes(graph: Graph, is_body: bool) -> set[Node]:
-    """The nodes whose last bit may matter. A sum of products has no exact result to lose."""
+    """The nodes whose last bit may matter. A sum of products has no exact result to lose, unless it is counting."""
     # What reads a body's results, or the state in the next run, is out of sight.
     read_elsewhere = graph.roots if is_body else graph.roots[len(graph.outputs) :]
     sensitive = {root.producer for root in read_elsewhere if root.producer}
     for node in reversed(graph.nodes):
         is_read_closely = any(user in sensitive for value in node.outputs for user in value.users)
+        is_product = isinstance(node.op, ops.Conv | ops.ConvTranspose | ops.MatMul)
         if matches(node.op, _JUMPS + _COMPARISONS + _BOUNDED + _OPAQUE) or (
-            is_read_closely and not isinstance(node.op, ops.Conv | ops.ConvTranspose | ops.MatMul)
+            is_read_closely and (not is_product or has_whole_weights(node))
         ):
             sensitive.add(node)
     return sensitive
