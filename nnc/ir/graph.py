@@ -70,6 +70,7 @@ class Graph:
         self.before_integers: Graph | None = None
         # What `nnc.quantize` measured of this graph, as the manifest records it. A rewritten copy has none.
         self.quantization_record: Mapping[str, object] | None = None
+        self.before_quantization: Graph | None = None  # The float graph that it was measured against.
         self.arguments = [copies[value] for value in arguments]
         self.roots = [Node(Output(), (copy_of(v),), (Value(v.type, name),), name).output for name, v in named]
         self.inputs, self.outputs = self.arguments[: len(inputs)], self.roots[:output_count]
