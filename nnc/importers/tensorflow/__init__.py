@@ -32,7 +32,7 @@ def read(path: Path, weights: Path | None) -> SourceModel:
     if container is Container.SAVED_MODEL:
         return SavedModel(path)
     if container in (Container.KERAS, Container.HDF5):
-        return read_keras(path, ".keras" if container is Container.KERAS else ".h5")
+        return read_keras(path)
     return read_graph_def(path)
 
 

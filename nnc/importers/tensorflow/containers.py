@@ -8,6 +8,7 @@ from nnc.importers import protobuf
 from nnc.importers.protobuf import LENGTH_PREFIXED, VARINT
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+EXPORT = "export it as a SavedModel from the program that defines it"  # The way out for a Keras file.
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 

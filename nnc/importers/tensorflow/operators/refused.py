@@ -5,6 +5,7 @@ from functools import cache
 
 from nnc.errors import Unsupported
 from nnc.importers import refusals
+from nnc.importers.tensorflow.operators import CONVERTERS, STRUCTURAL
 
 _WRITERS = (
     "Assign* Apply* SparseApply* ResourceApply* ResourceSparseApply* ResourceScatter* *StridedSliceAssign *CountUpTo "
@@ -30,6 +31,11 @@ _REASONS: refusals.Reasons = {
     ("it is code for XLA", "export the model without XLA, or convert it to TFLite"): "Xla*",
 }
 
+# Operators with state or strings that nnc does not convert, but that keep to the model's own tensors and checkpoint.
+_CONTAINED = f"{_WRITERS} *IsInitializedOp IsVariableInitialized RestoreV2 *Random* *TruncatedNormal"
+# Operators with neither that can read a file or run code.
+_OUTSIDE = "Abort Debug* ImmutableConst *Dataset* *Proto* *PyFunc* Xla*"
+
 
 def refusal(op: str) -> Unsupported:
     return refusals.refusal(op, _REASONS)
@@ -38,4 +44,21 @@ def refusal(op: str) -> Unsupported:
 @cache
 def has_effect(op: str) -> bool:
     """Whether it may change a variable."""
-    return any(fnmatchcase(op, pattern) for pattern in _WRITERS.split())
+    return matches(op, _WRITERS)
+
+
+def reaches_outside(op: str) -> bool:
+    """Whether TensorFlow, in running it, might touch a file, the network or Python code."""
+    from tensorflow.core.framework.types_pb2 import DT_STRING
+    from tensorflow.python.framework import op_def_registry
+
+    if op in CONVERTERS or op in STRUCTURAL:
+        return False
+    if matches(op, _OUTSIDE) or (definition := op_def_registry.get(op)) is None:
+        return True
+    takes_strings = any(operand.type == DT_STRING for operand in definition.input_arg)
+    return (definition.is_stateful or takes_strings) and not matches(op, _CONTAINED)
+
+
+def matches(name: str, patterns: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
