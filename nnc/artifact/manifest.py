@@ -46,6 +46,7 @@ class _Port(TypedDict):
     shape: list[int]
     dtype: str
     pixel_format: NotRequired[str]
+    alias: NotRequired[str]
 
 
 class _Additions(TypedDict, total=False):
@@ -93,6 +94,7 @@ class TensorInfo:
     dtype: DType
     quantization: Quantization | None
     pixel_format: str | None = None  # Of an input with preprocessing compiled in.
+    alias: str | None = None  # A second name by which callers may feed an input.
 
     @classmethod
     def from_json(cls, port: Mapping[str, Any]) -> "TensorInfo":
@@ -104,7 +106,9 @@ class TensorInfo:
         if fault := misfit(port, _Port, "a tensor"):
             raise ValueError(fault)
         checked = TensorType(tuple(port["shape"]), np.dtype(port["dtype"]))
-        return cls(port["name"], checked.shape, checked.dtype, quantization, port.get("pixel_format"))
+        return cls(
+            port["name"], checked.shape, checked.dtype, quantization, port.get("pixel_format"), port.get("alias")
+        )
 
 
 def describe(
@@ -191,6 +195,7 @@ def _describe_port(tensor: Tensor) -> dict[str, Any]:
         "shape": list(tensor.type.shape),
         "dtype": tensor.type.dtype.name,
         "quantization": asdict(quantization) if quantization else None,
+        **({"alias": tensor.alias} if tensor.alias else {}),
     }
 
 

@@ -1,6 +1,6 @@
 """The graph IR: typed dataflow with static shapes. The operators themselves are in `nnc.ops`."""
 
-from nnc.ir.binding import Arrays, Port, bind_inputs
+from nnc.ir.binding import Arrays, Port, bind_inputs, ports_by_name
 from nnc.ir.builder import DivisionByZero, Op, Operand, Output, constant, placeholder
 from nnc.ir.evaluation import evaluate_graph, trace_graph
 from nnc.ir.extents import divide_up, round_up
@@ -44,6 +44,7 @@ __all__ = [
     "evaluate_graph",
     "format_graph",
     "placeholder",
+    "ports_by_name",
     "round_up",
     "saved_bytes",
     "topological_order",

@@ -23,6 +23,8 @@ class Port(Protocol):
     @property
     def name(self) -> str: ...
     @property
+    def alias(self) -> str | None: ...
+    @property
     def shape(self) -> Shape: ...
     @property
     def dtype(self) -> DType: ...
@@ -30,12 +32,20 @@ class Port(Protocol):
     def quantization(self) -> Quantization | None: ...
 
 
+def ports_by_name(ports: Sequence[Port]) -> dict[str, Port]:
+    """Each port under its name, and under its alias if it has one."""
+    return {port.name: port for port in ports} | {port.alias: port for port in ports if port.alias}
+
+
 def bind_inputs(ports: Sequence[Port], arrays: Arrays) -> list[Array]:
     """Contiguous arrays of exactly the inputs' types, in their order, or one error that lists every problem."""
     names = [port.name for port in ports]
     expected = "the model takes " + (", ".join(f"{p.name!r} {p.dtype}{list(p.shape)}" for p in ports) or "no inputs")
     if isinstance(arrays, Mapping):
-        given = dict(arrays)
+        aliases = {port.alias: port.name for port in ports if port.alias}
+        given = {aliases.get(name, name): array for name, array in arrays.items()}
+        if twice := [alias for alias, name in aliases.items() if alias in arrays and name in arrays]:
+            raise Error(f"the input {aliases[twice[0]]!r} is given twice, also as {twice[0]!r}", expected)
     elif not isinstance(arrays, Sequence) or isinstance(arrays, str):
         raise Error(f"pass the inputs as a list or as a dict by name, not as {type(arrays).__name__}", expected)
     elif len(arrays) != len(ports):

@@ -20,6 +20,7 @@ class Source:
     format: str
     weights: Path | None = None
     constants: Mapping[str, Array] = field(default_factory=dict)
+    signature: str | None = None  # As the user chose it.
     preprocessing: Graph | None = None  # From the graph's inputs to the file's, where they differ.
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
     # Imports the file again, with these shapes of inputs.
@@ -55,7 +56,7 @@ class Graph:
         output_count = len(named)
         named += [(variable.start.name, variable.end) for variable in state]
         arguments = [*inputs, *(variable.start for variable in state)]
-        copies = {value: Value(value.type, value.name) for value in arguments}
+        copies = {value: Value(value.type, value.name, alias=value.alias) for value in arguments}
 
         def copy_of(value: Value) -> Value:
             if value not in copies:

@@ -22,6 +22,7 @@ class Value:
     producer: Node | None = None
     # One entry for each use. The graph keeps it, so nodes that were built but never added do not count.
     users: list[Node] = field(default_factory=list)
+    alias: str | None = None  # A second name by which callers may feed an input.
 
     @property
     def shape(self) -> Shape:

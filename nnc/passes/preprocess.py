@@ -9,7 +9,18 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Error, require_known, unknown_name
-from nnc.ir import FLOAT32, INT32, Array, DType, Graph, Value, placeholder, topological_order, verify_graph
+from nnc.ir import (
+    FLOAT32,
+    INT32,
+    Array,
+    DType,
+    Graph,
+    Value,
+    placeholder,
+    ports_by_name,
+    topological_order,
+    verify_graph,
+)
 from nnc.ops.pixels import FORMATS, GRAY, PerChannel, ReadPixels, normalisation, picture_axes, pixel_bytes, require_fit
 
 
@@ -42,15 +53,17 @@ Preprocess = Pixels | str | Mapping[str, Pixels | str]
 def add_preprocessing(graph: Graph, wanted: Preprocess) -> Graph:
     """`graph` with pixels in place of the named inputs, or of the only one that is a picture."""
     by_name = wanted if isinstance(wanted, Mapping) else {_sole_picture(graph, _as_pixels(wanted)).name: wanted}
-    names = [value.name for value in graph.inputs]
-    for name in by_name.keys() - names:
-        raise unknown_name("input", str(name), names)
+    ports = ports_by_name(graph.inputs)
+    for name in by_name.keys() - ports:
+        raise unknown_name("input", str(name), ports)
+    by_name = {ports[name].name: pixels for name, pixels in by_name.items()}
 
     graph, inputs, fed = graph.copy(), [], []
     for value in graph.inputs:
         given, result = (
             _from_pixels(value, _as_pixels(by_name[value.name])) if value.name in by_name else (value, value)
         )
+        given.alias = value.alias
         inputs.append(given)
         fed.append((value.name, result))
     source = graph.source and replace(graph.source, preprocessing=Graph(inputs, fed))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnc.errors import Error, require_known
-from nnc.ir import Array, Port, bind_inputs
+from nnc.ir import Array, Port, bind_inputs, ports_by_name
 from nnc.ops.pixels import PerChannel
 from nnc.tensor_files.arrays import read_archive, read_npy
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
@@ -73,7 +73,7 @@ def _from_files(calibration: Calibration, ports: Sequence[Port]) -> Iterator[lis
 
 
 def _by_name(path: Path, ports: Sequence[Port]) -> Iterator[tuple[str, Array]]:
-    for (name, array), port in zip(read_archive(path, None, {p.name: p for p in ports}), ports, strict=False):
+    for (name, array), port in zip(read_archive(path, None, ports_by_name(ports)), ports, strict=False):
         yield name or port.name, array
 
 
@@ -92,7 +92,7 @@ def _unstacked(item: Any, ports: Sequence[Port], origin: str) -> list[list[Array
             isinstance(item, list | tuple) and len(item) == len(ports) and np.ndim(item[0]) >= len(ports[0].shape) - 1
         )
         given = dict(zip((port.name for port in ports), item if is_list else [item], strict=False))
-    shapes = {port.name: port.shape for port in ports}
+    shapes = {name: port.shape for name, port in ports_by_name(ports).items()}
     try:
         stacks = {name: _as_stack(np.asarray(array), shapes.get(name)) for name, array in given.items()}
         if len(counts := {len(stack) for stack in stacks.values()}) > 1:

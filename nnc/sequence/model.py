@@ -36,6 +36,7 @@ class Tensor:
     base: Tensor | None = None
     offset: int = 0
     pitch: int | None = None  # None: dense.
+    alias: str | None = None  # Of an input.
 
     @property
     def owner(self) -> Tensor:

@@ -167,7 +167,7 @@ class _Sequencer:
             )
         space = "opencl" if isinstance(value, opencl.DeviceValue) else "host"
         if value.data is None:
-            return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY), space)
+            return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY), space, alias=value.alias)
         tensor = Tensor(value.name, value.type, Storage.CONSTANT, space)
         self._store.constants[tensor] = self._store.add(value.data)
         return tensor

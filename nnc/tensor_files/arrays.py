@@ -13,7 +13,7 @@ import numpy as np
 
 from nnc.errors import Error, unknown_name
 from nnc.files import BAD_ARCHIVE, replacing, require_content, unpacked_size
-from nnc.ir import Array, Port, bind_inputs
+from nnc.ir import Array, Port, bind_inputs, ports_by_name
 from nnc.ir.types import MAX_ELEMENTS
 from nnc.ops.pixels import pixel_format
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
@@ -27,7 +27,7 @@ _TEXT_SUFFIXES = (".csv", ".json", ".tsv", ".txt")
 
 def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Preprocessing) -> list[Array]:
     """NAME=FILE feeds that input, an .npz file those that it names, and any other file the next one still free."""
-    by_name = {port.name: port for port in ports}
+    by_name = ports_by_name(ports)
     given: list[tuple[str | None, Path | Array]] = []
     for argument in files:
         name, path = named_file(argument, by_name)
@@ -35,7 +35,7 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
             require_content(path, "an input", Error)
         given += read_archive(path, name, by_name) if _starts_with(path, _NPZ) else [(name, path)]
 
-    named = [name for name, _ in given if name is not None]
+    named = [by_name[name].name for name, _ in given if name is not None]
     if twice := [name for name in named if named.count(name) > 1]:
         raise Error(f"the input {twice[0]!r} is given twice")
     if len(given) != len(ports):
@@ -147,11 +147,11 @@ def read_archive(path: Path, name: str | None, ports: Mapping[str, Port]) -> lis
 
 def _chosen(keys: list[str], path: Path, name: str | None, ports: Mapping[str, Port]) -> list[tuple[str | None, str]]:
     """The arrays to read, each after its input's name. The others may hold anything, such as captions."""
-    if known := [(key, key) for key in keys if key in ports and name in (None, key)]:
+    if known := [(key, key) for key in keys if key in ports and (name is None or ports[name] is ports[key])]:
         return list(known)
     if len(keys) == 1 or (name is None and keys == [f"arr_{k}" for k in range(len(keys))]):
         return [(name, key) for key in keys]
-    wanted = ", ".join(map(repr, ports if name is None else [name]))
+    wanted = ", ".join(map(repr, dict.fromkeys(port.name for port in ports.values()) if name is None else [name]))
     raise Error(f"{path} holds {', '.join(map(repr, keys)) or 'nothing'}", f"name its arrays {wanted}")
 
 
