@@ -9,7 +9,7 @@ from nnc.ir import Quantization
 from nnc.passes.quantized import float_layers, lower_to_integers
 from nnc.verification.frameworks import open_framework
 from tests.support.environment import package
-from tests.support.onnx_models import Fixed, floats, load, parse, run_onnx_runtime, single_node
+from tests.support.onnx_models import Fixed, floats, interpret, load, parse, run_onnx_runtime, single_node
 from tests.support.onnx_quantizer import quantize_statically
 
 NET = """
@@ -176,3 +176,9 @@ def test_a_dynamically_quantized_lstm(grid_shape, tmp_path):
     attributes = {"domain": "com.microsoft", "direction": "bidirectional", "hidden_size": 4, "outputs": 3}
     for got, wanted in beside_reference(tmp_path, "DynamicQuantizeLSTM", *operands, **attributes)[1]:
         np.testing.assert_allclose(got, wanted, rtol=0, atol=0.02, strict=True)  # It also rounds x and the state.
+
+
+def test_a_long_integer_product_with_a_float_result_does_not_wrap(tmp_path):
+    a, b, one = np.full((1, 70_000), 255, np.uint8), Fixed(np.full((70_000, 2), 127), np.int8), Fixed(1, np.float32)
+    model, feed = single_node("MatMulIntegerToFloat", a, b, one, one, domain="com.microsoft")
+    np.testing.assert_allclose(interpret(model, feed, tmp_path)[0], [[70_000 * 255 * 127] * 2], rtol=1e-6)

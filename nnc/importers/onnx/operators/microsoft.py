@@ -1,6 +1,7 @@
 """The operators of the domain com.microsoft that ONNX Runtime's quantizer writes."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from nnc import ops
@@ -20,6 +21,7 @@ from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, Value
 
 DOMAIN = "com.microsoft"
+_DEPTH_THAT_FITS_INT32 = 2**15  # Of a sum of products of up to 255 * 255.
 
 # Each tensor is followed by its scale and its zero point, which may be omitted.
 Given = Value | None
@@ -152,7 +154,15 @@ def _matmul_to_float(
     a: Value, b: Value, a_scale: Value, b_scale: Value, a_zero: Given = None, b_zero: Given = None, bias: Given = None
 ) -> Value:
     ops.require(None not in (a, b, a_scale, b_scale), "an operand or its scale is missing")
-    result = ops.Mul(cast(matmul_integer(a, b, a_zero, b_zero), FLOAT32), ops.Mul(a_scale, b_scale))
+    ops.require(a.rank > 0 and a.shape[-1:] == b.shape[-2:][:1], f"cannot multiply {a.type} by {b.type}")
+
+    def product(start: int) -> Value:
+        part = slice(start, start + _DEPTH_THAT_FITS_INT32)
+        factors = ops.slice_axes(a, {a.rank - 1: part}), ops.slice_axes(b, {max(b.rank - 2, 0): part})
+        return cast(matmul_integer(*factors, a_zero, b_zero), FLOAT32)
+
+    total = reduce(ops.Add, map(product, range(0, max(a.shape[-1], 1), _DEPTH_THAT_FITS_INT32)))
+    result = ops.Mul(total, ops.Mul(a_scale, b_scale))
     return result if bias is None else ops.Add(result, bias)
 
 
