@@ -31,14 +31,26 @@ def check_names(model: SourceModel, boundary: Boundary) -> None:
     named = [(name, model.input_tensor(name)) for name in (*(boundary.inputs or ()), *boundary.constants)]
     for name, tensor in (*named, *((name, model.output_tensor(name)) for name in boundary.outputs or ())):
         if tensor not in tensors and model.constant(tensor) is None:
-            raise unknown_name("tensor", name, tensors)
-    inputs = model.inputs if boundary.inputs is None else boundary.inputs
+            raise unknown_name(
+                "tensor", name, dict.fromkeys([*_ports(model), *map(model.output_name, model.outputs), *tensors])
+            )
+        if meanings := model.ambiguous_names.get(name):
+            hint = f"write {meanings[0]!r} for the signature's, or {meanings[1]!r} for the other"
+            raise Error(f"the signature gives the name {name!r} to one tensor, and the graph to another", hint)
+    inputs = _ports(model) if boundary.inputs is None else boundary.inputs
     fed = set(map(model.input_tensor, inputs))
     if len(fed) != len(inputs):
         raise Error(f"the inputs {', '.join(inputs)} name a tensor twice")
+    fixed = set(map(model.input_tensor, boundary.constants))
+    if len(fixed) != len(boundary.constants):
+        raise Error(f"the constants {', '.join(boundary.constants)} name a tensor twice")
     for name in boundary.input_shapes:
-        if model.input_tensor(name) not in fed and name not in boundary.constants:
+        if model.input_tensor(name) not in fed | fixed:
             raise unknown_name("input", name, inputs)
+
+
+def _ports(model: SourceModel) -> list[str]:
+    return [model.input_names.get(name, name) for name in model.inputs]
 
 
 def input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
@@ -46,7 +58,7 @@ def input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer],
     tensor = model.input_tensor
     read = {*outputs, *(name for layer in layers for name in layer.needs)}
     fixed = set(map(tensor, boundary.constants))
-    free = [name for name in model.inputs if tensor(name) not in fixed]
+    free = [name for name in _ports(model) if tensor(name) not in fixed]
     if boundary.inputs is None:
         return [
             name for name in free if tensor(name) in read or (boundary.outputs is None and model.keeps_unread_inputs)
@@ -64,7 +76,10 @@ def fed_input(model: SourceModel, name: str, boundary: Boundary) -> Value:
     tensor = model.input_tensor(name)
     shapes = {model.input_tensor(other): shape for other, shape in boundary.input_shapes.items()}
     declared = model.declaration(tensor)
-    return placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
+    value = placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
+    if tensor in model.input_names:
+        value.alias = model.input_names[tensor] if name == tensor else tensor
+    return value
 
 
 def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -> Shape:

@@ -1,11 +1,11 @@
 """A model file as its format's reader presents it: named tensors and layers that are not yet translated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnc.errors import Error
+from nnc.errors import Error, require_known
 from nnc.ir import DType, Quantization, Value, Variable
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
@@ -13,6 +13,20 @@ from nnc.ir import DType, Quantization, Value, Variable
 # unless it takes **attributes and checks them itself. A keyword-only parameter called `layer` receives the Layer.
 # A result of None lies on a branch that is not taken: the layers behind it are skipped.
 Converter = Callable[..., Value | Sequence[Value | None]]
+
+_USUAL_SIGNATURE = "serving_default"
+
+
+def default_signature(names: Collection[str]) -> str | None:
+    return next(iter(names)) if len(names) == 1 else _USUAL_SIGNATURE if _USUAL_SIGNATURE in names else None
+
+
+def choose_signature(file_name: str, names: Collection[str], wanted: str | None) -> str:
+    """One of a model's signatures, of which it has at least one."""
+    if (chosen := default_signature(names) if wanted is None else wanted) is None:
+        raise Error(f"{file_name} has several signatures", f"choose with --signature from {', '.join(sorted(names))}")
+    require_known("signature", chosen, names)
+    return chosen
 
 
 def unary(function: Callable[[Value], Value]) -> Converter:
@@ -58,11 +72,13 @@ class SourceModel(ABC):
     # For each tensor that is kept between runs, the one that replaces it after a run. It starts as its `constant`.
     variables: Mapping[str, str] = {}
     unnamed_state: Sequence[Variable] = ()  # What layers keep that is no tensor of the file. Converters add to it.
+    input_names: Mapping[str, str] = {}  # For each of `inputs` that goes by another name, that name.
+    ambiguous_names: Mapping[str, tuple[str, str]] = {}  # The two tensors that each may mean.
 
     def with_signature(self, name: str | None) -> "SourceModel":
         """The model behind one of its named interfaces; for None, behind the usual one."""
         if name is not None:
-            raise Error("only a TensorFlow SavedModel has signatures to choose from", "leave out --signature")
+            raise Error("the model has no signatures to choose from", "leave out --signature")
         return self
 
     def default_outputs(self) -> Sequence[str]:

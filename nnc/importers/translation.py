@@ -41,7 +41,8 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     if translation.problems:
         raise translation.problems.error(path.name, translation.last_good_tensors(layers, results))
 
-    source = Source(path, format, weights, {value.name: value.data for value in fixed if value.data is not None})
+    constants = {value.name: value.data for value in fixed if value.data is not None}
+    source = Source(path, format, weights, constants, boundary.signature)
     named = zip(outputs, map(translation.output, results), strict=True)
     state = [_variable(starts[name], translation.value(model.variables[name]), initial[name]) for name in kept]
     graph = Graph(inputs, named, source, [*state, *model.unnamed_state])

@@ -56,7 +56,7 @@ def test_a_missing_tensorflow_names_the_extra(content, tmp_path, monkeypatch):
         import_model(tmp_path / "model", Boundary())
 
 
-def test_only_a_saved_model_takes_a_signature(tmp_path):
+def test_a_format_without_signatures_refuses_one(tmp_path):
     (tmp_path / "model").write_bytes(ONNX)
     with pytest.raises(Error, match="leave out --signature"):
         import_model(tmp_path / "model", Boundary(signature="serve"))

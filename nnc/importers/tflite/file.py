@@ -1,6 +1,7 @@
 """Unpacking a model file. The bindings trust every offset and index, so this is where they are checked."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnc.errors import InvalidModel, Unsupported
+from nnc.errors import Error, InvalidModel, Unsupported
+from nnc.importers.source import choose_signature, default_signature
 from nnc.importers.tflite import IDENTIFIERS
 from nnc.importers.tflite.schema import BUILTINS, circle
 from nnc.importers.tflite.versions import NEWEST_VERSION, unpacked, version_of
@@ -36,9 +38,18 @@ def builtin_code(code: Any) -> int:
     return min(narrow, wide) if min(narrow, wide) < 0 else max(narrow, wide)
 
 
-class ModelFile:
-    """The tables of a file's main subgraph. Every index in them is valid, and arrays are views of the file's bytes.
+def _port_names(ports: Sequence[int], entries: Any) -> list[str]:
+    """A tensor that is several ports takes its names in turn. Tools that edit a model leave entries for no port."""
+    names: dict[int, list[str]] = defaultdict(list)
+    for name, index in reversed({text(entry.name): entry.tensorIndex for entry in items(entries)}.items()):
+        names[index].append(name)
+    return [names[index].pop() if names[index] else "" for index in ports]
 
+
+class ModelFile:
+    """The tables of the subgraph that a signature runs. Every index in them is valid.
+
+    Arrays are views of the file's bytes. Where several signatures have no default, it is empty until one is chosen.
     A composite operator's decomposition is written out before it, so that it only passes on that one's results.
     """
 
@@ -51,11 +62,30 @@ class ModelFile:
         self._subgraphs = model.subgraphs
         self._buffers = [self._contents(b.data, b.offset, b.size) for b in items(model.buffers)]
         self.operator_codes = items(model.operatorCodes)
-        self.other_signatures = [text(s.signatureKey) for s in items(model.signatureDefs) if s.subgraphIndex != 0]
+        self._signatures = {text(table.signatureKey): table for table in items(model.signatureDefs)}
+        self.index = 0  # Of the subgraph.
         self.tensors: list[Any] = []
         self.operators: list[Any] = []
-        self.inputs: list[int] = items(model.subgraphs[0].inputs)
-        self.outputs = self._write_out(0, self.inputs, callers=())
+        self.inputs: list[int] = []
+        self.outputs: list[int] = []
+        # The signature's names for the inputs and the outputs, in their order. "" where it has none.
+        self.input_names: list[str] = []
+        self.output_names: list[str] = []
+        if not self._signatures:
+            self._open(0)
+        elif (name := default_signature(self._signatures)) is not None:
+            self._open(self._signatures[name].subgraphIndex, self._signatures[name])
+
+    def with_signature(self, wanted: str | None) -> "ModelFile":
+        if not self._signatures:
+            if wanted is not None:
+                raise Error(f"{self.name} has no signatures to choose from", "leave out --signature")
+            return self
+        if (name := choose_signature(self.name, self._signatures, wanted)) == default_signature(self._signatures):
+            return self
+        chosen = copy(self)
+        chosen._open(self._signatures[name].subgraphIndex, self._signatures[name])
+        return chosen
 
     def subgraph(self, index: int, callers: Sequence[int]) -> "ModelFile":
         """The same for a subgraph that an operator runs."""
@@ -63,9 +93,7 @@ class ModelFile:
             raise self._damaged(f"an operator cannot run subgraph {index}")
         limits.require_depth(len(callers))
         inner = copy(self)
-        inner.tensors, inner.operators, inner.other_signatures = [], [], []
-        inner.inputs = items(self._subgraphs[index].inputs)
-        inner.outputs = inner._write_out(index, inner.inputs, callers=())
+        inner._open(index)
         return inner
 
     def data(self, tensor: Any) -> Array:
@@ -75,6 +103,15 @@ class ModelFile:
     def custom_options(self, operator: Any) -> bytes:
         offset, size = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
         return self._contents(operator.customOptions, offset, size).tobytes()
+
+    def _open(self, index: int, signature: Any = None) -> None:
+        if index >= len(self._subgraphs):
+            raise self._damaged(f"a signature runs subgraph {index}, but it has only {len(self._subgraphs)}")
+        graph = self._subgraphs[index]
+        self.index, self.tensors, self.operators, self.inputs = index, [], [], items(graph.inputs)
+        self.outputs = self._write_out(index, self.inputs, callers=())
+        self.input_names = _port_names(self.inputs, signature and signature.inputs)
+        self.output_names = _port_names(self.outputs, signature and signature.outputs)
 
     def _unpack(self) -> Any:
         try:

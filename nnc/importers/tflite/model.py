@@ -1,8 +1,7 @@
 """A TFLite file as named tensors and layers."""
 
 import inspect
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nnc.errors import InvalidModel
@@ -17,8 +16,6 @@ from nnc.importers.tflite.schema import BUILTINS, name_of
 from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, element_type, stored_values
 from nnc.ir import Value
 
-_log = logging.getLogger(__name__)
-
 # The format has no domains. In a custom operator's code, nnc writes this between the name and an ONNX domain.
 DOMAIN_MARK = "@onnx:"
 
@@ -32,9 +29,26 @@ class TfliteModel(SourceModel):
         self.inputs = self._named(file.inputs)
         self.outputs = self._named(file.outputs)
         self.layers = [self._layer(operator) for operator in file.operators]
-        if file.other_signatures:
-            others = ", ".join(map(repr, file.other_signatures))
-            _log.warning("%s has several signatures; using the first, and not %s", file.name, others)
+        self._input_tensors = {name: x for name, x in zip(file.input_names, self.inputs, strict=True) if name}
+        self.input_names = {tensor: name for name, tensor in self._input_tensors.items() if name != tensor}
+        ports = {name: self._names[index] for name, index in _signature_ports(file)}
+        self.ambiguous_names = {
+            name: (ports[name], self._names[index])
+            for index, table in enumerate(file.tensors)
+            if (name := text(table.name)) in ports and (name, index) not in _signature_ports(file)
+        }
+
+    def default_outputs(self) -> Sequence[str]:
+        return [name or tensor for name, tensor in zip(self._file.output_names, self.outputs, strict=True)]
+
+    def input_tensor(self, name: str) -> str:
+        return self._input_tensors.get(name) or self._output_tensor(name) or name
+
+    def output_tensor(self, name: str) -> str:
+        return self._output_tensor(name) or self._input_tensors.get(name, name)
+
+    def output_name(self, tensor: str) -> str:
+        return self.default_outputs()[self.outputs.index(tensor)] if tensor in self.outputs else tensor
 
     def declaration(self, tensor: str) -> Declaration:
         if (table := self._tensors.get(tensor)) is None:
@@ -75,6 +89,10 @@ class TfliteModel(SourceModel):
             return layer.attributes
         return flexbuffer_attributes(layer.attributes["custom_options"])
 
+    def _output_tensor(self, name: str) -> str | None:
+        names = self._file.output_names
+        return self.outputs[names.index(name)] if name and name in names else None
+
     def _named(self, indices: Any) -> tuple[str, ...]:
         return tuple("" if index == OMITTED else self._names[index] for index in items(indices))
 
@@ -99,14 +117,21 @@ class TfliteModel(SourceModel):
         return Layer(kind, name, inputs, outputs, given)
 
 
+def _signature_ports(file: ModelFile) -> list[tuple[str, int]]:
+    """Each name of the signature, with its tensor's index. An input and an output may share one."""
+    ports = zip(file.input_names + file.output_names, file.inputs + file.outputs, strict=True)
+    return [(name, index) for name, index in ports if name]
+
+
 def _unique_names(file: ModelFile) -> dict[int, str]:
-    """By index. Names may be empty or repeat; the model's inputs and outputs have the first claim on theirs."""
-    originals = [text(tensor.name) for tensor in file.tensors]
-    reserved = set(originals)
+    """By index. Names may be empty or repeat. The signature has the first claim on one, then the inputs and outputs."""
+    originals, claims = [text(tensor.name) for tensor in file.tensors], _signature_ports(file)
+    claimed = {name for name, _ in claims}
+    reserved = {*originals, *claimed}
     indices: dict[str, int] = {}
     for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(originals))]):
         name = originals[index]
-        if not name or name in indices:
+        if not name or name in indices or (name in claimed and any(n == name and k != index for n, k in claims)):
             while not name or name in reserved:
                 name = f"{name or 'tensor'}_{index}"
             reserved.add(name)

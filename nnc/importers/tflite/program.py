@@ -37,11 +37,11 @@ _Key = tuple[str, int | None]  # A resource's name, or a variable tensor's with 
 
 
 class Program(TfliteModel):
-    """`path` is the subgraphs that lead to this one. `handles` are the resources that it gets, by position."""
+    """`callers` are the subgraphs that lead to this one. `handles` are the resources that it gets, by position."""
 
-    def __init__(self, file: ModelFile, path: Sequence[int] = (0,), handles: Mapping[int, _Key] = {}) -> None:
+    def __init__(self, file: ModelFile, callers: Sequence[int] = (), handles: Mapping[int, _Key] = {}) -> None:
         super().__init__(file)
-        self._path = path
+        self._path = (*callers, file.index)
         self._handles = {name: handles[k] for k, name in enumerate(self.inputs) if k in handles}
         self._first: dict[_Key, str] = {}
         self._latest: dict[_Key, str] = {}
@@ -50,6 +50,9 @@ class Program(TfliteModel):
         self.layers = fuse_list_writes([self._rewritten(layer) for layer in self.layers], self._converters)
         self.outputs = [self._current(name) for name in self.outputs]
         self.variables = {self._first[key]: last for key, last in self._latest.items() if last != self._first[key]}
+
+    def with_signature(self, name: str | None) -> "Program":
+        return self if (file := self._file.with_signature(name)) is self._file else Program(file)
 
     def constant(self, tensor: str) -> Value | None:
         key = next((key for key, first in self._first.items() if first == tensor), None)
@@ -117,7 +120,7 @@ class Program(TfliteModel):
         return threaded, _converter(layer.kind, runs)
 
     def _subgraph(self, index: int, handles: Mapping[int, _Key]) -> "Program":
-        return Program(self._file.subgraph(index, self._path), (*self._path, index), handles)
+        return Program(self._file.subgraph(index, self._path), self._path, handles)
 
     def _run(self, keys: Sequence[_Key], operands: Sequence[Value]) -> list[Value]:
         """The subgraph's outputs and then the variables, for its inputs and then the variables."""

@@ -24,8 +24,11 @@ class Runtime(Framework):
         super().__init__(inputs, source)
         self._path = source.path
         # Names may be empty or repeated in the file, so they are the importer's.
-        file = ModelFile(source.path)
-        model = TfliteModel(file)
+        file = ModelFile(source.path).with_signature(source.signature)
+        self._subgraph, self._model = file.index, (model := TfliteModel(file))
+        # A signature may give an input and an output the same name.
+        self._input_names = list(map(model.input_tensor, self._input_names))
+        self._constants = {model.input_tensor(name): array for name, array in self._constants.items()}
         self._indices = dict(zip([*model.inputs, *model.outputs], [*file.inputs, *file.outputs], strict=True))
         for layer, op in zip(model.layers, file.operators, strict=True):
             self._indices.update(zip(layer.inputs + layer.outputs, items(op.inputs) + items(op.outputs), strict=True))
@@ -33,7 +36,7 @@ class Runtime(Framework):
 
     def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         fed = {self._indices[name]: array for name, array in feeds.items()}
-        wanted = [self._indices[name] for name in outputs]
+        wanted = [self._indices[self._model.output_tensor(name)] for name in outputs]
         interpreter = Interpreter(
             model_content=self._cut(fed, wanted),
             num_threads=1,
@@ -51,7 +54,7 @@ class Runtime(Framework):
         """The model with these tensors as its inputs and outputs. LiteRT works out the other shapes again."""
         content = self._path.read_bytes()
         model = schema.ModelT.InitFromPackedBuf(content)
-        graph = model.subgraphs[0]
+        graph = model.subgraphs[0] = model.subgraphs[self._subgraph]
         codes = [builtin_code(code) for code in items(model.operatorCodes)]
         effects = _MAY_ASSIGN if BUILTINS.ASSIGN_VARIABLE in codes else ()
         graph.operators = layers_between(

@@ -120,14 +120,6 @@ def test_a_decomposition_must_be_another_subgraph(decomposition, tmp_path):
         composite_model(decomposition).load(tmp_path)
 
 
-def test_other_signatures_get_a_note(tmp_path, caplog):
-    writer = dense_layer()
-    writer.model.subgraphs.append(writer.graph)
-    writer.model.signatureDefs = [table("SignatureDef", signatureKey="train", subgraphIndex=1)]
-    writer.load(tmp_path)
-    assert "not 'train'" in caplog.text
-
-
 @pytest.mark.parametrize("quantized", [0, 1, 2])
 def test_quantized_tensors_are_never_plain_integers(quantized, tmp_path):
     writer = model_of("ADD", ints(3, dtype=np.int8), weights(3, dtype=np.int8), result=np.int8)
