@@ -138,13 +138,20 @@ def compile(
     )
     if emit != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
-    graph = _quantized(graph, quantize, calibration, _names(keep_float), max_error)
+    graph = quantize_if_asked(graph, quantize, calibration, keep_float, max_error)
     history = History(require_graph(graph), None if dump_graphs is None else Path(dump_graphs))
     lowered = pipeline.lower(graph, observe=history.record)
     page = _report(name, pipeline, history, lowered, profile) if report else None
     stored = _record_self_test(graph, self_test, pipeline)
     return pipeline.build(
-        lowered, Path(out_dir), name=name, emit=emit, weights_mode=weights_mode, self_test=stored, report=page
+        lowered,
+        Path(out_dir),
+        name=name,
+        emit=emit,
+        weights_mode=weights_mode,
+        self_test=stored,
+        report=page,
+        quantization=graph.quantization_record,
     )
 
 
@@ -239,6 +246,7 @@ class Pipeline:
         profiling: bool = False,
         self_test: SelfTest | None = None,
         report: str | None = None,
+        quantization: Mapping[str, object] | None = None,
     ) -> Artifact:
         with step("Writing C++" if emit == "source" else "Compiling C++"):
             return build_artifact(
@@ -257,6 +265,7 @@ class Pipeline:
                     "gpu_precision": self.offload.gpu_precision,
                     "optimize": self.optimize,
                     "disabled": sorted(self.disabled),
+                    "quantization": quantization,
                 },
             )
 
@@ -267,11 +276,11 @@ def require_graph(graph: object) -> Graph:
     return graph
 
 
-def _quantized(
-    graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: list[str], max_error: float
+def quantize_if_asked(
+    graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: Iterable[str], max_error: float
 ) -> Graph:
     if to is None:
-        if calibration is not None or keep_float or max_error != MAX_ERROR:
+        if calibration is not None or _names(keep_float) or max_error != MAX_ERROR:
             raise Error("`calibration`, `keep_float` and `max_error` apply only to quantization", 'add quantize="int8"')
         return graph
     require_known("quantized type", to, ["int8"])

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -30,19 +31,23 @@ class QuantizeOptions(PictureOptions):
     ] = None
     max_error: Annotated[
         str,
-        option(
-            "--max-error", metavar="SHARE", help="Keep layers in float until every part of an output is this close."
-        ),
+        option("--max-error", metavar="SHARE", help="The error allowed in any part of an output: 0.05 or 5%."),
     ] = "10%"
 
     @property
     def error_budget(self) -> float:
-        number = self.max_error.strip()
+        number, is_percentage = (text := self.max_error.strip()).removesuffix("%"), text.endswith("%")
         try:
-            return float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+            share = float(number) / (100 if is_percentage else 1)
         except ValueError:
-            message = f"{self.max_error!r} is not a share such as 0.05 or 5%"
-            raise typer.BadParameter(message, param_hint="--max-error") from None
+            share = 0
+        if not 0 < share < inf:
+            raise typer.BadParameter(f"{text!r} is not a share above 0, such as 0.05 or 5%", param_hint="--max-error")
+        if share >= 1 and not is_percentage:
+            raise typer.BadParameter(
+                f"{text!r} is unclear: write {text}% or {share * 100:g}%", param_hint="--max-error"
+            )
+        return share
 
     def applied(self, graph: "nnc.Graph", report: bool = False) -> "nnc.Graph":
         if not self.quantize:
@@ -69,5 +74,6 @@ def _say_report(quantized: "Quantized") -> None:
 
 
 def _summary(quantized: "Quantized") -> str:
-    errors = ", ".join(f"{error:.2%} in {name!r}" for name, error in quantized.outputs.items())
+    parts = quantized.worst_parts
+    errors = ", ".join(f"{error:.2%} in {name!r}{parts[name]}" for name, error in quantized.outputs.items())
     return f"Quantized to int8 on {counted(quantized.samples, 'sample')}, with an error of {errors}"

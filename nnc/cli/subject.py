@@ -22,7 +22,10 @@ ModelOrArtifact = Annotated[
 
 
 def is_artifact(path: Path) -> bool:
-    return (path / "manifest.json").is_file()
+    """A package is a model, whatever else it holds: its code never runs."""
+    from nnc.importers import nnpackage
+
+    return (path / "manifest.json").is_file() and not nnpackage.recognises(path)
 
 
 def open_subject(

@@ -97,8 +97,8 @@ def _part_errors(slices: _Slices, ending: list[Op]) -> Iterator[tuple[Array, flo
     pending = [rest]
     while pending:
         if len(members := pending.pop()):
-            typical, is_kin = _kin(slices, members, rectified=ops.Max in ending)
-            yield from _judge(slices, members[is_kin], typical)
+            typical, is_kin, are_logits = _kin(slices, members, rectified=ops.Max in ending)
+            yield from _judge(slices, members[is_kin], typical, are_logits)
             is_larger = slices.square[members] > typical**2
             pending += [members[~is_kin & is_larger], members[~is_kin & ~is_larger]]
 
@@ -116,33 +116,38 @@ def _probabilities(slices: _Slices, members: Array, compete: bool) -> Iterator[t
             yield from _each(group, np.sqrt(slices.error[group] / np.maximum(slices.square[group], square)))
 
 
-def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array]:
-    """The median size of these slices, and which of them are of its kind."""
+def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array, bool]:
+    """The median size of these slices, which of them are of its kind, and whether those look like logits."""
     mean, size = slices.mean[members], np.sqrt(slices.square[members])
     if not size.any():
-        return float(np.sqrt(slices.square.mean())), size == 0
+        return float(np.sqrt(slices.square.mean())), size == 0, False
     ranked = np.sort(size[size > 0])
     typical = float(ranked[len(ranked) // 2])
-    is_core = (size >= typical / 2) & (size <= typical * _GAP)
-    least = typical / 2
-    if (mean[size >= least] > 0).any() and (mean[size >= least] < 0).any():
+    least, are_logits = typical / 2, False
+    is_core = (size >= least) & (size <= typical * _GAP)
+    if mean[size >= least].min() < 0 < mean[size >= least].max():
         # Values on both sides of zero can cancel by chance, but hardly to far less than their neighbours vary.
         spread = np.median(np.sqrt(np.maximum(size**2 - mean**2, 0))[is_core])
-        least = min(least, spread / (2 * (100 * len(members)) ** (1 / slices.count)))
+        chance = 2 * (100 * len(members)) ** (1 / slices.count)
+        least = min(least, (spread if slices.count > 1 else typical) / chance)
+        are_logits = bool(spread < typical / 2)  # The samples are so alike that chance sets each slice's size.
     if len(members) >= _WIDE and is_core.mean() > 1 / 3:
         below = ranked[ranked <= typical]
         least = min(least, below[1:][below[1:] > below[:-1] * _GAP].max(initial=0))
     if len(members) >= _CROWD and rectified and not slices.low[members].any():  # Features that seldom fire.
         least = 0
-    return typical, ((size >= least) | (size == 0)) & (size <= typical * _GAP)
+    return typical, ((size >= least) | (size == 0)) & (size <= typical * _GAP), are_logits
 
 
-def _judge(slices: _Slices, kin: Array, typical: float) -> Iterator[tuple[Array, float]]:
+def _judge(slices: _Slices, kin: Array, typical: float, are_logits: bool) -> Iterator[tuple[Array, float]]:
+    """In a crowd, and among logits, no slice is judged more strictly than the typical one."""
     is_crowd = len(kin) >= _CROWD
-    errors = np.sqrt(slices.error[kin] / np.maximum(slices.square[kin], (typical if is_crowd else typical / 2) ** 2))
+    least = typical if is_crowd or are_logits else typical / 2
+    errors = np.sqrt(slices.error[kin] / np.maximum(slices.square[kin], least**2))
     if is_crowd:
         yield kin, float(np.sqrt(np.mean(errors**2)))
-        stands_out = errors > _STANDS_OUT * np.median(errors[slices.square[kin] >= (typical / 2) ** 2])
+        is_ordinary = slices.square[kin] >= np.median(slices.square[kin]) / 4
+        stands_out = errors > _STANDS_OUT * np.median(errors[is_ordinary])
         kin, errors = kin[stands_out], errors[stands_out]
     yield from _each(kin, errors)
 

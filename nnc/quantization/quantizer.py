@@ -1,35 +1,38 @@
 """The steps of post-training quantization."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from math import inf
+from numbers import Real
 
 from nnc.errors import Error, unknown_name
-from nnc.ir import Array, Graph, Output, Value, divide_up
-from nnc.passes import fold_layers, lower_to_integers
+from nnc.ir import Graph, Output
+from nnc.passes import fold_layers
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
 from nnc.quantization.calibration import CalibrationData, read_samples
-from nnc.quantization.errors import LayerError, layer_errors, output_errors
-from nnc.quantization.layers import Rounding, rebuild
-from nnc.quantization.plan import Plan, make_plan
-from nnc.quantization.statistics import calibrate
+from nnc.quantization.errors import LayerError, layer_errors
+from nnc.quantization.search import Search, spread
 
-_MOST_REPORTED_SAMPLES = 8
+_log = logging.getLogger(__name__)
+
 MAX_ERROR = 0.1
 
 
 @dataclass(frozen=True)
 class Quantized:
-    """A quantized graph, and its errors on a few of the calibration samples."""
+    """A quantized graph, and its errors on the calibration samples."""
 
     graph: Graph
     layers: tuple[LayerError, ...]
-    outputs: Mapping[str, float]  # Each one's error, measured like a layer's.
+    outputs: Mapping[str, float]  # The error of each one's worst part.
     float_layers: tuple[str, ...]
     samples: int
     max_error: float
+    worst_parts: Mapping[str, str]  # An index into each output, or "" for all of it.
+    kept_in_float: tuple[str, ...]  # The layers that nnc left alone to meet `max_error`.
 
 
 def quantize_graph(
@@ -37,40 +40,40 @@ def quantize_graph(
 ) -> Quantized:
     if is_quantized(graph):
         raise Error("the model is already quantized", "leave out --quantize, or start from the float model")
+    if not isinstance(max_error, Real) or not 0 < max_error < inf:
+        raise Error(f"the largest error allowed must be a number above 0, not {max_error!r}", "0.05 is 5%")
+    max_error = float(max_error)
     samples = read_samples(calibration, graph.inputs)
-    with step("Calibrating"):
-        graph = fold_layers(graph)
-        plan = make_plan(graph, _kept_layers(graph, keep_float))
-        if not plan.layers:
-            raise Error(
-                "no convolution or dense layer with constant weights is left to quantize", "leave out --quantize"
-            )
-        choices, means = calibrate(graph, plan, samples)
-        few = samples[:: divide_up(len(samples), _MOST_REPORTED_SAMPLES)]
-        attempts = (_attempt(graph, plan, Rounding.of(plan, grids, means), few) for grids in choices)
-        best = min(attempts, key=lambda attempt: sum(attempt.errors.values()))
+    original, graph = graph, fold_layers(graph)
+    named = _kept_layers(graph, keep_float)
+    outcome = Search(graph, samples, named).within(max_error)
+    best, errors = outcome.attempt, outcome.errors
     with step("Measuring the error of each layer"):
-        layers = layer_errors(graph, plan, best.rounding, best.counterparts, few)
-    if (worst := max(best.errors.values())) > max_error:
-        raise Error(f"int8 changes an output by {worst:.0%}", "name layers with --keep-float, or raise --max-error")
-    return Quantized(best.graph, layers, best.errors, tuple(float_layers(best.graph)), len(samples), max_error)
-
-
-class _Attempt(NamedTuple):
-    rounding: Rounding
-    counterparts: dict[Value, Value]
-    graph: Graph
-    errors: dict[str, float]
-
-
-def _attempt(graph: Graph, plan: Plan, rounding: Rounding, samples: Sequence[list[Array]]) -> _Attempt:
-    new = rebuild(graph, plan, rounding)
-    results = [(name, new.get(value, value)) for name, value in graph.results]
-    state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
-    source = graph.source and replace(graph.source, quantized_by_nnc=True)
-    quantized = lower_to_integers(Graph(graph.inputs, results, source, state))
-    errors = {name: part.error for name, part in output_errors(graph, quantized, samples).items()}
-    return _Attempt(rounding, new, quantized, errors)
+        layers = layer_errors(graph, best.plan, best.rounding, best.counterparts, spread(samples))
+    if outcome.kept:
+        names = ", ".join(map(repr, outcome.kept))
+        _log.warning("kept in float, so that every part of an output is within %g%%: %s", max_error * 100, names)
+    outputs = {name: worst.error for name, worst in errors.items()}
+    parts = {name: worst.part for name, worst in errors.items()}
+    best.graph.before_quantization = original
+    best.graph.quantization_record = {
+        "type": "int8",
+        "samples": len(samples),
+        "max_error": max_error,
+        "errors": outputs,
+        "worst_parts": parts,
+        "kept_in_float": [*sorted(named), *outcome.kept],
+    }
+    return Quantized(
+        graph=best.graph,
+        layers=layers,
+        outputs=outputs,
+        float_layers=tuple(float_layers(best.graph)),
+        samples=len(samples),
+        max_error=max_error,
+        worst_parts=parts,
+        kept_in_float=outcome.kept,
+    )
 
 
 def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:

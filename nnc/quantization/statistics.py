@@ -18,36 +18,76 @@ _SHARES = np.linspace(1, 0.3, 36)
 _CLIPPING_COSTS = (1, 16, 1e12)
 
 
-def calibrate(
-    graph: Graph, plan: Plan, samples: Sequence[list[Array]]
-) -> tuple[list[dict[Value, Grid]], dict[Value, Array]]:
-    """Some choices of a grid for each tensor in the plan, and the mean of each filter's input."""
-    ranges = dict.fromkeys(plan.leaders.values(), (0.0, 0.0))
-    means = {node.inputs[0]: np.zeros(node.inputs[0].shape, FLOAT32) for node in plan.layers if is_filter(node)}
-    for value, array in _observe(graph, plan.leaders, samples):
-        if not np.isfinite(array).all():
-            layer = value.producer.name if value.producer else value.name
-            hint = "check the calibration data, or name the layers that read it with --keep-float"
-            raise Error(f"{layer!r} gives an infinity or a NaN on the calibration data", hint)
-        low, high = ranges[plan.leaders[value]]
-        ranges[plan.leaders[value]] = min(low, float(array.min())), max(high, float(array.max()))
-        if value in means:
-            means[value] += array / len(samples)
+class Statistics:
+    """Each tensor's range and histogram, and the mean of each filter's input. A tensor is observed only once."""
 
-    counts = {leader: np.zeros(_BINS) for leader in ranges}
-    for value, array in _observe(graph, plan.leaders, samples):
-        low, high = ranges[leader := plan.leaders[value]]
-        if high > low:  # Zero lies on every grid, so it has no error.
-            bins = ((array[array != 0].astype(np.float64) - low) * (_BINS / (high - low))).astype(np.intp)
-            counts[leader] += np.bincount(bins.clip(0, _BINS - 1), minlength=_BINS)
-    choices = ({x: best_grid(*ranges[x], counts[x], cost) for x in ranges} for cost in _CLIPPING_COSTS)
-    return [{value: grids[leader] for value, leader in plan.leaders.items()} for grids in choices], means
+    def __init__(self, graph: Graph, samples: Sequence[list[Array]]) -> None:
+        self._graph, self._samples = graph, samples
+        self._ranges: dict[Value, tuple[float, float]] = {}
+        self._counts: dict[Value, Array] = {}
+        self.means: dict[Value, Array] = {}
+
+    def choices(self, plan: Plan, widest: Plan | None = None) -> Iterator[dict[Value, Grid]]:
+        """Some choices of a grid for each tensor in `plan`. Later plans will have some of the layers of `widest`."""
+        if missing := plan.leaders.keys() - self._ranges.keys():
+            later = {x for node in widest.layers for x in node.inputs} if widest else set()
+            self._collect(
+                missing | {x for x in later if x.data is None and x.dtype == FLOAT32 and x not in self._ranges}
+            )
+        groups: dict[Value, list[Value]] = {}
+        for value, leader in plan.leaders.items():
+            if not np.isfinite(self._ranges[value]).all():
+                layer = value.producer.name if value.producer else value.name
+                hint = "check the calibration data, or name the layers that read it with --keep-float"
+                raise Error(f"{layer!r} gives an infinity or a NaN on the calibration data", hint)
+            groups.setdefault(leader, []).append(value)
+        histograms = {leader: self._merged(values) for leader, values in groups.items()}
+        for cost in _CLIPPING_COSTS:
+            grids = {leader: best_grid(*histogram, cost) for leader, histogram in histograms.items()}
+            yield {value: grids[leader] for value, leader in plan.leaders.items()}
+
+    def _collect(self, values: Collection[Value]) -> None:
+        ranges = dict.fromkeys(values, (0.0, 0.0))
+        means = {x: np.zeros(x.shape, FLOAT32) for x in values if any(map(is_filter, x.users))}
+        for value, array in _observe(self._graph, values, self._samples):
+            if not np.isfinite(array).all():
+                ranges[value] = -np.inf, np.inf
+                continue
+            low, high = ranges[value]
+            ranges[value] = float(array.min(initial=low)), float(array.max(initial=high))
+            if value in means:
+                means[value] += array / len(self._samples)
+
+        counts = {value: np.zeros(_BINS) for value in values}
+        for value, array in _observe(self._graph, values, self._samples):
+            low, high = ranges[value]
+            if 0 < high - low < np.inf:  # Zero lies on every grid, so it has no error.
+                counts[value] += _histogram(array[array != 0], low, high)
+        self._ranges |= ranges
+        self._counts |= counts
+        self.means |= means
+
+    def _merged(self, values: list[Value]) -> tuple[float, float, Array]:
+        low, high = min(self._ranges[x][0] for x in values), max(self._ranges[x][1] for x in values)
+        parts = (
+            _histogram(_centres(*self._ranges[x], _BINS), low, high, self._counts[x]) for x in values if high > low
+        )
+        return low, high, sum(parts, np.zeros(_BINS))
+
+
+def _histogram(numbers: Array, low: float, high: float, weights: Array | None = None) -> Array:
+    bins = ((numbers.astype(np.float64) - low) * (_BINS / (high - low))).astype(np.intp)
+    return np.bincount(bins.clip(0, _BINS - 1), weights, minlength=_BINS)
+
+
+def _centres(low: float, high: float, bins: int) -> Array:
+    edges = np.linspace(low, high, bins + 1)
+    return (edges[1:] + edges[:-1]) / 2
 
 
 def best_grid(low: float, high: float, counts: Array, clipping_cost: float = 1) -> Grid:
     """The range that costs a histogram over [low, high] the least squared error, from rounding and from clipping."""
-    edges = np.linspace(low, high, len(counts) + 1)
-    centres = (edges[1:] + edges[:-1]) / 2
+    centres = _centres(low, high, len(counts))
     lows, highs = low * _SHARES, high * _SHARES
     below = np.maximum(lows[:, None] - centres, 0) ** 2 @ counts
     above = np.maximum(centres - highs[:, None], 0) ** 2 @ counts

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import nnc
 from nnc.ir import Quantization, TensorType, Value
 from nnc.tensor_files.pictures import Preprocessing, read_picture
 from tests.support.devices import emulator
@@ -76,3 +77,24 @@ def test_the_options_need_each_other(calibrated, cli, digits_artifact):
     assert "--quantize needs --calibration" in cli("compile", *calibrated[:3], status=2).err
     assert "--calibration needs --quantize" in cli("compile", calibrated[0], *calibrated[3:], status=2).err
     assert "already compiled" in cli("bench", digits_artifact, *calibrated[1:], status=2).err
+
+
+def test_the_budget_comes_from_the_flag_the_variable_or_the_config(calibrated, cli, monkeypatch, tmp_path):
+    def recorded(*options):
+        cli("compile", *calibrated, "--emit", "source", "-o", "out", *options)
+        return json.loads((tmp_path / "out/manifest.json").read_text())["details"]["quantization"]["max_error"]
+
+    (tmp_path / "nnc.toml").write_text("max-error = 0.3")
+    assert (recorded(), recorded("--max-error", "20%"), recorded("--config", "nnc.toml")) == (0.1, 0.2, 0.3)
+    monkeypatch.setenv("NNC_MAX_ERROR", "0.4")
+    assert recorded() == 0.4
+    assert "write 5% or 500%" in cli("compile", *calibrated, "--max-error", "5", status=2).err
+    assert "not a share" in cli("compile", *calibrated, "--max-error", "nan", status=2).err
+    assert "--max-error needs --quantize" in cli("compile", calibrated[0], "--max-error", "5%", status=2).err
+
+
+def test_a_scale_that_saturates_a_quantized_input_is_refused(tmp_path):
+    Image.new("RGB", (2, 2)).save(tmp_path / "a.png")
+    port = Value(TensorType((1, 2, 2, 3), np.dtype(np.int8), Quantization((1 / 128,), (0,))), "x")
+    with pytest.raises(nnc.Error, match="outside the range"):
+        read_picture(tmp_path / "a.png", port, Preprocessing(scale=1))

@@ -1,0 +1,180 @@
+"""Choosing the layers that stay in float, so that every part of every output is within a budget."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from nnc.errors import Error
+from nnc.ir import Array, Graph, Node, Value, divide_up
+from nnc.passes import lower_to_integers
+from nnc.passes.quantized import fold_dequantized_constants
+from nnc.progress import step
+from nnc.quantization.errors import compare_runs, run_samples
+from nnc.quantization.layers import Rounding, rebuild
+from nnc.quantization.parts import PartError
+from nnc.quantization.plan import Plan, is_filter, make_plan
+from nnc.quantization.statistics import Statistics
+
+_HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
+_LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
+_PRODUCTS = 2e11  # What one step of the search may compute, which decides how many samples it sees.
+_MOST_RELEASES = 6
+_FEW = 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    plan: Plan
+    rounding: Rounding
+    counterparts: dict[Value, Value]
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Outcome:
+    attempt: Attempt
+    errors: dict[str, PartError]  # On all the samples.
+    kept: tuple[str, ...] = ()  # By the search.
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Samples, on which quantized graphs are compared with the float one."""
+
+    graph: Graph
+    samples: Sequence[list[Array]]
+
+    @cached_property
+    def exact(self) -> list[list[Array]]:
+        return run_samples(self.graph, self.samples)
+
+    def errors(self, quantized: Graph) -> dict[str, PartError]:
+        return compare_runs(self.graph, self.exact, run_samples(quantized, self.samples))
+
+    def worst(self, quantized: Graph) -> float:
+        return _worst(self.errors(quantized))
+
+
+def spread(samples: Sequence[list[Array]]) -> Sequence[list[Array]]:
+    return samples[:: divide_up(len(samples), _FEW)]
+
+
+class Search:
+    def __init__(self, graph: Graph, samples: Sequence[list[Array]], kept: Collection[str]) -> None:
+        self._graph, self._kept = graph, frozenset(kept)
+        self._plan = make_plan(graph, kept)
+        if not self._plan.layers:
+            message = "no convolution or dense layer with constant weights is left to quantize"
+            raise Error(message, "leave out --quantize")
+        self._statistics, self._all = Statistics(graph, samples), _Trial(graph, samples)
+
+    def within(self, budget: float) -> Outcome:
+        with step("Calibrating"):
+            few = _Trial(self._graph, spread(self._all.samples))
+            whole = min(self._attempts(()), key=lambda each: sum(e.error for e in few.errors(each.graph).values()))
+        with step("Measuring the error of each output"):
+            runs = run_samples(whole.graph, self._all.samples)
+            errors = compare_runs(self._graph, self._all.exact, runs)
+        if _worst(errors) <= budget:
+            return Outcome(whole, errors)
+
+        samples = self._telling_first(runs)
+        with step("Finding the layers that err most"):
+            ranked = self._ranked(whole, self._affordable(samples, len(whole.plan.layers) // 2, least=2))
+        with step("Choosing the layers to keep in float"):
+            trial, goal = self._affordable(samples, 16, least=_FEW), budget * _HEADROOM
+            while found := self._fewest(ranked, trial, goal):
+                kept, attempt = found
+                if (worst := _worst(measured := self._all.errors(attempt.graph))) <= budget:
+                    return Outcome(attempt, measured, kept)
+                goal = min(goal, trial.worst(attempt.graph)) * min(budget / worst, _HEADROOM)
+                if not goal:  # These samples do not show the error.
+                    trial, goal = self._all, budget * _HEADROOM
+        name = max(errors, key=lambda name: errors[name].error)
+        raise Error(
+            f"int8 changes {name!r}{errors[name].part} by {errors[name].error:.1%} on the calibration data, and to get "
+            f"safely within {budget * 100:g}% so many layers must stay in float that nothing is gained",
+            "leave out --quantize, check that the calibration data is typical, or allow more with --max-error",
+        )
+
+    def _attempts(self, kept: Collection[str]) -> Iterator[Attempt]:
+        """One for each choice of grids."""
+        plan = make_plan(self._graph, self._kept.union(kept))
+        for grids in self._statistics.choices(plan, self._plan if kept else None):
+            rounding = Rounding.of(plan, grids, self._statistics.means)
+            counterparts = rebuild(self._graph, plan, rounding)
+            yield Attempt(plan, rounding, counterparts, lower_to_integers(self._assembled(counterparts)))
+
+    def _assembled(self, new: dict[Value, Value]) -> Graph:
+        graph = self._graph
+        results = [(name, new.get(value, value)) for name, value in graph.results]
+        state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
+        return Graph(graph.inputs, results, graph.source and replace(graph.source, quantized_by_nnc=True), state)
+
+    def _telling_first(self, runs: list[list[Array]]) -> list[list[Array]]:
+        """The samples that err most, in turns with ordinary ones. With state, their order is part of the data."""
+        samples, exact = self._all.samples, self._all.exact
+        if self._graph.state:
+            return list(samples)
+        errors = [_worst(compare_runs(self._graph, [a], [b])) for a, b in zip(exact, runs, strict=True)]
+        by_error = sorted(range(len(samples)), key=lambda k: -errors[k])
+        order = dict.fromkeys(k for pair in zip(by_error, range(len(samples)), strict=True) for k in pair)
+        return [samples[k] for k in order]
+
+    def _affordable(self, samples: list[list[Array]], runs: int, least: int) -> _Trial:
+        """As many samples as can be run so often."""
+        count = min(int(_PRODUCTS / max(_work(self._plan)[1] * runs, 1)), 256)
+        return _Trial(self._graph, samples[: max(count, least)])
+
+    def _ranked(self, whole: Attempt, trial: _Trial) -> list[str]:
+        """The layers, by what each does to the outputs when it alone is quantized."""
+        plan, grids, parameters = whole.plan, whole.rounding.grids, whole.rounding.parameters
+
+        def error(node: Node) -> float:
+            own = Rounding(
+                {x: grids[x] for x in node.inputs if x in grids}, {node: parameters[node]} if is_filter(node) else {}
+            )
+            alone = self._assembled(rebuild(self._graph, Plan(frozenset([node]), {}), own))
+            return trial.worst(fold_dequantized_constants(alone))
+
+        layers = [node for node in self._graph.nodes if node in plan.layers and any(x in grids for x in node.inputs)]
+        names = []
+        for node in sorted(layers, key=error, reverse=True):
+            # An integer layer's result stays rounded for as long as any integer layer reads it.
+            shared = (x for x in node.inputs if x in grids and x.producer in plan.layers)
+            names += [node.name, *(user.name for x in shared for user in x.users if user in plan.layers)]
+        return list(dict.fromkeys(names))
+
+    def _fewest(self, ranked: list[str], trial: _Trial, goal: float) -> tuple[tuple[str, ...], Attempt] | None:
+        """The shortest start of `ranked` that meets the goal in float, less what it turns out not to need."""
+
+        @cache
+        def passing(kept: tuple[str, ...]) -> Attempt | None:
+            return next((each for each in self._attempts(kept) if trial.worst(each.graph) <= goal), None)
+
+        # With every filter in float there is no error, so this ends.
+        low, high = 0, 1
+        while not passing(tuple(ranked[:high])):
+            if high >= len(ranked):
+                return None
+            low, high = high + 1, min(2 * high, len(ranked))
+        count = bisect_left(range(high), True, low, key=lambda count: bool(passing(tuple(ranked[:count]))))
+        kept = tuple(ranked[:count])
+        for name in kept[-2::-1][:_MOST_RELEASES]:
+            if passing(fewer := tuple(each for each in kept if each != name)):
+                kept = fewer
+        attempt = passing(kept)
+        assert attempt
+        shares = (left / max(whole, 1) for left, whole in zip(_work(attempt.plan), _work(self._plan), strict=True))
+        return (kept, attempt) if max(shares) >= _LEAST_GAIN else None
+
+
+def _worst(errors: dict[str, PartError]) -> float:
+    return max((each.error for each in errors.values()), default=0.0)
+
+
+def _work(plan: Plan) -> tuple[int, int]:
+    """The weights and the products of the filters that go into integers."""
+    filters = [(node.inputs[1].size, node.output) for node in plan.layers if is_filter(node)]
+    return sum(size for size, _ in filters), sum(size * y.size // max(y.shape[-1], 1) for size, y in filters)
