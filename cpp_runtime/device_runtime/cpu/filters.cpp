@@ -1,6 +1,7 @@
 #include "cpu/filters.h"
 
 #include "cpu/blocking.h"
+#include "kernels/sum_limits.h"
 #include "simd/common.h"
 
 namespace nnc::rt {
@@ -33,8 +34,9 @@ bool plan_floats(const Filters& filters, bool depthwise, Call& call, Heap& heap,
     call.kernel = depthwise_kernel(Element::kFloat, call.geometry);
     return (call.parameters = pack_floats(filters, {NNC_LANES, 1}, heap, error).data);
   }
-  const TiledKernel& tile =
-      block_convolution(call.geometry, is_one_product(call.geometry) ? kFloatProducts : kFloatConvs, 1);
+  Span<const TiledKernel> kernels = is_one_product(call.geometry) ? kFloatProducts : kFloatConvs;
+  if (is_deep_layer(filters.taps * filters.inputs)) kernels = kDeepFloatConvs;
+  const TiledKernel& tile = block_convolution(call.geometry, kernels, 1);
   call.kernel = tile.kernel;
   // Without a residual the kernel adds this row, which changes not even the sign of a zero.
   const Span<float> nothing = heap.array<float>(filters.outputs, error);

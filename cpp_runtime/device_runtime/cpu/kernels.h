@@ -39,7 +39,8 @@ struct TiledKernel {
 
 // Each list has a tile that fits any width. Quads exist only if the target has NNC_QUAD_PRODUCT.
 extern const Span<const TiledKernel> kFloatConvs, kInt8Convs, kUint8Convs, kQuadConvs;
-extern const Span<const TiledKernel> kFloatProducts;  // Only where is_one_product holds.
+extern const Span<const TiledKernel> kFloatProducts;   // Only where is_one_product holds.
+extern const Span<const TiledKernel> kDeepFloatConvs;  // Where is_deep_layer holds.
 
 enum class Element { kFloat, kInt8, kUint8 };
 

@@ -22,7 +22,8 @@ struct Filter {
   bool is_integer() const {
     return is_quantized_byte(x) && is_quantized_byte(weights) && has_scale(y) && (!bias || has_integer_bias());
   }
-  bool sums_doubles() const { return is_integer() || y.type == Type::kFloat64; }
+  int taps() const { return weights.shape.product(1, weights.shape.rank - 1); }
+  bool sums_doubles() const { return is_integer() || y.type == Type::kFloat64 || is_long_sum(taps()); }
 };
 
 // Before TFLite had int8, it labelled the signed weights of a float layer uint8.

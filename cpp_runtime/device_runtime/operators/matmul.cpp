@@ -38,7 +38,8 @@ bool infer_matmul(Layer& layer, Heap&, Error& error) {
     return error.invalid("it cannot multiply %s by %s", p.a.shape.text().chars, p.b.shape.text().chars);
   }
   const size_t size = p.sums_floats() ? sizeof(float) : sizeof(double);
-  layer.scratch_bytes = size * (room_for(p.a, size) + room_for(p.b, size) + p.depth + p.columns);
+  layer.scratch_bytes =
+      size * (room_for(p.a, size) + room_for(p.b, size) + p.depth + p.columns) + sizeof(double) * uint64_t(p.columns);
   Shape stack = stack_of(p.a.shape);
   return broadcast(stack, stack_of(p.b.shape), error) &&
          Extents().add(stack, 0, stack.rank).add(p.rows).add(p.columns).assign(layer.output().shape, error);
@@ -58,9 +59,24 @@ void add_rows(T* sums, const T* factors, const T* matrix, int rows, int columns)
   }
 }
 
+// The same in blocks, for sums that start as zeros.
 template <class T>
-void multiply(const Layer& layer, const Product& p, T* sums) {
-  T *const line = sums + p.columns, *const room = line + p.depth;
+void add_many_rows(T* sums, Total<T>* totals, const T* factors, const T* matrix, int rows, int columns) {
+  constexpr int kBlock = 4 * kBlockTerms;  // Four rows are one term.
+  if (rows <= kBlock) return add_rows(sums, factors, matrix, rows, columns);
+  memset(totals, 0, columns * sizeof *totals);
+  for (int k = 0, count; (count = smaller(rows - k, kBlock)) > 0; k += count) {
+    add_rows(sums, factors + k, matrix + k * columns, count, columns);
+    for (int i = 0; i < columns; ++i) totals[i] += sums[i], sums[i] = 0;
+  }
+  for (int i = 0; i < columns; ++i) sums[i] = T(totals[i]);
+}
+
+template <class T>
+void multiply(const Layer& layer, const Product& p, void* scratch) {
+  Total<T>* const totals = static_cast<Total<T>*>(scratch);
+  T *const sums = reinterpret_cast<T*>(totals + p.columns), *const line = sums + p.columns,
+           *const room = line + p.depth;
   const T* const a = read_all(p.a, room, p.is_integer());
   const T* const b = read_all(p.b, room + room_for(p.a, sizeof(T)), p.is_integer());
   const double factor = p.is_integer() ? p.a.quantization.scale() * p.b.quantization.scale() : 1;
@@ -76,7 +92,7 @@ void multiply(const Layer& layer, const Product& p, T* sums) {
         line[k] = a[at[0] + (layer.options.adjoint_lhs ? k * p.rows + row : row * p.depth + k)];
       memset(sums, 0, p.columns * sizeof(T));
       layer.options.adjoint_rhs ? add_products(sums, line, b + at[1], p.depth, p.columns, p.depth)
-                                : add_rows(sums, line, b + at[1], p.depth, p.columns);
+                                : add_many_rows(sums, totals, line, b + at[1], p.depth, p.columns);
       results.write_times(written, p.columns, sums, factor);
     }
   }
@@ -85,10 +101,9 @@ void multiply(const Layer& layer, const Product& p, T* sums) {
 bool run_matmul(const Layer& layer, void* scratch, Error&) {
   const Product p(layer);
   if (kind_of(p.y) == kIntegers) {
-    multiply(layer, p, static_cast<uint64_t*>(scratch));
+    multiply<uint64_t>(layer, p, scratch);
   } else {
-    p.sums_floats() ? multiply(layer, p, static_cast<float*>(scratch))
-                    : multiply(layer, p, static_cast<double*>(scratch));
+    p.sums_floats() ? multiply<float>(layer, p, scratch) : multiply<double>(layer, p, scratch);
   }
   return true;
 }

@@ -66,11 +66,12 @@ void softmax(const Layer& layer, T* x, int count) {
 
 // On 8 bits the exponentials are a table of integers, as in nnc/passes/quantized/tables.py.
 bool infer_softmax(Layer& layer, Heap& heap, Error& error) {
-  constexpr int kSumBits = 30, kMostBits = 23, kFewestBits = 19;
+  constexpr int kSumBits = 30, kMostBits = 23, kFewestBits = 19, kLongestLine = 1 << 15;
   if (!infer_lines(layer, heap, error)) return false;
   const Tensor& x = layer.input();
   const double beta = layer.options.beta;
   if (!is_byte(x.type) || !is_byte(layer.output().type) || !(beta >= 0 && beta <= __FLT_MAX__)) return true;
+  if (x.shape[layer.options.axis] > kLongestLine) return true;  // The table's rounding errors would add up.
   int bits = kMostBits;
   while (bits >= kFewestBits && x.shape[layer.options.axis] > 1 << (kSumBits - bits)) --bits;
   if (bits < kFewestBits) bits = kMostBits;

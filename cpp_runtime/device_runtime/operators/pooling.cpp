@@ -1,4 +1,5 @@
 // The average, the maximum and the root mean square over a window. Padding never counts.
+#include "kernels/sum_limits.h"
 #include "operators/families.h"
 #include "operators/numbers.h"
 #include "operators/window.h"
@@ -56,7 +57,9 @@ void pool(const Layer& layer, T* totals) {
 }
 
 bool run_pool(const Layer& layer, void* scratch, Error&) {
-  in_domain<float>(layer.input(), [&](auto zero) { pool(layer, static_cast<decltype(zero)*>(scratch)); });
+  const auto run = [&](auto zero) { pool(layer, static_cast<decltype(zero)*>(scratch)); };
+  const bool is_long = is_long_sum(int64_t(layer.options.filter_h) * layer.options.filter_w);
+  is_long&& layer.op() != Op::MAX_POOL_2D ? run(double()) : in_domain<float>(layer.input(), run);
   return true;
 }
 

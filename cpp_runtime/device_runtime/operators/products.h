@@ -1,9 +1,22 @@
 // What convolutions and matrix products share: their inner loops, and the type that they sum in.
 #pragma once
 
+#include "kernels/sum_limits.h"
 #include "operators/numbers.h"
 
 namespace nnc::rt {
+
+// What blocks of a long sum are added up in: doubles for reals.
+template <class T>
+struct Widened {
+  using Type = T;
+};
+template <>
+struct Widened<float> {
+  using Type = double;
+};
+template <class T>
+using Total = typename Widened<T>::Type;
 
 // sums[r] += dot(x, rows + r * stride), for r < count.
 template <class T>
@@ -18,14 +31,21 @@ NNC_NOINLINE void add_products(T* sums, const T* x, const T* rows, int stride, i
   const int whole = depth - depth % kLanes;
   for (int r = 0, n; (n = smaller(count - r, kRows)) > 0; r += n) {
     const T* row[kRows];
-    Lanes partial[kRows] = {};
+    Total<T> totals[kRows] = {};
     NNC_UNROLL for (int k = 0; k < kRows; ++k) row[k] = rows + (r + smaller(k, n - 1)) * stride;
-    for (int i = 0; i < whole; i += kLanes) {
-      NNC_UNROLL for (int k = 0; k < kRows; ++k) partial[k] += lanes_at(x + i) * lanes_at(row[k] + i);
+    for (int i = 0; i < whole;) {
+      Lanes partial[kRows] = {};
+      for (const int end = i + smaller(whole - i, kBlockTerms * kLanes); i < end; i += kLanes) {
+        NNC_UNROLL for (int k = 0; k < kRows; ++k) partial[k] += lanes_at(x + i) * lanes_at(row[k] + i);
+      }
+      NNC_UNROLL for (int k = 0; k < kRows; ++k) {
+        T sum = 0;
+        NNC_UNROLL for (int lane = 0; lane < kLanes; ++lane) sum += partial[k][lane];
+        totals[k] += sum;
+      }
     }
     NNC_UNROLL for (int k = 0; k < kRows; ++k) {
-      T sum = 0;
-      NNC_UNROLL for (int lane = 0; lane < kLanes; ++lane) sum += partial[k][lane];
+      T sum = T(totals[k]);
       for (int i = whole; i < depth; ++i) sum += x[i] * row[k][i];
       if (k < n) sums[r + k] += sum;
     }

@@ -29,6 +29,13 @@ struct FloatConvs {
                                                 All::template kTall<All::kWidest>};
 };
 
+// Such layers are few, so one tile with every height serves them.
+struct DeepFloatConvs {
+  using All = Convs<With<AddAndClamp>, AddAndClamp, DeepFloatArithmetic, NNC_FLOAT_TILES>;
+  static constexpr int kVectors = least(3, All::kWidest);
+  static constexpr rt::TiledKernel kChosen[] = {All::kFlat, All::kTile<All::kRows[kVectors - 1], 1, kVectors>};
+};
+
 struct Staged : With<RequantizeAndClamp> {
   static constexpr bool staged = true, prefetch_weights = false, prefetch_tile = false;
   using With::With;

@@ -3,5 +3,6 @@
 namespace nnc::rt {
 
 const Span<const TiledKernel> kFloatConvs = FloatConvs<With<AddAndClamp>>::kChosen;
+const Span<const TiledKernel> kDeepFloatConvs = DeepFloatConvs::kChosen;
 
 }  // namespace nnc::rt

@@ -21,6 +21,8 @@ constexpr int kFewPixels = 4;
 constexpr int kFloatPixels = 7;  // Enough sums to hide a multiply-add's latency, and few enough for 16 registers.
 
 rt::Kernel float_depthwise(const rt::Geometry& g) {
+  if (is_long_sum(g.kernel_h * g.kernel_w))
+    return kErased<Depthwise<With<Clamp>, kFewPixels, 1, Clamp, LongFloatSlice>>;
   if (has_three_taps(g, 1, kFloatPixels))
     return kErased<Depthwise<ThreeTaps<Clamp, 1>, kFloatPixels, kFloatPixels, Clamp>>;
   if (has_three_taps(g, 2, kFloatPixels))
