@@ -7,6 +7,7 @@ import nnc
 from nnc import ops
 from nnc.backends.opencl.gpus import LARGE, MALI
 from nnc.ir import INT32
+from nnc.ops.sums import add_up
 from nnc.passes.quantized import lower_to_integers
 from tests.support import opencl
 from tests.support.compiled import merged
@@ -163,6 +164,11 @@ def test_a_recurrent_layer_that_normalizes_many_units(tmp_path):
     with nnc.compile(graph, tmp_path).session() as session:
         for engine in nnc.Interpreter(graph), session:
             np.testing.assert_allclose(engine.run(inputs_of(graph))[0], exact, TOLERANCE)
+
+
+def test_a_sum_of_many_tensors():
+    graph = graph_of(add_up([tensor(1)] * 4000))
+    np.testing.assert_allclose(nnc.Interpreter(graph).run(inputs_of(graph))[0], 4000 * float(TERM), TOLERANCE)
 
 
 def in_integers(function, stored, scale):

@@ -1,7 +1,6 @@
 """Convolution and pooling kernels take float32 or 8-bit integers, constant parameters and at most two spatial axes."""
 
 from dataclasses import replace
-from functools import reduce
 from math import prod
 
 import numpy as np
@@ -30,7 +29,7 @@ from nnc.ops import (
     squeeze,
     transpose,
 )
-from nnc.ops.sums import is_long_sum
+from nnc.ops.sums import add_up
 from nnc.passes.legalize.reductions import consecutive_runs
 from nnc.passes.matching import sole_producer
 from nnc.passes.rewrite import rewrite
@@ -78,7 +77,7 @@ def sum_over_depth(node: Node) -> Value | None:
         planes = reshape(slice_axes(padded, {1: depths}), (-1, *x.shape[2:]))
         layer = squeeze(slice_axes(weights, {1: slice(tap, tap + 1)}), [1])
         terms.append(planar(planes, layer, np.zeros(bias.shape, bias.dtype) if tap else bias))
-    return reshape(_total(terms), node.output.shape)
+    return reshape(add_up(terms), node.output.shape)
 
 
 @rewrite(Conv, IntegerConv)
@@ -136,12 +135,6 @@ def pool_separably(node: Node) -> Value | None:
 
     planes = along(slice(1, None))(reshape(x, (-1, *x.shape[2:])))
     return reshape(along(slice(1))(reshape(planes, (*x.shape[:2], -1))), node.output.shape)
-
-
-def _total(terms: list[Value]) -> Value:
-    """In turn, so that each sum can be an epilogue, but by halves where that would lose accuracy."""
-    half = len(terms) // 2
-    return Add(_total(terms[:half]), _total(terms[half:])) if is_long_sum(len(terms)) else reduce(Add, terms)
 
 
 def _centred(x: Value, zero_point: int) -> Value:
