@@ -72,8 +72,8 @@ class BinaryCache {
     const int file = mkstemp(partial);
     if (file < 0) return;
     const Header header = header_of(binary, size);
-    const bool written =
-        ::write(file, &header, sizeof header) == ssize_t(sizeof header) && ::write(file, binary, size) == ssize_t(size);
+    const bool written = ::write(file, &header, sizeof header) == ssize_t(sizeof header) &&
+                         ::write(file, binary, size) == ssize_t(size) && !fsync(file);
     if (close(file) || !written || rename(partial, path_)) unlink(partial);
   }
 

@@ -1,4 +1,4 @@
-// Choosing among the OpenCL devices of a machine.
+// Choosing among the OpenCL libraries and devices of a machine.
 #pragma once
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ namespace {
 namespace opencl {
 
 struct Choice {
+  void* library;
   Handle platform;
   Handle device;
   bool is_gpu;
@@ -19,49 +20,83 @@ struct Choice {
 
 class Chooser {
  public:
-  Chooser(const Driver& cl, Report& report) : cl_(cl), report_(report) {}
+  Chooser(Driver& cl, Report& report) : cl_(cl), report_(report) {}
 
-  // `wanted` is a device's number or a part of its name. Without one the first GPU wins, or else the first device.
+  // Binds the driver to the library of the device that it chooses. `wanted` is a device's number or a part of its name.
+  // Without one, or $NNC_OPENCL_DEVICE, the first GPU wins, or else the first device.
   bool choose(const char* wanted, Choice& choice) {
-    if (!list_devices()) return false;
-    if (count_ == 0) {
-      report_.add("the OpenCL driver offers no usable device");
-      return false;
+    if (!wanted && !(wanted = getenv("NNC_OPENCL_DEVICE"))) wanted = "";
+    if (DriverOwner::is_ancestor()) return report_.add("%s", kForked), false;
+    const char* const named = secure_getenv("NNC_OPENCL_LIBRARY");
+    if (named && *named) {
+      if (!add_library(named)) return report_.add("cannot load $NNC_OPENCL_LIBRARY: %s", not_found_), false;
+    } else {
+      search_libraries(wanted);
     }
-    for (int k = 0; k < count_; ++k) {
-      if (*wanted ? matches(k, wanted) : devices_[k].is_gpu) return choice = devices_[k], true;
-    }
-    if (!*wanted) return choice = devices_[0], true;
-    report_.add("no OpenCL device matches '%.100s'; there are", wanted);
-    for (int k = 0; k < count_; ++k) report_.append("%s %d: %s", k ? "," : "", k, devices_[k].name);
-    return false;
+    const Choice* found = find(wanted);
+    if (!found && !*wanted && count_) found = devices_;
+    return found ? cl_.bind((choice = *found).library, report_) : (explain(wanted), false);
   }
 
  private:
   static constexpr uint32_t kMost = 16;
   static constexpr int32_t kNoPlatform = -1001, kNoDevice = -1;
 
-  bool matches(int index, const char* wanted) const {
-    char* end;
-    const long number = strtol(wanted, &end, 10);
-    return *end ? strcasestr(devices_[index].name, wanted) != nullptr : number == index;
+  // Only as far as it takes. A loader may lack the vendor's driver, and still offer others, such as Mesa or PoCL.
+  void search_libraries(const char* wanted) {
+    if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs")) {
+      add_platforms(RTLD_DEFAULT);  // The program's own stands in for the loader.
+    } else {
+      add_library("libOpenCL.so.1");
+      if (!find(wanted)) add_library("libOpenCL.so");
+    }
+    if (!find(wanted)) add_library("libmali.so");
+    if (!find(wanted)) add_library("libGLES_mali.so");
   }
 
-  // One platform's broken driver does not hide another's devices: it is reported only if there are none.
-  bool list_devices() {
+  const Choice* find(const char* wanted) const {
+    char* end;
+    const long number = strtol(wanted, &end, 10);
+    for (int k = 0; k < count_; ++k) {
+      const Choice& each = devices_[k];
+      if (!*wanted ? each.is_gpu : *end ? strcasestr(each.name, wanted) != nullptr : number == k) return &each;
+    }
+    return nullptr;
+  }
+
+  void explain(const char* wanted) const {
+    if (count_) {
+      report_.add("no OpenCL device matches '%.100s'; there are", wanted);
+      for (int k = 0; k < count_; ++k) report_.append("%s %d: %s", k ? "," : "", k, devices_[k].name);
+    } else if (has_library_) {
+      report_.add("%s", failed_.failed() ? failures_ : "the OpenCL driver offers no usable device");
+    } else {
+      report_.add("no OpenCL driver is installed (%s)", not_found_);
+    }
+  }
+
+  // None is ever unloaded, because drivers keep threads.
+  bool add_library(const char* name) {
+    if (void* const library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return add_platforms(library), true;
+    if (const char* problem = dlerror(); problem && !*not_found_)
+      snprintf(not_found_, sizeof not_found_, "%s", problem);
+    return false;
+  }
+
+  void add_platforms(void* library) {
+    has_library_ = true;
+    if (!cl_.bind(library, failed_)) return;
     Handle platforms[kMost];
     uint32_t found = 0;
     const int32_t status = cl_.GetPlatformIDs(kMost, platforms, &found);
-    if (status == kNoPlatform) return true;
-    if (!succeeded(status, "clGetPlatformIDs", report_)) return false;
-    int32_t failure = 0;
+    if (status == kNoPlatform || !succeeded(status, "clGetPlatformIDs", failed_)) return;
+    if (found) DriverOwner::claim();
     for (uint32_t k = 0; k < found && k < kMost; ++k) {
-      if (const int32_t problem = add_devices(platforms[k])) failure = problem;
+      succeeded(add_devices(library, platforms[k]), "listing the devices", failed_);
     }
-    return count_ || succeeded(failure, "listing the devices", report_);
   }
 
-  int32_t add_devices(Handle platform) {
+  int32_t add_devices(void* library, Handle platform) {
     Handle devices[kMost];
     uint32_t found = 0;
     char platform_name[250], name[250];
@@ -77,14 +112,27 @@ class Chooser {
       ask(kDeviceType, type), ask(kDeviceAvailable, available), ask(kDeviceHasCompiler, compiles);
       ask(kDeviceName, name);
       if (status || !available || !compiles) continue;
-      Choice& choice = devices_[count_++] = {platform, devices[k], (type & kGpu) != 0, ""};
+      Choice& choice = devices_[count_] = {library, platform, devices[k], (type & kGpu) != 0, ""};
       snprintf(choice.name, sizeof choice.name, "%s (%s)", name, platform_name);
+      count_ += !is_listed(choice);
     }
     return status;
   }
 
-  const Driver& cl_;
+  // A vendor's library may also be registered with the loader.
+  bool is_listed(const Choice& choice) const {
+    for (int k = 0; k < count_; ++k) {
+      const Choice& each = devices_[k];
+      if (each.device == choice.device && each.is_gpu == choice.is_gpu && !strcmp(each.name, choice.name)) return true;
+    }
+    return false;
+  }
+
+  Driver& cl_;
   Report& report_;
+  char failures_[512] = "", not_found_[256] = "";
+  Report failed_{failures_, sizeof failures_};  // One broken driver does not hide another's devices.
+  bool has_library_ = false;
   Choice devices_[kMost];
   int count_ = 0;
 };

@@ -18,9 +18,7 @@ class Device {
   // `wanted` and `cache_folder` may be null. On failure the device stays closed.
   bool open(const Plan* plan, const char* weights, const char* wanted, const char* cache_folder, Report& report) {
     plan_ = plan;
-    if (!wanted) wanted = getenv("NNC_OPENCL_DEVICE");
-    const bool ready = allocate_tables(report) && cl_.load(report) &&
-                       Chooser(cl_, report).choose(wanted ? wanted : "", choice_) && connect(report) &&
+    const bool ready = allocate_tables(report) && Chooser(cl_, report).choose(wanted, choice_) && connect(report) &&
                        ProgramBuilder(cl_, choice_, context_, *plan, program_, kernels_).build(cache_folder, report) &&
                        create_buffers(weights, report) && prepare_launches(report);
     if (!ready) close();
@@ -33,7 +31,7 @@ class Device {
   // These three only queue a command. After a failure they do nothing, and the next `wait` returns false.
   // `times` is where a timed plan records the command's start and duration.
   void launch(size_t index, int64_t* times) {
-    if (status_) return;
+    if (!is_usable()) return;
     const Launch& launch = plan_->launches.data[index];
     const size_t group[] = {groups_[index], launch.split};
     const size_t range[] = {(launch.items + group[0] - 1) / group[0] * group[0], launch.split};
@@ -43,13 +41,13 @@ class Device {
   }
 
   void upload(const void* from, size_t to, size_t size, int64_t* times) {
-    if (status_) return;
+    if (!is_usable()) return;
     Handle* event = begin_command(times, false);
     check(cl_.EnqueueWriteBuffer(queue_, buffers_[0], false, to, size, from, 0, nullptr, event), "an upload");
   }
 
   void download(size_t from, void* to, size_t size, int64_t* times) {
-    if (status_) return;
+    if (!is_usable()) return;
     Handle* event = begin_command(times, true);
     check(cl_.EnqueueReadBuffer(queue_, buffers_[0], false, from, size, to, 0, nullptr, event), "a download");
     flush();  // A driver may finish the commands of one batch all at once.
@@ -57,18 +55,20 @@ class Device {
 
   // Makes the device start on what is queued.
   void flush() {
-    if (!status_) check(cl_.Flush(queue_), "clFlush");
+    if (is_usable()) check(cl_.Flush(queue_), "clFlush");
   }
 
   // Until a download has finished, and with it every command before it. Commands count from 0 in each run.
   bool wait(size_t command) {
-    if (!status_) check(cl_.WaitForEvents(1, &commands_[command].event), "waiting for the device");
+    if (!is_usable()) return false;
+    check(cl_.WaitForEvents(1, &commands_[command].event), "waiting for the device");
     if (!status_) finished_ = command + 1;
     return !status_;
   }
 
   // Even after a failure, nothing is left that could touch the caller's memory. Returns whether all went well.
   bool end_run(Report& report) {
+    if (queue_ && is_forked()) return report.add("%s", kForked), false;
     if (finished_ < queued_) check(cl_.Finish(queue_), "clFinish");
     for (size_t k = 0; k < queued_; ++k) {
       if (plan_->timed && !status_) record_time(commands_[k]);
@@ -91,6 +91,10 @@ class Device {
     Handle event;
     int64_t* times;
   };
+
+  // A forked child must not call the driver, not even to release what it holds.
+  bool is_forked() const { return getpid() != process_; }
+  bool is_usable() const { return !status_ && !is_forked(); }
 
   bool allocate_tables(Report& report) {
     const auto allocate = [](auto*& table, size_t count) {
@@ -181,16 +185,21 @@ class Device {
     if (status && !status_) status_ = status, failed_ = what;
   }
 
-  void close() {
+  void release_objects() {
     for (size_t k = 0; kernels_ && k < plan_->launches.size; ++k) release(cl_.ReleaseKernel, kernels_[k]);
     for (size_t k = 0; buffers_ && k < plan_->buffers.size; ++k) release(cl_.ReleaseMemObject, buffers_[k]);
     release(cl_.ReleaseProgram, program_);
     release(cl_.ReleaseCommandQueue, queue_);
     release(cl_.ReleaseContext, context_);
+  }
+
+  void close() {
+    if (!is_forked()) release_objects();
     free(buffers_), free(kernels_), free(groups_), free(commands_);
     buffers_ = kernels_ = nullptr, groups_ = nullptr, commands_ = nullptr;
   }
 
+  const pid_t process_ = getpid();
   Driver cl_ = {};
   Choice choice_ = {};
   const Plan* plan_ = nullptr;

@@ -5,6 +5,11 @@
 #include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "model/report.h"
 
@@ -59,10 +64,7 @@ struct Driver {
   NNC_OPENCL_FUNCTIONS(NNC_DECLARE)
 #undef NNC_DECLARE
 
-  // A driver that the program already has comes first. None is ever unloaded, because drivers keep threads.
-  bool load(Report& report) {
-    void* library = RTLD_DEFAULT;
-    if (!dlsym(library, "clGetPlatformIDs") && !(library = open_library(report))) return false;
+  bool bind(void* library, Report& report) {
 #define NNC_FIND(Result, name, ...)                                             \
   if (!(name = reinterpret_cast<decltype(name)>(dlsym(library, "cl" #name)))) { \
     report.add("the OpenCL library lacks cl%s", #name);                         \
@@ -72,31 +74,43 @@ struct Driver {
 #undef NNC_FIND
     return true;
   }
+};
+
+// A driver's threads do not survive a fork, and the child would wait for them for ever. So the first process to use a
+// driver leaves a mapping named after itself. Like the driver, and unlike a variable, that is common to all models,
+// outlives their libraries, passes to a forked child and ends at exec.
+class DriverOwner {
+ public:
+  static bool is_ancestor() {
+    const long owner = find();
+    return owner && owner != getpid();
+  }
+
+  static void claim() {
+    if (find()) return;
+    constexpr unsigned kCloseOnExec = 1;
+    char name[64];
+    snprintf(name, sizeof name, "%s%ld", kMark, long(getpid()));
+    const int file = int(syscall(SYS_memfd_create, name, kCloseOnExec));  // glibc has it only since 2.27.
+    if (file >= 0) mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0), close(file);
+  }
 
  private:
-  static void* open_library(Report& report) {
-    constexpr const char* kNames[] = {"libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so"};
-    char reason[256] = "";
-    void* first = nullptr;
-    for (const char* name : kNames) {
-      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
-        if (has_platform(library)) return library;
-        if (!first) first = library;
-      } else if (const char* problem = dlerror(); problem && !*reason) {
-        snprintf(reason, sizeof reason, "%s", problem);
-      }
-    }
-    if (!first) report.add("no OpenCL driver is installed (%s)", reason);
-    return first;
-  }
+  static constexpr char kMark[] = "nnc-opencl-owner-";
 
-  // A distribution's loader has none if the vendor's driver is not registered with it.
-  static bool has_platform(void* library) {
-    const auto list = reinterpret_cast<decltype(GetPlatformIDs)>(dlsym(library, "clGetPlatformIDs"));
-    uint32_t count = 0;
-    return list && list(0, nullptr, &count) == 0 && count > 0;
+  static long find() {
+    FILE* const maps = fopen("/proc/self/maps", "re");
+    if (!maps) return 0;
+    long owner = 0;
+    for (char line[256]; !owner && fgets(line, sizeof line, maps);) {
+      if (const char* const mark = strstr(line, kMark)) owner = atol(mark + strlen(kMark));
+    }
+    fclose(maps);
+    return owner;
   }
 };
+
+constexpr char kForked[] = "OpenCL was started before this process was forked; fork first, or start a new program";
 
 // Whether `status` is success. If not, reports which function gave it.
 inline bool succeeded(int32_t status, const char* function, Report& report) {

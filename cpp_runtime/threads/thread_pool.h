@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "threads/ranges.h"
 
@@ -46,10 +47,7 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
 
   ~ThreadPool() {
-    if (started_) announce(kStopping);
-    for (int index = 0; index < started_; ++index) pthread_join(workers_[index].handle, nullptr);
-    pthread_cond_destroy(&changed_);
-    pthread_mutex_destroy(&mutex_);
+    if (!is_forked()) stop_workers();
     free(workers_);
     free(runs_);
   }
@@ -66,8 +64,9 @@ class ThreadPool {
     return parallel_for ? 0 : start_workers();
   }
 
-  // Bracket an inference.
+  // Bracket an inference. In a forked child the caller works alone.
   void wake() {
+    if (threads_ > 1 && is_forked()) threads_ = 1, started_ = 0;
     if (started_) announce(kRunning);
   }
   void rest() {
@@ -94,6 +93,17 @@ class ThreadPool {
     int thread;
     pthread_t handle;
   };
+
+  // A child has none of the threads, but its copies of the mutex and the condition still count them. A handler for
+  // pthread_atfork would outlive a library that is unloaded.
+  bool is_forked() const { return getpid() != process_; }
+
+  void stop_workers() {
+    if (started_) announce(kStopping);
+    for (int index = 0; index < started_; ++index) pthread_join(workers_[index].handle, nullptr);
+    pthread_cond_destroy(&changed_);
+    pthread_mutex_destroy(&mutex_);
+  }
 
   int start_workers() {
     workers_ = static_cast<Worker*>(calloc(size_t(threads_ - 1), sizeof(Worker)));
@@ -156,6 +166,7 @@ class ThreadPool {
 
   Ranges ranges_;
   void* runs_ = nullptr;
+  const pid_t process_ = getpid();
   int threads_ = 1;
   ParallelFor parallel_for_ = nullptr;
   void* context_ = nullptr;

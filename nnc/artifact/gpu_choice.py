@@ -26,7 +26,10 @@ class GpuChoice:
     def hint(self) -> str:
         """For when there is no such device."""
         without = "profile with --backend cpu" if self.is_profiled else "allow --cpu-fallback"
-        return f"install the GPU's OpenCL driver, choose another with --opencl-device, or {without}"
+        return (
+            "install the GPU's OpenCL driver or name it in NNC_OPENCL_LIBRARY, "
+            f"choose another device with --opencl-device, or {without}"
+        )
 
     @property
     def flags(self) -> tuple[str, ...]:

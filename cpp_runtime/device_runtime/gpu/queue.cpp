@@ -44,12 +44,10 @@ bool list_launches(const Work& work, List<opencl::Launch>& launches, List<opencl
 
 bool find_device(DeviceName& name, Error& error) {
   return reporting(error, [&](Report& report) {
-    const char* const wanted = getenv("NNC_OPENCL_DEVICE");
     opencl::Driver cl;
     opencl::Choice choice;
     static_assert(sizeof choice.name == sizeof name.chars);
-    return cl.load(report) && opencl::Chooser(cl, report).choose(wanted ? wanted : "", choice) &&
-           strcpy(name.chars, choice.name);
+    return opencl::Chooser(cl, report).choose(nullptr, choice) && strcpy(name.chars, choice.name);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "nnapi/compilation.h"
 
+#include <sched.h>
+
 #include "cpu/settings.h"
 #include "nnapi/device.h"
 
@@ -50,8 +52,23 @@ ANeuralNetworksCompilation::ANeuralNetworksCompilation(const ANeuralNetworksMode
     : model(*retain(&finished)), is_for_device(for_device) {}
 
 ANeuralNetworksCompilation::~ANeuralNetworksCompilation() {
+  recover_from_fork();
   while (idle_count_) destroy(take_idle(0));
   release(&model);
+}
+
+// The parent's other threads will never give back their instances or the mutex. If one held that, the list may be torn.
+void ANeuralNetworksCompilation::recover_from_fork() {
+  const pid_t self = getpid();
+  for (pid_t seen; (seen = __atomic_load_n(&process_, __ATOMIC_ACQUIRE)) != self; sched_yield()) {
+    if (seen == -self ||
+        !__atomic_compare_exchange_n(&process_, &seen, -self, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+      continue;
+    if (pthread_mutex_trylock(&mutex_) != 0) idle_count_ = 0;
+    borrowed_count_ = 0;
+    pthread_mutex_init(&mutex_, nullptr), pthread_cond_init(&given_back_, nullptr);
+    __atomic_store_n(&process_, self, __ATOMIC_RELEASE);
+  }
 }
 
 Instance* ANeuralNetworksCompilation::take_idle(int position) {
@@ -62,6 +79,7 @@ Instance* ANeuralNetworksCompilation::take_idle(int position) {
 
 Instance* ANeuralNetworksCompilation::borrow(Span<const Argument> arguments, Error& error) {
   Instance *found = nullptr, *evicted = nullptr;
+  recover_from_fork();
   pthread_mutex_lock(&mutex_);
   while (borrowed_count_ == kMostInstances) pthread_cond_wait(&given_back_, &mutex_);
   for (int position = idle_count_; !found && position-- > 0;) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include "nnapi/translation.h"
 #include "plan/plan.h"
@@ -52,10 +53,12 @@ struct ANeuralNetworksCompilation : nnc::rt::nnapi::Counted {
  private:
   static constexpr int kMostInstances = 4;  // Each has its own arena, packed weights and threads.
 
+  pid_t process_ = getpid();  // Whose threads the rest describes; negative while a child takes it over.
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
   pthread_cond_t given_back_ = PTHREAD_COND_INITIALIZER;
   Instance* idle_[kMostInstances] = {};  // The most recently used comes last.
   int idle_count_ = 0, borrowed_count_ = 0;
 
+  void recover_from_fork();
   Instance* take_idle(int position);
 };

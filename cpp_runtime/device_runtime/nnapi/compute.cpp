@@ -20,6 +20,7 @@ struct ANeuralNetworksEvent {
 
   ANeuralNetworksExecution* execution;
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;  // Several threads may wait, but only one may join.
+  const pid_t process = getpid();
   pthread_t thread = {};
   bool has_thread = false;
 };
@@ -181,6 +182,10 @@ int ANeuralNetworksExecution_startCompute(ANeuralNetworksExecution* execution, A
 
 int ANeuralNetworksEvent_wait(ANeuralNetworksEvent* event) {
   if (!event) return null_argument(__func__);
+  if (event->process != getpid()) {
+    if (event->execution->stage() == ANeuralNetworksExecution::kDone) return event->execution->result;
+    return fail(ANEURALNETWORKS_OP_FAILED, "the execution was started before this process was forked; create another");
+  }
   pthread_mutex_lock(&event->mutex);
   if (event->has_thread) pthread_join(event->thread, nullptr);
   event->has_thread = false;
@@ -189,6 +194,6 @@ int ANeuralNetworksEvent_wait(ANeuralNetworksEvent* event) {
 }
 
 void ANeuralNetworksEvent_free(ANeuralNetworksEvent* event) {
-  if (event) ANeuralNetworksEvent_wait(event);
+  if (event && event->process == getpid()) ANeuralNetworksEvent_wait(event);
   destroy(event);
 }

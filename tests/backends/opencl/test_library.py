@@ -15,6 +15,7 @@ from nnc.artifact.library import _Options
 from nnc.ir import Graph, Variable
 from tests.support.devices import emulator
 from tests.support.environment import tool
+from tests.support.forking import in_child
 from tests.support.graphs import conv, noise, random_inputs, tensor
 from tests.support.models import DIGITS, write_onnx
 from tests.support.native import WARNINGS, run
@@ -84,6 +85,22 @@ def test_it_falls_back_only_if_it_may(artifact, caplog, tmp_path):
     no_drivers.pop("OCL_ICD_FILENAMES", None)
     assert "offers no usable device" in run(artifact.example_program, status=1, env=no_drivers)
     assert "on the CPU alone" in run(artifact.example_program, "--self-test", "-f", env=no_drivers)
+
+
+def test_a_forked_child_is_refused_the_device_and_can_close_it(artifact):
+    def use():
+        with pytest.raises(nnc.Error, match="was forked"):
+            check(session, two_outputs())
+        session.close()
+        with pytest.raises(nnc.Error, match="was forked"):
+            artifact.session()
+        with artifact.session(cpu_fallback=True) as own:
+            check(own, two_outputs())
+
+    with artifact.session(threads=2) as session:
+        check(session, two_outputs())
+        in_child(use)
+        check(session, two_outputs())
 
 
 def test_a_vendors_library_is_found_behind_a_loader_that_lacks_it(artifact, tmp_path):
