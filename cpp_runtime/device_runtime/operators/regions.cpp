@@ -85,18 +85,19 @@ void align_pixel(const Layer& layer, const Region& region, int row, int column, 
   const Box& box = region.box;
   const Samples ys(box.top, box.height(), shape[1], row, integer_at(layer, kSamplesY), region.height);
   const Samples xs(box.left, box.width(), shape[2], column, integer_at(layer, kSamplesX), region.width);
-  for (int k = 0; k < region.channels; ++k) result[k] = 0;
-  for (int i = 0; i < ys.count; ++i) {
-    for (int j = 0; j < xs.count; ++j) {
-      const Samples::Between y = ys[i], x = xs[j];
-      const auto along = [&](int line, int k) {
-        return (1 - x.share) * region.pixel(line, x.before)[k] + x.share * region.pixel(line, x.after)[k];
-      };
-      for (int k = 0; k < region.channels; ++k)
-        result[k] += (1 - y.share) * along(y.before, k) + y.share * along(y.after, k);
+  for (int k = 0; k < region.channels; ++k) {
+    double total = 0;  // One bin may have millions of samples.
+    for (int i = 0; i < ys.count; ++i) {
+      for (int j = 0; j < xs.count; ++j) {
+        const Samples::Between y = ys[i], x = xs[j];
+        const auto along = [&](int line) {
+          return (1 - x.share) * region.pixel(line, x.before)[k] + x.share * region.pixel(line, x.after)[k];
+        };
+        total += (1 - y.share) * along(y.before) + y.share * along(y.after);
+      }
     }
+    result[k] = float(total / (double(ys.count) * xs.count));
   }
-  for (int k = 0; k < region.channels; ++k) result[k] /= float(ys.count) * float(xs.count);
 }
 
 // The input pixels that one output pixel covers along one axis. The box's corners are rounded, and both belong to it.
