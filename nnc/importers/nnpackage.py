@@ -1,6 +1,7 @@
 """NN Packages: a zip or a folder around a Circle or TFLite model. Nothing in one is unpacked to disk, or run."""
 
 import json
+import shlex
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,8 @@ from nnc.ir import Graph, limits
 FORMAT = "nnpackage"
 MANIFEST = "metadata/MANIFEST"
 MAJOR_VERSION = "1"
+# nnc's own part of MANIFEST.
+KEY, KEY_VERSION = "nnc", 1
 
 _MODEL_TYPES = ("circle", "tflite")
 _LARGEST_MANIFEST, _LARGEST_MODEL = 2**24, 2**32
@@ -45,20 +48,45 @@ def read(path: Path, weights: Path | None) -> SourceModel:
 
     if weights is not None:
         raise Error(f"{path.name} is a package, which holds its own weights", "leave out --weights")
-    name = _model_name(path, read_manifest(path))
+    name = _model_name(path, manifest := read_manifest(path))
     if (content := _entries(path)(name, _LARGEST_MODEL)) is None:
         raise _damaged(path, f"it lacks its model {name!r}")
+    _require_checksums(path, manifest.get(KEY), name, content)
     limits.count_stored(len(content))
     return Program(ModelFile(path / name, content))
 
 
+def checksum(content: bytes) -> str:
+    return f"{zlib.crc32(content):08x}"
+
+
+def _require_checksums(path: Path, own: object, model_name: str, model: bytes) -> None:
+    """Early packages, and those of other tools, have none. A library may have been taken out to save room."""
+    if not isinstance(own, dict) or own.get("version") != KEY_VERSION:
+        return
+
+    def require(name: str, content: bytes | None, stated: object) -> None:
+        if content is None or stated is None or str(stated).lower() == checksum(content):
+            return
+        unzip, model_file = ("", path / model_name) if path.is_dir() else ("unzip it and ", Path(model_name))
+        raise InvalidModel(
+            f"{path / name} is not a valid part of its package: it does not have the checksum in {MANIFEST}, "
+            "so it is damaged or was replaced",
+            f"copy the package again; or, to keep the model as it is now, {unzip}repack it with "
+            f"`nnc package {shlex.quote(str(model_file))} -o NEW.nnpackage`",
+        )
+
+    require(model_name, model, own.get("model-checksum"))
+    for listed in own.get("artifacts"), own.get("custom-libraries"):
+        for entry in listed if isinstance(listed, list) else ():
+            if isinstance(entry, dict) and isinstance(name := entry.get("library"), str) and not _escapes(name):
+                require(name, _entries(path)(name, _LARGEST_MODEL), entry.get("checksum"))
+
+
 def require_faithful_shapes(path: Path, model: SourceModel, graph: Graph) -> None:
     """nnc's own packages say at which shapes of inputs they compute what their source would."""
-    own = (manifest := read_manifest(path)).get("nnc")
-    if not isinstance(own, dict) or not (problem := next(_forbidden_changes(own, model, graph), None)):
-        return
-    content = _entries(path)(_model_name(path, manifest), _LARGEST_MODEL) or b""
-    if own.get("model-checksum") == f"{zlib.crc32(content):08x}":  # Or else the graph has been replaced.
+    own = read_manifest(path).get(KEY)
+    if isinstance(own, dict) and (problem := next(_forbidden_changes(own, model, graph), None)):
         raise Unsupported(f"in {path.name}, {problem}", "give --input-shape with the model that it was made of")
 
 

@@ -1,6 +1,5 @@
 """Storing a package as a zip or a folder: all of it or nothing, and never over files that nnc did not write."""
 
-import os
 import struct
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,9 +8,8 @@ from tempfile import TemporaryDirectory
 from zipfile import LargeZipFile, ZipFile, ZipInfo
 
 from nnc.errors import Error
-from nnc.files import require_replaceable
-from nnc.importers.nnpackage import MANIFEST, read_manifest
-from nnc.package.contents import KEY
+from nnc.files import make_folder, publish, require_replaceable
+from nnc.importers.nnpackage import KEY, MANIFEST, read_manifest
 
 ALIGNMENT = 4096
 _LOCAL_HEADER_BYTES = 30
@@ -42,14 +40,14 @@ def store(files: Mapping[str, bytes], path: Path, as_folder: bool) -> None:
     try:
         check_destination(path, as_folder)
         place = path.resolve()
-        place.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(place.parent)
         with TemporaryDirectory(prefix=".nnc-", dir=place.parent) as staging:
             new, old = Path(staging, "new"), Path(staging, "old")
             (_write_folder if as_folder else _write_zip)(files, new)
             try:
                 if place.is_dir():
                     place.replace(old)
-                new.replace(place)
+                publish(new, place)
             finally:
                 if old.exists() and not place.exists():
                     old.replace(place)
@@ -78,18 +76,13 @@ def _write_folder(files: Mapping[str, bytes], folder: Path) -> None:
 
 def _write_zip(files: Mapping[str, bytes], path: Path) -> None:
     """Entries are stored, start at a multiple of `ALIGNMENT`, and have no date."""
-    with path.open("wb") as file:
-        with ZipFile(file, "w", allowZip64=False) as archive:
-            for name, content in files.items():
-                entry = ZipInfo(name)
-                entry.create_system = _UNIX
-                entry.external_attr = (_FOLDER if entry.is_dir() else _READABLE_FILE) << 16
-                start = file.tell() + _LOCAL_HEADER_BYTES + len(name.encode()) + _PADDING_FIELD.size
-                padding = bytes(-start % ALIGNMENT)
-                entry.extra = (
-                    _PADDING_FIELD.pack(_PADDING_ID, 2 + len(padding), ALIGNMENT) + padding if content else b""
-                )
-                archive.writestr(entry, content)
-                entry.extra = b""  # The directory at the end needs no padding.
-        file.flush()
-        os.fsync(file.fileno())
+    with path.open("wb") as file, ZipFile(file, "w", allowZip64=False) as archive:
+        for name, content in files.items():
+            entry = ZipInfo(name)
+            entry.create_system = _UNIX
+            entry.external_attr = (_FOLDER if entry.is_dir() else _READABLE_FILE) << 16
+            start = file.tell() + _LOCAL_HEADER_BYTES + len(name.encode()) + _PADDING_FIELD.size
+            padding = bytes(-start % ALIGNMENT)
+            entry.extra = _PADDING_FIELD.pack(_PADDING_ID, 2 + len(padding), ALIGNMENT) + padding if content else b""
+            archive.writestr(entry, content)
+            entry.extra = b""  # The directory at the end needs no padding.

@@ -2,14 +2,13 @@
 
 import json
 import os
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from nnc.artifact import Artifact
 from nnc.emit.custom import source_and_headers
 from nnc.errors import Error
-from nnc.importers.nnpackage import MAJOR_VERSION, MANIFEST
+from nnc.importers.nnpackage import KEY, KEY_VERSION, MAJOR_VERSION, MANIFEST, checksum
 from nnc.ir import Graph, all_nodes
 from nnc.ops.custom import Custom
 from nnc.package.circle import write_circle
@@ -18,9 +17,6 @@ from nnc.package.kernels import LIBRARY, Kernels
 from nnc.scheduling import Offload
 from nnc.scheduling.profile import DeviceProfile
 from nnc.targets import Target, ToolchainChoice, find_target
-
-# nnc's own part of MANIFEST.
-KEY, KEY_VERSION = "nnc", 1
 
 _MODEL, _CUSTOM = "model.circle", "custom_op/"
 
@@ -75,7 +71,7 @@ class Contents:
             KEY: {
                 "version": KEY_VERSION,
                 "files": [MANIFEST, *(name for name in self._files if name != _CUSTOM)],
-                "model-checksum": self._checksum(_MODEL),
+                "model-checksum": checksum(self._files[_MODEL]),
                 "input-steps": [[axis.step for axis in each] for each in self._freedoms],
                 "input-bounds": [[[axis.least, axis.most] for axis in each] for each in self._freedoms],
                 "custom-operators": self._operators,
@@ -104,10 +100,7 @@ class Contents:
 
     def _describe_library(self, name: str, target: Target) -> dict[str, str]:
         features = " ".join(target.features)
-        return {"target": target.name, "features": features, "library": name, "checksum": self._checksum(name)}
-
-    def _checksum(self, name: str) -> str:
-        return f"{zlib.crc32(self._files[name]):08x}"
+        return {"target": target.name, "features": features, "library": name, "checksum": checksum(self._files[name])}
 
     def _add(self, name: str, content: bytes) -> str:
         if self._files.setdefault(name, content) != content:
