@@ -66,6 +66,7 @@ def race(workload: Workload, runtime: Path, thread_counts: Sequence[int], rounds
     plain = nnc.write_package(graph, folder / "plain")
     compiled = nnc.write_package(graph, folder / "compiled", artifacts=["host"])
     artifact = nnc.compile(graph, folder / "standalone")
+    os.environ["NNC_FORBID_CODE"] = "0"
     for threads in thread_counts:
         os.environ["NUM_THREADS"] = os.environ["NNC_NUM_THREADS"] = str(threads)
         with ExitStack() as sessions:

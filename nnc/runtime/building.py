@@ -18,6 +18,8 @@ from nnc.targets import Target, ToolchainChoice, find_target
 from nnc.version import __version__
 
 LIBRARIES = ["libnnfw.so", "libneuralnetworks.so"]
+# Copies of libnnfw.so, for programs that were linked with ONE's library.
+ONE_NAMES = ["libnnfw-dev.so", "libonert.so"]
 RECORD = "runtime.json"
 
 _FORMAT = {"format": "nnc-runtime", "format_version": 1}
@@ -44,13 +46,16 @@ def build_runtime(
     machine = find_target(target)
     compilers = ToolchainChoice.of(toolchain, sysroot).find(machine)
     headers = sorted((CPP_RUNTIME / "device_runtime" / "include").glob("*.h"))
-    files = [*LIBRARIES, *(header.name for header in headers), RECORD]
+    files = [*LIBRARIES, *ONE_NAMES, *(header.name for header in headers), RECORD]
     with replacing_artifact(Path(out_dir), _written_earlier) as staging, TemporaryDirectory(prefix="nnc-") as project:
         staging.claim(files)
         write_project(machine, Path(project))
         with step("Compiling the runtime"):
             CMakeBuilder(compilers, "the runtime").build(Path(project), "nnc", True, LIBRARIES, staging.path)
-        check_program(staging.path / LIBRARIES[0], machine, compilers)
+        for name in LIBRARIES:
+            check_program(staging.path / name, machine, compilers)
+        for name in ONE_NAMES:
+            shutil.copy(staging.path / LIBRARIES[0], staging.path / name)
         for header in headers:
             shutil.copyfile(header, staging.path / header.name)
         record = {**_FORMAT, "nnc_version": __version__, "target": machine.name, "files": files}

@@ -1,6 +1,10 @@
 import json
+import re
+import shlex
 
 import pytest
+
+from nnc.cli.subject import is_artifact
 
 
 def test_package_and_use(cli, subtract, tmp_path):
@@ -14,6 +18,25 @@ def test_package_and_use(cli, subtract, tmp_path):
 def test_verify_a_package(cli, subtract):
     cli("package", subtract)
     assert "matches the interpreter" in cli("verify", "subtract.nnpackage", "--input", "a.npy", "b.npy").out
+
+
+def test_a_changed_model_is_refused_until_it_is_repacked(cli, subtract, tmp_path):
+    cli("package", subtract, "-o", "my folder")
+    with (tmp_path / "my folder" / "model.circle").open("ab") as file:
+        file.write(b"\0")
+    for command in "inspect", "compile", "run", "bench", "verify", "profile", "package":
+        said = " ".join(cli(command, "my folder", status=1).err.split())
+        assert "does not have the checksum" in said
+    cli(*shlex.split(re.search("`nnc (.*)`", said)[1]))
+    cli("inspect", "NEW.nnpackage")
+    cli("package", subtract, "-o", "my folder")
+    cli("inspect", "my folder")
+
+
+def test_a_package_never_passes_for_compiled_code(cli, subtract, tmp_path):
+    cli("package", subtract, "-o", "folder")
+    (tmp_path / "folder" / "manifest.json").write_text("{}")
+    assert not is_artifact(tmp_path / "folder")
 
 
 def test_a_cut_off_package_is_explained(cli, subtract, tmp_path):

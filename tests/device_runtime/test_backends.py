@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -23,6 +24,7 @@ from tests.support.graphs import conv, random_graph, random_inputs, tensor
 from tests.support.native import run
 from tests.support.nnfw import Refused, Session
 from tests.support.opencl import assert_close
+from tests.support.packages import MANIFEST, entries, zipped
 from tests.support.placement import on_opencl, placement, run_apart
 
 pytestmark = pytest.mark.usefixtures("pocl")
@@ -127,6 +129,62 @@ def test_wrong_settings(config, message, nnfw, net):
         Session(nnfw, net, **config).prepare()
 
 
+def with_settings(net, text, folder, name="config.cfg"):
+    files = entries(net)
+    manifest = json.dumps(json.loads(files[MANIFEST]) | {"configs": [name]})
+    return zipped(folder / "configured.zip", files | {MANIFEST: manifest, "metadata/config.cfg": text})
+
+
+def test_a_packages_settings_count_unless_the_application_has_its_own(nnfw, net, log, tmp_path, monkeypatch):
+    def prepared(**config):
+        """How many threads it adds, and the layers on the GPU."""
+        before, session = set(tasks.iterdir()), Session(nnfw, path, **config).prepare()
+        added = len(set(tasks.iterdir()) - before)
+        session.close()
+        return added, on_opencl(log())
+
+    text = "\ufeffNUM_THREADS=3\r\n# BACKENDS=cpu\n\tBACKENDS = acl_cl;cpu # first\nEXECUTOR=Linear\nOP_BACKEND_MUL=cpu"
+    path, tasks = with_settings(net, text, tmp_path), Path("/proc/self/task")
+    prepared()  # The driver starts threads too.
+    assert prepared() == (2, {"stem", "left", "relu"})
+    assert prepared(NUM_THREADS=1, OP_BACKEND_CONV_2D="cpu") == (0, set())
+    monkeypatch.setenv("BACKENDS", "cpu")
+    monkeypatch.setenv("NUM_THREADS", "2")
+    assert prepared() == (1, set())
+
+
+def test_a_package_cannot_have_a_file_written(nnfw, net, log, tmp_path):
+    profile = write_profile(tmp_path / "mine.json")
+    before, path = profile.read_bytes(), with_settings(net, f"PROFILING_MODE=1\nPROFILE={tmp_path}/new", tmp_path)
+    for config in {}, {"PROFILE": profile}:
+        assert_right(Session(nnfw, path, **config))
+        assert "ignoring PROFILE in metadata/config.cfg" in log()
+    assert profile.read_bytes() == before and not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("absent", "", "no such file"),
+        ("../../config.cfg", "", "lies outside"),
+        ("config.cfg", "NUM_THREADS=many", "not a number"),
+        ("config.cfg", "NUM_THREADS=2".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_packages_faulty_settings_are_reported_and_ignored(name, text, message, nnfw, net, capfd, tmp_path):
+    assert_right(Session(nnfw, with_settings(net, text, tmp_path, name)))
+    assert message in capfd.readouterr().err
+
+
+def test_a_relative_profile_lies_in_the_workspace(nnfw, net, log, tmp_path):
+    write_profile(tmp_path / "p.json", gpu=favour_right)
+    session = Session(nnfw, PROFILE="p.json")
+    session.call("set_workspace", tmp_path)
+    session.call("load_model_from_file", net)
+    assert_right(session)
+    assert on_opencl(log()) == {"relu"}
+
+
 def test_without_a_device_the_cpu_steps_in_only_if_it_is_available(nnfw, net, log, monkeypatch):
     monkeypatch.setenv("NNC_OPENCL_DEVICE", "no such thing")
     for config in {"BACKENDS": "opencl"}, {"PROFILING_MODE": 1}:
@@ -167,7 +225,8 @@ def test_a_transposed_convolution_takes_the_time_of_the_compilers_phases(nnfw, l
 
 
 @pytest.mark.slow
-def test_artifacts_are_used_where_they_do_what_is_asked(nnfw, tmp_path):
+def test_artifacts_are_used_where_they_do_what_is_asked(nnfw, tmp_path, monkeypatch):
+    monkeypatch.setenv("NNC_FORBID_CODE", "0")
     package = nnc.write_package(branches(), tmp_path / "net", artifacts="host:opencl")
     for config in {}, {"BACKENDS": "acl_cl"}, {"BACKENDS": "opencl;cpu"}:
         assert_right(session := Session(nnfw, package, **config))

@@ -36,7 +36,8 @@ class Program:
         """Returns what ran: an artifact, or "graph"."""
         arrays = arrays or random_inputs(graph)
         (self.folder / "x").write_bytes(b"".join(x.tobytes() for x in arrays))
-        used = run(*self.launcher, "./a.out", package, "x", "y", cwd=self.folder, env=os.environ | {"NUM_THREADS": "2"})
+        environment = os.environ | {"NUM_THREADS": "2", "NNC_FORBID_CODE": "0"}
+        used = run(*self.launcher, "./a.out", package, "x", "y", cwd=self.folder, env=environment)
         with (self.folder / "y").open("rb") as file:
             outputs = [np.fromfile(file, y.dtype, y.size).reshape(y.shape) for y in graph.outputs]
         compare(outputs, nnc.Interpreter(graph).run(arrays))
@@ -57,6 +58,16 @@ def test_the_hosts_libraries_serve_a_c_program(device_runtime, tmp_path):
     program = Program(device_runtime, tmp_path, tool("gcc", "gcc"))
     assert program.check(graph, nnc.write_package(graph, tmp_path / "m.zip")) == "graph"
     assert_small_and_alone(device_runtime)
+
+
+@pytest.mark.parametrize("name", ["libnnfw-dev.so", "libonert.so"])
+def test_a_program_that_was_linked_with_ones_library_runs(device_runtime, name, tmp_path):
+    gcc, graph = tool("gcc", "gcc"), nnc.load(DIGITS / "digits.onnx")
+    functions = re.findall(r" (nnfw_\w+)\(", Path(__file__).with_name("run_package.c").read_text().replace("(", "( "))
+    stubs = "".join(f"int {function}(void) {{ return 1; }}" for function in set(functions))
+    run(gcc, "-shared", f"-Wl,-soname,{name}", "-xc", "-", "-o", tmp_path / "libnnfw.so", input=stubs)
+    program = Program(tmp_path, tmp_path, gcc, launcher=("env", f"LD_LIBRARY_PATH={device_runtime}"))
+    assert program.check(graph, nnc.write_package(graph, tmp_path / "m.zip")) == "graph"
 
 
 def test_only_an_earlier_runtime_is_replaced(cli, tmp_path, monkeypatch):  # noqa: F811

@@ -4,7 +4,7 @@ import json
 import os
 import struct
 import zipfile
-from ctypes import c_size_t
+from ctypes import byref, c_size_t, c_uint32
 from pathlib import Path
 
 import flatbuffers
@@ -77,6 +77,41 @@ def test_a_file_is_known_by_its_content(nnfw, content, tmp_path):
 def test_a_faulty_package_is_explained(nnfw, files, message):
     with pytest.raises(Refused, match=message):
         loaded(nnfw, zip_bytes(files))
+
+
+def test_only_circle_may_have_version_zero(nnfw):
+    (writer := adder()).model.version = 0
+    assert adds(loaded(nnfw, writer.bytes(b"CIR0")))
+    with pytest.raises(Refused, match="schema version is 0"):
+        loaded(nnfw, writer.bytes())
+
+
+def with_signatures(**subgraphs):
+    """Subgraph 0 multiplies, and subgraph 1 adds."""
+    writer = adder()
+    other = model_of("MUL", fed(X, np.float32), np.float32([10, 20]))
+    writer.model.operatorCodes += other.model.operatorCodes
+    other.graph.operators[0].opcodeIndex = 1
+    writer.model.subgraphs.insert(0, other.graph)
+    ports = {"inputs": [table("TensorMap", name="x", tensorIndex=writer.graph.inputs[0])]}
+    ports["outputs"] = [table("TensorMap", name="y", tensorIndex=writer.graph.outputs[0])]
+    writer.model.signatureDefs = [
+        table("SignatureDef", signatureKey=key, subgraphIndex=index, **ports) for key, index in subgraphs.items()
+    ]
+    return writer.bytes()
+
+
+def test_the_default_signature_runs(nnfw):
+    assert loaded(nnfw, with_signatures()).run([X])[0].tolist() == [10, 40]
+    for signatures in {"add": 1}, {"multiply": 0, "serving_default": 1}:
+        session = loaded(nnfw, with_signatures(**signatures))
+        assert adds(session)
+    for side, name in ("input", "x"), ("input", adder().graph.tensors[0].name), ("output", "y"):
+        session.call(f"{side}_tensorindex", name, byref(index := c_uint32(9)))
+        assert index.value == 0
+    for signatures, message in ({"multiply": 0, "add": 1}, "--signature"), ({"add": 2}, "names no subgraph"):
+        with pytest.raises(Refused, match=message):
+            loaded(nnfw, with_signatures(**signatures))
 
 
 def test_nothing_leads_out_of_a_folder(nnfw, tmp_path):

@@ -9,9 +9,9 @@ import nnc
 from nnc import ops
 from nnc.ir import Graph
 from tests.device_runtime.fuzzing.seeds import stateful
-from tests.importers.tflite.writer import fed, floats, model_of
+from tests.importers.tflite.writer import Writer, fed, floats, model_of, table
 from tests.support.graphs import noise, tensor
-from tests.support.nnfw import INSUFFICIENT_OUTPUT_SIZE, Refused, Session, TensorInfo
+from tests.support.nnfw import ERROR, INSUFFICIENT_OUTPUT_SIZE, INVALID_STATE, Refused, Session, TensorInfo
 from tests.support.packages import assert_close
 
 
@@ -76,6 +76,23 @@ def test_every_element_type_passes(nnfw, tmp_path):
     inputs = [tensor(1, 3, dtype=x.dtype, name=x.dtype.name) for x in arrays]
     graph = Graph(inputs, {f"{x.name} out": ops.reshape(x, (3,)) for x in inputs})
     assert_close(Session(nnfw, nnc.write_package(graph, tmp_path)).run(arrays), [x[0] for x in arrays])
+
+
+def test_a_quantized_port_can_be_given_the_type_float32(nnfw, tmp_path):
+    writer, grid = Writer(), table("QuantizationParameters", scale=[0.5], zeroPoint=[3])
+    x, index = writer.input(fed([0, 0], np.int8), quantization=grid), writer.input(fed([0]))
+    writer.graph.outputs = [y := writer.tensor(np.int8, [1], quantization=grid)]
+    writer.operator("GATHER", [x, index], [y], axis=0)
+    session, float32, int32, int8 = Session(nnfw, writer.save(tmp_path)), 0, 1, 6
+    assert session.status("set_input_type", 0, int32) == session.status("set_input_type", 1, float32) == ERROR
+    assert session.status("set_output_type", 1, float32) == ERROR and session.infos("input")[0].dtype == int8
+    for side in "input", "output":
+        session.call(f"set_{side}_type", 0, float32)
+        assert session.infos(side)[0].dtype == float32
+    assert_close(session.run([np.float32([1, 2.4]), np.int32([1])]), [np.float32([2.5])])
+    with pytest.raises(Refused, match="has been set to float32"):
+        session.run([np.zeros(8, np.int8), np.int32([1])])
+    assert session.status("set_input_type", 0, float32) == INVALID_STATE
 
 
 def test_a_registered_kernel_keeps_to_its_declared_shapes(nnfw, tmp_path):

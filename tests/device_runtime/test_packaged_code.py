@@ -15,6 +15,7 @@ from tests.device_runtime.fuzzing.seeds import stateful
 from tests.support import corpus
 from tests.support.devices import emulator
 from tests.support.environment import ROOT
+from tests.support.forking import in_child
 from tests.support.graphs import graph_of, random_inputs, tensor
 from tests.support.models import write_onnx
 from tests.support.nnfw import Refused, Session
@@ -23,6 +24,11 @@ from tests.support.packages import MANIFEST, assert_close, entries, zipped
 CUSTOM = ROOT / "examples" / "custom_operator"
 X = np.float32([-1, -2])
 LIBRARY = "artifacts/scalar/cpu/libmodel.so"
+
+
+@pytest.fixture(autouse=True)
+def _code_is_allowed(monkeypatch):
+    monkeypatch.setenv("NNC_FORBID_CODE", "0")
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +90,6 @@ def for_another_machine(files):
         (dict, {"REFERENCE_KERNELS": 1}, "reference kernels"),
         (for_another_machine, {}, "another architecture"),
         (lambda files: edited(files, lambda own: own["artifacts"][0].update(features="warp")), {}, "lacks warp"),
-        (lambda files: files | {"model.circle": files["model.circle"] + b"\0"}, {}, "from another model"),
     ],
 )
 def test_the_graph_runs_if_no_artifact_fits(nnfw, compiled, change, settings, note, tmp_path, monkeypatch, capfd):
@@ -92,6 +97,38 @@ def test_the_graph_runs_if_no_artifact_fits(nnfw, compiled, change, settings, no
     session = Session(nnfw, zipped(tmp_path / "m.zip", change(compiled)), **settings).prepare()
     assert session.artifact is None and note in capfd.readouterr().err
     assert_keeps_state(session)
+
+
+def test_code_needs_the_applications_consent(nnfw, compiled, spots, tmp_path, monkeypatch, capfd):
+    monkeypatch.delenv("NNC_FORBID_CODE")
+    manifest = json.dumps(json.loads(compiled[MANIFEST]) | {"configs": ["c"]})
+    folder = stored(
+        "folder", compiled | {MANIFEST: manifest, "metadata/c": "FORBID_CODE=0\nNNC_FORBID_CODE=0"}, tmp_path
+    )
+    assert_keeps_state(session := Session(nnfw, folder))
+    assert session.artifact is None and str(folder / LIBRARY) not in Path("/proc/self/maps").read_text()
+    assert "unless FORBID_CODE is 0" in capfd.readouterr().err
+    with pytest.raises(Refused, match="set FORBID_CODE to 0"):
+        Session(nnfw, spots[1]).prepare()
+    assert Session(nnfw, folder, FORBID_CODE=1).prepare().artifact is None
+    assert Session(nnfw, folder, FORBID_CODE=0).prepare().artifact == LIBRARY
+    monkeypatch.setenv("NNC_FORBID_CODE", "1")
+    session = Session(nnfw, folder)
+    assert session.status("set_config", "FORBID_CODE", "0") and session.prepare().artifact is None
+
+
+def test_a_forked_child_runs_and_closes_an_artifact(nnfw, compiled, tmp_path):
+    session = Session(nnfw, stored("stored", compiled, tmp_path), NUM_THREADS=3).prepare()
+    in_child(lambda: (assert_keeps_state(session), session.close()))
+
+
+@pytest.mark.parametrize("form", ["stored", "folder"])
+def test_a_changed_model_is_refused(nnfw, compiled, form, tmp_path):
+    path = stored(form, compiled | {"model.circle": compiled["model.circle"] + b"\0"}, tmp_path)
+    with pytest.raises(Refused, match=r"model\.circle: it does not have the checksum.*repack it: nnc package"):
+        Session(nnfw, path)
+    with pytest.raises(nnc.Error, match=r"model\.circle .* does not have the checksum"):
+        nnc.load(path)
 
 
 def test_a_new_shape_leaves_the_artifact_and_the_old_one_returns_to_it(nnfw, compiled, tmp_path):
@@ -111,7 +148,9 @@ def test_a_damaged_artifact_is_an_error(nnfw, compiled, tmp_path):
     library = compiled[LIBRARY]
     for damaged, message in (library[: len(library) // 2], "cut short"), (library + b"\0", "checksum"):
         with pytest.raises(Refused, match=f"libmodel.so.*{message}"):
-            Session(nnfw, stored("folder", compiled | {LIBRARY: damaged}, tmp_path)).prepare()
+            Session(nnfw, folder := stored("folder", compiled | {LIBRARY: damaged}, tmp_path)).prepare()
+        with pytest.raises(nnc.Error, match=r"libmodel\.so .* does not have the checksum"):
+            nnc.load(folder)
 
 
 def test_two_packages_are_open_at_once_and_one_has_no_graph(nnfw, compiled, tmp_path, caplog):
@@ -121,7 +160,7 @@ def test_two_packages_are_open_at_once_and_one_has_no_graph(nnfw, compiled, tmp_
     first, second = Session(nnfw, zipped(tmp_path / "m.zip", compiled)).prepare(), Session(nnfw, path)
     assert second.run([np.int32([1, 3])])[0].tolist() == [2, 24]
     assert_keeps_state(first)
-    with pytest.raises(Refused, match="OnlyInCompiledArtifacts"):
+    with pytest.raises(Refused, match=r"FORBID_CODE is 0.*OnlyInCompiledArtifacts"):
         Session(nnfw, path, FORBID_CODE=1).prepare()
 
 

@@ -8,8 +8,8 @@
 namespace nnc::rt {
 
 inline bool read_switch(const char* key, const char* value, bool& on, Error& error) {
-  if (!strcmp(value, "1") || !strcmp(value, "true") || !strcmp(value, "on")) return on = true, true;
-  if (!strcmp(value, "0") || !strcmp(value, "false") || !strcmp(value, "off")) return on = false, true;
+  if (!strcasecmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "on")) return on = true, true;
+  if (!strcasecmp(value, "0") || !strcasecmp(value, "false") || !strcasecmp(value, "off")) return on = false, true;
   return error.invalid("%s must be 0 or 1, not '%.100s'", key, value);
 }
 

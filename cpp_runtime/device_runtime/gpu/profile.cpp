@@ -91,7 +91,7 @@ bool replace_file(const char* path, const Text& text, Error& error) {
   partial.add("%s.%d.%p", path, int(getpid()), static_cast<const void*>(&text));
   if (!text.check(error) || !partial.check(error)) return false;
   FILE* const file = fopen(partial.chars(), "wbxe");
-  const bool written = file && fwrite(text.chars(), text.size(), 1, file) == 1;
+  const bool written = file && fwrite(text.chars(), text.size(), 1, file) == 1 && !fflush(file) && !fsync(fileno(file));
   if (file && !fclose(file) && written && !rename(partial.chars(), path)) return true;
   error.invalid("cannot write the profile %.300s: %s", path, strerror(errno));
   if (file) unlink(partial.chars());

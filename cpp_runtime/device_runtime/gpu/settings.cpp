@@ -80,7 +80,7 @@ bool BackendSettings::set_available(const char* backends, Error& error) {
   for (const char* rest = backends; *rest; rest += *rest == ';') {
     const Span<const char> name(rest, strcspn(rest, ";"));
     rest += name.size;
-    if (name.empty() || is_among(name, "bcq trix")) continue;  // As onert skips those that it was built without.
+    if (name.empty() || is_among(name, "bcq ggml trix")) continue;  // As onert skips those that it was built without.
     if (!read_backend(name, backend, error)) return false;
     if (first == Backend::kUnset) first = backend;
     both |= backend != first;
@@ -134,6 +134,31 @@ bool BackendSettings::read_environment(Error& error) {
     }
   }
   return true;
+}
+
+void BackendSettings::complete(const BackendSettings& defaults) {
+  const auto take = [&](auto change) {
+    BackendSettings changed = *this;
+    change(changed);
+    if (Error ignored; changed.check(ignored)) *this = changed;
+  };
+  if (only_ == Backend::kUnset && !names_both_) {
+    take([&](auto& own) {
+      own.first_ = defaults.first_, own.only_ = defaults.only_, own.names_both_ = defaults.names_both_;
+    });
+  }
+  if (scheduler_ == Switch::kUnset && !*profile_path_) take([&](auto& own) { own.scheduler_ = defaults.scheduler_; });
+  if (all_ops_ == Backend::kUnset && allows(defaults.all_ops_)) all_ops_ = defaults.all_ops_;
+  for (size_t op = 0; op < kPinnable; ++op) {
+    if (pins_[op] == Backend::kUnset && allows(defaults.pins_[op])) pins_[op] = defaults.pins_[op];
+  }
+}
+
+bool BackendSettings::move_profile_to(const char* folder, Error& error) {
+  if (!*folder || !*profile_path_ || *profile_path_ == '/') return true;
+  char path[2 * PATH_MAX];
+  snprintf(path, sizeof path, "%s/%s", folder, profile_path_);
+  return set("PROFILE", path, error);
 }
 
 bool BackendSettings::pins_to(Backend backend) const { return memchr(pins_, int(backend), sizeof pins_); }

@@ -23,6 +23,11 @@ class BackendSettings {
   bool set(const char* key, const char* value, Error& error);
   bool read_environment(Error& error);
 
+  // Takes from `defaults` what has not been set here, unless that would contradict the rest.
+  void complete(const BackendSettings& defaults);
+  // Makes a relative PROFILE a file in this folder.
+  bool move_profile_to(const char* folder, Error& error);
+
   // Whether the settings agree with each other.
   bool check(Error& error) const;
 

@@ -24,8 +24,16 @@ struct Graph {
   Span<const int32_t> inputs, outputs;
 };
 
+// What a signature calls a tensor of the main graph.
+struct PortName {
+  const char* name;
+  int32_t tensor;
+};
+
 struct Model {
-  Span<Graph> graphs;  // The main one, and then the bodies of branches and loops.
+  Span<Graph> graphs;  // The main one, and the bodies of branches and loops.
+  int main = 0;
+  Span<PortName> input_names = {}, output_names = {};
 };
 
 // Checks the indices, the order of the nodes, the types, the quantization and the sizes of the stored tensors.

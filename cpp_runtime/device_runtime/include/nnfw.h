@@ -75,6 +75,9 @@ NNFW_STATUS nnfw_close_session(nnfw_session* session);
 /* `session` may be NULL. */
 NNFW_STATUS nnfw_query_info_u32(nnfw_session* session, NNFW_INFO_ID id, uint32_t* val);
 
+/* Before nnfw_prepare: the folder of a PROFILE whose path is relative. By default it is the current one. */
+NNFW_STATUS nnfw_set_workspace(nnfw_session* session, const char* dir);
+
 /* Once in a session: a package, as a zip or a folder, or a bare Circle or TFLite file. Files are mapped, so replace
  * them only by renaming while the session lives. This verifies the model, and runs none of the package's code. */
 NNFW_STATUS nnfw_load_model_from_file(nnfw_session* session, const char* package_file_path);
@@ -100,14 +103,19 @@ NNFW_STATUS nnfw_set_output_layout(nnfw_session* session, uint32_t index, NNFW_L
 
 /* ---- After loading, and before preparing ---- */
 
+/* `type` must be FLOAT32. A quantized tensor then has that type in its nnfw_tensorinfo and in its buffer, and the
+ * runtime converts. */
+NNFW_STATUS nnfw_set_input_type(nnfw_session* session, uint32_t index, NNFW_TYPE type);
+NNFW_STATUS nnfw_set_output_type(nnfw_session* session, uint32_t index, NNFW_TYPE type);
+
 /* "cpu", "opencl", or both with a semicolon between them. */
 NNFW_STATUS nnfw_set_available_backends(nnfw_session* session, const char* backends);
 
 /* `op` is an operator's name in Circle or in ONE. */
 NNFW_STATUS nnfw_set_op_backend(nnfw_session* session, const char* op, const char* backend);
 
-/* Loads the package's compiled artifact if one fits, and otherwise plans the graph. A package with artifacts or custom
- * operators is code, which runs from here on, unless NNC_FORBID_CODE is 1. */
+/* Plans the graph. Only if the setting FORBID_CODE is 0 does it load code from the package: a compiled artifact that
+ * fits, or the kernels of custom operators. */
 NNFW_STATUS nnfw_prepare(nnfw_session* session);
 
 /* ---- After preparing ---- */
@@ -119,7 +127,8 @@ NNFW_STATUS nnfw_set_output(nnfw_session* session, uint32_t index, NNFW_TYPE typ
 
 NNFW_STATUS nnfw_run(nnfw_session* session);
 
-/* Runs on another thread. Leave the buffers alone until nnfw_await, which returns the run's status. */
+/* Runs on another thread. Leave the buffers alone until nnfw_await, which returns the run's status. In a child that was
+ * forked meanwhile, nnfw_await fails and resets the state. */
 NNFW_STATUS nnfw_run_async(nnfw_session* session);
 NNFW_STATUS nnfw_await(nnfw_session* session);
 

@@ -33,15 +33,14 @@ typedef struct {
  * comes before an earlier one, and before any in the package. */
 NNFW_STATUS nnfw_register_custom_op_info(nnfw_session* session, const char* id, custom_kernel_registration_info* info);
 
-/* The first input or output of that name. */
+/* The first input or output that has that name in the model's signature, or else as a tensor. */
 NNFW_STATUS nnfw_input_tensorindex(nnfw_session* session, const char* tensorname, uint32_t* index);
 NNFW_STATUS nnfw_output_tensorindex(nnfw_session* session, const char* tensorname, uint32_t* index);
 
 /* As nnfw_load_model_from_file, from a copy of the bytes of a model or of a zip. */
 NNFW_STATUS nnfw_load_circle_from_buffer(nnfw_session* session, uint8_t* buffer, size_t size);
 
-/* Before nnfw_prepare. It overrides the environment variable NNC_<key>, except that FORBID_CODE cannot be taken back.
- */
+/* Before nnfw_prepare. It overrides the environment variable NNC_<key>, unless that is NNC_FORBID_CODE=1. */
 NNFW_STATUS nnfw_set_config(nnfw_session* session, const char* key, const char* value);
 
 /* ---- Only in nnc ---- */

@@ -48,6 +48,7 @@ class Call {
     return error.invalid("the index is %u, and the model has %zu %s", index, all.size, is_input ? "inputs" : "outputs"),
            nullptr;
   }
+  const Session& session() const { return *session_; }
   Span<Port> ports(bool is_input) const { return is_input ? session_->inputs() : session_->outputs(); }
 
   bool is_ready_to_run() {
@@ -82,10 +83,21 @@ NNFW_STATUS count_ports(Call call, bool is_input, uint32_t* number) {
 }
 
 NNFW_STATUS find_port(Call call, bool is_input, const char* name, uint32_t* index) {
-  for (uint32_t k = 0; call && k < call.ports(is_input).size; ++k) {
-    if (strcmp(call.ports(is_input)[k].name, name) == 0) return *index = k, NNFW_STATUS_NO_ERROR;
-  }
-  if (call) call.error.invalid("the model has no %s '%s'", is_input ? "input" : "output", name);
+  if (!call) return call.status();
+  if (const int found = call.session().find_port(is_input, name); found >= 0)
+    return *index = uint32_t(found), NNFW_STATUS_NO_ERROR;
+  call.error.invalid("the model has no %s '%s'", is_input ? "input" : "output", name);
+  return call.status();
+}
+
+NNFW_STATUS describe_port(Call& call, bool is_input, uint32_t index, nnfw_tensorinfo* info) {
+  const Port* const port = call.port(is_input, index);
+  if (port && describe(*port, *info, call.error) && port->is_declared_real) info->dtype = NNFW_TYPE_TENSOR_FLOAT32;
+  return call.status();
+}
+
+NNFW_STATUS set_type(Call call, bool is_input, uint32_t index, int type) {
+  if (Port* const port = call.port(is_input, index)) port->declare_type(type, call.error);
   return call.status();
 }
 
@@ -161,15 +173,13 @@ NNFW_STATUS nnfw_output_tensorindex(nnfw_session* session, const char* tensornam
 
 NNFW_STATUS nnfw_input_tensorinfo(nnfw_session* session, uint32_t index, nnfw_tensorinfo* tensor_info) {
   Call call(__func__, session, kWithModel, tensor_info);
-  if (const Port* const port = call.port(true, index)) describe(*port, *tensor_info, call.error);
-  return call.status();
+  return describe_port(call, true, index, tensor_info);
 }
 
 NNFW_STATUS nnfw_output_tensorinfo(nnfw_session* session, uint32_t index, nnfw_tensorinfo* tensor_info) {
   Call call(__func__, session, kWithModel, tensor_info);
   if (call && session->state() == Session::kPrepared) session->prepare(call.error);
-  if (const Port* const port = call.port(false, index)) describe(*port, *tensor_info, call.error);
-  return call.status();
+  return describe_port(call, false, index, tensor_info);
 }
 
 NNFW_STATUS nnfw_set_input_tensorinfo(nnfw_session* session, uint32_t index, const nnfw_tensorinfo* tensor_info) {
@@ -188,6 +198,20 @@ NNFW_STATUS nnfw_set_input_layout(nnfw_session* session, uint32_t index, NNFW_LA
 
 NNFW_STATUS nnfw_set_output_layout(nnfw_session* session, uint32_t index, NNFW_LAYOUT layout) {
   return set_layout({__func__, session, kIdle}, false, index, number(layout));
+}
+
+NNFW_STATUS nnfw_set_input_type(nnfw_session* session, uint32_t index, NNFW_TYPE type) {
+  return set_type({__func__, session, Session::kLoaded}, true, index, number(type));
+}
+
+NNFW_STATUS nnfw_set_output_type(nnfw_session* session, uint32_t index, NNFW_TYPE type) {
+  return set_type({__func__, session, Session::kLoaded}, false, index, number(type));
+}
+
+NNFW_STATUS nnfw_set_workspace(nnfw_session* session, const char* dir) {
+  Call call(__func__, session, kBeforePreparing, dir);
+  if (call) session->set_workspace(dir, call.error);
+  return call.status();
 }
 
 NNFW_STATUS nnfw_set_available_backends(nnfw_session* session, const char* backends) {

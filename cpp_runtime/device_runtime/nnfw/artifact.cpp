@@ -79,7 +79,7 @@ bool Artifact::run(const void* const* inputs, void* const* outputs, Error& error
 }
 
 void Artifact::close() {
-  if (model_) destroy_(model_);
+  if (model_ && getpid() == process_) destroy_(model_);  // After a fork, an old artifact would wait for its threads.
   model_ = nullptr;
   library_.close();
 }

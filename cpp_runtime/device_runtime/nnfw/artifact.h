@@ -1,6 +1,8 @@
 // A compiled artifact from a package, driven through the C API that nnc generates.
 #pragma once
 
+#include <unistd.h>
+
 #include "package/library.h"
 
 namespace nnc::rt {
@@ -31,6 +33,7 @@ class Artifact {
                 Error& error) const;
   void close();
 
+  const pid_t process_ = getpid();
   Heap heap_;
   Library library_;
   const char* path_ = nullptr;

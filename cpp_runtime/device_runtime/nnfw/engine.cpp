@@ -11,16 +11,19 @@ bool Engine::prepare(const Ports& ports, Span<const Registration> registered, Er
     is_resized_ |= ports.inputs()[k].shape != graph.tensors[graph.inputs[k]].shape;
   }
   if (!config_.backends.check(error) || !define_custom_operators(registered, error)) return false;
+  bool lacks_consent = false;
   if (!package_.listed("artifacts").empty()) {
     if (const char* const obstacle = obstacle_to_artifacts()) {
       log_note("passing over the compiled artifacts: %s", obstacle);
+    } else if (config_.code != Config::Code::kAllowed) {
+      lacks_consent = true;
     } else {
       for (const char* const backend : artifact_backends()) {
         if (!artifact() && !artifact_.choose(package_, backend, config_.threads, error)) return false;
       }
     }
   }
-  if (!artifact() && !plan_graph(ports, error)) return false;
+  if (!artifact() && !(lacks_consent ? plan_without_consent(ports, error) : plan_graph(ports, error))) return false;
   for (size_t k = 0; k < graph.outputs.size; ++k) {
     ports.outputs()[k].shape = artifact() ? graph.tensors[graph.outputs[k]].shape : plan_.outputs()[k]->shape;
   }
@@ -55,12 +58,22 @@ Span<const char* const> Engine::artifact_backends() const {
 }
 
 const char* Engine::obstacle_to_artifacts() const {
-  if (config_.forbids_code) return "code is forbidden";
   if (config_.reference_kernels) return "the reference kernels are wanted";
   if (artifact_backends().empty()) return "they cannot follow the backend settings";
   if (is_resized_) return "an input's shape has changed";
-  if (uses_registered_) return "the model uses a registered kernel";
-  return package_.has_original_model() ? nullptr : "they were compiled from another model than the package's";
+  return uses_registered_ ? "the model uses a registered kernel" : nullptr;
+}
+
+// An application that has not chosen should learn why its model is slower than it could be.
+bool Engine::plan_without_consent(const Ports& ports, Error& error) {
+  constexpr char kReason[] = "code is forbidden unless FORBID_CODE is 0";
+  if (!plan_graph(ports, error)) {
+    return error.kind() == Error::kUnsupported &&
+           error.within("the package needs its compiled artifacts, but %s", kReason);
+  }
+  (config_.code == Config::Code::kNotAllowed ? log_failure : log_note)(
+      "running the graph, not the compiled artifacts: %s", kReason);
+  return true;
 }
 
 bool Engine::read_profiles(List<PackagedProfile>& profiles, Error& error) {

@@ -14,7 +14,7 @@ namespace nnc::rt {
 class Engine {
  public:
   Engine(Package& package, const Config& config)
-      : package_(package), config_(config), kernels_{package, config.forbids_code} {}
+      : package_(package), config_(config), kernels_{package, config.code != Config::Code::kAllowed} {}
 
   // Reads the inputs' shapes, and sets the outputs'. After a failure the engine can only be destroyed.
   bool prepare(const Ports& ports, Span<const Registration> registered, Error& error);
@@ -27,11 +27,12 @@ class Engine {
   bool define_custom_operators(Span<const Registration> registered, Error& error);
   Span<const char* const> artifact_backends() const;
   const char* obstacle_to_artifacts() const;
+  bool plan_without_consent(const Ports& ports, Error& error);
   bool read_profiles(List<PackagedProfile>& profiles, Error& error);
   bool plan_graph(const Ports& ports, Error& error);
 
   Package& package_;
-  const Config& config_;
+  const Config config_;
   bool is_resized_ = false, uses_registered_ = false;
   Heap heap_;
   List<CustomOperator> customs_;

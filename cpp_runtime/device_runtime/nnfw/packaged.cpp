@@ -48,7 +48,8 @@ const Json* find_call(const Package& package, const Layer& layer) {
 }
 
 bool load_library(PackagedKernels& kernels, Error& error) {
-  if (kernels.is_forbidden) return error.unsupported("its kernel is code in the package, which FORBID_CODE forbids");
+  if (kernels.is_forbidden)
+    return error.unsupported("its kernel is code in the package; if you trust that, set FORBID_CODE to 0");
   if (kernels.library.is_open()) return true;
   for (const Json& entry : kernels.package.listed("custom-libraries")) {
     if (kernels.library.open(kernels.package, entry, error)) return true;

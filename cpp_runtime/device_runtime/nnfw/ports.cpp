@@ -65,9 +65,20 @@ bool overlap(const Port& a, const Port& b) {
 
 }  // namespace
 
+bool Port::declare_type(int given_type, Error& error) {
+  if (given_type != NNFW_TYPE_TENSOR_FLOAT32)
+    return error.invalid("a type can change only to float32, not to NNFW_TYPE %d", given_type);
+  if (type == Type::kFloat32) return true;
+  if (!is_convertible())
+    return error.invalid("'%s' holds %s without a single scale, so it has no float32 form", name, name_of(type));
+  return is_declared_real = true;
+}
+
 bool Port::set_buffer(int given_type, const void* given, size_t given_length, Error& error) {
   if (!given && given_length) return error.invalid("the buffer is null, but its length is not 0");
-  const bool converts = given_type == NNFW_TYPE_TENSOR_FLOAT32 && quantization.scales.size == 1 && size_of(type) <= 2;
+  const bool converts = given_type == NNFW_TYPE_TENSOR_FLOAT32 && is_convertible();
+  if (is_declared_real && !converts)
+    return error.invalid("'%s' has been set to float32, and NNFW_TYPE %d is something else", name, given_type);
   if (!converts && !stands_for(given_type, type)) {
     return error.invalid("'%s' holds %s, and NNFW_TYPE %d is something else", name, name_of(type), given_type);
   }

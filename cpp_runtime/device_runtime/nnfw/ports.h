@@ -9,10 +9,13 @@ namespace nnc::rt {
 struct Port : TensorInfo {
   char* buffer = nullptr;
   size_t length = 0;
-  bool holds_reals = false;  // Of a quantized tensor.
+  bool holds_reals = false;       // Of a quantized tensor.
+  bool is_declared_real = false;  // By nnfw_set_input_type, so that every buffer holds reals.
   bool is_channels_first = false;
   char* copy = nullptr;
 
+  bool is_convertible() const { return quantization.scales.size == 1 && size_of(type) <= 2; }
+  bool declare_type(int given_type, Error& error);
   bool set_buffer(int given_type, const void* given, size_t given_length, Error& error);
   uint64_t buffer_bytes() const { return holds_reals ? uint64_t(elements()) * sizeof(float) : bytes(); }
   bool is_transposed() const { return is_channels_first && shape.rank == 4; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/owned.h"
 #include "nnfw/engine.h"
@@ -17,10 +18,14 @@ class Session {
 
   bool register_kernel(const char* id, nnfw_custom_eval eval, Error& error);
 
+  bool set_workspace(const char* folder, Error& error);
+
   // From the path, or without one from the bytes.
   bool load(const char* path, Bytes bytes, Error& error);
   Span<Port> inputs() const { return ports_.inputs(); }
   Span<Port> outputs() const { return ports_.outputs(); }
+  // By its name in the signature, or else its tensor's. -1 if there is none.
+  int find_port(bool is_input, const char* name) const;
 
   // Does nothing if the session is prepared for the inputs' present shapes.
   bool prepare(Error& error);
@@ -39,10 +44,12 @@ class Session {
   Heap heap_;
   List<Registration> registered_;
   Owned<Package> package_;
+  Config packaged_config_;
   Ports ports_;
   Owned<Engine> engine_;
   Span<Shape> prepared_shapes_;
   pthread_t runner_ = {};
+  pid_t runners_process_ = 0;
   Error runners_error_;
 };
 

@@ -9,7 +9,13 @@ namespace {
 
 // The schema's field numbers.
 namespace in_model {
-enum { kVersion, kOperatorCodes, kSubgraphs, kBuffers = 4 };
+enum { kVersion, kOperatorCodes, kSubgraphs, kBuffers = 4, kSignatures = 7 };
+}
+namespace in_signature {
+enum { kInputs, kOutputs, kKey, kSubgraph = 4 };
+}
+namespace in_name {
+enum { kName, kTensor };
 }
 namespace in_code {
 enum { kNarrow, kCustom, kWide = 3 };
@@ -83,12 +89,14 @@ class Reader {
 
   bool read(Model& model) {
     const Table root = flat_.root();
-    if (const uint32_t version = root.get<uint32_t>(in_model::kVersion); version != kVersion) {
+    const uint32_t version = root.get<uint32_t>(in_model::kVersion);
+    if (version != kVersion && !(is_circle_ && version == 0)) {  // ONE's tools write 0.
       return error_.unsupported("its schema version is %u, not %u", version, kVersion);
     }
     buffers_ = root.tables(in_model::kBuffers);
     return read_all(root.tables(in_model::kOperatorCodes), codes_, "operator code") &&
-           read_all(root.tables(in_model::kSubgraphs), model.graphs, "subgraph");
+           read_all(root.tables(in_model::kSubgraphs), model.graphs, "subgraph") &&
+           choose_signature(root.tables(in_model::kSignatures), model);
   }
 
  private:
@@ -106,6 +114,27 @@ class Reader {
       if (!read(tables[k], all[k]) || !is_intact()) return error_.within("%s %zu", what, k);
     }
     return is_intact();
+  }
+
+  // As nnc.load does.
+  bool choose_signature(Tables signatures, Model& model) {
+    for (size_t k = 0; k < signatures.size(); ++k) {
+      const Table signature = signatures[k];
+      if (signatures.size() > 1 && strcmp(signature.text(in_signature::kKey), "serving_default") != 0) continue;
+      const uint32_t index = signature.get<uint32_t>(in_signature::kSubgraph);
+      if (index >= model.graphs.size) return error_.invalid("its signature names no subgraph");
+      model.main = int(index);
+      return read_all(signature.tables(in_signature::kInputs), model.input_names, "input name") &&
+             read_all(signature.tables(in_signature::kOutputs), model.output_names, "output name");
+    }
+    if (!signatures.size()) return is_intact();
+    return error_.unsupported(
+        "it has %zu signatures, and none is serving_default; choose one with nnc package --signature",
+        signatures.size());
+  }
+
+  bool read(Table table, PortName& port) {
+    return port = {table.text(in_name::kName), table.get<int32_t>(in_name::kTensor)}, true;
   }
 
   // Old files have only the narrow field. In new ones it stops at 127, and Circle's own codes are negative.

@@ -115,7 +115,8 @@ bool Library::open(Package& package, const Json& entry, Error& error) {
   File file;
   if (!has_features(entry["features"].text, error) || !package.find(entry["library"].text, file, error)) return false;
   if (!check_elf(file.bytes, error) || !file.check(error)) return false;
-  if (!matches(file, entry["checksum"])) return error.invalid("it does not have the checksum in the manifest");
+  if (!require_checksum(file, entry["checksum"], "copy the package again, or remake it with nnc package", error))
+    return false;
   if (file.descriptor >= 0) return (handle_ = open_descriptor(file.descriptor, error));
 
   const int copy = anonymous_file();

@@ -29,8 +29,9 @@ const char* model_name(const Json& manifest, Error& error) {
 
 }  // namespace
 
-bool matches(const File& file, const Json& checksum) {
-  return checksum.kind == Json::kAbsent || strtoul(checksum.text, nullptr, 16) == file.checksum();
+bool require_checksum(const File& file, const Json& checksum, const char* way_out, Error& error) {
+  return checksum.kind == Json::kAbsent || strtoul(checksum.text, nullptr, 16) == file.checksum() ||
+         error.invalid("it does not have the checksum in the manifest, so it is damaged or was replaced; %s", way_out);
 }
 
 bool Package::read(const char* name, File& file, Error& error, uint64_t largest) {
@@ -50,17 +51,21 @@ bool Package::read_contents(Error& error) {
     log_note("using only the graph: the rest of the package needs a newer runtime");
   }
   is_written_by_nnc_ = (*manifest)["nnc"].kind != Json::kAbsent;
-  if (!read(name, model_file_, error)) return false;
-  return read_circle(model_file_.bytes, model_, heap_, error) || error.within("%s", name);
+  if (const Json& configs = (*manifest)["configs"]; !configs.items.empty()) settings_file_ = configs.items[0].text;
+  File file;
+  if (!read(name, file, error)) return false;
+  const char* const way_out =
+      "copy the package again, or to keep this model repack it: nnc package THAT_FILE -o NEW.nnpackage";
+  return (require_checksum(file, own_["model-checksum"], way_out, error) &&
+          read_circle(file.bytes, model_, heap_, error)) ||
+         error.within("%s", name);
 }
 
 Span<const Json> Package::listed(const char* key) const { return own_[key].items; }
 
-bool Package::has_original_model() const { return matches(model_file_, own_["model-checksum"]); }
-
 bool Package::allows_shape(size_t input, const Shape& shape, Error& error) const {
   const TensorInfo& packaged = graph().tensors[graph().inputs[input]];
-  if (shape == packaged.shape || !is_written_by_nnc_ || !has_original_model()) return true;
+  if (shape == packaged.shape || !is_written_by_nnc_) return true;
   const auto item = [](Span<const Json> list, size_t k) { return k < list.size ? list[k].items : Span<const Json>(); };
   const Span<const Json> steps = item(listed("input-steps"), input), bounds = item(listed("input-bounds"), input);
   if (shape.rank != packaged.shape.rank) {

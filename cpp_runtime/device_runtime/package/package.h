@@ -14,13 +14,13 @@ class Package {
   bool open_copy(Bytes bytes, Error& error) { return archive_.open_copy(bytes, error) && read_contents(error); }
 
   const Model& model() const { return model_; }
-  const Graph& graph() const { return model_.graphs[0]; }
+  const Graph& graph() const { return model_.graphs[model_.main]; }
 
   // A list in nnc's own part of the manifest. Nothing in it has been checked.
   Span<const Json> listed(const char* key) const;
 
-  // False if someone has put another model in the place of the one that the package's code was compiled from.
-  bool has_original_model() const;
+  // The name of the settings file in metadata/ that the manifest lists under `configs`, or an empty text.
+  const char* settings_file() const { return settings_file_; }
 
   // Whether the graph, with this shape of an input, still computes what the model that nnc packaged would.
   bool allows_shape(size_t input, const Shape& shape, Error& error) const;
@@ -33,13 +33,13 @@ class Package {
 
   Heap heap_;
   Archive archive_;
-  File model_file_;
   Model model_;
   Json own_;
+  const char* settings_file_ = "";
   bool is_written_by_nnc_ = false;
 };
 
-// Whether the file has the checksum in the manifest. Older packages have none.
-bool matches(const File& file, const Json& checksum);
+// `checksum` is the manifest's. Early packages, and those of other tools, have none.
+bool require_checksum(const File& file, const Json& checksum, const char* way_out, Error& error);
 
 }  // namespace nnc::rt

@@ -24,12 +24,12 @@ bool copy_constant(Binding& binding, const TensorInfo& input, Heap& heap, Error&
 bool Plan::infer(const Model& model, Span<const Binding> bindings, Span<const CustomOperator> customs, Error& error) {
   if (!verify(model, error)) return false;
   shared_.model = &model, shared_.customs = customs, shared_.entries_left = most_entries(model);
-  const Graph& graph = model.graphs[0];
+  const Graph& graph = model.graphs[model.main];
   const Span<Binding> own = shared_.heap.array<Binding>(bindings.size, error);
   for (size_t k = 0; k < smaller(own.size, graph.inputs.size); ++k) {
     if (!copy_constant(own[k] = bindings[k], graph.tensors[graph.inputs[k]], shared_.heap, error)) return false;
   }
-  return own.data && (main_ = infer_program(shared_, 0, own, error));
+  return own.data && (main_ = infer_program(shared_, model.main, own, error));
 }
 
 bool Plan::prepare(const Settings& settings, Error& error) {

@@ -59,4 +59,4 @@ def package(
     say(f"Wrote {path}, {bytes_text(size)}")
     say_ports(graph.inputs, graph.outputs)
     if artifact or loading.plugins:
-        say("", "It holds compiled code: pass it on, and trust it, only as you would a program.")
+        say("", "It holds compiled code, which the runtime loads only if FORBID_CODE is 0: trust it as a program.")

@@ -59,15 +59,16 @@ def packages():
     library = {"target": "x86-64", "features": "fma", "library": "lib.so", "checksum": "0"}
     own = {
         "version": 1,
-        "model-checksum": "00",
         "custom-operators": [{"code": "Packaged"}],
         "custom-libraries": [library],
         "artifacts": [{**library, "backend": "cpu", "name": "model"}],
         "notes": ["\N{GRINNING FACE}\n", -1.5e-7, True, None],
     }
-    manifest = json.dumps({"major-version": "1", "models": ["./m"], "model-types": ["tflite"], "nnc": own})
+    manifest = json.dumps(
+        {"major-version": "1", "models": ["./m"], "model-types": ["tflite"], "configs": ["c"], "nnc": own}
+    )
     for kind in ("ABS", "Packaged"):
-        files = {MANIFEST: manifest, "m": model_of(kind, floats(3)).bytes()}
+        files = {MANIFEST: manifest, "m": model_of(kind, floats(3)).bytes(), "metadata/c": "BACKENDS = cpu # only\nA=1"}
         yield zip_bytes(files)
         yield zip_bytes({f"root/{name}": content for name, content in files.items()}, zipfile.ZIP_DEFLATED)
         yield zip_bytes(files, zip64=True)
