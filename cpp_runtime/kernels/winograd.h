@@ -205,8 +205,11 @@ struct Winograd {
               Stream::over(inputs, point * input_step() + after, Tile::kRows * input_pitch(), g.in_channels);
           Accumulators<rows.value, Vectors> sums;
           sums.clear();
-          sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights, g.in_channels,
-                          lookahead);
+          with_totals<rows.value, Vectors>(is_long_sum(g.in_channels), [&](auto&& totals) NNC_INLINE_LAMBDA {
+            sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights,
+                            g.in_channels, lookahead, totals);
+            totals.finish(sums.at);
+          });
           sums.write(products + point * product_step() + patch * kWidth);
           patch += rows.value;
         });
@@ -264,10 +267,10 @@ struct Winograd {
   NNC_INLINE void sum_patch(const float* pixels, const float* weights, float* to) const {
     Accumulators<Down::outputs, Across::outputs> sums;
     sums.clear();
-    NNC_ROLLED for (int channel = 0; channel < g.in_channels; ++channel) {
-      NNC_ROLLED for (int tap = 0; tap < g.kernel_h * g.kernel_w; ++tap, weights += kLanes) {
-        const float* const from =
-            pixels + input_offset(channel) + (tap / g.kernel_w * Across::inputs + tap % g.kernel_w) * input_step();
+    const auto add = [&](int first, int count) NNC_INLINE_LAMBDA {
+      NNC_ROLLED for (int term = first; term < first + count; ++term, weights += kLanes) {
+        const int row = term / g.kernel_w, ky = row % g.kernel_h, kx = term % g.kernel_w;
+        const float* const from = pixels + input_offset(row / g.kernel_h) + (ky * Across::inputs + kx) * input_step();
         NNC_UNROLL for (int i = 0; i < Down::outputs; ++i) {
           NNC_UNROLL for (int j = 0; j < Across::outputs; ++j) {
             const float x = from[(i * g.stride_h * Across::inputs + j * g.stride_w) * input_step()];
@@ -275,7 +278,12 @@ struct Winograd {
           }
         }
       }
-    }
+    };
+    with_totals<Down::outputs, Across::outputs>(is_deep_layer(taps() * g.in_channels),
+                                                [&](auto&& totals) NNC_INLINE_LAMBDA {
+                                                  totals.in_blocks(sums.at, taps() * g.in_channels, add);
+                                                  totals.finish(sums.at);
+                                                });
     sums.write(to);
   }
 };

@@ -7,8 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 import nnc
 from nnc import ops
 from nnc.api import Pipeline
+from nnc.backends.cpu.cook_toom import cook_toom
+from nnc.backends.cpu.winograd import Winograd
+from nnc.backends.layer import Layer
 from tests.support.graphs import graph_of, tensor
-from tests.support.kernel_runner import run_cases
+from tests.support.kernel_runner import Case, run_cases
 from tests.support.random_layers import Shapes, run_time_cases
 from tests.support.toolchains import MAIN_PLATFORMS, builds, toolchain
 
@@ -74,6 +77,17 @@ def test_a_loud_channel_with_small_weights_does_not_hide_an_outlier(tmp_path):
     assert Pipeline.of().lower(graph).calls[0].kernel.method.startswith("winograd")
     with nnc.compile(graph, tmp_path).session() as session:
         assert_is_direct_sum(session.run([x * units])[0], SAME, x, weights, bias)
+
+
+def test_the_error_does_not_grow_with_the_channels(tmp_path):
+    x, weights = np.full((1, 24, 24, 8192), 0.7, np.float32), np.full((16, 3, 3, 8192), 0.1, np.float32)
+    x[0, 20:, 20:] = 0
+    graph = graph_of(ops.Conv(SAME)(tensor(*x.shape), weights, np.zeros(16, np.float32)))
+    plan = Winograd(
+        Layer.of(graph.nodes[0]), (tools := toolchain(MAIN_PLATFORMS[0])).instruction_set, *[cook_toom(4, 3)] * 2
+    )
+    (actual,) = run_cases([Case(plan.task(), {graph.inputs[0]: x}, static=True)], tools, tmp_path)
+    np.testing.assert_allclose(actual, nnc.Interpreter(graph).run([x])[0], rtol=2e-5)
 
 
 def changed(index, change):

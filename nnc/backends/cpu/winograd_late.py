@@ -13,6 +13,7 @@ from nnc.targets import InstructionSet
 
 _SUMS = 24  # The registers that the transform of the weights leaves free.
 _CHUNK = 16  # The channels must come in multiples of this.
+_MOST_CHANNELS = 1024  # It keeps one running sum, which would lose accuracy over more.
 _SLOWDOWN = 1.35  # Its loads and its arithmetic are both at their limits, and get in each other's way.
 
 
@@ -22,7 +23,8 @@ class LateWinograd(Winograd):
         """Its tile reads a factor for every multiply-add, which only some processors do for nothing."""
         assert isinstance(layer.op, ops.Conv)
         is_3x3 = (layer.op.window.kernel, layer.op.window.strides) == ((3, 3), (1, 1))
-        return isa.broadcasts_operands and is_3x3 and layer.inputs[0].shape[-1] % _CHUNK == 0
+        channels = layer.inputs[0].shape[-1]
+        return isa.broadcasts_operands and is_3x3 and channels % _CHUNK == 0 and channels <= _MOST_CHANNELS
 
     @property
     def stored(self) -> int:
