@@ -3,33 +3,32 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 from nnc import passes
 from nnc.api import OPTIMISATIONS, Pipeline
-from nnc.interpreter import Interpreter
-from nnc.ir import Array, Graph, Node, Output
+from nnc.ir import Graph, Node, Output
+from nnc.sensitivity import Runs, cut
+from nnc.verification.flips import allow_for_flips
 from nnc.verification.frameworks import Framework
 from nnc.verification.measure import first_failure
-from nnc.verification.report import Difference, Fault
+from nnc.verification.report import Comparison, Difference, Fault
 from nnc.verification.trial import Trial
 
 
 def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | None:
     """The first of the source model's tensors on which the interpreter and the framework disagree."""
-    known = framework.tensors
-    named = [value.name for node in graph.nodes for value in node.outputs if value.name in known]
-    references = framework.run(trial.arrays, list(dict.fromkeys(named)), trial.runs)
-    interpreter = Interpreter(graph)
-    for _ in range(trial.runs - 1):
-        interpreter.run(trial.arrays)
-    for value, array in interpreter.trace(trial.arrays):
-        if value.producer and (reference := references.get(value.name)) is not None:
-            if array.dtype.kind == reference.dtype.kind == "f":  # Inside a graph, float16 is widened.
-                array = array.astype(reference.dtype)
-            if not (found := trial.measure(value, array, reference)).passed:
-                return Fault("import", value.producer.name, value.producer.op.kind, found)
+    layers = {value: node for node in graph.nodes for value in node.outputs if value.name in framework.tensors}
+    references = framework.run(trial.arrays, [value.name for value in layers], len(trial.runs))
+    part = cut(graph, [], list(layers))
+    reach = trial.reach(part)
+    for k, ((value, node), array) in enumerate(zip(layers.items(), trial.interpreted(part)[-1], strict=True)):
+        reference = references[value.name]
+        if array.dtype.kind == reference.dtype.kind == "f":  # Inside a graph, float16 is widened.
+            array = array.astype(reference.dtype)
+        if not (found := trial.measure(value, array, reference, reach, k)).passed:
+            return Fault("import", node.name, node.op.kind, found)
     return None
 
 
@@ -39,8 +38,12 @@ def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | No
     if pipeline.offload.backend != "cpu":
         pipeline = replace(pipeline, offload=pipeline.offload.for_parts_of(pipeline.prepare(graph), pipeline.target))
 
-    def mismatch(run: Callable[[Graph, Pipeline], list[Array]], part: Graph, options: Pipeline) -> Difference | None:
-        return first_failure(trial.compare(part, run(part, options), trial.interpreted(part)))
+    interpreted = lru_cache(1)(lambda part: (trial.interpreted(part)[-1], trial.reach(part)))
+
+    def mismatch(run: Callable[[Graph, Pipeline], Runs], part: Graph, options: Pipeline) -> Difference | None:
+        got = run(part, options)[-1]
+        found = Comparison("interpreter", trial.compare(part, got, *interpreted(part)))
+        return first_failure(allow_for_flips(found, part, trial, got, lambda probe: run(probe, options)).outputs)
 
     in_passes = mismatch(trial.after_passes, graph, pipeline) is not None
     run = trial.after_passes if in_passes else trial.compiled

@@ -1,38 +1,43 @@
 """The distance between a result and its reference."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
 
 import numpy as np
 
 from nnc.ir import Array
+from nnc.sensitivity import gaps, largest
 from nnc.verification.report import Difference
 
 
 def difference(name: str, got: Array, reference: Array, tolerance: float, noise: float = 0) -> Difference:
     """Integers must be equal. NaNs and infinities must be in the same places, and do not set the scale.
 
-    `noise` is the absolute error of the reference itself.
+    `noise` is an absolute error that is allowed on top of the tolerance.
     """
-    floating = reference.dtype.kind == "f"
     # A narrow type can round two nearly equal results to neighbouring values.
-    tolerance = tolerance + float(np.finfo(reference.dtype).eps) if floating else 0.0
+    tolerance = tolerance + float(np.finfo(reference.dtype).eps) if reference.dtype.kind == "f" else 0.0
     if (got.shape, got.dtype) != (reference.shape, reference.dtype):
         detail = f"{got.dtype}{list(got.shape)}, not {reference.dtype}{list(reference.shape)}"
         return Difference(name, inf, tolerance, detail)
-    same = (got == reference) | (np.isnan(got) & np.isnan(reference))
-    if same.all():
+    apart = gaps(got, reference)
+    if not apart.any():
         return Difference(name, 0.0, tolerance, "identical")
+    if not (scale := max(noise, largest(reference))):
+        return Difference(name, inf, tolerance, _worst(apart, got, reference))
+    return Difference(name, float(apart.max()) / scale, tolerance + noise / scale, _worst(apart, got, reference))
 
-    wide = reference.astype(np.float64)
+
+def on_own_scale(found: Difference, got: Array, reference: Array, reach: Array) -> Difference:
+    """`found`, with each element allowed the tolerance of its own size, and what rounding can move it by."""
+    # Below the smallest normal number, float16 loses digits and 32-bit NEON flushes to zero.
+    least = max(float(np.finfo(reference.dtype).smallest_subnormal), float(np.finfo(np.float32).tiny) * 2**8)
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(np.abs(got.astype(np.float64) - wide), nan=inf, posinf=inf)
-        gaps = np.where(same, 0, gaps if floating else np.maximum(gaps, 1))  # float64 rounds the largest integers.
-        largest = max(noise, np.abs(wide[np.isfinite(wide)]).max(initial=0))
-        error = gaps.max() / largest
-    tolerance += noise and float(noise / largest)
-    worst = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-    return Difference(name, float(error), tolerance, f"{got[worst]!s}, not {reference[worst]!s}, at {list(worst)}")
+        scales = np.abs(reference, dtype=np.float64) + (reach.astype(np.float64) + least) / found.tolerance
+        errors = np.nan_to_num(gaps(got, reference) / scales)
+    found = replace(found, element_error=float(errors.max()))
+    return found if found.passed else replace(found, detail=_worst(errors, got, reference))
 
 
 def difference_in_steps(name: str, got: Array, reference: Array, share: float) -> Difference:
@@ -40,9 +45,21 @@ def difference_in_steps(name: str, got: Array, reference: Array, share: float) -
     found, allowed = difference(name, got, reference, 0), float(round(share * (256**reference.itemsize - 1)))
     if (got.shape, got.dtype) != (reference.shape, reference.dtype):
         return found
-    steps = float(np.abs(got.astype(np.int64) - reference).max(initial=0))
-    return Difference(name, steps, allowed, found.detail, in_steps=True)
+    return Difference(name, float(gaps(got, reference).max(initial=0)), allowed, found.detail, in_steps=True)
 
 
 def first_failure(found: Iterable[Difference]) -> Difference | None:
     return next((each for each in found if not each.passed), None)
+
+
+def closest_to_failing(found: Iterable[Difference]) -> list[Difference]:
+    """The first that fails, or else the one that uses most of its tolerance; none if there are none."""
+    found = list(found)
+    if failure := first_failure(found):
+        return [failure]
+    return sorted(found, key=lambda each: max(each.error, each.element_error or 0) / (each.tolerance or 1))[-1:]
+
+
+def _worst(errors: Array, got: Array, reference: Array) -> str:
+    place = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    return f"{got[place]!s}, not {reference[place]!s}, at {list(place)}"

@@ -6,57 +6,98 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nnc.api import Pipeline
-from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Output, Value
 from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
-from nnc.samples import last_of_runs
-from nnc.verification.measure import difference, difference_in_steps
+from nnc.sensitivity import DISTURBANCE, Reach, Runs, interpret
+from nnc.verification.measure import difference, difference_in_steps, on_own_scale
 from nnc.verification.report import Difference
+
+# Pairs of twins. A further pair can only widen an element's scale, so right code seldom needs them all.
+_PAIRS = (0, 1, 2, 4, 8)
 
 
 class CompiledRun(NamedTuple):
-    outputs: list[Array]
+    runs: Runs
     fell_back: bool  # From the OpenCL device to the CPU.
+
+
+class Allowance(NamedTuple):
+    """What an output gets on top of the tolerance."""
+
+    share: float = 0  # Of its largest value.
+    gaps: Array | float = 0  # For each element.
 
 
 @dataclass(frozen=True)
 class Trial:
-    arrays: list[Array]
+    runs: Runs  # The inputs of consecutive runs, of which the last is compared.
     tolerance: float
     running: Mapping[str, Any]  # The arguments of `Artifact.session`.
+    is_exact: bool = False  # Integer arithmetic promises the same bits.
+    disturbance: float = DISTURBANCE
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
-    # For a quantized graph, the share of its range by which a result may move; 0 demands the same bits.
-    drift: float | None = None
-    runs: int = 1  # Consecutive ones, of which the last is compared.
-    allowances: Mapping[str, float] = field(default_factory=dict)  # What some outputs get on top of the tolerance.
+    allowances: Mapping[str, Allowance] = field(default_factory=dict)
 
-    def interpreted(self, graph: Graph) -> list[Array]:
-        return last_of_runs(Interpreter(graph).run, self.arrays, self.runs)
+    @property
+    def arrays(self) -> list[Array]:
+        return self.runs[-1]
 
-    def after_passes(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
+    def interpreted(self, graph: Graph) -> Runs:
+        return interpret(graph, self.runs)
+
+    def after_passes(self, graph: Graph, pipeline: Pipeline) -> Runs:
         return self.interpreted(pipeline.run_passes(graph))
 
-    def compiled(self, graph: Graph, pipeline: Pipeline) -> list[Array]:
-        return self.compiled_run(graph, pipeline).outputs
+    def compiled(self, graph: Graph, pipeline: Pipeline) -> Runs:
+        return self.compiled_run(graph, pipeline).runs
 
     def compiled_run(self, graph: Graph, pipeline: Pipeline) -> CompiledRun:
         with TemporaryDirectory(prefix="nnc-verify-") as folder:
             artifact = pipeline.build(pipeline.lower(graph), Path(folder))
             with artifact.session(**self.running) as session:
                 fell_back = bool(artifact.manifest.get("opencl")) and session.opencl_device is None
-                return CompiledRun(last_of_runs(session.run, self.arrays, self.runs), fell_back)
+                return CompiledRun(list(map(session.run, self.runs)), fell_back)
 
-    def compare(self, graph: Graph, got: list[Array], expected: list[Array]) -> tuple[Difference, ...]:
-        return tuple(self.measure(*each) for each in zip(graph.outputs, got, expected, strict=True))
+    def reach(self, graph: Graph, may_jump: bool = False) -> Reach:
+        """A wider tolerance stands for coarser arithmetic."""
+        return Reach(graph, self.runs, min(max(self.disturbance, self.tolerance / 8), 1 / 8), may_jump)
 
-    def measure(self, value: Value, got: Array, expected: Array) -> Difference:
-        if self.drift is not None and value.dtype.kind in "iu" and value.quantization:
-            return difference_in_steps(value.name, got, expected, self.drift)
-        if self.drift == 0:
+    def compare(
+        self, graph: Graph, got: list[Array], expected: list[Array], reach: Reach | None = None
+    ) -> tuple[Difference, ...]:
+        reach = reach or self.reach(graph)
+        rows = enumerate(zip(graph.outputs, got, expected, strict=True))
+        return tuple(self.measure(*row, reach, position) for position, row in rows)
+
+    def measure(self, value: Value, got: Array, expected: Array, reach: Reach, position: int) -> Difference:
+        """As a whole, and then element by element. `value` is the output at `position` in `reach`."""
+        found = self.measure_whole(value, got, expected)
+        if found.error and found.passed and expected.dtype.kind == "f":
+            allowed = self.allowances.get(value.name, Allowance()).gaps
+            for pairs in _PAIRS:
+                judged = on_own_scale(found, got, expected, reach.after(pairs)[position] + allowed)
+                if (judged.element_error or 0) <= found.tolerance / 4:
+                    break
+            return judged
+        return found
+
+    def measure_whole(self, value: Value, got: Array, expected: Array) -> Difference:
+        if value.dtype.kind in "iu" and value.quantization:
+            return difference_in_steps(value.name, got, expected, 0)
+        if self.is_exact:
             return replace(difference(value.name, got, expected, 0), tolerance=0.0)
-        tolerance = max(self.tolerance, self.drift or 0) + self.allowances.get(value.name, 0)
+        tolerance = self.tolerance + self.allowances.get(value.name, Allowance()).share
         return difference(value.name, got, expected, tolerance, self.sigmoid_noise * _holds_sigmoids(value))
+
+    def measure_loosely(self, value: Value, got: Array, expected: Array, reach: Reach, position: int) -> Difference:
+        """After jumps that cannot be followed, any element may move twice as far as the furthest one in a twin."""
+        moves = reach.after(_PAIRS[-1])[position]
+        noise = 2 * float(np.max(moves, where=np.isfinite(moves), initial=0))
+        found = difference(value.name, got, expected, self.tolerance, noise)
+        return self.measure_whole(value, got, expected) if found.error == 0 else found
 
 
 def _holds_sigmoids(value: Value) -> bool:

@@ -2,32 +2,28 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from nnc.api import Pipeline, StrPath, require_graph
+from nnc.api import Pipeline, StrPath, quantize_if_asked, require_graph
 from nnc.artifact import Placement
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
-from nnc.ops import Dequantize
 from nnc.passes import float16_weights
-from nnc.passes.quantized import DRIFT, float_layers, is_quantized, may_drift
+from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
+from nnc.quantization import MAX_ERROR, CalibrationData
 from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
-from nnc.verification.faults import compiler_fault, import_fault
-from nnc.verification.frameworks import Unavailable, open_framework
-from nnc.verification.measure import first_failure
-from nnc.verification.quantized import compare_by_layer
-from nnc.verification.report import Comparison, Fault, Report
-from nnc.verification.rounding import account_for_rounding
+from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, largest
+from nnc.verification.faults import compiler_fault
+from nnc.verification.flips import allow_for_flips
+from nnc.verification.frameworks import Unavailable
+from nnc.verification.outside import beside_framework
+from nnc.verification.report import Comparison, Report
+from nnc.verification.rounding import account_for_rounding, quantization_losses
 from nnc.verification.trial import Trial
-
-# A framework may round a float16 model's tensors after every layer, where nnc keeps them in float32.
-_FLOAT16_TOLERANCE = 2e-2
-# Frameworks approximate sigmoid and tanh to a few roundings of 1.0, however small the result.
-_SIGMOID_NOISE = 4 * 2.0**-23
 
 
 def verify(
@@ -48,12 +44,17 @@ def verify(
     profile: StrPath | None = None,
     pin: Mapping[str, str] | None = None,
     gpu_precision: str = "float32",
+    quantize: str | None = None,
+    calibration: CalibrationData | None = None,
+    keep_float: Iterable[str] = (),
+    max_error: float = MAX_ERROR,
     opencl_device: str | int | None = None,
     cpu_fallback: bool | None = None,
 ) -> Report:
     """Compile `graph`, and compare its outputs with the interpreter's and with the model's own framework's.
 
-    The inputs are `arrays`, or else drawn from `seed`. `tolerance` is relative to each output's largest value.
+    The inputs are `arrays`, or else drawn from `seed`. `tolerance` is relative to each output's largest value,
+    and to each element's own scale. `quantize` and its options are those of `compile`.
     """
     require_graph(graph)
     pipeline = Pipeline.of(
@@ -71,20 +72,35 @@ def verify(
     Placement.of(threads, affinity)
     if not 0 <= tolerance < np.inf:
         raise Error(f"the tolerance {tolerance} is not a finite number from 0 up")
+    graph = quantize_if_asked(graph, quantize, calibration, keep_float, max_error)
     with step("Running the interpreter"):
         inputs, expected = _interpret(graph, arrays, seed)
     running = {"threads": threads, "device": device, "affinity": affinity}
     devices = {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}
-    trial = Trial(inputs, tolerance, running | devices, drift=_drift(graph), runs=runs_to_check(graph))
-    got, fell_back = trial.compiled_run(graph, pipeline)
-    notes = [note for output, array in zip(graph.outputs, expected, strict=True) if (note := _weak(output.name, array))]
+    trial = Trial(
+        [inputs] * runs_to_check(graph),
+        tolerance,
+        running | devices,
+        is_exact=is_quantized(graph) and not float_layers(graph),
+        disturbance=FLOAT16_DISTURBANCE if gpu_precision == "float16" else DISTURBANCE,
+    )
+    runs, fell_back = trial.compiled_run(graph, pipeline)
+    got, reach = runs[-1], trial.reach(graph)
+    unchecked = _without_finite_values(graph, expected)
+    notes = [
+        f"output {output.name!r} has no finite value but zero on these inputs, so its agreement shows little"
+        for output, array in zip(graph.outputs, expected, strict=True)
+        if array.size and not largest(array) and output.name not in unchecked
+    ]
     if fell_back:
         notes.append("the CPU did all the work for lack of an OpenCL device, so the GPU's kernels were not checked")
-    comparisons, lenient = [], trial
     if pipeline.rounds_weights(graph):
         strict, lenient, note = account_for_rounding(graph, pipeline, trial, got)
-        comparisons, notes = [strict], [*notes, note]
-    comparisons.insert(0, Comparison("interpreter", lenient.compare(graph, got, expected)))
+        comparisons = [Comparison("interpreter", lenient.compare(graph, got, expected, reach)), strict]
+        notes.append(note)
+    else:
+        found, lenient = Comparison("interpreter", trial.compare(graph, got, expected, reach)), trial
+        comparisons = [allow_for_flips(found, graph, trial, got, partial(trial.compiled, pipeline=pipeline))]
     is_compiled_right = all(comparison.passed for comparison in comparisons)
     if gpu_precision == "float16" and not is_compiled_right:
         notes.append(
@@ -92,11 +108,11 @@ def verify(
             "raise --tolerance if the model can bear this error, or --pin layers to the CPU"
         )
     if graph.state:
-        notes.append(f"the model keeps state, so the last of {trial.runs} runs on the same inputs was compared")
+        notes.append(f"the model keeps state, so the last of {len(runs)} runs on the same inputs was compared")
 
     fault = None
     try:
-        comparison, fault, remarks = _beside_framework(graph, lenient, got, expected)
+        comparison, fault, remarks = beside_framework(graph, lenient, runs, expected, reach, comparisons[-1])
         comparisons.append(comparison)
         notes += remarks
     except Unavailable as reason:
@@ -105,37 +121,8 @@ def verify(
     if fault is None and not is_compiled_right:
         with step("Finding the first layer that diverges"):
             fault = compiler_fault(graph, pipeline.without(float16_weights.NAME), trial)
-    return Report(tuple(comparisons), fault, tuple(notes))
-
-
-def _beside_framework(
-    graph: Graph, trial: Trial, got: list[Array], expected: list[Array]
-) -> tuple[Comparison, Fault | None, list[str]]:
-    """The comparison, the import's fault if it has one, and notes."""
-    if graph.source and graph.source.quantized_by_nnc:
-        raise Unavailable("it runs the float model, which `nnc verify` checks without --quantize")
-    outside, notes = replace(trial, sigmoid_noise=_SIGMOID_NOISE, drift=None), []
-    with step("Running the model's own framework"):
-        framework = open_framework(graph)
-        if framework.computes_in_float16 and trial.tolerance < _FLOAT16_TOLERANCE:
-            outside = replace(outside, tolerance=_FLOAT16_TOLERANCE)
-            notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
-        if is_quantized(graph) or any(isinstance(node.op, Dequantize) for node in graph.nodes):
-            notes.append(f"{framework.name} rounds in its own way, so each layer was given that runtime's operands")
-            return *compare_by_layer(graph, framework, outside), notes
-        results = framework.run(trial.arrays, [output.name for output in graph.outputs], trial.runs)
-    references = [results[output.name] for output in graph.outputs]
-    comparison = Comparison(framework.name, outside.compare(graph, got, references))
-    if comparison.passed or not first_failure(outside.compare(graph, expected, references)):
-        return comparison, None, notes
-    with step("Finding the first layer that diverges"):
-        return comparison, import_fault(graph, framework, outside), notes
-
-
-def _drift(graph: Graph) -> float | None:
-    if is_quantized(graph) and not float_layers(graph):
-        return 0
-    return DRIFT if may_drift(graph) else None
+    losses = quantization_losses(graph, trial, None if arrays is None else runs)
+    return Report(tuple(comparisons), fault, tuple(notes), unchecked, losses)
 
 
 def _interpret(graph: Graph, arrays: Arrays | None, seed: int) -> tuple[list[Array], list[Array]]:
@@ -145,13 +132,13 @@ def _interpret(graph: Graph, arrays: Arrays | None, seed: int) -> tuple[list[Arr
         with suppress(Error):
             inputs = varied_inputs(graph, seed)
             outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
-            if not any(np.isnan(output).any() for output in outputs):
+            if not any(np.isnan(output).any() for output in outputs) and not _without_finite_values(graph, outputs):
                 return inputs, outputs
     inputs = safe_inputs(graph.inputs, seed) if arrays is None else bind_inputs(graph.inputs, arrays)
     return inputs, last_of_runs(Interpreter(graph).run, inputs, runs)
 
 
-def _weak(name: str, expected: Array) -> str | None:
-    if expected.size and not (np.isfinite(expected) & (expected != 0)).any():
-        return f"output {name!r} has no finite value but zero on these inputs, so its agreement shows little"
-    return None
+def _without_finite_values(graph: Graph, outputs: list[Array]) -> tuple[str, ...]:
+    """NaN agrees with NaN whatever the code computes. A constant output has nothing to compute."""
+    rows = zip(graph.results, outputs, strict=True)
+    return tuple(name for (name, value), y in rows if value.data is None and y.size and not np.isfinite(y).any())

@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from nnc.verification.measure import difference
+from nnc.verification.measure import difference, on_own_scale
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,11 @@ def test_integers_must_be_equal():
 
 def test_the_detail_shows_the_worst_element():
     assert difference("y", np.float32([[1, 2.5]]), np.float32([[1.1, 2]]), 0).detail == "2.5, not 2.0, at [0, 1]"
+
+
+@pytest.mark.parametrize(("reach", "passed"), [(0, False), (1e-5, False), (0.02, True)])
+def test_an_element_is_judged_by_its_own_size_and_its_reach(reach, passed):
+    got, reference = np.float32([1e6 + 64, 0.51]), np.float32([1e6, 0.5])
+    overall = difference("y", got, reference, 1e-3)
+    found = on_own_scale(overall, got, reference, np.float32([0, reach]))
+    assert overall.passed and found.passed == passed and (passed or found.detail == "0.51, not 0.5, at [1]")

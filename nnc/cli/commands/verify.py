@@ -10,7 +10,13 @@ from nnc.cli.text import say, say_table
 from nnc.units import counted
 
 if TYPE_CHECKING:
-    from nnc.verification import Difference, Fault, Report
+    from nnc.verification import Difference, Fault, Loss, Report
+
+_SCOPES = {
+    "same roundings": "a last bit decides a whole step here, so both sides of the {} rows took the same steps",
+    "any roundings": "a last bit decides a whole step here, so the {} rows allow all that such steps do",
+    "layer by layer": "{} rounds in its own way, so each layer was given that runtime's operands",
+}
 
 
 def verify(
@@ -22,7 +28,7 @@ def verify(
     running: SessionOptions,
     seed: Annotated[int, option("--seed", metavar="N", min=0, help="Draws the inputs if there is no --input.")] = 0,
     tolerance: Annotated[
-        float, option("--tolerance", metavar="X", min=0, help="The error allowed, over an output's largest value.")
+        float, option("--tolerance", metavar="X", min=0, help="The error allowed, overall and in each element.")
     ] = 1e-3,
     json: Json = False,
 ) -> None:
@@ -36,38 +42,59 @@ def verify(
             fields["passed"] = comparison.passed
         say_json({"passed": report.passed, **content})
     else:
-        _say_report(report, model.name)
+        _say_report(report, f"{model.name} in int8" if report.losses else model.name)
     if not report.passed:
         raise _error(report, model.name)
 
 
 def _say_report(report: "Report", model: str) -> None:
     rows = [
-        (comparison.reference, found.name, *_figures(found))
-        + (("ok",) if found.passed else (f"MISMATCH: {found.detail}",))
+        (comparison.reference, comparison.scope, found.name, *_figures(found), _verdict(found))
         for comparison in report.comparisons
         for found in comparison.outputs
     ]
-    say_table("<<>><", [("reference", "output", "error", "allowed", ""), *rows])
+    say_table("<<<>>><", [("reference", "compared", "tensor", "by element", "overall", "allowed", ""), *rows])
+    for comparison in report.comparisons:
+        if comparison.scope in _SCOPES:
+            figures = [f"{name!r} by {error:.1e}" for name, error in comparison.end_to_end.items()]
+            unjudged = f". End to end, which is not judged, the code differs in {', '.join(figures)}" if figures else ""
+            say(f"note: {_SCOPES[comparison.scope].format(comparison.reference)}{unjudged}")
     say(*(f"note: {note}" for note in report.notes))
+    say(*map(_loss, report.losses))
     if report.passed:
         references = " and ".join(comparison.reference for comparison in report.comparisons)
         say(f"The code for {model} matches the {references}.")
 
 
+def _verdict(found: "Difference") -> str:
+    return "ok" if found.passed else f"MISMATCH: {found.detail}"
+
+
+def _loss(loss: "Loss") -> str:
+    inputs = "the calibration data" if loss.inputs == "calibration" else "the given inputs"
+    budget = f"{'within' if loss.error <= loss.max_error else 'OVER'} the budget of {100 * loss.max_error:g}%"
+    return f"int8 moves {loss.name!r}{loss.part} by {loss.error:.2%} from the float model on {inputs}, {budget}"
+
+
 def _figures(found: "Difference") -> list[str]:
-    return [counted(int(x), "step") if found.in_steps else f"{x:.1e}" for x in (found.error, found.tolerance)]
+    figures = found.element_error, found.error, found.tolerance
+    return ["" if x is None else counted(int(x), "step") if found.in_steps else f"{x:.1e}" for x in figures]
 
 
 def _error(report: "Report", model: str) -> nnc.Error:
+    if all(each.passed for each in report.comparisons):
+        names = ", ".join(map(repr, report.unchecked))
+        message = f"on these inputs {model} gives no finite value in {names}, so there is nothing to compare"
+        return nnc.Error(message, "give inputs that the model is meant for, with --input")
     references = " and from ".join(each.reference for each in report.comparisons if not each.passed)
     message = f"the code for {model} differs from {references.replace('interpreter', 'the interpreter')}"
     if (fault := report.fault) is None:
         return nnc.Error(message, "no one layer explains it; rounding errors may add up on these inputs")
+    error = next(filter(None, _figures(fault.difference)))
     lines = (
         message,
         f"  first layer that diverges: {fault.layer!r} ({fault.operator})",
-        f"  there, {fault.difference.name!r} is {fault.difference.detail} (error {_figures(fault.difference)[0]})",
+        f"  there, {fault.difference.name!r} is {fault.difference.detail} (error {error})",
         f"  at fault: {_stage(fault)}",
     )
     return nnc.Error("\n".join(lines), fault.optimisation and f"--disable {fault.optimisation} avoids it")
