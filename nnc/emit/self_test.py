@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from math import gcd
 
 import numpy as np
 
-from nnc.interpreter import Interpreter
-from nnc.ir import Array, Graph, divide_up
-from nnc.passes.quantized import DRIFT, may_drift
-from nnc.samples import last_of_runs, runs_to_check, safe_inputs
+from nnc.errors import Error
+from nnc.ir import Array, Graph, Value, divide_up
+from nnc.passes.quantized import DRIFT, float_layers, may_drift
+from nnc.samples import runs_to_check, safe_inputs
+from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, Reach, hides_jumps, jumps, largest
+from nnc.units import bytes_text
 
 # A prime, so that the cycle never lines up with rows or channels.
 _MOST_ELEMENTS = 1021
-_TOLERANCE = 1e-3  # Over an output's largest value, as in `nnc verify`.
+_TOLERANCE = 1e-3  # As in `nnc verify`.
 _FLOAT16_DRIFT = 2e-2  # Beyond this, rounding every tensor harms the model, and the test should say so.
+_PAIRS, _SAFETY = 2, 2  # Pairs of twins, and how much further than they the code may move an element.
+_MOST_UNASKED_BYTES = 512 * 2**20
+_COPIES = 3  # Of a layer's operands and results, while a twin computes it.
 
 
 @dataclass(frozen=True)
@@ -24,23 +31,15 @@ class Sample:
     """Every `stride`-th element of an output."""
 
     stride: int
-    values: tuple[str, ...]  # C literals, as is the tolerance.
-    tolerance: str
+    values: tuple[str, ...]  # C literals, as are the tolerances.
+    tolerances: tuple[str, ...]
 
     @staticmethod
-    def of(output: Array, drift: float = 0) -> Sample:
+    def of(output: Array, tolerances: Array | float = 0) -> Sample:
         least = max(1, divide_up(output.size, _MOST_ELEMENTS))
         stride = next(stride for stride in count(least) if gcd(stride, output.size) == 1)  # Visits every channel.
-        tolerance = 0.0
-        if output.dtype.kind == "f":
-            limits, largest = np.finfo(output.dtype), float(np.abs(output[np.isfinite(output)]).max(initial=0))
-            # 32-bit NEON flushes denormals.
-            tolerance = (_TOLERANCE + float(limits.eps)) * largest + float(np.finfo(np.float32).tiny)
-        if drift and output.dtype.kind == "f":
-            tolerance += drift * largest
-        elif output.dtype.kind in "iu" and output.itemsize <= 2:
-            tolerance = drift * 256**output.itemsize
-        return Sample(stride, tuple(map(_literal, output.reshape(-1)[::stride])), f"{tolerance:.3g}")
+        allowed = np.broadcast_to(tolerances, output.shape).flat[::stride]
+        return Sample(stride, tuple(map(_literal, output.flat[::stride])), tuple(f"{x:.3g}" for x in allowed))
 
 
 @dataclass(frozen=True)
@@ -50,15 +49,64 @@ class SelfTest:
     runs: int = 1
 
     @staticmethod
-    def record(graph: Graph, in_float16: bool = False) -> SelfTest:
-        """`in_float16` is for code that keeps its tensors in 16 bits, which the interpreter does not."""
-        cycles = [array.reshape(-1)[:_MOST_ELEMENTS] for array in safe_inputs(graph.inputs, seed=0)]
+    def record(graph: Graph, in_float16: bool = False, wanted: bool = False) -> SelfTest:
+        """`in_float16` is for code that keeps its tensors in 16 bits. Unless `wanted`, the memory is bounded."""
+        if not wanted and (needed := _peak_bytes(graph)) > _MOST_UNASKED_BYTES:
+            raise Error(f"the interpreter would need about {bytes_text(needed)}; --self-test stores one all the same")
+        cycles = [array.reshape(-1)[:_MOST_ELEMENTS].copy() for array in safe_inputs(graph.inputs, seed=0)]
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
         runs = runs_to_check(graph)
-        outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
-        drift = max(DRIFT * may_drift(graph), _FLOAT16_DRIFT * in_float16)
-        samples = tuple(Sample.of(output, drift) for output in outputs)
+        twins = Reach(graph, [inputs] * runs, FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE, may_jump=True)
+        outputs, reaches = twins.undisturbed[-1], twins.after(_PAIRS if float_layers(graph) else 0)
+        allow: Callable[[Array, Array], Array | float]
+        if may_drift(graph):
+            allow = _after_drift
+        else:
+            may_jump = bool(jumps(graph)) or any(map(hides_jumps, graph.nodes))
+            allow = partial(_on_own_scale, share=_TOLERANCE + _FLOAT16_DRIFT * in_float16, may_jump=may_jump)
+        samples = tuple(Sample.of(y, allow(y, reach)) for y, reach in zip(outputs, reaches, strict=True))
+        for (name, value), y, sample in zip(graph.results, outputs, samples, strict=True):
+            if value.data is None and y.size and not np.isfinite(y.flat[:: sample.stride]).any():
+                raise Error(f"output {name!r} has no finite value to compare")
         return SelfTest(tuple(cycle.tobytes() for cycle in cycles), samples, runs)
+
+
+def _on_own_scale(output: Array, reach: Array, share: float, may_jump: bool) -> Array:
+    """A share of each element, and its reach. Only a jump takes that beyond the same share of the largest element."""
+    moves, overall = _SAFETY * reach, _overall(output, share)
+    if output.dtype.kind != "f":
+        return np.where(np.isfinite(moves), moves, 0)
+    limits = np.finfo(output.dtype)
+    # Below the smallest normal number, float16 loses digits and 32-bit NEON flushes to zero.
+    least = max(float(limits.smallest_subnormal), float(np.finfo(np.float32).tiny))
+    own = (share + float(limits.eps)) * np.abs(output, dtype=reach.dtype) + moves
+    return np.where(np.isfinite(own) & (may_jump | (own < overall)), own, overall) + least
+
+
+def _after_drift(output: Array, reach: Array) -> float:
+    """Once one quantization step has differed, any element may move as far as the furthest one in a twin."""
+    return max(_overall(output, DRIFT), _SAFETY * largest(reach))
+
+
+def _overall(output: Array, share: float) -> float:
+    if output.dtype.kind == "f":
+        return (share + float(np.finfo(output.dtype).eps)) * largest(output)
+    return share * 256.0**output.itemsize if output.dtype.kind in "iu" and output.itemsize <= 2 else 0
+
+
+def _peak_bytes(graph: Graph) -> int:
+    """About what recording takes: the tensors that are alive, one layer's temporaries, and the outputs' reach."""
+    last_user = {value: node for node in graph.nodes for value in node.inputs}
+    live, peak = _bytes(graph.arguments), 0
+    for node in graph.nodes:
+        operands = {value for value in node.inputs if value.data is None}
+        peak = max(peak, live + _COPIES * _bytes([*operands, *node.outputs]))
+        live += _bytes(node.outputs) - _bytes(value for value in operands if last_user[value] is node)
+    return peak + _COPIES * _bytes(graph.outputs)
+
+
+def _bytes(values: Iterable[Value]) -> int:
+    return sum(value.type.nbytes for value in values)
 
 
 def _literal(element: np.generic) -> str:
