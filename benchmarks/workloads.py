@@ -1,6 +1,5 @@
 """What is raced: the standard nets, a text encoder, the user's files and the models of a corpus."""
 
-import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 import onnx
 
 import nnc
+from benchmarks.corpus import find_cases
 from benchmarks.nets import NETS, net_files
 from benchmarks.peers import FRAMEWORKS, PEERS, Array
 from benchmarks.processes import output_of, python_module
@@ -124,14 +124,12 @@ def streaming_workloads(corpus: Path) -> list[Workload]:
 def _cases(corpus: Path) -> Iterator[tuple[Workload, dict[str, Any]]]:
     """The float ONNX and TFLite cases that keep no state and run whole, since the peers cannot cut a graph."""
     for format in FRAMEWORKS:
-        for description in sorted(corpus.glob(f"{format}/*/case.json")):
-            case, folder = json.loads(description.read_text()), description.parent
+        for found in find_cases(corpus, f"{format}/*"):
+            case = found.description
             is_cut = case["inputs"] or case["outputs"] or (case["constants"] and format != "onnx")
             if case["precision"] != "float" or is_cut or case["steps"] > 1:
                 continue
-            with np.load(folder / "io.npz") as arrays:
-                sample = [arrays[f"input_{k}"] for k in range(sum(key.startswith("input_") for key in arrays))]
-            name, files = f"{format}/{folder.name}", {format: folder / case["model"]}
+            name, files, (sample, _) = found.name, {format: found.model}, found.steps[0]
             shapes, constants = case["input_shapes"], case["constants"]
             yield Workload(name, files, format, shapes, sample, is_optional=True, constants=constants), case
 

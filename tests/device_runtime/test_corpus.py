@@ -8,13 +8,14 @@ from tests.support import corpus
 from tests.support.nnfw import Refused, Session
 
 QUICK = {"caffe/mtcnn_pnet", "tflite/mlperf_resnet8_int8", "pitfalls/onnx_gru_linear_before_reset"}
-DESCRIPTIONS = {name: corpus.description(name) for name in corpus.NAMES}
 # A case that names its outputs was recorded from the middle of its model.
-BARE = [name for name, case in DESCRIPTIONS.items() if case["model"].endswith(".tflite") and not case["outputs"]]
+BARE = [
+    name for name, case in corpus.CORPUS.items() if case.model.suffix == ".tflite" and not case.description["outputs"]
+]
 QUANTIZED_LSTMS = {"tflite/tflm_dtln_int8", "tflite/tflm_mnist_lstm_int8"}
 
 
-@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.NAMES))
+@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.names()))
 def test_after_packaging(name, nnfw, tmp_path):
     recording = corpus.Recording(name)
     graph = recording.load()

@@ -172,7 +172,7 @@ def test_the_most_demanding_artifact_that_fits_is_used(nnfw, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in corpus.NAMES if corpus.is_advanced(name)])
+@pytest.mark.parametrize("name", corpus.names("advanced"))
 def test_an_advanced_case_of_the_corpus(nnfw, name, tmp_path):
     recording = corpus.Recording(name)
     session = Session(nnfw, nnc.write_package(recording.load(), tmp_path / "m.nnpackage", artifacts="host"))

@@ -19,7 +19,7 @@ from tests.test_big_nets import standard_net
 QUICK = {"onnx/mnist_8", "caffe/mtcnn_pnet", "tflite/mlperf_kws_int8", "tflite/tflm_mnist_lstm_int8"}
 
 
-@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.NAMES))
+@pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.names()))
 def test_corpus(name, tmp_path):
     recording = corpus.Recording(name)
     graph = recording.load()

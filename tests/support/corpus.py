@@ -1,26 +1,22 @@
-"""The corpus's cases, with the results that their own frameworks recorded."""
-
-import json
+"""The cases of the test data, checked against the results that their own frameworks recorded."""
 
 import numpy as np
 import pytest
 
-import nnc
+from benchmarks.corpus import Case, find_cases
 from tests.support.environment import TEST_DATA, package, shared
 
-NAMES = sorted("/".join(path.parts[-3:-1]) for path in TEST_DATA.glob("corpus/*/*/case.json"))
+CORPUS = {case.name: case for case in find_cases(TEST_DATA / "corpus")}
+FAULTS = {case.name: case for case in find_cases(TEST_DATA / "cases", "faults/*")}
+
+
+def names(group=None):
+    return [name for name, case in CORPUS.items() if group in (None, case.group)]
 
 
 def needs_tensorflow(name):
-    return name.startswith(("tensorflow/", "pitfalls/tf_"))
-
-
-def description(name):
-    return json.loads((shared(f"corpus/{name}") / "case.json").read_text())
-
-
-def is_advanced(name):
-    return bool(set(json.loads((TEST_DATA / "corpus" / name / "case.json").read_text())["needs"]) - {"fp16"})
+    is_keras = name in FAULTS and FAULTS[name].model.suffix in (".h5", ".keras")
+    return is_keras or name.startswith(("tensorflow/", "pitfalls/tf_"))
 
 
 def in_tiers(quick, names):
@@ -28,32 +24,21 @@ def in_tiers(quick, names):
     return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in sorted({*quick, *names})]
 
 
-class Recording:
+class Recording(Case):
     def __init__(self, name):
-        self.name, self.folder = name, shared(f"corpus/{name}")
-        self.case = description(name)
-        self.model = self.folder / self.case["model"]
-        count = self.case.get("steps", 1)
-        with np.load(self.folder / "io.npz") as file:
-            stacks = {key: array if count > 1 else array[None] for key, array in file.items()}
-
-        def arrays(side, step):
-            return [stacks[f"{side}_{k}"][step] for k in range(sum(key.startswith(side) for key in stacks))]
-
-        self.steps = [(arrays("input", step), arrays("output", step)) for step in range(count)]
+        super().__init__(shared(f"{'cases' if name.startswith('faults/') else 'corpus'}/{name}"))
 
     def load(self):
         if needs_tensorflow(self.name):
             package("tensorflow", "'.[tensorflow]'")
-        boundary = {key: self.case[key] for key in ("input_shapes", "constants", "inputs", "outputs")}
-        return nnc.load(self.model, weights=self.case["weights"] and self.folder / self.case["weights"], **boundary)
+        return super().load()
 
     def check(self, engine):
         """Returns the outputs of each step."""
         results = [engine.run(inputs) for inputs, _ in self.steps]
         for outputs, (_, expected) in zip(results, self.steps, strict=True):
-            for got, wanted, atol in zip(outputs, expected, self.case["atol"], strict=True):
+            for got, wanted, atol in zip(outputs, expected, self.description["atol"], strict=True):
                 assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
                 is_near = np.isclose(got.astype(float), wanted, rtol=0, atol=atol, equal_nan=True)
-                assert np.mean(~is_near) <= self.case.get("max_mismatch_fraction", 0)
+                assert np.mean(~is_near) <= (self.description.get("max_mismatch_fraction") or 0)
         return results

@@ -1,0 +1,48 @@
+"""The cases of the test data: each a folder with a model, `case.json`, and its own framework's results in `io.npz`."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+import nnc
+
+Arrays = list[npt.NDArray[Any]]
+
+
+class Case:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, f"{folder.parent.name}/{folder.name}"
+        self.description: dict[str, Any] = json.loads((folder / "case.json").read_bytes())
+        self.model: Path = folder / self.description["model"]
+        self.weights: Path | None = self.description["weights"] and folder / self.description["weights"]
+
+    @property
+    def group(self) -> str:
+        """An advanced case needs recurrence, control flow, state, sparse weights or a custom operator."""
+        if set(self.description["needs"]) - {"fp16"}:
+            return "advanced"
+        return "float" if self.description["precision"] == "float" else "quantized"
+
+    @cached_property
+    def steps(self) -> list[tuple[Arrays, Arrays]]:
+        """The inputs and the outputs of consecutive runs."""
+        count = self.description["steps"]
+        with np.load(self.folder / "io.npz") as file:
+            stacks = {key: array if count > 1 else array[None] for key, array in file.items()}
+
+        def arrays(side: str, step: int) -> Arrays:
+            return [stacks[f"{side}_{k}"][step] for k in range(sum(key.startswith(side) for key in stacks))]
+
+        return [(arrays("input", step), arrays("output", step)) for step in range(count)]
+
+    def load(self) -> nnc.Graph:
+        keys = "input_shapes", "constants", "inputs", "outputs", "signature"
+        return nnc.load(self.model, weights=self.weights, **{key: self.description.get(key) for key in keys})
+
+
+def find_cases(root: Path, pattern: str = "*/*") -> list[Case]:
+    return [Case(path.parent) for path in sorted(root.glob(f"{pattern}/case.json"))]
