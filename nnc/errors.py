@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class Error(Exception):
@@ -32,10 +32,19 @@ def shell_word(text: str) -> str:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    """A hint with the nearest known names, if any is near. Letter case counts for nothing."""
-    by_folded = {each.casefold(): each for each in known}
-    nearest = [by_folded[match] for match in get_close_matches(str(name).casefold(), by_folded, n=3)]
+    """A hint with the known names that `name` may be a slip for, if any. Letter case counts for nothing."""
+    typed, by_folded = str(name).casefold(), {each.casefold(): each for each in known}
+    similar = get_close_matches(typed, by_folded, n=20, cutoff=0.45)
+    nearest = [by_folded[match] for match in similar if _is_slip(typed, match)][:3]
     return "did you mean " + " or ".join(map(repr, nearest)) + "?" if nearest else None
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """A part of the name, or the name with about one wrong character in five. Unrelated names also share a few."""
+    shared = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    wrong = max(len(typed), len(meant)) - shared
+    only_adds_or_drops = shared == min(len(typed), len(meant))
+    return wrong <= max(1, len(typed) // (4 if only_adds_or_drops else 5)) or (len(typed) >= 3 and typed in meant)
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> Error:
