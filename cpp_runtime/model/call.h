@@ -12,6 +12,7 @@
 
 #include "kernels/args.h"
 #include "model/frame.h"
+#include "model/ieee.h"
 
 namespace nnc {
 namespace {
@@ -89,6 +90,7 @@ struct SharedCall {
 
   static void run(const void* context, int thread, int begin, int end) {
     const SharedCall& call = *static_cast<const SharedCall*>(context);
+    const ScopedFloatMode mode;
     Args args = call.args;
     if (thread) args.scratch = call.frame.worker_scratch + size_t(thread - 1) * call.frame.worker_scratch_size;
     call.routine.run(args, begin, end);
@@ -118,6 +120,7 @@ __attribute__((noinline, unused)) bool dispatch(void* opaque_frame, const Routin
   const Args args = {addresses(frame, inputs, pointers), addresses(frame, outputs, pointers + inputs[0]),
                      address(frame, parameters), address(frame, scratch)};
   if (routine.items == 0) return true;
+  const ScopedFloatMode mode;
   if (!frame.share || routine.claims == 0 || routine.items == 1) return routine.run(args, 0, routine.items);
   const SharedCall shared = {frame, routine, args};
   frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.claims});

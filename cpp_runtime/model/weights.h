@@ -32,6 +32,8 @@ struct WeightsSource {
   uint64_t size;
   uint64_t checksum;
   uint64_t unpacked_size = 0;  // 0 in version 1.
+  const char* embedded_end = nullptr;
+  bool is_checked = false;  // The build has compared the embedded file with its digest.
 };
 
 // Fletcher's two running sums for each 32-bit column, mixed into one word: as fast as memory, and it sees order.
@@ -51,9 +53,10 @@ inline uint64_t weights_checksum(const char* data, size_t size) {
   return checksum;
 }
 
-// What is wrong with a file that starts with this header, or null.
-inline const char* header_problem(const char* file, const WeightsSource& expected) {
+// What is wrong with a file of `size` bytes, or null. Only its header is read if it `is_checked`.
+inline const char* weights_problem(const char* file, uint64_t size, const WeightsSource& expected, bool is_checked) {
   WeightsHeader header;
+  if (size < sizeof header) return "it is not an nnc weights file";
   memcpy(&header, file, sizeof header);
   if (memcmp(header.magic, "NNCWGHTS", sizeof header.magic)) return "it is not an nnc weights file";
   if (header.version != (expected.unpacked_size ? 2 : 1))
@@ -64,7 +67,9 @@ inline const char* header_problem(const char* file, const WeightsSource& expecte
   for (const uint64_t zero : header.zeros) {
     if (zero) return "it is damaged: its header is wrong";
   }
-  return nullptr;
+  if (size != sizeof header + expected.size) return "it is damaged: its size is wrong";
+  const bool intact = is_checked || weights_checksum(file + sizeof header, size_t(expected.size)) == expected.checksum;
+  return intact ? nullptr : "it is damaged: its checksum is wrong";
 }
 
 // Sets `path` to the file `name` beside the library or program that holds this code, if there is such a file.
@@ -95,19 +100,26 @@ inline const char* map_weights(const char* path, const WeightsSource& expected, 
   const int error = errno;
   close(descriptor);
   if (!file) return plausible ? strerror(error) : "it is not an nnc weights file";
-  if (const char* problem = header_problem(file, expected)) return problem;
-  if (uint64_t(status.st_size) != sizeof(WeightsHeader) + expected.size) return "it is damaged: its size is wrong";
-  const bool intact = weights_checksum(file + sizeof(WeightsHeader), size_t(expected.size)) == expected.checksum;
-  return intact ? nullptr : "it is damaged: its checksum is wrong";
+  return weights_problem(file, uint64_t(status.st_size), expected, false);
 }
 
-// Returns the weights, or reports why not and returns null. `path` may be null. Embedded weights are as sound as the
-// code around them, so only their header is read.
+// Embedded weights cannot change, so a process reads them through at most once.
+inline const char* embedded_problem(const WeightsSource& source) {
+  static const char* sound;
+  const uintptr_t size =
+      reinterpret_cast<uintptr_t>(source.embedded_end) - reinterpret_cast<uintptr_t>(source.embedded);
+  const bool is_checked = source.is_checked || __atomic_load_n(&sound, __ATOMIC_RELAXED) == source.embedded;
+  const char* problem = weights_problem(source.embedded, size, source, is_checked);
+  if (!problem) __atomic_store_n(&sound, source.embedded, __ATOMIC_RELAXED);
+  return problem;
+}
+
+// Returns the weights, or reports why not and returns null. `path` may be null.
 inline const char* load_weights(const WeightsSource& source, const char* path, Mapping& mapping, Report& report) {
   char beside[PATH_MAX];
   if (!path) path = !source.embedded && find_beside_code(source.file_name, beside) ? beside : source.file_name;
   const char* file = source.embedded;
-  const char* problem = file ? header_problem(file, source) : map_weights(path, source, mapping, file);
+  const char* problem = file ? embedded_problem(source) : map_weights(path, source, mapping, file);
   if (!problem) return file + sizeof(WeightsHeader);
   report.add("cannot use the weights file '%.700s': %s", path, problem);
   return nullptr;

@@ -16,7 +16,7 @@ from nnc.emit.pixels import pixel_inputs
 from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
-from nnc.emit.weights import write_weights
+from nnc.emit.weights import weights_digest, write_weights
 from nnc.errors import Unsupported, require_known
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
 from nnc.scheduling import trace_events
@@ -104,6 +104,9 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "example/serve.h": "example/serve.h.j2",
         "CMakeLists.txt": "CMakeLists.txt.j2",
     }
+    if embedded:
+        templates[Path(project.weights).stem] = "weights.j2"
+        facts["weights_digest"] = weights_digest(folder / project.weights)
     if network.device:
         templates[f"{name}_opencl.h"] = "opencl.h.j2"
     files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}

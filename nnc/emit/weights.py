@@ -1,5 +1,6 @@
 """The weights file. cpp_runtime/model/weights.h reads it, and describes the format."""
 
+import hashlib
 import struct
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +29,12 @@ def write_weights(weights: Weights, path: Path) -> int:
         version = _HALVED_VERSION if weights.halved else _PLAIN_VERSION
         file.write(struct.pack("<8sQQQ", _MAGIC, version, weights.stored_size, checksum))
     return checksum
+
+
+def weights_digest(path: Path) -> str:
+    """For the generated project, which looks for damage with MD5: the fastest digest that CMake has."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 def _checksum(file: BinaryIO) -> int:

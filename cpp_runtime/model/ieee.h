@@ -1,0 +1,79 @@
+// The kernels need IEEE 754 arithmetic: they round by adding and subtracting, test for NaN and infinity, and order
+// their sums. Compiler options and the processor's mode can both take it away.
+#pragma once
+
+#include <stdint.h>
+
+#define NNC_FAST_MATH_ERROR "fast math would give wrong results: add -fno-fast-math as the last option for this file"
+
+namespace nnc {
+
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
+static_assert(false, NNC_FAST_MATH_ERROR);
+#endif
+
+// Never defined.
+#if __has_attribute(error)
+__attribute__((error(NNC_FAST_MATH_ERROR)))
+#endif
+__attribute__((visibility("hidden"))) void compile_with_fno_fast_math();
+
+namespace {
+
+__attribute__((always_inline)) inline uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
+
+// Clang has no macro for most parts of fast math, such as -funsafe-math-optimizations. Each of these is a constant
+// only if the optimiser takes a liberty.
+__attribute__((used)) void refuse_fast_math(float x) {
+  const uint32_t reordered = bits_of(x + 3 - x), inverted = bits_of(x / 3) - bits_of(x * (1.0f / 3));
+  const bool is_nan = x != x, is_infinite = __builtin_fabsf(x) == __builtin_inff();
+  if (__builtin_constant_p(reordered) || __builtin_constant_p(inverted) || __builtin_constant_p(is_nan) ||
+      __builtin_constant_p(is_infinite)) {
+    compile_with_fno_fast_math();
+  }
+}
+
+// While it lives, the thread rounds to nearest and keeps subnormals. A program that is linked with -ffast-math starts
+// with them flushed to zero.
+class ScopedFloatMode {
+ public:
+  ScopedFloatMode() : callers_(read()) {
+    if (callers_ & kDepartures) write(callers_ & ~kDepartures);
+  }
+  ScopedFloatMode(const ScopedFloatMode&) = delete;
+  ~ScopedFloatMode() {
+    if (callers_ & kDepartures) write(callers_);
+  }
+
+ private:
+#if defined(__SSE2__)
+  static constexpr uintptr_t kDepartures = 0xe040;  // MXCSR's FTZ, RC and DAZ.
+  static uintptr_t read() { return __builtin_ia32_stmxcsr(); }
+  static void write(uintptr_t mode) { __builtin_ia32_ldmxcsr(uint32_t(mode)); }
+#elif defined(__aarch64__)
+  static constexpr uintptr_t kDepartures = 0x1c00000;  // FPCR's FZ and RMode.
+  static uintptr_t read() {
+    uintptr_t mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uintptr_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#elif defined(__ARM_FP)
+  static constexpr uintptr_t kDepartures = 0x1c00000;  // FPSCR's FZ and RMode.
+  static uintptr_t read() {
+    uintptr_t mode;
+    asm volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uintptr_t mode) { asm volatile("vmsr fpscr, %0" : : "r"(mode) : "memory"); }
+#else
+  static constexpr uintptr_t kDepartures = 0;
+  static uintptr_t read() { return 0; }
+  static void write(uintptr_t) {}
+#endif
+
+  const uintptr_t callers_;
+};
+
+}  // namespace
+}  // namespace nnc
