@@ -74,6 +74,43 @@ else()
   endif()
 endif()
 
+# Zig's support library has slow copies of these functions, which the linker would prefer to the C library's. They are
+# weak, so a jump to the C library's version replaces each.
+if(NNC_TOOLCHAIN STREQUAL "zig" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "arm")
+  file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/nnc_libc.s" CONTENT [[
+.irp name, memcpy, memmove, memset, memcmp, bcmp, strlen
+  .section .text.\name, "ax"
+  .balign 4
+  .symver libc_\name, \name\()@GLIBC_2.4
+  .globl \name
+  .hidden \name
+  .type \name, %function
+  \name: b libc_\name
+.endr
+.section .note.GNU-stack, ""
+]] @ONLY)
+  add_link_options("${CMAKE_BINARY_DIR}/nnc_libc.s")
+endif()
+
+# A Cortex-A53 can access a wrong address after an `adrp` in the last two words of a page (erratum 843419). Linkers
+# repair that if they are asked, but zig refuses the option. So Clang and zig compile through assembly, where a macro
+# keeps each `adrp` out of the last two words of any 32 bytes. Such code is safe whatever links it, and wherever.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  if(NNC_TOOLCHAIN STREQUAL "zig" OR CMAKE_CXX_COMPILER MATCHES "(clang|zig)[^/]*$")
+    file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/nnc_adrp.h" CONTENT [[
+__asm__(".macro adrp operands:vararg\n.balign 32,,8\nADRP \\operands\n.endm");
+]] @ONLY)
+    # The compiler does not know of the padding, so its jump tables and shortest branches must leave room for it.
+    foreach(option IN ITEMS "--include=${CMAKE_BINARY_DIR}/nnc_adrp.h" -via-file-asm "SHELL:-Xclang -no-integrated-as"
+        "SHELL:-mllvm -aarch64-enable-compress-jump-tables=0" "SHELL:-mllvm -aarch64-tbz-offset-bits=13")
+      add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${option}>")
+    endforeach()
+  endif()
+  if(NOT NNC_TOOLCHAIN STREQUAL "zig" AND NOT CMAKE_CXX_COMPILER MATCHES "zig[^/]*$")
+    add_link_options(-Wl,--fix-cortex-a53-843419)
+  endif()
+endif()
+
 if(CMAKE_SYSROOT)
   # Debian's cross-compilers search their own C library before the sysroot's, unless they are told of each folder.
   foreach(folder usr/include/${NNC_TRIPLE} usr/include)

@@ -60,7 +60,8 @@ def build_artifact(
         if toolchain and project.library:
             products = [project.library, project.example]
             CMakeBuilder(toolchain).build(staging.path, name, emit == "shared", products, staging.path)
-            check_program(staging.path / project.example, target, toolchain)
+            shared = [staging.path / project.library] if emit == "shared" else []
+            check_program(staging.path / project.example, target, toolchain, *shared)
         write_manifest(manifest, staging.path)
     return Artifact.open(out_dir)
 

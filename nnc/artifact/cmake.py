@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cmake
@@ -19,19 +19,27 @@ from nnc.targets import Toolchain
 
 _log = logging.getLogger(__name__)
 _SHOWN_LINES = 40
+_LEAST_FREE_BYTES = 2**20
+_NO_ROOM = re.compile("No space left|NoSpaceLeft|Disk ?[Qq]uota")
+_MORE_ROOM = "make room there, or name another folder in TMPDIR"
 
 
 class CMakeBuilder:
     def __init__(self, toolchain: Toolchain, subject: str | None = None) -> None:
         """`subject` names the sources in messages, unless they are a model's."""
         self._toolchain, self._subject = toolchain, subject
+        self._zig_cache = _writable_zig_cache() if toolchain.name == "zig" else None
 
     def build(self, sources: Path, name: str, shared: bool, products: list[str], destination: Path) -> None:
         """Build the files `products` of the project `name` into `destination`, and leave nothing else behind."""
         _log.info("building %s with %s", products[0], self._toolchain.name)
-        with tempfile.TemporaryDirectory(prefix="nnc-build-") as temporary:
-            link, tree = Path(temporary, "sources"), Path(temporary, "build")
-            link.symlink_to(sources.absolute())  # CMake cannot spell every path.
+        with ExitStack() as cleanup:
+            try:
+                temporary = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nnc-build-"))
+                link, tree = Path(temporary, "sources"), Path(temporary, "build")
+                link.symlink_to(sources.absolute())  # CMake cannot spell every path.
+            except OSError as problem:
+                raise Error(f"cannot make a temporary folder to build in: {problem}", _MORE_ROOM) from None
             settings = {
                 "CMAKE_MAKE_PROGRAM": Path(ninja.BIN_DIR, "ninja"),
                 "CMAKE_BUILD_TYPE": "Release",
@@ -54,11 +62,12 @@ class CMakeBuilder:
                 shutil.move(tree / product, destination / product)
 
     def _cmake(self, temporary: str, *arguments: str) -> None:
-        sources = Path(temporary, "sources")
         command = [str(Path(cmake.CMAKE_BIN_DIR, "cmake")), *arguments]
         _log.debug("%s", shlex.join(command))
         # Zig would otherwise keep a copy of every object, weights and all, in the user's cache.
         scratch = {"TMPDIR": temporary, "ZIG_LOCAL_CACHE_DIR": str(Path(temporary, "zig"))}
+        if self._toolchain.name == "zig":
+            scratch["ZIG_GLOBAL_CACHE_DIR"] = str(self._zig_cache or Path(temporary, "zig"))
         environment = {**os.environ, **self._toolchain.environment, **scratch}
         with subprocess.Popen(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
@@ -72,18 +81,46 @@ class CMakeBuilder:
                 raise
         _log.debug("%s", output)
         if process.returncode:
-            lines = output.strip().splitlines()
-            first_error = next((index for index, line in enumerate(lines) if "error:" in line), 0)
-            shown = "\n".join(f"  {line}" for line in lines[max(first_error - 5, 0) :][:_SHOWN_LINES])
-            if (sources / "custom").is_dir() and re.search(
-                r"FAILED: .*/custom/|undefined (reference|symbol)", "\n".join(lines)
-            ):
-                raise Error(
-                    f"the source of a custom operator did not build with {self._toolchain.name}:\n{shown}",
-                    "it is C11 or C++17, and may use libc and libm, but neither exceptions nor libstdc++",
-                )
-            raise Error(
-                f"{self._subject or 'the generated code'} did not build with {self._toolchain.name}:\n{shown}",
-                "it needs g++ or clang++ with C++17 (see --toolchain)"
-                + ("" if self._subject else "; --emit source writes it without building"),
+            raise self._failure(output, Path(temporary))
+
+    def _failure(self, output: str, temporary: Path) -> Error:
+        lines = output.strip().splitlines()
+        first_error = next((index for index, line in enumerate(lines) if "error:" in line), 0)
+        shown = "\n".join(f"  {line}" for line in lines[max(first_error - 5, 0) :][:_SHOWN_LINES])
+        subject = self._subject or "the generated code"
+        # CMake does not always say why it could not write.
+        if _NO_ROOM.search(output) or shutil.disk_usage(temporary).free < _LEAST_FREE_BYTES:
+            folders = " or ".join(map(str, filter(None, (temporary.parent, self._zig_cache))))
+            return Error(f"{folders} has no room to build {subject}:\n{shown}", _MORE_ROOM)
+        if "check_weights.cmake:" in output:
+            return Error(f"the weights file is damaged:\n{shown}", "copy it again, or compile the model again")
+        if (temporary / "sources/custom").is_dir() and re.search(
+            r"FAILED: .*/custom/|undefined (reference|symbol)", output
+        ):
+            return Error(
+                f"the source of a custom operator did not build with {self._toolchain.name}:\n{shown}",
+                "it is C11 or C++17, and may use libc and libm, but neither exceptions nor libstdc++",
             )
+        hint = "it needs g++ or clang++ with C++17 (see --toolchain)"
+        if re.search("Killed|[Oo]ut of memory|memory exhausted", output):
+            hint = "the compiler seems to have run out of memory"
+        elif re.search("Permission denied|Read-only file system", output):
+            hint = "let the compiler use the file or folder that it names"
+        return Error(
+            f"{subject} did not build with {self._toolchain.name}:\n{shown}",
+            hint + ("" if self._subject else "; --emit source writes it without building"),
+        )
+
+
+def _writable_zig_cache() -> Path | None:
+    """Where zig keeps the C library's start files between builds."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - It never raises.
+    folder = Path(os.environ.get("ZIG_GLOBAL_CACHE_DIR") or Path(caches, "zig")).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as problem:
+        way_out = "name a writable folder in ZIG_GLOBAL_CACHE_DIR"
+        _log.warning("zig is slower without its cache, %s (%s); %s", folder, problem.strerror, way_out)
+        return None
+    return folder

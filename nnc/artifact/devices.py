@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from nnc.artifact.channel import Channel
 from nnc.errors import Error
 from nnc.targets import Target, architecture_of, host_architecture, runs_on_host
-from nnc.targets.abis import Abi
+from nnc.targets.abis import ARM64, Abi
 
 _URL = re.compile(r"ssh://(?:(?P<user>\w[^@/:\s]*)@)?(?P<host>\w[\w.-]*|\[[\w:.%]+\])(?::(?P<port>\d+))?/?")
 _BLOCK_BYTES = 2**20
@@ -22,7 +22,8 @@ _BLOCK_BYTES = 2**20
 _REMOTE_SHELL = (
     'folder=$(mktemp -d "${TMPDIR:-/tmp}/nnc-XXXXXX") && cd "$folder" || exit; '
     'clean() { cd /; rm -rf "$folder"; }; trap clean EXIT; trap "exit 1" HUP INT PIPE TERM; '
-    'echo nnc-machine "$(uname -m)"; while read -r line; do eval "$line" || exit; done'
+    'echo nnc-machine "$(uname -m)"; echo nnc-bits "$(getconf LONG_BIT 2>/dev/null)"; '
+    'while read -r line; do eval "$line" || exit; done'
 )
 
 
@@ -70,11 +71,13 @@ class Emulator:
                 f"sudo apt-get install {' '.join(missing)}",
             )
         self._command = _emulator_command(target, abi, roots[0])
+        self._hint = "`nnc verify` checks the code; a program built against a sysroot needs that sysroot to run"
+        if target.emulated_core == "cortex-a76":
+            self._hint = f"{target.name} needs QEMU 7.1 or later (see `{abi.emulator} --version`); {self._hint}"
 
     def start(self, program: Program) -> Started:
         command = [*self._command, f"./{program.executable.name}", *program.arguments]
-        hint = "`nnc verify` checks the code; a program built against a sysroot needs that sysroot to run"
-        return Started(Channel(command, "QEMU", hint, program.executable.parent), emulated=True)
+        return Started(Channel(command, "QEMU", self._hint, program.executable.parent), emulated=True)
 
 
 class Remote:
@@ -99,7 +102,7 @@ class Remote:
     def start(self, program: Program) -> Started:
         channel = Channel(self._command, self._url, f"check that `ssh {self._url}` logs in")
         with channel.exchange():
-            emulator = self._emulator_on(channel, architecture_of(channel.line_after(b"nnc-machine ")))
+            emulator = self._emulator_on(channel, self._architecture(channel))
             channel.hint = "check that its TMPDIR (or else /tmp) has room"
             for file in (program.executable, *program.companions):
                 _upload(channel, file)
@@ -110,6 +113,14 @@ class Remote:
             command = shlex.join([*emulator, f"./{program.executable.name}", *program.arguments])
             channel.send(f'LD_LIBRARY_PATH=".${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" {command}; exit\n'.encode())
         return Started(channel, emulated=bool(emulator))
+
+    def _architecture(self, channel: Channel) -> str:
+        """A 32-bit system on a 64-bit kernel runs 64-bit programs only if it also has their loader."""
+        machine, is_32_bit = channel.line_after(b"nnc-machine "), channel.line_after(b"nnc-bits ") == "32"
+        if is_32_bit and self._target.abi is ARM64:
+            channel.send(f'echo nnc-loader "$(ls /{ARM64.loader} 2>/dev/null)"\n'.encode())
+            is_32_bit = not channel.line_after(b"nnc-loader ")
+        return architecture_of(machine, is_32_bit)
 
     def _emulator_on(self, channel: Channel, machine: str) -> list[str]:
         """The command that a machine of another architecture needs before the program."""
@@ -122,7 +133,9 @@ class Remote:
                 return _emulator_command(target, abi, f"/usr/{abi.triple}")
         raise Error(
             f"{self._url} is a machine of the architecture {machine}, and {target.name} is {target.architecture}",
-            "compile with the device's --target; `nnc targets` lists them",
+            "its system is 32-bit: compile with --target armv7, or another 32-bit one that `nnc targets` lists"
+            if machine == "armv7"
+            else "compile with the device's --target; `nnc targets` lists them",
         )
 
 

@@ -3,18 +3,21 @@
 import logging
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from nnc.artifact.erratum import find_erratum_843419
 from nnc.errors import Error
 from nnc.targets import Target, Toolchain, is_native
 from nnc.targets.abis import HARD_FLOAT, SOFTFP
-from nnc.targets.toolchains import INSTALL_ZIG
+from nnc.targets.toolchains import FIX_ERRATUM, INSTALL_ZIG
 
 _log = logging.getLogger(__name__)
 
 _MACHINES = {40: "armv7", 62: "x86_64", 183: "aarch64"}
 _HARD_FLOAT_FLAG = 0x400
+_EXECUTABLE_FLAG = 0x4
 _OLDEST_GLIBC_MINOR = 23  # That of Ubuntu 16.04.
 _TABLES_BYTES = 2**16  # The names of the dynamic symbols and their versions come before the code.
 
@@ -28,7 +31,8 @@ def require_whole(library: Path) -> None:
                 raise Error(f"{library} is cut short", "copy it again, or compile the model again")
 
 
-def check_program(program: Path, target: Target, toolchain: Toolchain) -> None:
+def check_program(program: Path, target: Target, toolchain: Toolchain, *libraries: Path) -> None:
+    """The shared `libraries` were built with it."""
     with program.open("rb") as file:
         start = file.read(_TABLES_BYTES)
     (machine,), (flags,) = struct.unpack_from("<H", start, 18), struct.unpack_from("<I", start, 36)
@@ -39,6 +43,9 @@ def check_program(program: Path, target: Target, toolchain: Toolchain) -> None:
     if target.abi in (HARD_FLOAT, SOFTFP) and bool(flags & _HARD_FLOAT_FLAG) != (target.abi is HARD_FLOAT):
         wanted = "hard-float" if target.abi is HARD_FLOAT else "softfp"
         raise Error(f"{toolchain.name} does not build for the {wanted} ABI of {target.name}", way_out)
+    if built == "aarch64" and "asimddp" not in target.features:  # No Cortex-A53 has dot products.
+        for file in (program, *libraries):
+            _require_no_erratum(file, toolchain)
 
     minor = max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", start)), default=0)
     if (
@@ -49,3 +56,25 @@ def check_program(program: Path, target: Target, toolchain: Toolchain) -> None:
     ):
         zig = f", or zig ({INSTALL_ZIG})" if target.abi.has_zig else ""
         _log.warning("this build needs glibc 2.%d on the device; for an older one use --sysroot%s", minor, zig)
+
+
+def _require_no_erratum(file: Path, toolchain: Toolchain) -> None:
+    for start, code in _code_sections(file):
+        if (address := find_erratum_843419(code, start)) is not None:
+            raise Error(
+                f"{toolchain.name} left code at {address:#x} in {file.name} that a Cortex-A53 can run wrongly "
+                "(its erratum 843419)",
+                f"use --toolchain gnu, or have your toolchain link with {FIX_ERRATUM}",
+            )
+
+
+def _code_sections(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The address and the content of each, in a 64-bit file."""
+    with path.open("rb") as file:
+        table, entry_size, count = struct.unpack("<40xQ10xHH2x", file.read(64))
+        for index in range(count):
+            file.seek(table + index * entry_size)
+            flags, address, offset, size = struct.unpack("<8x4Q", file.read(40))
+            if flags & _EXECUTABLE_FLAG:
+                file.seek(offset)
+                yield address, file.read(size)

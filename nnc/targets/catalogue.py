@@ -2,6 +2,7 @@
 
 import platform
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -102,14 +103,15 @@ def find_target(name: str) -> Target:
     return TARGETS[name]
 
 
-def architecture_of(machine: str) -> str:
-    """From what `uname -m` prints."""
+def architecture_of(machine: str, is_32_bit: bool = False) -> str:
+    """`uname -m` prints the kernel's. A 32-bit system, such as Raspberry Pi OS, may run on a 64-bit kernel."""
     machine = machine.lower()
-    return {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "armv7", "armv8l": "armv7"}.get(machine, machine)
+    kernel = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "armv7", "armv8l": "armv7"}.get(machine, machine)
+    return {"aarch64": "armv7", "x86_64": "i686"}.get(kernel, kernel) if is_32_bit else kernel
 
 
 def host_architecture() -> str:
-    return architecture_of(platform.machine())
+    return architecture_of(platform.machine(), is_32_bit=sys.maxsize < 2**32)
 
 
 def is_native(target: Target) -> bool:
@@ -127,4 +129,6 @@ def _host_features() -> set[str]:
         listed = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     except OSError:
         return set()
-    return set(listed[1].split()) if listed else set()
+    features = set(listed[1].split()) if listed else set()
+    # A 64-bit kernel lists only the 64-bit names, and every such processor has these in its 32-bit mode.
+    return features | {"neon", "vfpv4", "idiva"} if "asimd" in features else features

@@ -13,6 +13,7 @@ from nnc.targets.abis import Abi
 from nnc.targets.catalogue import Target, host_architecture, is_native, runs_on_host
 
 INSTALL_ZIG = "pip install 'nnc-compiler[cross]'"
+FIX_ERRATUM = "-Wl,--fix-cortex-a53-843419"
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,10 @@ def _system_compilers(settings: Mapping[str, str]) -> Toolchain:
         "CXX": _find_compiler("CXX", "C++", ("c++", "g++", "clang++")),
         "CC": _find_compiler("CC", "C", ("cc", "gcc", "clang")),
     }
-    return Toolchain(compilers["CXX"], None, settings, compilers)
+    environment = dict(compilers)
+    if host_architecture() == "aarch64" and "zig" not in compilers["CC"]:  # Clang does not ask for it by itself.
+        environment["LDFLAGS"] = f"{os.environ.get('LDFLAGS', '')} {FIX_ERRATUM}"
+    return Toolchain(compilers["CXX"], None, settings, environment)
 
 
 def _find_compiler(variable: str, language: str, usual_names: tuple[str, ...]) -> str:

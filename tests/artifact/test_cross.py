@@ -26,6 +26,22 @@ def test_the_xu4_s_files_start_on_ubuntu_16_04(xu4_toy):
         assert 4 <= max(map(int, re.findall(r"GLIBC_2\.(\d+)", tables))) <= 23
 
 
+def test_the_c_library_s_memory_functions_are_used_and_not_zig_s(xu4_toy):
+    symbols = run(tool("readelf", "binutils"), "--wide", "--dyn-syms", xu4_toy.library)
+    assert {"memcpy", "memset"} <= set(re.findall(r"UND (\w+)@GLIBC", symbols))
+
+
+@pytest.mark.slow
+def test_zig_builds_without_a_writable_home(tmp_path, monkeypatch, caplog):
+    emulator("armv7")
+    (tmp_path / "file").touch()  # Not even root can make a folder in it.
+    monkeypatch.setenv("HOME", str(tmp_path / "file"))
+    for variable in "XDG_CACHE_HOME", "ZIG_GLOBAL_CACHE_DIR":
+        monkeypatch.delenv(variable, raising=False)
+    assert build_toy(tmp_path / "out", target="armv7").library.exists()
+    assert "ZIG_GLOBAL_CACHE_DIR" in caplog.text
+
+
 def test_a_processor_without_the_instructions_is_refused(xu4_toy):
     def example_on(core, status):
         return run(*emulator("odroid-xu4", "-cpu", core), xu4_toy.example_program, status=status)

@@ -9,8 +9,9 @@ import pytest
 
 from nnc import Artifact, Error
 from nnc.artifact.channel import Channel
+from nnc.artifact.devices import Program, Remote, find_device
 from nnc.artifact.served import Served
-from nnc.targets import host_architecture
+from nnc.targets import TARGETS, host_architecture
 from tests.support.devices import emulator
 from tests.support.toy import FAILURE, assert_toy_outputs, build_toy, toy_inputs
 
@@ -62,6 +63,30 @@ def test_a_machine_of_another_architecture_emulates(xu4_toy, board):
     with xu4_toy.session(device=board.url) as session:
         exercise(session)
         assert session.emulated
+
+
+@on_x86
+def test_a_32_bit_system_on_a_64_bit_kernel_is_not_given_64_bit_code(tmp_path, monkeypatch):
+    """The client is a script that runs the remote command here, among the programs of such a system."""
+    scripts = {"uname": "echo aarch64", "getconf": "echo 32", "ls": "exit 2"}
+    scripts["client"] = f'shift $(($# - 1)); PATH="{tmp_path}"; eval "$1"'
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}")
+        (tmp_path / name).chmod(0o755)
+    for name in "sh", "mktemp", "rm":
+        (tmp_path / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("NNC_SSH", str(tmp_path / "client"))
+    with pytest.raises(Error, match="32-bit: compile with --target armv7"):
+        Remote("ssh://pi", TARGETS["raspberry-pi-4"]).start(Program(tmp_path / "uname", (), ()))
+
+
+def test_an_emulator_that_lacks_the_core_is_told_its_minimum(tmp_path, monkeypatch):
+    emulator("raspberry-pi-5")
+    (old := tmp_path / "qemu-aarch64").write_text("#!/bin/sh\necho unable to find CPU model >&2; exit 1")
+    old.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Error, match=r"(?s)unable to find CPU model.*needs QEMU 7\.1"):
+        Served(find_device("qemu", TARGETS["raspberry-pi-5"]).start(Program(old, (), ())).channel)
 
 
 def test_a_source_artifact_is_built_for_the_occasion(tmp_path):

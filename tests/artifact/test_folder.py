@@ -65,6 +65,23 @@ def test_a_failed_build_leaves_everything_as_it_was(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize(
+    ("complaint", "message"),
+    [
+        ("No space left on device", r"has no room.*TMPDIR"),
+        ("Killed signal terminated program cc1plus", "hint: the compiler seems to have run out of memory"),
+        ("ccache: error: Read-only file system", "hint: let the compiler use"),
+    ],
+)
+def test_a_fault_of_the_machine_is_not_blamed_on_the_compiler(tmp_path, monkeypatch, complaint, message):
+    compiler = tmp_path / "failing-c++"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *toy*.cpp) echo "{complaint}"; exit 1;; esac\nexec c++ "$@"')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    with pytest.raises(Error, match=f"(?s){message}"):
+        build_toy(tmp_path / "out")
+
+
 def refuse_links(monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "Operation not permitted")

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from nnc.targets import TARGETS, ToolchainChoice, catalogue, find_target, runs_o
 def machine(tmp_path, monkeypatch):
     """Pretends to be a machine that has only these programs."""
 
-    def pretend(*programs, architecture="x86_64"):
+    def pretend(*programs, architecture="x86_64", bits=64):
         for program in programs:
             (tmp_path / program).touch(mode=0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
@@ -20,7 +21,9 @@ def machine(tmp_path, monkeypatch):
             monkeypatch.delenv(variable, raising=False)
         monkeypatch.setattr(toolchains, "find_zig", lambda: "zig" if "zig" in programs else None)
         monkeypatch.setattr(catalogue.platform, "machine", lambda: architecture)
-        monkeypatch.setattr(catalogue, "_host_features", lambda: {"asimd", "neon", "vfpv4", "idiva"})
+        monkeypatch.setattr(catalogue, "sys", SimpleNamespace(maxsize=2 ** (bits - 1) - 1))
+        (tmp_path / "cpuinfo").write_text(f"Features: {'neon vfpv4 idiva' if architecture == 'armv7l' else 'fp asimd'}")
+        monkeypatch.setattr(catalogue, "Path", lambda _: tmp_path / "cpuinfo")
 
     return pretend
 
@@ -92,6 +95,25 @@ def test_on_an_aarch64_machine(machine):
         chosen("x86-64")
     with pytest.raises(Error, match="cannot run code for x86-64"):
         find_device(None, TARGETS["x86-64"])
+
+
+def test_on_a_32_bit_system_with_a_64_bit_kernel(machine):
+    machine("zig", "cc", "c++", architecture="aarch64", bits=32)
+    assert find_target("host").name == "armv7"
+    assert [chosen(name).name for name in ("host", "aarch64")] == ["c++", "zig"]
+    assert runs_on_host(TARGETS["odroid-xu4"]) and not runs_on_host(TARGETS["aarch64"])
+
+
+@pytest.mark.parametrize("name", ["android", "android-x86", "cortex-m4", "riscv64", "odroid-c4", "wasm32"])
+def test_an_unrelated_target_is_not_taken_for_a_slip(name):
+    with pytest.raises(Error, match="hint: choose from host, scalar"):
+        find_target(name)
+
+
+@pytest.mark.parametrize("name", ["odriod-xu4", "Odroid_XU4", "xu4", "odroid"])
+def test_a_slip_gets_the_name(name):
+    with pytest.raises(Error, match=r"did you mean 'odroid-xu4'\?"):
+        find_target(name)
 
 
 def test_on_the_xu4_itself(machine):
