@@ -1,7 +1,7 @@
 """The edge of an imported graph: which tensors go in and out, and with which shapes."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -90,14 +90,24 @@ def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -
         if declared.shape is not None and len(given) != len(declared.shape):
             raise Error(f"input {name!r} has the shape {_format(declared.shape)}, which cannot become {_format(given)}")
         return tuple(map(int, given))
-    if declared.shape is None or None in declared.shape[1:]:
+    if (shape := exported_shape(declared)) is None:
         pattern = "D0xD1x..." if declared.shape is None else _format(declared.shape)
         hint = f"give it with --input-shape {shell_word(name)}={pattern}"
         raise Error(f"the shape of input {name!r} is not fixed", hint)
-    shape = tuple(1 if extent is None else extent for extent in declared.shape)
     if shape != declared.shape:
         _log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
     return shape
+
+
+def exported_shape(declared: Declaration) -> Shape | None:
+    """The shape that an input has if the user gives none."""
+    if declared.shape is None or None in declared.shape[1:]:
+        return None
+    return tuple(1 if extent is None else extent for extent in declared.shape)
+
+
+def shape_flags(inputs: Iterable[Value]) -> str:
+    return " ".join(f"--input-shape {shell_word(x.name)}={_format(x.shape)}" for x in inputs)
 
 
 def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value:

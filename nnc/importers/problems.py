@@ -1,10 +1,12 @@
 """Collecting everything that stops an import, to report it all at once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from nnc.errors import Error, InvalidModel, Unsupported, shell_word
-from nnc.importers.source import Layer
+from nnc.importers.boundary import exported_shape, shape_flags
+from nnc.importers.source import Declaration, Layer
+from nnc.ir import Value, placeholder
 
 _MOST_SUGGESTED_OUTPUTS = 8
 
@@ -23,6 +25,31 @@ class Problems:
     def first_reason(self) -> str:
         layer, error = self._found[0]
         return f"{layer.kind}, node {layer.name!r}: {error.message}"
+
+    def misfit(
+        self, file_name: str, inputs: Mapping[Value, Declaration], retry: Callable[[Sequence[Value]], "Problems"]
+    ) -> Error | None:
+        """The error, if the first problem comes from the shapes chosen for `inputs`. The others then follow from it.
+
+        `retry` translates the model again, with other values in place of the inputs of the same names.
+        """
+        chosen = {x: declared for x, declared in inputs.items() if declared.shape != x.shape}
+        message = f"{file_name} does not work with {shape_flags(chosen)}\n  {self.first_reason}"
+        again = "export it again at the size that you need"
+        shapes = {x: exported_shape(declared) for x, declared in chosen.items()}
+        exported = [placeholder(x.name, shape, x.dtype) for x, shape in shapes.items() if shape and shape != x.shape]
+        first, error = self._found[0]
+        if exported and retry(exported)._spare(first):
+            hint = f"a size was fixed when the model was exported: {again}, or use {shape_flags(exported)}"
+            return InvalidModel(message, hint)
+        # The file does not say at which sizes it was exported. A problem that other sizes change may come from them.
+        open_inputs = [x for x, declared in chosen.items() if declared.shape is None or None in declared.shape]
+        if open_inputs and isinstance(error, InvalidModel):
+            other = retry([placeholder(x.name, _other_shape(x, chosen[x]), x.dtype) for x in open_inputs])
+            if not other or other.first_reason != self.first_reason:
+                hint = f"if a size was fixed when the model was exported, give that one with --input-shape, or {again}"
+                return InvalidModel(message, hint)
+        return None
 
     def error(self, file_name: str, last_good_tensors: Sequence[str]) -> Error:
         alike: dict[tuple[str, str], list[Layer]] = defaultdict(list)
@@ -43,6 +70,15 @@ class Problems:
             )
         is_valid = all(isinstance(error, Unsupported) for _, error in self._found)
         return (Unsupported if is_valid else InvalidModel)("\n".join(lines), "; or ".join(hints))
+
+    def _spare(self, layer: Layer) -> bool:
+        """Whether all that was found is other operators that nnc lacks."""
+        return all(isinstance(error, Unsupported) and other.kind != layer.kind for other, error in self._found)
+
+
+def _other_shape(x: Value, declared: Declaration) -> list[int]:
+    extents = declared.shape or [None] * x.rank
+    return [2 * n if extent is None else n for n, extent in zip(x.shape, extents, strict=True)]
 
 
 class ProblemsInBody(Error):

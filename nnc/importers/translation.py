@@ -34,12 +34,19 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     inputs = [fed_input(model, name, boundary) for name in input_names(model, boundary, layers, results + ends)]
     initial = {name: _initial(model, name) for name in kept}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
-    given = {model.input_tensor(value.name): value for value in (*inputs, *fixed)}
-    translation = _Translation(model, given | starts)
-    for layer in layers:
-        translation.add(layer)
-    if translation.problems:
-        raise translation.problems.error(path.name, translation.last_good_tensors(layers, results))
+
+    def translated(replaced: Sequence[Value] = ()) -> _Translation:
+        given = {model.input_tensor(value.name): value for value in (*inputs, *fixed, *replaced)}
+        translation = _Translation(model, given | starts)
+        for layer in layers:
+            translation.add(layer)
+        return translation
+
+    translation = translated()
+    if problems := translation.problems:
+        declared = {value: model.declaration(model.input_tensor(value.name)) for value in inputs}
+        misfit = problems.misfit(path.name, declared, lambda others: translated(others).problems)
+        raise misfit or problems.error(path.name, translation.last_good_tensors(layers, results))
 
     constants = {value.name: value.data for value in fixed if value.data is not None}
     source = Source(path, format, weights, constants, boundary.signature)

@@ -128,3 +128,29 @@ def test_a_converter_that_trips_is_reported_against_its_layer(tmp_path, monkeypa
 def test_a_fraction_is_never_cut_to_fit_an_integer_operand(tmp_path):
     with pytest.raises(InvalidModel, match="floating-point"):
         load(parse("g (int32[2] x) => (y) { y = LeakyRelu <alpha = 0.5> (x) }"), tmp_path)
+
+
+def baked(shape):
+    return parse(
+        f"g (float[{shape}] x) => (y) {{ s = Constant <value_ints = [2, 3]> () r = Reshape(x, s) y = Neg(r) }}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "hint"),
+    [
+        ("1,6", {"x": (1, 8)}, "a size was fixed .* export it again .* or use --input-shape x=1x6"),
+        ("N,6", {"x": (4, 6)}, "a size was fixed .* or use --input-shape x=1x6"),
+        ("1,W", {"x": (1, 8)}, "if a size was fixed .* give that one with --input-shape"),
+        ("N,3", {}, "if a size was fixed .* give that one with --input-shape"),
+    ],
+)
+def test_a_size_that_the_export_fixed_is_named_as_the_cause(declared, given, hint, tmp_path):
+    with pytest.raises(InvalidModel, match=rf"does not work with --input-shape x=\dx\d\n  Reshape.*\nhint: {hint}"):
+        load(baked(declared), tmp_path, input_shapes=given)
+
+
+@pytest.mark.parametrize("model", [baked("1,5"), CHAIN, parse("g (float[N,2] x) => (y) { y = Neg(x, x) }")])
+def test_a_given_shape_is_not_blamed_for_other_problems(model, tmp_path):
+    with pytest.raises(Error, match="1 operator that nnc cannot compile"):
+        load(model, tmp_path, input_shapes={"x": (2, 2)})

@@ -12,7 +12,11 @@ _REASONS: refusals.Reasons = {
 }
 _CUSTOM_REASONS: refusals.Reasons = {
     ("it is code for an Edge TPU", "use the model as it was before the Edge TPU compiler"): "edgetpu-custom-op",
-    ("it is a TensorFlow operator", "convert the model with TFLITE_BUILTINS only"): "Flex*",
+    (
+        "it is a TensorFlow operator, which a recurrent layer needs only if its batch size is open",
+        "give the Keras model's Input batch_size=1 and convert it again, with TFLITE_BUILTINS only",
+    ): "FlexTensorList*",
+    ("it is a TensorFlow operator", "compile the Keras file or the SavedModel that it was converted from"): "Flex*",
     refusals.NO_KERNEL: "*",
 }
 
