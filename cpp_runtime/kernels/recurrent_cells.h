@@ -86,7 +86,7 @@ struct GruCell : RecurrentCell<Geometry> {
 //   projects, every_cell, epsilon
 //   cell, peepholes, gains, shifts, projection, projection_bias   inputs
 template <class Geometry, class Tile, class ProjectionTile, class Finish, class Gate, class Candidate, class Squash,
-          class FinishCell, class BeforeNorm, class BeforeProjection>
+          class FinishCell, class FinishSum, class BeforeProjection>
 struct LstmCell : RecurrentCell<Geometry> {
   using RecurrentCell<Geometry>::g;
 
@@ -182,9 +182,9 @@ struct LstmCell : RecurrentCell<Geometry> {
 
     NNC_INLINE Floats shares(int gate, int i, int count) const {
       const int at = gate * g.units + i;
-      const Floats sum = load(x + at, count) + load(sums + at, count);
+      const Floats sum = activate<FinishSum>(load(x + at, count) + load(sums + at, count));
       if (!g.peepholes || gate == g.candidate_gate) return sum;
-      return mul_add(load(args.input(g.peepholes) + at, count), load(cell + i, count), sum);
+      return activate<FinishSum>(mul_add(load(args.input(g.peepholes) + at, count), load(cell + i, count), sum));
     }
 
     NNC_INLINE void normalize(int gate) const {
@@ -199,11 +199,9 @@ struct LstmCell : RecurrentCell<Geometry> {
         return across_lanes(total + sum, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; }) /
                splat(float(g.units));
       };
-      const auto total = [&](int i, int count)
-                             NNC_INLINE_LAMBDA { return activate<BeforeNorm>(shares(gate, i, count)); };
-      const Floats centre = mean(total);
+      const Floats centre = mean([&](int i, int count) NNC_INLINE_LAMBDA { return shares(gate, i, count); });
       const Floats variance = mean([&](int i, int count) NNC_INLINE_LAMBDA {
-        const Floats centred = total(i, count) - centre;
+        const Floats centred = shares(gate, i, count) - centre;
         store(sums + start + i, centred, count);
         return centred * centred;
       });

@@ -187,7 +187,7 @@ class Lstm(Recurrent):
     candidate: Formula = _TANH
     squash: Formula = _TANH
     finish_cell: Formula = _IDENTITY
-    before_norm: Formula = _IDENTITY  # Of each gate's sum, if there are gains.
+    finish_sum: Formula = _IDENTITY  # Of each gate's sum, and again after its peephole.
     before_projection: Formula = _IDENTITY  # Of the hidden state, if there is a projection.
     every_cell: bool = False  # The third result is the cell after every step, [steps, batch, units].
 
@@ -219,11 +219,10 @@ class Lstm(Recurrent):
             if name not in self.gates:
                 return 1 - gate("f" if name == "i" else "i", cell)
             own = slice(self.gates.index(name) * units, (self.gates.index(name) + 1) * units)
-            total = sums[:, own]
+            total = self.finish_sum.evaluate(sums[:, own])
             if "peepholes" in given and name != "c":
-                total = total + given["peepholes"][own] * cell
+                total = self.finish_sum.evaluate(total + given["peepholes"][own] * cell)
             if "gains" in given:
-                total = self.before_norm.evaluate(total)
                 total = Normalize((1,), NORM_EPSILON).evaluate(total) * given["gains"][own] + given["shifts"][own]
             return (self.candidate if name == "c" else self.gate).evaluate(total)
 

@@ -80,7 +80,7 @@ class Layers:
             operands["projection"] = self.parameter(width, units)
             operands["projection_bias"] = self.pick(None, self.parameter(width))
         formulas = {"finish": CLIP, "finish_cell": WIDER_CLIP, "gate": HARD_SIGMOID, "squash": ELU}
-        formulas |= {"before_norm": WIDER_CLIP, "before_projection": ELU}
+        formulas |= {"finish_sum": WIDER_CLIP, "before_projection": ELU}
         return ops.Lstm(self.pick(False, True), gates=gates, every_cell=self.pick(False, True), **formulas), operands
 
     def case(self, family, isa, static):

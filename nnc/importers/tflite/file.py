@@ -152,6 +152,7 @@ class ModelFile:
         for operator in map(copy, items(graph.operators)):
             operator.inputs = [places[k] for k in items(operator.inputs)]
             operator.outputs = [places[k] for k in items(operator.outputs)]
+            operator.intermediates = [places[k] for k in items(operator.intermediates)]
             if builtin_code(self.operator_codes[operator.opcodeIndex]) == BUILTINS.STABLEHLO_COMPOSITE:
                 decomposition = getattr(operator.builtinOptions2, "decompositionSubgraphIndex", index)
                 operator.inputs = self._write_out(decomposition, operator.inputs, (*callers, index))
@@ -162,7 +163,7 @@ class ModelFile:
     def _check_indices(self, graph: Any) -> None:
         tensors, operators, inputs = items(graph.tensors), items(graph.operators), items(graph.inputs)
         results = [index for op in operators for index in items(op.outputs) if index != OMITTED]
-        operands = [index for op in operators for index in items(op.inputs) if index != OMITTED]
+        operands = [k for op in operators for k in (*items(op.inputs), *items(op.intermediates)) if k != OMITTED]
         for what, indices, table in (
             ("tensor", [*inputs, *items(graph.outputs), *operands, *results], tensors),
             ("buffer", [tensor.buffer for tensor in tensors if tensor.buffer], self._buffers),

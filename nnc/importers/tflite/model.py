@@ -10,14 +10,16 @@ from nnc.importers.tf_common.complex import stored
 from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, text
 from nnc.importers.tflite.operators import converter_for
 from nnc.importers.tflite.operators.complex import on_complex_tensors
+from nnc.importers.tflite.operators.integer_lstm import IntegerLstm
 from nnc.importers.tflite.options import attributes, flexbuffer_attributes
 from nnc.importers.tflite.quantization import on_real_values, quantization_of
-from nnc.importers.tflite.schema import BUILTINS, name_of
+from nnc.importers.tflite.schema import BUILTINS, circle, name_of
 from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, element_type, stored_values
 from nnc.ir import Value
 
 # The format has no domains. In a custom operator's code, nnc writes this between the name and an ONNX domain.
 DOMAIN_MARK = "@onnx:"
+_LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 
 
 class TfliteModel(SourceModel):
@@ -114,6 +116,9 @@ class TfliteModel(SourceModel):
             given["result_type"] = self._tensors[name].type
         if builtin == BUILTINS.TOPK_V2 and outputs and outputs[-1]:
             given["index_type"] = self._tensors[outputs[-1]].type
+        if kind in _LSTMS and inputs and name and self._tensors[name].type == circle.TensorType.TensorType.INT8:
+            source, result, *inner = map(self._tensors.get, (inputs[0], name, *self._named(operator.intermediates)))
+            return IntegerLstm(kind, name, inputs, outputs, given, source=source, result=result, intermediates=inner)
         return Layer(kind, name, inputs, outputs, given)
 
 

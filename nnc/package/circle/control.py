@@ -88,11 +88,10 @@ def _lstm_step(op: ops.Lstm, sums: Value, cell: Value, given: _Operands) -> list
 
         if name not in op.gates:
             return ops.Sub(1, gate("f" if name == "i" else "i", cell))
-        total = own(sums)
+        total = _applied(op.finish_sum, own(sums))
         if "peepholes" in given and name != "c":
-            total = ops.Add(total, ops.Mul(own(given["peepholes"]), cell))
+            total = _applied(op.finish_sum, ops.Add(total, ops.Mul(own(given["peepholes"]), cell)))
         if "gains" in given:
-            total = _applied(op.before_norm, total)
             total = ops.Add(
                 ops.Mul(ops.Normalize((1,), NORM_EPSILON)(total), own(given["gains"])), own(given["shifts"])
             )

@@ -219,23 +219,63 @@ def test_integer_svdf(tmp_path):
     assert_matches_litert(writer, tmp_path, atol=1)
 
 
-def test_integer_lstm(tmp_path):
-    parameters, _, _ = lstm_operands(stored=quantized)
-    parameters[11:15] = (
-        quantized(b, np.int32, 0.01 * w.scale) for b, w in zip(parameters[11:15], parameters[:4], strict=True)
+def integer_lstm(
+    features="", kind="UNIDIRECTIONAL_SEQUENCE_LSTM", hidden=(2**-7, 3), loudness=(1, 1), count=5, **options
+):
+    """Every bias has a wrong scale, which LiteRT does not read."""
+    parameters, states, gains = lstm_operands(**dict.fromkeys(features.split(), True))
+    matrices = [w if w is None else quantized(w * loudness[k // 4]) for k, w in enumerate(parameters[:8])]
+    peepholes, gains = (
+        [w if w is None else quantized(4 * w, np.int16) for w in ws] for ws in (parameters[8:11], gains)
     )
-    states = Scaled(State((BATCH, UNITS), np.int8), 2**-7, 3), Scaled(State((BATCH, UNITS), np.int16), 2**-11)
-    hidden = Scaled(np.int8, 2**-7, 3)
-    writer = model(
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        bytes_of(sequence(False)),
-        *parameters,
-        *states,
-        results=[hidden],
-        intermediates=[*[np.float32] * 4, hidden],
-        fusedActivationFunction=TANH,
+    steps = [g and g.scale / 1024 for g in gains] or [w and 0.01 * w.scale for w in matrices[:4]]
+    biases = [step and Scaled(np.int32(b / step), 1.0) for b, step in zip(parameters[11:15], steps, strict=True)]
+    projection = parameters[15:]
+    if "projects" in features:
+        matrix = quantized(projection[0])
+        projection = matrix, Scaled(np.int32(projection[1] / matrix.scale / hidden[0]), 1.0)
+    states = Scaled(State(states[0].shape, np.int8), 2**-7, 3), Scaled(State(states[1].shape, np.int16), 2**-11)
+    sums = [Scaled(np.int16, bound / 2**15) for bound in (0.4, 0.6, 0.8, 0.5)]
+    return model(
+        kind,
+        bytes_of(floats(BATCH, FEATURES, low=-1, high=1) if kind == "LSTM" else sequence(options.get("timeMajor"))),
+        *flat([matrices, peepholes, biases, projection, states, gains]),
+        results=[Scaled(np.int8, 2**-7, 3)],
+        intermediates=[*sums, *[Scaled(np.int8, *hidden)] * (count - 4)],
+        **{"fusedActivationFunction": TANH, **options},
     )
-    assert_matches_litert(writer, tmp_path, atol=1)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {},
+        {"fusedActivationFunction": RELU, "hidden": (2**-8, -9)},
+        {"loudness": (60, 6)},
+        {"features": "coupled peepholes", "kind": "LSTM"},
+        {"features": "normalized"},
+        {"features": "projects", "hidden": (2**-11, 0)},
+        {"features": "projects", "hidden": (2**-10, -70), "projClip": 0.2},
+        {"features": "projects peepholes"},
+        {"features": "projects normalized coupled", "kind": "LSTM", "hidden": (2**-9, 40)},
+    ],
+    ids=str,
+)
+def test_integer_lstm(layer, tmp_path):
+    assert_matches_litert(integer_lstm(**layer), tmp_path, atol=3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        ({"kind": "LSTM", "count": 12}, "gates have 8 bits"),
+        ({"features": "projects", "count": 4}, "intermediate 4"),
+        ({"features": "projects peepholes", "timeMajor": True}, "mixes up the peepholes"),
+    ],
+)
+def test_integer_lstms_that_are_refused(layer, message, tmp_path):
+    with pytest.raises(nnc.Error, match=message):
+        integer_lstm(**layer).load(tmp_path)
 
 
 def test_a_missing_operand_is_named(tmp_path):

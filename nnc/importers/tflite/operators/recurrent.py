@@ -14,8 +14,9 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.layers import dense
 from nnc.importers.operands import require_rank
 from nnc.importers.recurrent import Activation, clipped, in_turn, input_shares, swap_time_and_batch, zeros
-from nnc.importers.source import Converter
+from nnc.importers.source import Converter, Layer
 from nnc.importers.tflite.operators.common import activate
+from nnc.importers.tflite.operators.integer_lstm import IntegerLstm, Steps
 from nnc.importers.tflite.schema import circle
 from nnc.ir import FLOAT32, Value
 from nnc.ops.quantizing import stored_form
@@ -35,12 +36,7 @@ def _activation(code: int) -> Activation:
 
 def _rounding(state: Value) -> Activation:
     """To the nearest number that the state's tensor can hold."""
-    if (form := stored_form(state)) is None:
-        return lambda x: x
-    grid, limits = form[1], np.iinfo(form[1].dtype)
-    ops.require(grid.is_uniform, f"its state {state.name!r} must have one scale")
-    scale, low, high = float(grid.scale), limits.min - int(grid.zero_point), limits.max - int(grid.zero_point)
-    return lambda x: ops.Mul(ops.Round(ops.clip(ops.Mul(x, 1 / scale), low, high)), scale)
+    return Steps.of(state).round if stored_form(state) else lambda x: x
 
 
 def _present(operand: Value | None, what: str) -> Value:
@@ -79,6 +75,7 @@ class _Lstm:
     activation: int
     cell_clip: float
     projection_clip: float
+    layer: Layer | None = None
 
     def run(
         self,
@@ -89,7 +86,9 @@ class _Lstm:
         aux_weights: _Optional = (None,) * 4,
     ) -> Sequence[Value]:
         """The operands are those of LSTM after its input. Without input weights, the input gate is coupled."""
-        operands = _padded(operands, 23)
+        operands, integer = _padded(operands, 23), self.layer if isinstance(self.layer, IntegerLstm) else None
+        if integer:
+            operands = integer.with_implied_biases(operands)
         weights, recurrent, peepholes, biases = operands[:4], operands[4:8], operands[8:11], operands[11:15]
         (projection, projection_bias, *states), gains = operands[15:19], operands[19:]
         hidden, cell = map(_present, states, ("hidden state", "cell state"))
@@ -113,17 +112,21 @@ class _Lstm:
             finish_cell=in_turn(clipped(self.cell_clip), _rounding(cell)),
         )
         own_weights, others = joined(weights, "matrix of a gate"), optional(aux_weights, "auxiliary matrix of a gate")
-        sequence, *ends = op.over(
-            _shares(x, own_weights, None if gain else bias, aux, others),
-            hidden=ops.reshape(hidden, (batch, -1)),
-            cell=ops.reshape(cell, (batch, -1)),
-            weights=joined([part and _as_matrix(part) for part in recurrent], "recurrence of a gate"),
-            peepholes=optional([*peepholes[:2], zeros(units), peepholes[2]], "peephole of a gate"),
-            gains=gain,
-            shifts=gain and bias,
-            projection=projection,
-            projection_bias=projection_bias,
-        )
+        shares = _shares(x, own_weights, None if gain else bias, aux, others)
+        given = {
+            "hidden": ops.reshape(hidden, (batch, -1)),
+            "cell": ops.reshape(cell, (batch, -1)),
+            "weights": joined([part and _as_matrix(part) for part in recurrent], "recurrence of a gate"),
+            "peepholes": optional([*peepholes[:2], zeros(units), peepholes[2]], "peephole of a gate"),
+            "gains": gain,
+            "shifts": gain and bias,
+            "projection": projection,
+            "projection_bias": projection_bias,
+        }
+        if integer:
+            sequence, *ends = integer.over(op, Steps.of(hidden), self.projection_clip, shares, given)
+        else:
+            sequence, *ends = op.over(shares, **given)
         return sequence, *(ops.reshape(end, state.shape) for end, state in zip(ends, (hidden, cell), strict=True))
 
 
@@ -183,13 +186,15 @@ def _bidirectional_rnn(
 def _lstm(
     x: Value,
     *operands: Value | None,
+    layer: Layer,
     fused_activation_function: int = 0,
     cell_clip: float = 0,
     proj_clip: float = 0,
     kernel_type: int = _FULL_KERNEL,
 ) -> list[Value]:
     if kernel_type == _FULL_KERNEL:
-        return _one_step(x, partial(_Lstm(fused_activation_function, cell_clip, proj_clip).run, operands=operands))
+        lstm = _Lstm(fused_activation_function, cell_clip, proj_clip, layer)
+        return _one_step(x, partial(lstm.run, operands=operands))
     if (fused_activation_function, cell_clip, proj_clip) != (_TANH, 0, 0):
         raise Unsupported("the basic kernel has only tanh, and no clipping")
     return _basic_lstm(x, *map(_present, _padded(operands, 4), ("hidden state", "matrix", "bias", "cell state")))
@@ -208,13 +213,14 @@ def _basic_lstm(x: Value, hidden: Value, weights: Value, bias: Value, cell: Valu
 def _sequence_lstm(
     x: Value,
     *operands: Value | None,
+    layer: Layer,
     fused_activation_function: int = 0,
     cell_clip: float = 0,
     proj_clip: float = 0,
     time_major: bool = False,
     diagonal_recurrent_tensors: bool = False,  # The tensors' ranks say so too.
 ) -> list[Value]:
-    lstm = _Lstm(fused_activation_function, cell_clip, proj_clip)
+    lstm = _Lstm(fused_activation_function, cell_clip, proj_clip, layer)
     return _all_steps(x, time_major, partial(lstm.run, operands=operands))
 
 
