@@ -81,6 +81,10 @@ class SourceModel(ABC):
             raise Error("the model has no signatures to choose from", "leave out --signature")
         return self
 
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "SourceModel":
+        """The model for inputs of these shapes, where its layers depend on them. The shapes are not yet checked."""
+        return self
+
     def default_outputs(self) -> Sequence[str]:
         return self.outputs
 

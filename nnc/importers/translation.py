@@ -20,7 +20,7 @@ _STEPS_PER_BODY = 8  # Setting one up takes as long.
 
 
 def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
-    model = model.with_signature(boundary.signature)
+    model = model.with_signature(boundary.signature).with_input_shapes(boundary.input_shapes)
     check_names(model, boundary)
     outputs = list(model.default_outputs() if boundary.outputs is None else boundary.outputs)
     if not outputs:
