@@ -1,6 +1,7 @@
 """A child process that nnc talks to through its standard input and output."""
 
 import logging
+import os
 import shlex
 import signal
 import subprocess
@@ -24,6 +25,7 @@ class Channel:
     def __init__(self, command: Sequence[str], where: str, hint: str, folder: Path | None = None) -> None:
         _log.debug("%s", shlex.join(command))
         self.where, self.hint = where, hint
+        self._owner = os.getpid()
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - A pipe could fill up and stall the process.
         try:
             self._process = subprocess.Popen(
@@ -38,6 +40,10 @@ class Channel:
     @contextmanager
     def exchange(self) -> Iterator[None]:
         """One that breaks off ends the process: the rest of its reply would pass for the next one."""
+        if os.getpid() != self._owner:  # After a fork, each process could read the other's reply.
+            raise Error(
+                f"the session on {self.where} belongs to the process that opened it", "open another after the fork"
+            )
         if self._complaints.closed:
             raise Error(f"the connection to {self.where} is lost", "open another session")
         try:

@@ -111,6 +111,8 @@ class Remote:
                 "and that its TMPDIR (or else /tmp) allows programs"
             )
             command = shlex.join([*emulator, f"./{program.executable.name}", *program.arguments])
+            if library := os.environ.get("NNC_OPENCL_LIBRARY"):
+                command = f"NNC_OPENCL_LIBRARY={shlex.quote(library)} {command}"
             channel.send(f'LD_LIBRARY_PATH=".${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" {command}; exit\n'.encode())
         return Started(channel, emulated=bool(emulator))
 

@@ -1,5 +1,6 @@
 """Running a compiled model from Python."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -68,6 +69,7 @@ class Session:
         self._call_count = call_count
         self._state_size = state_size
         self._lock = threading.RLock()
+        _sessions.add(self)
         self._closed = False
         self._release = weakref.finalize(self, runner.close)
         self._release.atexit = False  # A daemon thread may still be running the model.
@@ -171,3 +173,13 @@ class Session:
 
 def _empty(types: Sequence[tuple[Shape, DType]]) -> list[Array]:
     return [np.empty(shape, dtype) for shape, dtype in types]
+
+
+def _unlock_sessions() -> None:
+    """A thread that held a lock at the fork does not exist in the child, and would never release it."""
+    for session in _sessions:
+        session._lock = threading.RLock()
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_unlock_sessions)

@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -134,6 +136,23 @@ def test_an_interrupted_run_cannot_answer_the_next_one(xu4_toy, monkeypatch):
             session.run(toy_inputs(index=1))
         with pytest.raises(Error, match="is lost"):
             session.run(toy_inputs(index=2))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_neither_shares_the_connection_nor_waits_for_the_parent_s_lock(xu4_toy):
+    def in_child():
+        signal.alarm(60)
+        with pytest.raises(Error, match="belongs to the process that opened it"):
+            session.run(toy_inputs())
+        session.close()
+
+    with xu4_toy.session() as session, ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(session._lock.acquire).result()
+        (child := get_context("fork").Process(target=in_child)).start()
+        child.join()
+        other_thread.submit(session._lock.release).result()
+        assert child.exitcode == 0
+        assert_toy_outputs(session.run(toy_inputs()))
 
 
 def test_a_greeting_is_skipped_and_another_protocol_refused():
