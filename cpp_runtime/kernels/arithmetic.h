@@ -26,7 +26,7 @@ struct FloatArithmetic {
   }
 };
 
-// For a depth of which is_deep_layer holds.
+// For a layer so deep that one running sum would lose accuracy; see sum_limits.h.
 struct DeepFloatArithmetic : FloatArithmetic {
   static constexpr bool kSumsInBlocks = true;
 };

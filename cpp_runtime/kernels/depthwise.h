@@ -28,7 +28,7 @@ struct FloatSlice {
   static NNC_INLINE void put_in_order(Floats (&)[1]) {}
 };
 
-// For a window of whose taps is_long_sum holds.
+// For a window with so many taps that they make a long sum.
 struct LongFloatSlice : FloatSlice {
   static constexpr bool kSumsInBlocks = true;
 };

@@ -57,7 +57,8 @@ struct Lines {
       }
       const Floats block = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
       if (carries) {
-        carry(total, rounded_off = block);
+        rounded_off = block;
+        carry(total, rounded_off);
       } else {
         total = combine(total, block);
       }

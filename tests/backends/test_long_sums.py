@@ -180,7 +180,8 @@ def in_integers(function, stored, scale):
 
 
 def test_a_quantized_resize_reads_all_of_its_taps():
-    area, stripes = ops.Taps(np.arange(4096)[None], np.full((1, 4096), 2.0**-12)), np.resize(np.uint8([0, 200]), 4096)
+    area = ops.Taps(np.arange(4096)[None], np.full((1, 4096), 2.0**-12))
+    stripes = np.resize(np.uint8([0, 200, 200, 0]), 4096)
     assert in_integers(lambda x: ops.resize(x, {1: area}), stripes.reshape(1, -1, 1), 1) == 100
 
 
