@@ -312,7 +312,9 @@ def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> 
         with step("Running the interpreter for the self-test"):
             model = pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph
             with nullcontext() if wanted else bounded_by(model):  # Unasked, a long loop must not hold up the compile.
-                return SelfTest.record(model, in_float16=pipeline.offload.gpu_precision == "float16")
+                return SelfTest.record(
+                    model, in_float16=pipeline.offload.gpu_precision == "float16", wanted=bool(wanted)
+                )
     except Error as error:
         message = f"the example program can have no self-test: on seeded inputs, {error.message}"
         if wanted:

@@ -1,9 +1,10 @@
 """Choosing the layers that stay in float, so that every part of every output is within a budget."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from math import hypot
 
 from nnc.errors import Error
 from nnc.ir import Array, Graph, Node, Value, divide_up
@@ -14,13 +15,13 @@ from nnc.quantization.errors import compare_runs, run_samples
 from nnc.quantization.layers import Rounding, rebuild
 from nnc.quantization.parts import PartError
 from nnc.quantization.plan import Plan, is_filter, make_plan
-from nnc.quantization.statistics import Statistics
+from nnc.quantization.statistics import CLIPPING_COSTS, Statistics
 
 _HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
 _LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
-_PRODUCTS = 2e11  # What one step of the search may compute, which decides how many samples it sees.
-_MOST_RELEASES = 6
-_FEW = 8
+_PRODUCTS = 4e11  # What one step of the search may compute, which decides how many samples it sees.
+_PRODUCTS_PER_ELEMENT = 500  # What else the interpreter spends on a tensor.
+_FEW, _MOST_SAMPLES = 8, 128
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Attempt:
     rounding: Rounding
     counterparts: dict[Value, Value]
     graph: Graph
+    clipping_cost: float
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Search:
     def within(self, budget: float) -> Outcome:
         with step("Calibrating"):
             few = _Trial(self._graph, spread(self._all.samples))
-            whole = min(self._attempts(()), key=lambda each: sum(e.error for e in few.errors(each.graph).values()))
+            whole = self._best((), few)
         with step("Measuring the error of each output"):
             runs = run_samples(whole.graph, self._all.samples)
             errors = compare_runs(self._graph, self._all.exact, runs)
@@ -81,7 +83,7 @@ class Search:
 
         samples = self._telling_first(runs)
         with step("Finding the layers that err most"):
-            ranked = self._ranked(whole, self._affordable(samples, len(whole.plan.layers) // 2, least=2))
+            ranked = self._ranked(whole, self._affordable(samples, len(whole.plan.layers), least=2))
         with step("Choosing the layers to keep in float"):
             trial, goal = self._affordable(samples, 16, least=_FEW), budget * _HEADROOM
             while found := self._fewest(ranked, trial, goal):
@@ -98,13 +100,16 @@ class Search:
             "leave out --quantize, check that the calibration data is typical, or allow more with --max-error",
         )
 
-    def _attempts(self, kept: Collection[str]) -> Iterator[Attempt]:
-        """One for each choice of grids."""
+    def _best(self, kept: Collection[str], trial: _Trial) -> Attempt:
+        attempts = (self._attempt(kept, cost) for cost in CLIPPING_COSTS)
+        return min(attempts, key=lambda each: sum(part.error for part in trial.errors(each.graph).values()))
+
+    def _attempt(self, kept: Collection[str], clipping_cost: float) -> Attempt:
         plan = make_plan(self._graph, self._kept.union(kept))
-        for grids in self._statistics.choices(plan, self._plan if kept else None):
-            rounding = Rounding.of(plan, grids, self._statistics.means)
-            counterparts = rebuild(self._graph, plan, rounding)
-            yield Attempt(plan, rounding, counterparts, lower_to_integers(self._assembled(counterparts)))
+        grids = self._statistics.grids(plan, clipping_cost, self._plan if kept else None)
+        rounding = Rounding.of(plan, grids, self._statistics.means)
+        counterparts = rebuild(self._graph, plan, rounding)
+        return Attempt(plan, rounding, counterparts, lower_to_integers(self._assembled(counterparts)), clipping_cost)
 
     def _assembled(self, new: dict[Value, Value]) -> Graph:
         graph = self._graph
@@ -124,10 +129,12 @@ class Search:
 
     def _affordable(self, samples: list[list[Array]], runs: int, least: int) -> _Trial:
         """As many samples as can be run so often."""
-        count = min(int(_PRODUCTS / max(_work(self._plan)[1] * runs, 1)), 256)
+        elements = sum(y.size for node in self._graph.nodes for y in node.outputs)
+        run = _work(self._plan)[1] + _PRODUCTS_PER_ELEMENT * elements
+        count = min(int(_PRODUCTS / max(run * runs, 1)), _MOST_SAMPLES)
         return _Trial(self._graph, samples[: max(count, least)])
 
-    def _ranked(self, whole: Attempt, trial: _Trial) -> list[str]:
+    def _ranked(self, whole: Attempt, trial: _Trial) -> dict[str, float]:
         """The layers, by what each does to the outputs when it alone is quantized."""
         plan, grids, parameters = whole.plan, whole.rounding.grids, whole.rounding.parameters
 
@@ -139,33 +146,32 @@ class Search:
             return trial.worst(fold_dequantized_constants(alone))
 
         layers = [node for node in self._graph.nodes if node in plan.layers and any(x in grids for x in node.inputs)]
-        names = []
-        for node in sorted(layers, key=error, reverse=True):
+        errors = {node: error(node) for node in layers}
+        ranked: dict[str, float] = {}
+        for node in sorted(layers, key=lambda node: -errors[node]):
             # An integer layer's result stays rounded for as long as any integer layer reads it.
             shared = (x for x in node.inputs if x in grids and x.producer in plan.layers)
-            names += [node.name, *(user.name for x in shared for user in x.users if user in plan.layers)]
-        return list(dict.fromkeys(names))
+            for each in node, *(user for x in shared for user in x.users if user in errors):
+                ranked.setdefault(each.name, errors[each])
+        return ranked
 
-    def _fewest(self, ranked: list[str], trial: _Trial, goal: float) -> tuple[tuple[str, ...], Attempt] | None:
+    def _fewest(self, ranked: dict[str, float], trial: _Trial, goal: float) -> tuple[tuple[str, ...], Attempt] | None:
         """The shortest start of `ranked` that meets the goal in float, less what it turns out not to need."""
+        names, errors = tuple(ranked), list(ranked.values())
+        # Independent errors add in squares.
+        guess = next(count for count in range(1, len(names) + 1) if hypot(*errors[count:]) <= goal)
+        clipping_cost = self._best(names[:guess], trial).clipping_cost
 
         @cache
-        def passing(kept: tuple[str, ...]) -> Attempt | None:
-            return next((each for each in self._attempts(kept) if trial.worst(each.graph) <= goal), None)
+        def passes(kept: tuple[str, ...]) -> bool:
+            return trial.worst(self._attempt(kept, clipping_cost).graph) <= goal
 
-        # With every filter in float there is no error, so this ends.
-        low, high = 0, 1
-        while not passing(tuple(ranked[:high])):
-            if high >= len(ranked):
-                return None
-            low, high = high + 1, min(2 * high, len(ranked))
-        count = bisect_left(range(high), True, low, key=lambda count: bool(passing(tuple(ranked[:count]))))
-        kept = tuple(ranked[:count])
-        for name in kept[-2::-1][:_MOST_RELEASES]:
-            if passing(fewer := tuple(each for each in kept if each != name)):
+        low, high = (0, guess) if passes(names[:guess]) else (guess + 1, len(names))
+        kept = names[: bisect_left(range(high), True, low, key=lambda count: passes(names[:count]))]
+        for name in kept[-2::-1] if len(kept) <= _FEW else ():
+            if passes(fewer := tuple(each for each in kept if each != name)):
                 kept = fewer
-        attempt = passing(kept)
-        assert attempt
+        attempt = self._attempt(kept, clipping_cost)
         shares = (left / max(whole, 1) for left, whole in zip(_work(attempt.plan), _work(self._plan), strict=True))
         return (kept, attempt) if max(shares) >= _LEAST_GAIN else None
 

@@ -15,7 +15,7 @@ _STEPS = 255
 # The shares of each end of the observed range that a grid may keep.
 _SHARES = np.linspace(1, 0.3, 36)
 # How much more an error from clipping may count than one from rounding. In a detector, the outliers are the signal.
-_CLIPPING_COSTS = (1, 16, 1e12)
+CLIPPING_COSTS = (1, 16, 1e12)
 
 
 class Statistics:
@@ -27,8 +27,8 @@ class Statistics:
         self._counts: dict[Value, Array] = {}
         self.means: dict[Value, Array] = {}
 
-    def choices(self, plan: Plan, widest: Plan | None = None) -> Iterator[dict[Value, Grid]]:
-        """Some choices of a grid for each tensor in `plan`. Later plans will have some of the layers of `widest`."""
+    def grids(self, plan: Plan, clipping_cost: float, widest: Plan | None = None) -> dict[Value, Grid]:
+        """One for each tensor in `plan`. Later plans will have some of the layers of `widest`."""
         if missing := plan.leaders.keys() - self._ranges.keys():
             later = {x for node in widest.layers for x in node.inputs} if widest else set()
             self._collect(
@@ -41,10 +41,8 @@ class Statistics:
                 hint = "check the calibration data, or name the layers that read it with --keep-float"
                 raise Error(f"{layer!r} gives an infinity or a NaN on the calibration data", hint)
             groups.setdefault(leader, []).append(value)
-        histograms = {leader: self._merged(values) for leader, values in groups.items()}
-        for cost in _CLIPPING_COSTS:
-            grids = {leader: best_grid(*histogram, cost) for leader, histogram in histograms.items()}
-            yield {value: grids[leader] for value, leader in plan.leaders.items()}
+        grids = {leader: best_grid(*self._merged(values), clipping_cost) for leader, values in groups.items()}
+        return {value: grids[leader] for value, leader in plan.leaders.items()}
 
     def _collect(self, values: Collection[Value]) -> None:
         ranges = dict.fromkeys(values, (0.0, 0.0))

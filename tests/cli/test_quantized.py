@@ -43,7 +43,7 @@ def test_a_picture_fills_a_quantized_input_or_is_quantized_for_it(preprocessing,
 def test_verify_counts_steps(cli):
     package("ai_edge_litert", "ai-edge-litert")
     out = cli("verify", corpus_model("mlperf_kws_int8")).out
-    assert re.search(r"interpreter +Identity +0 steps +0 steps +ok", out)
+    assert re.search(r"interpreter +end to end +Identity +0 steps +0 steps +ok", out)
     assert re.search(r"LiteRT .* [01] steps? +2 steps +ok", out)
 
 
