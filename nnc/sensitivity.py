@@ -96,6 +96,10 @@ class Reach:
             self._pairs += 1
         return self._reach
 
+    def noise(self, position: int, tolerance: float) -> float:
+        """What an output that is all cancellation may be off by: at a tolerance of 0.001, about 64 roundings' worth."""
+        return largest(self.after(2)[position]) * tolerance / self._disturbance / 128
+
     @cached_property
     def undisturbed(self) -> Runs:
         """The outputs, and then what the jumps give."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 from math import gcd
 
@@ -57,35 +56,33 @@ class SelfTest:
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
         runs = runs_to_check(graph)
         twins = Reach(graph, [inputs] * runs, FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE, may_jump=True)
-        outputs, reaches = twins.undisturbed[-1], twins.after(_PAIRS if float_layers(graph) else 0)
-        allow: Callable[[Array, Array], Array | float]
-        if may_drift(graph):
-            allow = _after_drift
-        else:
-            may_jump = bool(jumps(graph)) or any(map(hides_jumps, graph.nodes))
-            allow = partial(_on_own_scale, share=_TOLERANCE + _FLOAT16_DRIFT * in_float16, may_jump=may_jump)
-        samples = tuple(Sample.of(y, allow(y, reach)) for y, reach in zip(outputs, reaches, strict=True))
+        pairs, share = _PAIRS if float_layers(graph) else 0, _TOLERANCE + _FLOAT16_DRIFT * in_float16
+        drifts, may_jump = may_drift(graph), bool(jumps(graph)) or any(map(hides_jumps, graph.nodes))
+
+        def tolerances(k: int, y: Array) -> Array | float:
+            moves = _SAFETY * twins.after(pairs)[k]
+            if drifts:  # Once one step has differed, any element may move as far as the furthest one in a twin.
+                return max(_overall(y, DRIFT), largest(moves))
+            overall = _overall(y, share) + (twins.noise(k, _TOLERANCE) if pairs else 0)
+            return _on_own_scale(y, share, moves, overall, may_jump)
+
+        outputs = twins.undisturbed[-1]
+        samples = tuple(Sample.of(y, tolerances(k, y)) for k, y in enumerate(outputs))
         for (name, value), y, sample in zip(graph.results, outputs, samples, strict=True):
             if value.data is None and y.size and not np.isfinite(y.flat[:: sample.stride]).any():
                 raise Error(f"output {name!r} has no finite value to compare")
         return SelfTest(tuple(cycle.tobytes() for cycle in cycles), samples, runs)
 
 
-def _on_own_scale(output: Array, reach: Array, share: float, may_jump: bool) -> Array:
-    """A share of each element, and its reach. Only a jump takes that beyond the same share of the largest element."""
-    moves, overall = _SAFETY * reach, _overall(output, share)
+def _on_own_scale(output: Array, share: float, moves: Array, overall: float, may_jump: bool) -> Array:
+    """A share of each element, and what rounding moves it by. Only a jump takes that beyond `overall`."""
     if output.dtype.kind != "f":
         return np.where(np.isfinite(moves), moves, 0)
     limits = np.finfo(output.dtype)
     # Below the smallest normal number, float16 loses digits and 32-bit NEON flushes to zero.
     least = max(float(limits.smallest_subnormal), float(np.finfo(np.float32).tiny))
-    own = (share + float(limits.eps)) * np.abs(output, dtype=reach.dtype) + moves
+    own = (share + float(limits.eps)) * np.abs(output, dtype=moves.dtype) + moves
     return np.where(np.isfinite(own) & (may_jump | (own < overall)), own, overall) + least
-
-
-def _after_drift(output: Array, reach: Array) -> float:
-    """Once one quantization step has differed, any element may move as far as the furthest one in a twin."""
-    return max(_overall(output, DRIFT), _SAFETY * largest(reach))
 
 
 def _overall(output: Array, share: float) -> float:

@@ -29,13 +29,16 @@ def difference(name: str, got: Array, reference: Array, tolerance: float, noise:
     return Difference(name, float(apart.max()) / scale, tolerance + noise / scale, _worst(apart, got, reference))
 
 
-def on_own_scale(found: Difference, got: Array, reference: Array, reach: Array) -> Difference:
-    """`found`, with each element allowed the tolerance of its own size, and what rounding can move it by."""
+def on_own_scale(found: Difference, got: Array, reference: Array, share: float, reach: Array) -> Difference:
+    """`found`, with each element allowed that share of its own size, and what rounding can move it by."""
+    if np.isinf(reach).all():
+        return found
     # Below the smallest normal number, float16 loses digits and 32-bit NEON flushes to zero.
-    least = max(float(np.finfo(reference.dtype).smallest_subnormal), float(np.finfo(np.float32).tiny) * 2**8)
+    limits = np.finfo(reference.dtype)
+    least = max(float(limits.smallest_subnormal), float(np.finfo(np.float32).tiny) * 2**8)
     with np.errstate(all="ignore"):
-        scales = np.abs(reference, dtype=np.float64) + (reach.astype(np.float64) + least) / found.tolerance
-        errors = np.nan_to_num(gaps(got, reference) / scales)
+        allowed = (share + float(limits.eps)) * np.abs(reference, dtype=np.float64) + reach + least
+        errors = np.nan_to_num(gaps(got, reference) / allowed * found.tolerance)
     found = replace(found, element_error=float(errors.max()))
     return found if found.passed else replace(found, detail=_worst(errors, got, reference))
 

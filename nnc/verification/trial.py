@@ -6,12 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nnc.api import Pipeline
 from nnc.ir import Array, Graph, Output, Value
 from nnc.ops import Cast, Concat, Reshape, Sigmoid, Slice, Tanh, Transpose
-from nnc.sensitivity import DISTURBANCE, Reach, Runs, interpret
+from nnc.sensitivity import DISTURBANCE, Reach, Runs, interpret, largest
 from nnc.verification.measure import difference, difference_in_steps, on_own_scale
 from nnc.verification.report import Difference
 
@@ -75,29 +73,32 @@ class Trial:
     def measure(self, value: Value, got: Array, expected: Array, reach: Reach, position: int) -> Difference:
         """As a whole, and then element by element. `value` is the output at `position` in `reach`."""
         found = self.measure_whole(value, got, expected)
-        if found.error and found.passed and expected.dtype.kind == "f":
-            allowed = self.allowances.get(value.name, Allowance()).gaps
-            for pairs in _PAIRS:
-                judged = on_own_scale(found, got, expected, reach.after(pairs)[position] + allowed)
-                if (judged.element_error or 0) <= found.tolerance / 4:
-                    break
-            return judged
-        return found
+        if expected.dtype.kind != "f" or self.is_exact:
+            return found
+        if not found.passed:
+            found = self.measure_whole(value, got, expected, reach.noise(position, self.tolerance))
+        if not found.passed or not found.error:
+            return found
+        allowed = self.allowances.get(value.name, Allowance()).gaps
+        for pairs in _PAIRS:
+            judged = on_own_scale(found, got, expected, self.tolerance, reach.after(pairs)[position] + allowed)
+            if (judged.element_error or 0) <= found.tolerance / 4:
+                break
+        return judged
 
-    def measure_whole(self, value: Value, got: Array, expected: Array) -> Difference:
+    def measure_whole(self, value: Value, got: Array, expected: Array, noise: float = 0) -> Difference:
         if value.dtype.kind in "iu" and value.quantization:
             return difference_in_steps(value.name, got, expected, 0)
         if self.is_exact:
             return replace(difference(value.name, got, expected, 0), tolerance=0.0)
         tolerance = self.tolerance + self.allowances.get(value.name, Allowance()).share
-        return difference(value.name, got, expected, tolerance, self.sigmoid_noise * _holds_sigmoids(value))
+        return difference(value.name, got, expected, tolerance, noise + self.sigmoid_noise * _holds_sigmoids(value))
 
     def measure_loosely(self, value: Value, got: Array, expected: Array, reach: Reach, position: int) -> Difference:
         """After jumps that cannot be followed, any element may move twice as far as the furthest one in a twin."""
-        moves = reach.after(_PAIRS[-1])[position]
-        noise = 2 * float(np.max(moves, where=np.isfinite(moves), initial=0))
-        found = difference(value.name, got, expected, self.tolerance, noise)
-        return self.measure_whole(value, got, expected) if found.error == 0 else found
+        if (found := self.measure_whole(value, got, expected)).passed:
+            return found
+        return difference(value.name, got, expected, self.tolerance, 2 * largest(reach.after(_PAIRS[-1])[position]))
 
 
 def _holds_sigmoids(value: Value) -> bool:

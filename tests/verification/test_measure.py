@@ -41,5 +41,5 @@ def test_the_detail_shows_the_worst_element():
 def test_an_element_is_judged_by_its_own_size_and_its_reach(reach, passed):
     got, reference = np.float32([1e6 + 64, 0.51]), np.float32([1e6, 0.5])
     overall = difference("y", got, reference, 1e-3)
-    found = on_own_scale(overall, got, reference, np.float32([0, reach]))
+    found = on_own_scale(overall, got, reference, 1e-3, np.float32([0, reach]))
     assert overall.passed and found.passed == passed and (passed or found.detail == "0.51, not 0.5, at [1]")

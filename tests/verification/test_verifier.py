@@ -97,10 +97,11 @@ def test_a_mismatch_stands_if_the_framework_hides_its_layers(tmp_path, monkeypat
     assert not nnc.verify(graph)
 
 
-def test_cancellation_is_no_fault(tmp_path):
+@pytest.mark.parametrize("first", [0, 1])
+def test_cancellation_is_no_fault(tmp_path, first):
     text = "(float[64,64] x) => (float[64,8] y) { sums = MatMul(x, w)  y = Relu(sums) }"
     w, x = weights(64, 8), weights(64, 64, seed=1)
-    x[1:] -= x[1:] @ w @ np.linalg.pinv(w)  # Every sum but those of the first row is 0, up to rounding.
+    x[first:] -= x[first:] @ w @ np.linalg.pinv(w)  # The sums of these rows are 0, up to rounding.
     report = nnc.verify(nnc.load(write_onnx(tmp_path / "m.onnx", text, w=w)), [x], target="scalar")
     assert report and report.comparisons[0].outputs[0].element_error > 0
 
