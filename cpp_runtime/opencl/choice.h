@@ -27,6 +27,7 @@ class Chooser {
   bool choose(const char* wanted, Choice& choice) {
     if (!wanted && !(wanted = getenv("NNC_OPENCL_DEVICE"))) wanted = "";
     if (DriverOwner::is_ancestor()) return report_.add("%s", kForked), false;
+    const ListingLock lock;
     const char* const named = secure_getenv("NNC_OPENCL_LIBRARY");
     if (named && *named) {
       if (!add_library(named)) return report_.add("cannot load $NNC_OPENCL_LIBRARY: %s", not_found_), false;

@@ -3,10 +3,13 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -108,6 +111,22 @@ class DriverOwner {
     fclose(maps);
     return owner;
   }
+};
+
+// PoCL crashes if two threads are the first to list its devices. A mutex here would hold back only this library's
+// threads, and a fork could leave it locked; a lock on the process's own folder has neither fault.
+class ListingLock {
+ public:
+  ListingLock() {
+    while (folder_ >= 0 && flock(folder_, LOCK_EX) && errno == EINTR) continue;
+  }
+  ListingLock(const ListingLock&) = delete;
+  ~ListingLock() {
+    if (folder_ >= 0) flock(folder_, LOCK_UN), close(folder_);
+  }
+
+ private:
+  const int folder_ = open("/proc/self", O_RDONLY | O_CLOEXEC);
 };
 
 constexpr char kForked[] = "OpenCL was started before this process was forked; fork first, or start a new program";

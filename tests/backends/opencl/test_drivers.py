@@ -1,4 +1,4 @@
-"""Which OpenCL library and device are chosen, among mock libraries."""
+"""Which OpenCL library and device are chosen, among mock libraries, by two threads at once."""
 
 import re
 from pathlib import Path
@@ -10,17 +10,23 @@ from tests.support.environment import tool
 from tests.support.native import WARNINGS, run
 
 PROGRAM = """
+#include <pthread.h>
 #include "opencl/choice.h"
 using namespace nnc::opencl;
-int main() {
-  char text[1024];
-  nnc::Report report(text, sizeof text);
+constexpr size_t kRoom = 1024;
+void* choose(void* text) {
+  nnc::Report report(static_cast<char*>(text), kRoom);
   Driver cl;
   Choice choice;
-  if (Chooser(cl, report).choose(nullptr, choice)) {
-    cl.GetDeviceInfo(choice.device, kDeviceName, sizeof text, text, nullptr);
-  }
-  printf("%s", text);
+  if (Chooser(cl, report).choose(nullptr, choice)) cl.GetDeviceInfo(choice.device, kDeviceName, kRoom, text, nullptr);
+  return nullptr;
+}
+int main() {
+  char first[kRoom], second[kRoom];
+  pthread_t other;
+  pthread_create(&other, nullptr, choose, first), choose(second), pthread_join(other, nullptr);
+  printf("%s", first);
+  return strcmp(first, second);
 }
 """
 TYPES = {"PoCL": 2, "llvmpipe": 2, "Mali": 4, "Radeon": 4, "Broken": 0}
@@ -31,7 +37,16 @@ LIBRARIES = "libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so"
 def mocks(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("drivers"), Path(__file__).with_name("mock_driver.c")
     run(
-        tool("g++", "g++"), "-std=c++17", *WARNINGS, f"-I{CPP_RUNTIME}", "-xc++", "-", "-ldl", input=PROGRAM, cwd=folder
+        tool("g++", "g++"),
+        "-std=c++17",
+        *WARNINGS,
+        f"-I{CPP_RUNTIME}",
+        "-xc++",
+        "-",
+        "-ldl",
+        "-pthread",
+        input=PROGRAM,
+        cwd=folder,
     )
     functions = re.findall(r"F\(\w+, (\w+),", (CPP_RUNTIME / "opencl" / "driver.h").read_text())
     stubs = (f"int cl{name}(void) {{ return -30; }}" for name in functions if f"cl{name}(" not in source.read_text())
