@@ -1,5 +1,6 @@
 // Launches for reductions, softmax, matrix products and resizing.
 #include "gpu/kernels.h"
+#include "kernels/sum_limits.h"
 #include "operators/checks.h"
 #include "operators/resize.h"
 
@@ -31,6 +32,7 @@ struct Lines {
 };
 
 bool takes_lines(const Layer& layer) {
+  if (layer.op() == Op::REDUCE_PROD && is_long_sum(Lines(layer).extent)) return false;  // The CPU multiplies in double.
   return (!is_softmax(layer.op()) || layer.options.beta == 1) && Lines(layer).is_contiguous;
 }
 

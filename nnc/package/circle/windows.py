@@ -12,6 +12,7 @@ from nnc.importers import resizing
 from nnc.importers.tflite.operators.common import SAME, VALID
 from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, placeholder
 from nnc.ops.quantizing import stored_form
+from nnc.ops.sums import add_up
 from nnc.package.circle.builtin import builtin, int32s, refusal
 from nnc.passes.legalize.conv_transpose import split_into_phases
 from nnc.passes.legalize.windows import pool_separably, sum_over_depth
@@ -85,7 +86,7 @@ def average_over_padding(node: Node) -> Value | None:
     if stored_form(x):
         raise refusal(node, f"a quantized average over the window {op.window}")
     if _is_dilated_pool(op):
-        return ops.Div(reduce(ops.Add, _taps(padded, bare)), np.maximum(counts, 1)[..., None].astype(x.dtype))
+        return ops.Div(add_up(_taps(padded, bare)), np.maximum(counts, 1)[..., None].astype(x.dtype))
     return ops.Mul(ops.AveragePool(bare)(padded), (taps / np.maximum(counts, 1))[..., None].astype(x.dtype))
 
 
@@ -103,7 +104,7 @@ def blend_gathered(node: Node) -> Value | None:
         for tap in range(indices.shape[1]):
             index, weight = (ops.slice_axes(table, {1: slice(tap, tap + 1)}) for table in (indices, weights))
             terms.append(ops.Mul(ops.Gather(axis)(x, ops.reshape(index, [-1])), ops.reshape(weight, shape)))
-        x = reduce(ops.Add, terms)
+        x = add_up(terms)
     return x
 
 
