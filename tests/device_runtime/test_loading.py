@@ -11,6 +11,7 @@ import flatbuffers
 import numpy as np
 import pytest
 
+import nnc
 from tests.importers.tflite.test_sparsity import INCONSISTENT, SPARSE
 from tests.importers.tflite.writer import Writer, assert_same, fed, model_of, table
 from tests.support.nnfw import Refused, Session
@@ -112,6 +113,14 @@ def test_the_default_signature_runs(nnfw):
     for signatures, message in ({"multiply": 0, "add": 1}, "--signature"), ({"add": 2}, "names no subgraph"):
         with pytest.raises(Refused, match=message):
             loaded(nnfw, with_signatures(**signatures))
+
+
+def test_a_package_keeps_both_names_of_an_input(nnfw, tmp_path):
+    (source := tmp_path / "m.tflite").write_bytes(with_signatures(add=1))
+    path = nnc.write_package(nnc.load(source), tmp_path / "m.zip")
+    for name in "x", "t0":
+        Session(nnfw, path).call("input_tensorindex", name, byref(c_uint32()))
+        assert nnc.Interpreter(nnc.load(path)).run({name: X})[0].tolist() == [11, 22]
 
 
 def test_nothing_leads_out_of_a_folder(nnfw, tmp_path):

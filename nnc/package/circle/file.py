@@ -43,6 +43,7 @@ class _AlignedBuffer:
 class CircleFile:
     def __init__(self) -> None:
         self.subgraphs: list[Any] = []
+        self.signatures: list[Any] = []
         self._buffers: list[_AlignedBuffer] = []
         self._codes: dict[tuple[str, str | None], int] = {}
 
@@ -73,6 +74,7 @@ class CircleFile:
             description="nnc",
             operatorCodes=[_operator_code(*key) for key in self._codes],
             subgraphs=self.subgraphs,
+            signatureDefs=self.signatures or None,
             buffers=[table("Buffer"), *self._buffers],
         )
         builder = flatbuffers.Builder(size + 2**20)

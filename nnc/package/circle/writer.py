@@ -50,7 +50,9 @@ def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
         if not is_compiled_too:
             raise
         _log.warning("%s; the package will run only through its compiled artifacts", obstacle.message)
-    _Subgraph(file := CircleFile()).write_interface(graph)
+    main = _Subgraph(file := CircleFile())
+    main.write_interface(graph)
+    main.write_signature(graph)
     return Circle(file.to_bytes(), [list(map(Freedom.none, x.shape)) for x in graph.inputs])
 
 
@@ -60,6 +62,7 @@ def _write_graph(graph: Graph) -> Circle:
     has_free_batch = any(each and each[0].step for each in freedoms)
     main = _Subgraph(file := CircleFile(), has_free_batch)
     main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
+    main.write_signature(graph)
     if main.has_copies:  # They are reshapes.
         for x, each in zip(graph.inputs, freedoms, strict=True):
             each[1:] = map(Freedom.none, x.shape[1:])
@@ -101,6 +104,18 @@ class _Subgraph:
                 numbers.append(self._new(Value(port.type), port.quantization, port.name))
                 self._table.tensors[-1].name = port.name
         self._operator("CUSTOM", self._table.inputs, self._table.outputs, customCode=_ONLY_COMPILED, customOptions=b"")
+
+    def write_signature(self, graph: Graph) -> None:
+        """Inputs that have two names keep both: one in a signature, and one for the tensor."""
+        if not any(x.alias for x in graph.inputs):
+            return
+        inputs, outputs = (
+            [table("TensorMap", name=port.name, tensorIndex=k) for k, port in zip(numbers, ports, strict=True)]
+            for numbers, ports in ((self._table.inputs, graph.inputs), (self._table.outputs, graph.outputs))
+        )
+        self._file.signatures = [table("SignatureDef", signatureKey="serving_default", inputs=inputs, outputs=outputs)]
+        for number, x in zip(self._table.inputs, graph.inputs, strict=True):
+            self._table.tensors[number].name = x.alias or x.name
 
     def _output(self, value: Value, port: Value | None) -> int:
         """Each output is computed into a tensor of its own, unless it has the name of another port."""
