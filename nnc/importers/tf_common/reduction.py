@@ -18,7 +18,7 @@ def reducer(reduction: ops.Reduction) -> Callable[..., Value]:
         reduced = tuple({ops.normalize_axis(axis, x.rank) for axis in given})
         if reduction == "mean" and x.dtype.kind != "f":
             total = ops.Reduce("sum", reduced)(cast(x, INT64))
-            result = cast(ops.Div(total, prod(x.shape[axis] for axis in reduced)), x.dtype)
+            result = cast(ops.Div(total, max(prod(x.shape[axis] for axis in reduced), 1)), x.dtype)
         else:
             result = ops.Reduce(reduction, reduced)(x)
         return result if keep_dims else ops.squeeze(result, reduced)

@@ -198,6 +198,7 @@ CASES = {
     **{f"segment {kind}": raw(f"Segment{kind}", [2, 2]) for kind in ("Max", "Mean", "Min", "Prod")},
     "stitch": lambda tf, x: tf.dynamic_stitch([[2, 0], 1, [[2]]], [x, x[0] * 2, x[None, :1] * 3]),
     "tensor diagonals": joined(lambda tf, x: [tf.raw_ops.Diag(diagonal=x[0, 0]), raw("DiagPart")(tf, x[:, :4, :2])]),
+    "integer mean of nothing": lambda tf, x: tf.reduce_mean(tf.cast(x[:, :0], tf.int32), 1),
     "l2 loss": raw("L2Loss"),
     "custom gradient": lambda tf, x: tf.identity_n([x + 1, x * 2])[1],
 }
