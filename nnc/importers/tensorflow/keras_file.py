@@ -1,6 +1,6 @@
 """A Keras model, in either of its files. Keras builds it, and tracing one call gives its graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from nnc.errors import Unsupported
+from nnc.importers.boundary import input_shape
 from nnc.importers.tensorflow.containers import EXPORT
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.keras_loading import load_keras, summary
@@ -25,19 +26,39 @@ class Trace(NamedTuple):
 
 
 def read_keras(path: Path) -> GraphModel:
-    model = load_keras(path).model
-    try:
-        traced = trace(model)
-    except Exception as error:  # Whatever a layer raises.
-        raise Unsupported(f"Keras cannot trace {path}: {summary(error)}", EXPORT) from error
-    return GraphModel(FlatGraph(traced.graph_def), traced.stored).with_ports(traced.inputs, traced.outputs)
+    return _KerasModel(load_keras(path).model, path, {})
 
 
-def trace(model: Any) -> Trace:
+class _KerasModel(GraphModel):
+    def __init__(self, model: Any, path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+        try:
+            traced = trace(model, shapes)
+        except Exception as error:  # Whatever a layer raises.
+            hint = "give --input-shape a shape that its layers take" if shapes else EXPORT
+            raise Unsupported(f"Keras cannot trace {path}: {summary(error)}", hint) from error
+        super().__init__(FlatGraph(traced.graph_def), traced.stored)
+        self.with_ports(traced.inputs, traced.outputs)
+        self._model, self._path = model, path
+
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> GraphModel:
+        """A trace holds the sizes that it was made for as constants."""
+        by_tensor = {self.input_tensor(name): shape for name, shape in shapes.items()}
+        given = {
+            name: input_shape(name, self.declaration(tensor), by_tensor[tensor])
+            for name in self.inputs
+            if (tensor := self.input_tensor(name)) in by_tensor
+        }
+        return _KerasModel(self._model, self._path, given) if _resized(self._model, given) else self
+
+
+def trace(model: Any, shapes: Mapping[str, Sequence[int]]) -> Trace:
+    """`shapes` override the file's, for the inputs that they name."""
+
     def call(*inputs: Any) -> Any:
         return tf.nest.flatten(model(structured(model, inputs), training=False))
 
-    specs = [tf.TensorSpec(x.shape, x.dtype) for x in model.inputs]
+    resized, names = _resized(model, shapes), input_names(model)
+    specs = [tf.TensorSpec(resized.get(name, x.shape), x.dtype) for name, x in zip(names, model.inputs, strict=True)]
     function = tf.function(call, autograph=False).get_concrete_function(*specs)
     variables = {id(variable.handle): variable for variable in function.variables}
     stored: dict[str, Callable[[], Array]] = {
@@ -47,7 +68,7 @@ def trace(model: Any) -> Trace:
     return Trace(
         function.graph.as_graph_def(add_shapes=True),
         stored,
-        {name: canonical(x.name) for name, x in zip(input_names(model), function.inputs, strict=False)},
+        {name: canonical(x.name) for name, x in zip(names, function.inputs, strict=False)},
         {name: canonical(y.name) for name, y in zip(output_names(model), function.outputs, strict=True)},
     )
 
@@ -69,6 +90,14 @@ def output_names(model: Any) -> list[str]:
     else:
         names = list(model.output_names)
     return [f"{name}_{names[:k].count(name)}" if name in names[:k] else name for k, name in enumerate(names)]
+
+
+def _resized(model: Any, shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    """Those of the shapes that contradict the file's."""
+    declared = {name: tf.TensorShape(x.shape) for name, x in zip(input_names(model), model.inputs, strict=True)}
+    return {
+        name: shapes[name] for name in declared.keys() & shapes if not declared[name].is_compatible_with(shapes[name])
+    }
 
 
 def _is_functional(model: Any) -> bool:

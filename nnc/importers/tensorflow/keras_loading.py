@@ -38,9 +38,10 @@ def load_keras(path: Path) -> LoadedModel:
         if version.startswith("1."):
             hint = "load it with Keras 2.2, which converts it, and save it again"
             raise Unsupported(f"{path.name} was written by Keras {version}, which no current Keras reads", hint)
-        if version.startswith("2."):
-            return _with_keras_2(path, suffix, version, backend)
-        return _with_keras_3(path, suffix)  # Its previews, called Keras Core, had the versions 0.x.
+        # The previews of Keras 3 had the versions 0.x.
+        loaded = _with_keras_2(path, suffix, version, backend) if version[:2] == "2." else _with_keras_3(path, suffix)
+        _accept_any_size(loaded.model)
+        return loaded
     except Error:
         raise
     except Exception as error:  # Whatever another project's loader raises.
@@ -52,6 +53,13 @@ def summary(error: Exception) -> str:
     """Keras's messages can quote a whole model. The cause is the last line before a layer's arguments."""
     cause = str(error).partition("Call arguments received by")[0].partition("Arguments received by")[0]
     return cause.strip().rpartition("\n")[2].strip()[:400] or type(error).__name__
+
+
+def _accept_any_size(model: Any) -> None:
+    """A model insists on the sizes of its inputs, even where all of its layers would take others."""
+    for layer in model._flatten_layers():
+        if hasattr(layer, "layers"):
+            layer.input_spec = None
 
 
 def _writer(path: Path, suffix: str) -> tuple[str, str | None]:

@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from nnc.errors import Error, InvalidModel, Unsupported, unknown_name
+from nnc.errors import InvalidModel, Unsupported
 from nnc.files import require_content
 from nnc.importers import protobuf
-from nnc.importers.source import Declaration
+from nnc.importers.source import Declaration, choose_signature
 from nnc.importers.tensorflow.attributes import declared_shape
 from nnc.importers.tensorflow.containers import SAVED_MODEL_FILES
 from nnc.importers.tensorflow.inlining import FlatGraph
@@ -21,24 +21,19 @@ from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical
 from nnc.ir import Array, limits
 
-_USUAL_SIGNATURE = "serving_default"
-
 
 class SavedModel(GraphModel):
     def __init__(self, path: Path) -> None:
-        file = path if path.is_file() else next(path / name for name in SAVED_MODEL_FILES if (path / name).is_file())
+        file = graph_file(path)
         require_content(file, "the model")
         limits.count_stored(sum(part.stat().st_size for part in (file, *_checkpoint_files(file.parent))))
-        meta_graphs = protobuf.parse(file, saved_model_pb2.SavedModel).meta_graphs
-        served = [meta for meta in meta_graphs if "serve" in meta.meta_info_def.tags] or meta_graphs
-        if not served or not served[0].graph_def.node:
-            raise InvalidModel(f"{file} holds no TensorFlow graph", "download or export it again")
-        graph = FlatGraph(served[0].graph_def, served[0].meta_info_def.stripped_op_list.op)
+        served = served_graph(file)
+        graph = FlatGraph(served.graph_def, served.meta_info_def.stripped_op_list.op)
         super().__init__(graph, dict(_Checkpoint(file.parent).variables(graph)))
-        self._path, self._signatures = path, served[0].signature_def
+        self._path, self._signatures = path, served.signature_def
 
     def with_signature(self, name: str | None) -> GraphModel:
-        signature = _choose(self._path, self._signatures, name)
+        signature = served_signature(self._path, self._signatures, name)
         self._shapes = {canonical(port.name): declared_shape(port.tensor_shape) for port in signature.inputs.values()}
         return self.with_ports(_ports(signature.inputs), _ports(signature.outputs))
 
@@ -48,15 +43,23 @@ class SavedModel(GraphModel):
         return declared if declared.shape is not None else Declaration(self._shapes.get(tensor), declared.dtype)
 
 
-def _choose(path: Path, signatures: Mapping[str, Any], wanted: str | None) -> Any:
+def graph_file(path: Path) -> Path:
+    return path if path.is_file() else next(path / name for name in SAVED_MODEL_FILES if (path / name).is_file())
+
+
+def served_graph(file: Path) -> Any:
+    meta_graphs = protobuf.parse(file, saved_model_pb2.SavedModel).meta_graphs
+    served = [meta for meta in meta_graphs if "serve" in meta.meta_info_def.tags] or meta_graphs
+    if not served or not served[0].graph_def.node:
+        raise InvalidModel(f"{file} holds no TensorFlow graph", "download or export it again")
+    return served[0]
+
+
+def served_signature(path: Path, signatures: Mapping[str, Any], wanted: str | None) -> Any:
     names = sorted(name for name in signatures if not name.startswith("__"))  # Those are the loader's own.
     if not names:
         raise InvalidModel(f"{path.name} has no signatures", "export it with tf.saved_model.save(..., signatures=...)")
-    if wanted is not None and wanted not in names:
-        raise unknown_name("signature", wanted, names)
-    if wanted is None and len(names) > 1 and _USUAL_SIGNATURE not in names:
-        raise Error(f"{path.name} has several signatures", f"choose with --signature from {', '.join(names)}")
-    return signatures[wanted or (_USUAL_SIGNATURE if len(names) > 1 else names[0])]
+    return signatures[choose_signature(path.name, names, wanted)]
 
 
 def _ports(ports: Mapping[str, Any]) -> dict[str, str]:

@@ -10,3 +10,8 @@ def tf():
 @pytest.fixture(scope="session")
 def keras(tf):
     return pytest.importorskip("keras")
+
+
+@pytest.fixture(scope="session")
+def tf_keras(tf):
+    return pytest.importorskip("tf_keras")
