@@ -13,7 +13,11 @@ __all__ = ["Framework", "Unavailable", "open_framework"]
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
 # By format: the module beside this one, and the package that it needs.
-_RUNTIMES = {"onnx": ("onnx_runtime", "onnxruntime"), "tflite": ("litert", "ai_edge_litert")}
+_RUNTIMES = {
+    "onnx": ("onnx_runtime", "onnxruntime"),
+    "tflite": ("litert", "ai_edge_litert"),
+    "tensorflow": ("tensorflow", "tensorflow"),
+}
 
 
 def open_framework(graph: Graph) -> Framework:
