@@ -21,6 +21,7 @@ _HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the s
 _LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
 _PRODUCTS = 4e11  # What one step of the search may compute, which decides how many samples it sees.
 _PRODUCTS_PER_ELEMENT = 500  # What else the interpreter spends on a tensor.
+_MOST_BYTES = 2**29  # Of the float outputs that are held for comparison.
 _FEW, _MOST_SAMPLES = 8, 128
 
 
@@ -36,7 +37,7 @@ class Attempt:
 @dataclass(frozen=True)
 class Outcome:
     attempt: Attempt
-    errors: dict[str, PartError]  # On all the samples.
+    errors: dict[str, PartError]
     kept: tuple[str, ...] = ()  # By the search.
 
 
@@ -58,8 +59,8 @@ class _Trial:
         return _worst(self.errors(quantized))
 
 
-def spread(samples: Sequence[list[Array]]) -> Sequence[list[Array]]:
-    return samples[:: divide_up(len(samples), _FEW)]
+def spread(samples: Sequence[list[Array]], most: int = _FEW) -> Sequence[list[Array]]:
+    return samples[:: divide_up(len(samples), most)]
 
 
 class Search:
@@ -69,7 +70,9 @@ class Search:
         if not self._plan.layers:
             message = "no convolution or dense layer with constant weights is left to quantize"
             raise Error(message, "leave out --quantize")
-        self._statistics, self._all = Statistics(graph, samples), _Trial(graph, samples)
+        self._statistics = Statistics(graph, samples)
+        output_bytes = sum(y.size * y.dtype.itemsize for y in graph.outputs)
+        self._all = _Trial(graph, spread(samples, max(_MOST_BYTES // max(output_bytes, 1), _FEW)))
 
     def within(self, budget: float) -> Outcome:
         with step("Calibrating"):
