@@ -13,6 +13,7 @@ from nnc import ops
 from nnc.api import OPTIMISATIONS
 from nnc.artifact.library import _Options
 from nnc.ir import Graph, Variable
+from tests.support.corpus import Recording, in_tiers, names
 from tests.support.devices import emulator
 from tests.support.environment import tool
 from tests.support.forking import in_child
@@ -20,7 +21,6 @@ from tests.support.graphs import conv, noise, random_inputs, tensor
 from tests.support.models import DIGITS, write_onnx
 from tests.support.native import WARNINGS, run
 from tests.support.opencl import assert_close, build, lower, under_oclgrind
-from tests.test_corpus import CASES, Case
 
 pytestmark = pytest.mark.usefixtures("pocl")
 
@@ -279,20 +279,20 @@ def test_the_self_test_allows_for_float16(tmp_path):
 
 @pytest.mark.slow
 def test_float16_on_a_trained_model(tmp_path):
-    case = Case("tflite/mlperf_resnet8_fp32")
-    with build(case.graph, tmp_path, gpu_precision="float16").session() as session:
-        assert_close(session.run(case.inputs), case.graph, case.inputs, tolerance=5e-3)
+    case = Recording("tflite/mlperf_resnet8_fp32")
+    graph, (inputs, _) = case.load(), case.steps[0]
+    with build(graph, tmp_path, gpu_precision="float16").session() as session:
+        assert_close(session.run(inputs), graph, inputs, tolerance=5e-3)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(c, marks=() if c in SAMPLE else pytest.mark.slow) for c in sorted({*CASES, *SAMPLE})]
-)
+@pytest.mark.parametrize("name", in_tiers(SAMPLE, names("float")))
 def test_the_corpus(name, tmp_path):
-    case = Case(name)
-    pipeline, sequence = lower(case.graph)
+    case = Recording(name)
+    graph, (inputs, _) = case.load(), case.steps[0]
+    pipeline, sequence = lower(graph)
     convolutions = [c for c in sequence.calls if any(node.op.kind == "Conv" for node in c.nodes)]
     assert sum(c.flops for c in convolutions if c.device == "opencl") >= 0.95 * sum(c.flops for c in convolutions)
     with pipeline.build(sequence, tmp_path).session(threads=2) as session:
         case.check(session)
         if name in SAMPLE:  # The hybrid net's own tolerance is wide.
-            assert_close(session.run(case.inputs), case.graph, case.inputs)
+            assert_close(session.run(inputs), graph, inputs)
