@@ -22,9 +22,11 @@ struct Elementwise {
   uint8_t* table;      // A function of one byte.
 };
 
+bool divides(Op op) { return op == Op::DIV || op == Op::FLOOR_DIV || op == Op::FLOOR_MOD || op == Op::POW; }
+
 template <class T>
 bool divides_by_zero(Op op, const T* a, const T* b, int count) {
-  if (kIsFloat<T> || (op != Op::DIV && op != Op::FLOOR_DIV && op != Op::FLOOR_MOD && op != Op::POW)) return false;
+  if (kIsFloat<T> || !divides(op)) return false;
   for (int i = 0; i < count; ++i) {
     if (op == Op::POW ? a[i] == 0 && scalar::negative(b[i]) : b[i] == 0) return true;
   }
@@ -97,6 +99,17 @@ void plan_bytes(const Layer& layer, Elementwise& plan) {
   plan.multiplier = 1 / float(1 << bits), plan.kernel = combine_bytes<false>;
 }
 
+// Folding such a layer could fail, though it may lie in a branch that is never taken.
+bool has_constant_zero_divisor(const Layer& layer) {
+  if (!divides(layer.op())) return false;
+  const Tensor& divisor = layer.input(layer.op() != Op::POW);
+  if (kind_of(divisor) == kReals || !divisor.is_constant()) return false;
+  for (int i = 0; i < divisor.elements(); ++i) {
+    if (Numbers(divisor).at<int64_t>(i) == 0) return true;
+  }
+  return false;
+}
+
 bool plan_elementwise(Layer& layer, Heap& heap, Error& error) {
   Shape shapes[Walk::kOperands], &shape = layer.output().shape = {};
   for (size_t k = 0; k < layer.inputs.size; ++k) shapes[k] = layer.input(k).shape;
@@ -112,6 +125,7 @@ bool plan_elementwise(Layer& layer, Heap& heap, Error& error) {
     plan->walk.add(shape[axis], stride(0), stride(1), stride(2));
   }
   in_domain<float>(layer.input(layer.inputs.size - 1), [&](auto zero) { plan->kernel = compute<decltype(zero)>; });
+  layer.is_impure = has_constant_zero_divisor(layer);
   if (!is_byte(layer.output().type) || !has_scale(layer.output())) return true;
   if (layer.op() == Op::ADD || layer.op() == Op::SUB || layer.op() == Op::MUL) plan_bytes(layer, *plan);
   return layer.inputs.size > 1 || plan_table(layer, *plan, heap, error);
