@@ -3,7 +3,7 @@
 import math
 
 from nnc.ir import Operand, Value
-from nnc.ops.elementwise import Abs, Add, Div, Erf, Exp, Expm1, Less, Log1p, Max, Min, Mul, Neg, Sigmoid, Tanh, Where
+from nnc.ops.elementwise import Abs, Add, Div, Erf, Exp, Expm1, Less, Log1p, Max, Min, Mul, Neg, Sigmoid, Where
 
 
 def relu(x: Value) -> Value:
@@ -44,8 +44,6 @@ def softplus(x: Value) -> Value:
 
 
 def gelu(x: Value, approximate: bool = False) -> Value:
-    if approximate:
-        gate = Tanh(Mul(Mul(x, math.sqrt(2 / math.pi)), Add(Mul(Mul(x, x), 0.044715), 1)))
-    else:
-        gate = Erf(Mul(x, math.sqrt(0.5)))
-    return Mul(Mul(x, 0.5), Add(gate, 1))
+    if approximate:  # (1 + tanh(u)) / 2 == sigmoid(2 * u), in which nothing cancels far below zero.
+        return Mul(x, Sigmoid(Mul(Mul(x, 2 * math.sqrt(2 / math.pi)), Add(Mul(Mul(x, x), 0.044715), 1))))
+    return Mul(Mul(x, 0.5), Add(Erf(Mul(x, math.sqrt(0.5))), 1))

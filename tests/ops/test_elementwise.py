@@ -48,3 +48,9 @@ def test_nothing_converts_implicitly():
         ops.Add(constant(1, "f4"), constant(1, "i4"))
     with pytest.raises(InvalidModel, match="do not broadcast"):
         ops.Add(np.zeros(2), np.zeros(3))
+
+
+def test_the_approximate_gelu_keeps_its_precision_far_below_zero():
+    x = np.float64([-4, -5, -6])
+    exact = x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+    np.testing.assert_allclose(ops.gelu(constant(x, np.float32), approximate=True).data, exact, rtol=1e-4)
