@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.devices import ssh_server
 from tests.support.environment import missing
+from tests.support.opencl import pocl_settings
 from tests.support.runtime import built_once
 from tests.support.seeded import reseed
 
@@ -44,9 +45,7 @@ def board(sshd, monkeypatch):
 @pytest.fixture
 def pocl(tmp_path_factory, monkeypatch):
     """OpenCL on this machine's processor, unless NNC_TEST_OPENCL_DEVICE names a real GPU."""
-    if not (device := os.environ.get("NNC_TEST_OPENCL_DEVICE")) and not Path("/etc/OpenCL/vendors/pocl.icd").exists():
+    if not os.environ.get("NNC_TEST_OPENCL_DEVICE") and not Path("/etc/OpenCL/vendors/pocl.icd").exists():
         missing("PoCL", "apt-get install pocl-opencl-icd")
-    monkeypatch.setenv("NNC_OPENCL_DEVICE", device or "Portable Computing Language")
-    monkeypatch.setenv("NNC_OPENCL_CACHE", str(tmp_path_factory.getbasetemp() / "opencl"))
-    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))
-    monkeypatch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # Or else it compiles each kernel twice.
+    for name, value in pocl_settings(tmp_path_factory.getbasetemp()).items():
+        monkeypatch.setenv(name, value)

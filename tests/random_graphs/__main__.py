@@ -12,6 +12,7 @@ from tests.random_graphs.batches import BATCH, options_for
 from tests.random_graphs.cases import draw_case
 from tests.random_graphs.checks import Checker
 from tests.random_graphs.narrowing import narrowed, report
+from tests.support.opencl import pocl_settings
 
 
 def main():
@@ -21,6 +22,7 @@ def main():
     parser.add_argument("--failures", type=Path, default=Path("build/random-graphs"), help="where to save those")
     arguments = parser.parse_args()
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.update(pocl_settings(Path("build").absolute()))
     gc.set_threshold(50_000)  # Graphs are full of cycles.
 
     counts, failed, closest = defaultdict(Counter), 0, 0
@@ -42,18 +44,21 @@ def main():
 def _count(counts, cases, checker):
     options = checker.options
     counts["Operators"].update(node.op_type for case in cases for node in case.nodes)
+    counts["Graphs, by data"].update(case.data for case in cases)
+    counts["Winograd layers, by data"].update(checker.winograd)
     counts["Outputs, by tolerance"].update(_tolerance_class(y) for case in cases for y in case.outputs)
     counts["Changes, by pass"].update(checker.passes)
     counts["Calls, by kernel"].update(checker.kernels)
     counts["Graphs, by disabled optimisation"].update(dict.fromkeys(options.pipeline.disabled, len(cases)))
     counts["Graphs, by goal"][options.optimize] += len(cases)
+    counts["Graphs, by backend"][options.backend] += len(cases)
     counts["Graphs, by target"][options.target] += len(cases)
     counts["Graphs, by build"][f"{options.build} {options.compiler}"] += len(cases)
 
 
 def _tolerance_class(y):
     return next(
-        name for name, most in (("exact", 0), ("to 1e-5", 1e-5), ("to 2e-4", 1)) if y.tolerance <= most * y.largest
+        name for name, most in (("exact", 0), ("to 1e-5", 1e-5), ("to 2e-4", 1)) if y.loosest <= most * y.largest
     )
 
 

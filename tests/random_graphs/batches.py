@@ -22,6 +22,8 @@ def options_for(batch):
     target = _NATIVE[(batch + batch // len(_ROUND)) % len(_NATIVE)]
     if batch % 37 == 9:
         return Options(target, goal, disabled, "g++", "sanitized")
+    if batch % 13 == 7:
+        return Options(target, goal, disabled, backend="opencl")
     if batch % 11 == 6:
         target = _EMULATED[batch // 11 % len(_EMULATED)]
     if batch % 23 == 4:

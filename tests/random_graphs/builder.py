@@ -1,11 +1,11 @@
 """Growing an ONNX model a node at a time, knowing each tensor's value and how far a right answer may be from it.
 
-ONNX Runtime computes each node as it is added. It also computes a few *twins* of each float tensor, in which every node
-that rounds has its operands and its result disturbed by a little more than rounding can. The twins' spread is thus the
-rounding error as this very graph amplifies it. A node that makes it large is left out, and so is one that may jump.
+ONNX Runtime computes each node as it is added. It also computes a few *probes*, in which each element of the operands
+is moved by as much as it may be wrong. An element's tolerance is the furthest that a probe moves it, plus the node's
+own rounding there. A node that makes the tolerances large is left out, and so is one that may jump.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -13,14 +13,25 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
+from tests.random_graphs.data import KINDS, ORDINARY, WHOLE
 from tests.support.onnx_models import onnx_runtime_session
 
 OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-TWINS = 4
-SAFETY = 4  # The tolerance, in spreads of the twins.
+RANDOM_PROBES = 4
+SAFETY = 4  # The tolerance, in estimates of the rounding error.
 LOOSEST = 2e-4  # No tolerance is a larger share of its tensor's largest value.
 MOST_ELEMENTS = 30_000
-MOST_MAGNITUDE = 2**22
+MOST_INTEGER = 2**22
+MOST_FLOAT = 1e15  # Its square is far from overflowing.
+_MOST_WHOLE = 2**20  # Sums of whole numbers up to here are exact, in any order.
+
+_KEEP_WHOLE = {"Add", "Sub", "Mul", "Sum", "Conv", "ConvTranspose", "MatMul", "Gemm", "ReduceSum", "ReduceL1", "CumSum"}
+# The standard leaves these open, and runtimes differ.
+_NEED_FINITE = {"QuantizeLinear", "ReduceLogSumExp", "LRN", "LSTM", "GRU", "RNN"}
+_UNDEFINED_ON_NAN = {*_NEED_FINITE, "ArgMax", "ArgMin", "TopK", "Sign"}
+_UNDEFINED_ON_INFINITY = {*_NEED_FINITE, "Gelu", "HardSwish", "Mish", "Softsign", "Sin", "Cos"}
+# ONNX Runtime may drop a NaN that these meet. Each is given with the sign of what wins.
+_EXTREMES = {"MaxPool": 1, "GlobalMaxPool": 1, "ReduceMax": 1, "ReduceMin": -1}
 
 
 class Unfit(Exception):
@@ -36,7 +47,7 @@ def require(condition):
 class Tensor:
     name: str
     value: np.ndarray
-    twins: list = field(default_factory=list)  # None of them, if every right implementation gives the same bits.
+    tolerance: np.ndarray | None = None  # Of each element. None if every right implementation gives the same bits.
     node: onnx.NodeProto | None = None
     operands: tuple = ()
     is_constant: bool = False
@@ -49,15 +60,32 @@ class Tensor:
 
     @cached_property
     def largest(self):
-        return float(np.abs(self.value.astype(np.float64)).max(initial=0))
+        return float(magnitudes(self.value).max(initial=0))
 
     @cached_property
-    def tolerance(self):
-        return SAFETY * float(np.abs(np.array(self.twins) - self.value).max(initial=0)) if self.twins else 0
+    def is_finite(self):
+        return bool(np.isfinite(self.value).all())
+
+    @property
+    def is_exact(self):
+        return self.tolerance is None
+
+    @property
+    def is_whole(self):
+        return self.is_exact and self.largest <= _MOST_WHOLE and np.array_equal(np.rint(self.value), self.value)
+
+    @property
+    def loosest(self):
+        return 0 if self.is_exact else float(self.tolerance.max(initial=0))
 
     @property
     def info(self):
         return helper.make_tensor_value_info(self.name, helper.np_dtype_to_tensor_dtype(self.dtype), self.shape)
+
+
+def magnitudes(array):
+    """Zero for what is not finite."""
+    return np.where(np.isfinite(array), np.abs(array.astype(np.float64)), 0)
 
 
 def ancestry(results, cuts=()):
@@ -99,7 +127,7 @@ class Builder:
     def __init__(self, draw, rounds_weights=False):
         self._draw, self._count = draw, 0
         self.rounds_weights = rounds_weights  # The compiler will then move inexact values by more than their tolerance.
-        self.is_quantized = False
+        self.is_quantized, self.data = False, ORDINARY
         self.results = []  # Of whole layers, for later ones to share.
         self.rng = np.random.default_rng(self.between(0, 99))
 
@@ -127,10 +155,26 @@ class Builder:
     def array(self, shape, dtype=np.float32):
         dtype = np.dtype(dtype)
         if dtype.kind == "f":
-            return np.asarray(self.rng.normal(size=shape), dtype)
+            normal = self.rng.normal(size=shape)
+            return np.asarray(np.rint(normal) if self.data == WHOLE else normal, dtype)
         limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         reach = 9 if dtype.itemsize > 2 else 2**16  # Narrow types are meant to wrap.
         return np.asarray(self.rng.integers(max(limits[0], -reach), min(limits[1], reach) + 1, shape), dtype)
+
+    def sample(self, shape, dtype=np.float32):
+        """Of the model's kind of data."""
+        if np.dtype(dtype).kind != "f":
+            return self.array(shape, dtype)
+        return np.asarray(KINDS[self.data](self.rng, np.asarray(self.rng.normal(size=shape), dtype)), dtype)
+
+    def weights(self, shape, depth, dtype=np.float32):
+        """For sums of `depth` products."""
+        array = self.array(shape, dtype)
+        if array.dtype.kind != "f":
+            return array
+        if self.data == WHOLE:
+            return np.ones_like(array) if self.one_in(4) else array
+        return array / array.dtype.type(depth**0.5)
 
     def input(self, array):
         return Tensor(self._name("input"), np.asarray(array))
@@ -145,57 +189,124 @@ class Builder:
         earlier = [y for y in self.results if y.dtype == dtype and _broadcasts(x.shape, y.shape) and y is not x]
         if earlier and not self.one_in(3):
             return self.pick(*earlier[::-1])
-        return self.pick(self.constant, self.constant, self.input)(self.array(self.broadcast_shape(x), dtype))
+        draw = self.sample if self.one_in(3) else self.array
+        return self.pick(self.constant, self.constant, self.input)(draw(self.broadcast_shape(x), dtype))
 
     def broadcast_shape(self, x):
         if x.rank > 1 and not self.one_in(3):
             return self.pick((x.shape[1], *[1] * (x.rank - 2)), x.shape[-1:], (), x.shape)
         return [self.pick(n, 1) if n > 1 else self.pick(1, 1, 3) for n in x.shape[self.between(0, x.rank) :]]
 
-    def apply(self, operator, *operands, outputs=1, rounding=0, floor=0, jumps=False, captures=(), **attributes):
+    def apply(
+        self,
+        operator,
+        *operands,
+        outputs=1,
+        rounding=0,
+        floor=0,
+        sums=0,
+        jumps=False,
+        captures=(),
+        meaning=None,
+        **more,
+    ):
         """The result of a new node, or a list of several. Arrays and lists are constants, and None is omitted.
 
-        `rounding` is its own error, in last places of its largest result or of `floor`. A node that `jumps` is a step
-        function of one operand, or of the difference of two.
+        `rounding` is its own error, in last places of each result, of `floor`, or of `sums` times the sum of the
+        magnitudes of that result's terms. A node that `jumps` is a step function of one operand, or of the difference
+        of two. `meaning` computes it in float64, in place of ONNX Runtime. The rest are its attributes.
         """
         operands = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in operands]
         names = [self._name(operator.lower()) for _ in range(outputs)]
-        node = helper.make_node(operator, [x.name if x else "" for x in operands], names, names[0], **attributes)
+        node = helper.make_node(operator, [x.name if x else "" for x in operands], names, names[0], **more)
         read = tuple(dict.fromkeys(filter(None, (*operands, *captures))))
-        run = _runner(node, read)
-        fed = [x for x in read if not x.is_constant]
-        values, is_inexact = run({x: x.value for x in fed}), any(x.tolerance for x in fed)
-        require(all(value.size <= MOST_ELEMENTS and value.ndim <= 6 for value in values))
-        require(all(np.abs(value.astype(np.float64)).max(initial=0) <= MOST_MAGNITUDE for value in values))
-        twins = []
-        if jumps and is_inexact:
-            require(not self.rounds_weights)
-            for sign in 1, -1:
-                moved = {x: x.value + sign * (-1) ** k * x.tolerance if x.twins else x.value for k, x in enumerate(fed)}
-                require(len(set(operands)) == len(operands) and all(map(np.array_equal, run(moved), values)))
-        elif rounding or is_inexact:
-            twins = [self._twin(run, fed, k, rounding, floor) for k in range(TWINS)]
+        floats, fed = [x for x in read if x.dtype.kind == "f"], [x for x in read if not x.is_constant]
+        _require_defined(operator, floats)
+        run = _in_float64(meaning, operands) if meaning else _runner(node, read)
         results = [
-            Tensor(name, value, [twin[k] for twin in twins if value.dtype.kind == "f"], node, read)
-            for k, (name, value) in enumerate(zip(names, values, strict=True))
+            Tensor(name, y, None, node, read) for name, y in zip(names, run({x: x.value for x in fed}), strict=True)
         ]
-        require(all(y.tolerance <= LOOSEST * y.largest for y in results))
-        return results if outputs > 1 else results[0]
+        for y in results:
+            require(y.size <= max([MOST_ELEMENTS, *(x.size for x in fed)]) and y.rank <= 6)
+            require(y.largest <= (MOST_FLOAT if y.dtype.kind == "f" else MOST_INTEGER))
+            require(y.is_finite or not all(x.is_finite for x in floats))
 
-    def _twin(self, run, fed, number, rounding, floor):
-        def disturbed(array, size):
-            if array.dtype.kind != "f" or not rounding:
-                return array
-            noise = self.rng.random(array.shape, np.float32) - np.float32(0.5)
-            return array + (noise + np.copysign(np.float32(0.5), noise)) * (np.finfo(array.dtype).eps * size)
+        first, terms = results[0], 0
+        if sums and floats:
+            terms = _sums_of_magnitudes(node, read)
+            # No element is judged more loosely than the tensor's largest, however much its terms cancel.
+            floor = np.maximum(floor, np.minimum(sums * terms, max(first.largest, *(x.largest for x in fed))))
+        if (
+            operator in _KEEP_WHOLE
+            and all(x.is_whole for x in floats)
+            and max(np.max(terms, initial=0), first.largest) <= _MOST_WHOLE
+        ):
+            rounding = 0
+        if rounding or not all(x.is_exact for x in fed):
+            probed = [run(probe) for probe in self._probes(fed, bool(rounding))]
+            if jumps:
+                require(not self.rounds_weights and len(set(operands)) == len(operands))
+                require(all(np.array_equal(each, first.value, equal_nan=True) for (each,) in probed))
+            else:
+                for y, others in zip(results, zip(*probed, strict=True), strict=True):
+                    y.tolerance = _tolerance(y.value, others, rounding, floor) if y.dtype.kind == "f" else None
+        require(all(y.loosest <= LOOSEST * y.largest for y in results))
+        return results if outputs > 1 else first
 
-        arrays = {x: x.twins[number] if x.twins else x.value for x in fed}
-        results = run({x: disturbed(a, 2 * a) for x, a in arrays.items()})
-        return [disturbed(y, rounding * max(float(np.abs(y).max(initial=0)), floor)) for y in results]
+    def _probes(self, fed, rounds):
+        """All up, all down, and against each other. That bounds a node that only picks; one that mixes gets more."""
+
+        def reach(x):
+            own = 0 if x.is_exact else x.tolerance
+            return own + 2 * SAFETY * np.finfo(x.dtype).eps * magnitudes(x.value) if rounds else own
+
+        def random_shares(x):
+            noise = self.rng.random(x.shape, np.float32) - np.float32(0.5)
+            return noise + np.copysign(np.float32(0.5), noise)
+
+        reaches = {x: np.asarray(reach(x), x.dtype) for x in fed if x.dtype.kind == "f"}
+        directions = [[1] * len(reaches), [-1] * len(reaches)]
+        directions += [[sign * (-1) ** k for k in range(len(reaches))] for sign in (1, -1) if len(reaches) > 1]
+        directions += [map(random_shares, reaches) for _ in range(RANDOM_PROBES * rounds)]
+        for shares in directions:
+            moved = {x: x.value + share * most for (x, most), share in zip(reaches.items(), shares, strict=True)}
+            yield {x: x.value for x in fed} | moved
 
     def _name(self, stem):
         self._count += 1
         return f"{stem}{self._count}"
+
+
+def _require_defined(operator, floats):
+    for x in (x for x in floats if not x.is_finite):
+        require(operator not in _UNDEFINED_ON_NAN or not np.isnan(x.value).any())
+        require(operator not in _UNDEFINED_ON_INFINITY or not np.isinf(x.value).any())
+
+
+def _tolerance(value, probed, rounding, floor):
+    """What is not finite has none, and no probe may change it."""
+    finite, probed = np.isfinite(value), np.array(probed)
+    with np.errstate(invalid="ignore"):
+        moved = np.abs(probed - value).max(axis=0)
+    require(
+        np.where(finite, np.isfinite(moved), ((probed == value) | (np.isnan(probed) & np.isnan(value))).all(0)).all()
+    )
+    own = SAFETY * rounding * np.finfo(value.dtype).eps * np.maximum(magnitudes(value), floor)
+    return np.where(finite, moved + own, 0).astype(value.dtype)
+
+
+def _sums_of_magnitudes(node, operands):
+    """A linear node's result, if nothing in it were negative."""
+    positive = onnx.NodeProto()
+    positive.CopyFrom(node)
+    for attribute in (each for each in positive.attribute if each.HasField("f")):
+        attribute.f = abs(attribute.f)
+    operands = [replace(x, value=magnitudes(x.value).astype(x.dtype)) if x.dtype.kind == "f" else x for x in operands]
+    return _runner(positive, operands)({x: x.value for x in operands if not x.is_constant})[0]
+
+
+def _in_float64(meaning, operands):
+    return lambda feed: [np.float32(meaning(*(np.float64(feed.get(x, x.value)) for x in operands)))]
 
 
 def _runner(node, operands):
@@ -211,7 +322,16 @@ def _runner(node, operands):
             raise Unfit(str(error)) from None
 
     session = accepted(onnx_runtime_session, model)
-    return lambda feed: accepted(session.run, None, {x.name: np.asarray(array, x.dtype) for x, array in feed.items()})
+
+    def run(feed):
+        return accepted(session.run, None, {x.name: np.asarray(array, x.dtype) for x, array in feed.items()})
+
+    def run_keeping_nan(feed):
+        sign, ((x, array),) = _EXTREMES[node.op_type], feed.items()
+        (result,), (reached,) = run(feed), run({x: sign * np.isnan(array)})
+        return [np.where(reached == sign, x.dtype.type(np.nan), result)]
+
+    return run_keeping_nan if node.op_type in _EXTREMES and not operands[0].is_finite else run
 
 
 def _broadcasts(first, second):

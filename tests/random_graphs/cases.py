@@ -8,7 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tests.random_graphs.builder import Builder, Unfit, ancestry, make_model, nodes_of, require
-from tests.random_graphs.layers import control, elementwise, idioms, quantized, reductions, shaping, spatial
+from tests.random_graphs.data import KINDS, LONG_SUMS, ORDINARY
+from tests.random_graphs.layers import control, elementwise, idioms, long_sums, quantized, reductions, shaping, spatial
 
 # The layers that may follow each kind of tensor, and their odds.
 _ON_ANY_FLOATS = {
@@ -22,7 +23,7 @@ _ON_IMAGES = _ON_ANY_FLOATS | {
     **{spatial.conv: 7, spatial.dense_conv: 5, spatial.separable: 2, spatial.residual: 2, spatial.gate: 1},
     **{spatial.conv_transpose: 2, spatial.pool: 5, spatial.resize: 3, shaping.concat: 2},
     **{idioms.padded_window: 2, idioms.cropped_conv: 1, idioms.scaled_conv: 2, idioms.subsampled: 1},
-    **{idioms.resampled_and_mixed: 2, idioms.branches: 1, idioms.classifier: 1},
+    **{idioms.resampled_and_mixed: 2, idioms.branches: 1, idioms.classifier: 1, idioms.counted: 5},
 }
 _ON_ROWS = _ON_ANY_FLOATS | {
     **{reductions.matmul: 6, reductions.gemm: 3, reductions.attention: 1, reductions.running_sum: 1},
@@ -45,6 +46,8 @@ _ON_INTEGERS = _ON_EXACT_TYPES | {
 }
 _ON_BOOLS = _ON_EXACT_TYPES | {elementwise.logic: 6}
 _ON_DOUBLES = _ON_EXACT_TYPES | {elementwise.arithmetic: 3, elementwise.affine: 2, reductions.matmul: 1}
+# In turn. Ordinary data also stands for quantized models, and for the other types.
+_DATA = [*KINDS, *[ORDINARY] * 5, *(kind for kind in KINDS if kind not in (ORDINARY, LONG_SUMS))]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Case:
 
     outputs: tuple
     layers: tuple  # The results of whole layers, at which the model may be cut.
+    data: str
     cuts: frozenset = frozenset()
     seed: int | None = None
 
@@ -91,37 +95,54 @@ def _first_input(b):
     def image():
         return b.pick(1, 1, 1, 2), spatial.channels(b), *extents(2, 6, 1, 2, 3, 4, 5, 7, 8, 9, 13)
 
+    def wide_image():
+        return 1, b.pick(16, 8, 32, 19), *extents(2, 12, 8, 15, 22)
+
     def any_shape():
         return extents(b.between(0, 4), 3, 1, 2, 4, 5, 7, 17)
 
     shapes = [
         *[image] * 4,
-        lambda: (1, b.pick(16, 8, 32, 19), *extents(2, 12, 8, 15, 22)),
+        wide_image,
         lambda: (b.pick(1, 2), b.pick(1, 3, 4), *extents(3, 3, 1, 4, 6)),
         lambda: (b.pick(1, 2, 5), spatial.channels(b), b.pick(8, 1, 5, 16, 33, 70)),
         lambda: (b.pick(1, 3, 16, 50), b.pick(10, 1, 7, 64, 129)),
         any_shape,
     ]
-    kind = b.pick(*["float"] * 6, "other", *["quantized"] * 2 * (not b.rounds_weights))
+    if b.data == LONG_SUMS:
+        return long_sums.long_sum(b)
+    if b.data != ORDINARY and b.one_in(3):
+        return spatial.dense_conv(b, b.input(b.sample(wide_image())))
+    kind = (
+        b.pick("float", "float", "other", *["quantized"] * 2 * (not b.rounds_weights))
+        if b.data == ORDINARY
+        else "float"
+    )
     if kind == "other":
         return b.input(b.array(any_shape(), b.pick(*elementwise.INTEGERS, np.int32, np.int64, bool, np.float64)))
     shape = b.pick(*shapes)()
     if kind == "quantized":
         return quantized.quantized_input(b, shape)
     if len(shape) == 4 and b.one_in(2):  # As in a model that came from TensorFlow.
-        return b.apply("Transpose", b.input(b.array((shape[0], *shape[2:], shape[1]))), perm=[0, 3, 1, 2])
-    return b.input(b.array(shape))
+        return b.apply("Transpose", b.input(np.moveaxis(b.sample(shape), 1, -1).copy()), perm=[0, 3, 1, 2])
+    return b.input(b.sample(shape))
 
 
 def _is_telling(y):
-    """A result that is the same everywhere hides the faults before it."""
-    return y.size and (y.size < 4 or (y.value != y.value.flat[0]).any())
+    """A result that is the same everywhere, or seldom finite, hides the faults before it."""
+    finite = y.value[np.isfinite(y.value)]
+    return 4 * finite.size >= y.size > 0 and (y.size < 4 or (finite != finite[0]).any())
 
 
 @st.composite
-def cases(draw, rounds_weights=False):
+def cases(draw, data, rounds_weights=False):
     b = Builder(draw, rounds_weights)
-    b.results.append(_first_input(b))
+    # Rounded weights move every value, so the tolerances hold only for the tensor as a whole.
+    b.data = data = ORDINARY if rounds_weights else data
+    try:
+        b.results.append(_first_input(b))
+    except Unfit:
+        hypothesis.reject()
     wanted = b.pick(1, 2, 2, 3, 3, 3, 4, 4, 5, 8)
     for _ in range(3 * wanted):
         x, known = b.pick(*b.results) if b.one_in(5) else b.results[-1], list(b.results)
@@ -137,7 +158,7 @@ def cases(draw, rounds_weights=False):
     hypothesis.assume(computed)
     read = {x for y in ancestry(computed) for x in y.operands}
     outputs = [y for y in ancestry(computed) if y.node and (y not in read or b.one_in(12))]
-    return Case(tuple(outputs), tuple(computed))
+    return Case(tuple(outputs), tuple(computed), data)
 
 
 def draw_case(seed, rounds_weights=False):
@@ -152,7 +173,7 @@ def draw_case(seed, rounds_weights=False):
         deadline=None,
         database=None,
     )
-    @hypothesis.given(cases(rounds_weights))
+    @hypothesis.given(cases(_DATA[seed % len(_DATA)], rounds_weights))
     def collect(case):
         found.append(case)
 

@@ -4,6 +4,7 @@ import tempfile
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from tests.support.toolchains import toolchain
 
 BUILDS = {"quick": UNOPTIMISED, "release": ("-O2",), "sanitized": (*UNOPTIMISED, *ADDRESSES_AND_UB)}
 GENERATED_CODE = "generated code"
+_UNDERFLOW = 1e-35  # Some processors take subnormal numbers for zero.
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,11 @@ class Options:
     disable: tuple = ()
     compiler: str = "clang++"
     build: str = "quick"
+    backend: str = "cpu"
 
     @property
     def pipeline(self):
-        return Pipeline.of(target=self.target, optimize=self.optimize, disable=self.disable)
+        return Pipeline.of(target=self.target, backend=self.backend, optimize=self.optimize, disable=self.disable)
 
     @property
     def rounds_weights(self):
@@ -51,6 +54,7 @@ class Checker:
     options: Options
     passes: Counter = field(default_factory=Counter)  # How often each pass changed a graph.
     kernels: Counter = field(default_factory=Counter)
+    winograd: Counter = field(default_factory=Counter)  # Its layers, by the kind of data.
     closest: float = 0  # The largest share of its tolerance that a right result has used.
 
     def failures(self, cases):
@@ -126,33 +130,53 @@ class Checker:
             lowered = options.pipeline.lower(merged(imported))
             references = nnc.Interpreter(options.pipeline.run_passes(merged(imported))).run(arrays)
         else:
+            for case, graph in zip(graphs, optimised, strict=True):
+                for node in graph.nodes:
+                    node.name = case.data  # That is all that a call remembers of its model.
             lowered = _lower(merged(optimised), options.pipeline)
             references = [y.value for case in graphs for y in case.outputs]
         with tempfile.TemporaryDirectory() as folder:
             artifact = options.pipeline.build(lowered, Path(folder), emit="source")
             program = build_program(artifact, INSTANCES, tools, *BUILDS[options.build])
-            (inputs, alone), (_, threaded) = run_program(artifact, [*tools.emulator, program], arrays, 1, 1, 3)
-        self.kernels.update(call.kernel.type.template for call in lowered.calls)
+            # On the GPU the instances take turns, so that only the first spends minutes on compiling the kernels.
+            turns = [(1, 3)] if options.backend == "cpu" else [(1,), (3,)]
+            runs = (
+                run_program(artifact, [*tools.emulator, program], arrays, 1, *threads, timeout=1800)
+                for threads in turns
+            )
+            (inputs, alone), (_, threaded) = chain.from_iterable(runs)
+        self.kernels.update(map(_kernel_name, lowered.calls))
+        self.winograd.update(call.layers[0] for call in lowered.calls if _kernel_name(call) == "Winograd")
         return [iter(each) for each in (inputs, alone, threaded, references)]
 
     def _compare(self, case, results, references=None):
         for y, got, right in zip(case.outputs, results, references or [y.value for y in case.outputs], strict=True):
             assert (got.shape, got.dtype) == (y.shape, y.dtype), f"{y.name} is {got.dtype}{list(got.shape)}"
-            wrong = ~(np.abs(got - right) <= y.tolerance) if y.tolerance else got != right
+            wrong = (got != right) & ~(np.isnan(got) & np.isnan(right))
+            tolerance = np.zeros(y.shape)
+            if not y.is_exact:
+                tolerance += _UNDERFLOW + (y.loosest if self.options.rounds_weights else y.tolerance)
+                with np.errstate(invalid="ignore"):
+                    used = np.where(wrong, np.abs(got - right) / tolerance, 0)
+                wrong = ~(used <= 1)
             if wrong.any():
                 first = tuple(np.argwhere(wrong)[0].tolist())
                 raise AssertionError(
-                    f"{y.name}{list(first)} is {got[first]!s}, not {right[first]!s} within {y.tolerance:.2g}; "
+                    f"{y.name}{list(first)} is {got[first]!s}, not {right[first]!s} within {tolerance[first]:.2g}; "
                     f"{wrong.sum()} of {y.size} elements are wrong"
                 )
-            if y.tolerance:
-                self.closest = max(self.closest, float(np.abs(got - right).max()) / y.tolerance)
+            if not y.is_exact:
+                self.closest = max(self.closest, float(used.max()))
 
 
 def _lower(graph, stages):
     """`Pipeline.lower`, without running the passes again."""
     prepared = cpu.fill_vectors(graph, stages.target.instruction_set.lanes)
     return stages.lower_prepared(prepared, stages.offload.schedule(prepared, stages.target))
+
+
+def _kernel_name(call):
+    return ("OpenCL " if call.kernel.device == "opencl" else "") + call.kernel.type.template
 
 
 def _contents(graph):
@@ -170,5 +194,5 @@ def _bits(arrays):
 
 def _describe(error):
     return (
-        str(error) if isinstance(error, AssertionError) and error.args else "".join(traceback.format_exception(error))
+        str(error) if isinstance(error, AssertionError) and str(error) else "".join(traceback.format_exception(error))
     )

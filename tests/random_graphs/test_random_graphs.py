@@ -14,6 +14,7 @@ from nnc.passes import pipeline
 from tests.random_graphs.batches import options_for
 from tests.random_graphs.cases import draw_case
 from tests.random_graphs.checks import GENERATED_CODE, Checker, Options
+from tests.random_graphs.data import KINDS
 from tests.random_graphs.narrowing import narrowed, report
 from tests.support.environment import tool
 
@@ -35,6 +36,14 @@ def test_every_stage_agrees_with_onnx_runtime(cases, batch, part, tmp_path):
     assert_none(Checker(options).failures(cases[part]), options, tmp_path)
 
 
+@pytest.mark.slow
+def test_every_kind_of_data_on_the_gpu(cases, pocl, tmp_path):
+    options = replace(options_for(0), backend="opencl")
+    chosen = cases[: len(KINDS)]
+    assert {case.data for case in chosen} == set(KINDS)
+    assert_none(Checker(options).failures(chosen), options, tmp_path)
+
+
 def test_the_passes_need_not_all_run(cases, tmp_path):
     for case in cases:
         rng = np.random.default_rng(case.seed)
@@ -54,7 +63,7 @@ def first_with_a_convolution_inside(cases):
     return next(
         case
         for case in cases
-        if len(case.layers) > 3 and any(y.node.op_type == "Conv" and y.twins for y in case.layers[1:-1])
+        if len(case.layers) > 3 and any(y.node.op_type == "Conv" and not y.is_exact for y in case.layers[1:-1])
     )
 
 
@@ -73,6 +82,21 @@ def test_a_pass_that_errs_by_a_thousandth_is_caught_and_narrowed_down(cases, mon
     assert [y for y in case.layers if y in small.tensors and y not in small.inputs] == list(small.outputs)
     assert f"graph {case.seed}, saved as" in report(failure, options, tmp_path)
     assert onnx.load(tmp_path / f"{case.seed}.onnx") == small.model
+
+
+@pytest.mark.parametrize("data", ["zeros in regions", "outliers", "NaN", "infinities", "whole numbers"])
+def test_a_convolution_that_leaks_a_millionth_of_its_image_is_caught(cases, data, monkeypatch):
+    def leak(graph):
+        graph = graph.copy()
+        for node in [node for node in graph.nodes if isinstance(node.op, ops.Conv)]:
+            x = node.inputs[0]
+            largest = ops.reshape(ops.Reduce("max", tuple(range(x.rank)))(ops.Abs(x)), ())
+            graph.replace(node.output, ops.Add(node.rebuilt(*node.inputs), ops.Mul(largest, 1e-6)))
+        return graph
+
+    monkeypatch.setattr(pipeline, "_LOWERING", [("planted", leak), *pipeline._LOWERING])
+    failures = (Checker(Options("scalar")).failure_before_code(case) for case in cases if case.data == data)
+    assert "pass planted" in (failure.stage for failure in failures if failure)
 
 
 @pytest.mark.slow

@@ -17,6 +17,15 @@ from tests.support.environment import tool
 from tests.support.native import run
 
 
+def pocl_settings(caches):
+    return {
+        "NNC_OPENCL_DEVICE": os.environ.get("NNC_TEST_OPENCL_DEVICE") or "Portable Computing Language",
+        "NNC_OPENCL_CACHE": str(caches / "opencl"),
+        "POCL_CACHE_DIR": str(caches / "pocl"),
+        "POCL_WORK_GROUP_SPECIALIZATION": "0",  # Or else it compiles each kernel twice.
+    }
+
+
 def lower(graph, gpu=None, **options):
     pipeline = Pipeline.of(**{"backend": "opencl", **options})
     with mock.patch.object(opencl, "gpu_for", (lambda *_: gpu) if gpu else opencl.gpu_for):

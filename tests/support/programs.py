@@ -36,11 +36,11 @@ def build_program(artifact, source, tools, *flags):
     return artifact.path / source.stem
 
 
-def run_program(artifact, command, arrays, *arguments):
+def run_program(artifact, command, arrays, *arguments, **options):
     """The inputs and the outputs that each instance was left with, as `tensors.h` writes them."""
     inputs, results = artifact.path / "inputs", artifact.path / "results"
     inputs.write_bytes(b"".join(array.tobytes() for array in arrays))
-    assert not (printed := run(*command, inputs, results, *arguments)), printed
+    assert not (printed := run(*command, inputs, results, *arguments, **options)), printed
     with results.open("rb") as file:
 
         def read(ports):

@@ -26,7 +26,7 @@ def _body(inputs, outputs, outer):
 
 
 def _rounding(x, steps):
-    """The twins see a body only from outside."""
+    """The probes see a body only from outside."""
     return {"rounding": 2 * spatial.WINOGRAD_ROUNDING * steps, "floor": max(x.largest, 1)}
 
 

@@ -4,10 +4,12 @@ import numpy as np
 from onnx import helper
 
 from tests.random_graphs.builder import require
+from tests.random_graphs.data import WHOLE
 
 INTEGERS = (np.int32, np.int64, np.int8, np.uint8, np.int16, np.uint16, np.uint32, np.uint64)
 # Runtimes approximate these to a few roundings of 1.0, however small the result.
 SMOOTH = {"rounding": 4, "floor": 1}
+FOLDED_ROUNDING = 4  # A shift may become the bias that a long sum starts from.
 _ACTIVATIONS = ("Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "Elu", "Selu", "Celu", "Softplus", "Softsign", "Mish")
 
 
@@ -47,9 +49,11 @@ def affine(b, x):
     """With a constant, which the passes like to fold. It may be neutral, or repeat itself."""
     shape = b.broadcast_shape(x)
     operand = b.array(shape, x.dtype)
-    operand = np.full(shape, b.pick(1, 0, -1, 2), x.dtype) if b.one_in(5) else operand + np.copysign(0.5, operand)
+    operand += np.copysign(1 if b.data == WHOLE and not b.one_in(4) else 0.5, operand)
+    operand = np.full(shape, b.pick(1, 0, -1, 2), x.dtype) if b.one_in(5) else operand
     operator = b.pick("Add", "Mul", "Sub", "Div")
-    return b.apply(operator, *((operand, x) if operator != "Div" and b.one_in(3) else (x, operand)), rounding=1)
+    operands = (operand, x) if operator != "Div" and b.one_in(3) else (x, operand)
+    return b.apply(operator, *operands, rounding=FOLDED_ROUNDING)
 
 
 def arithmetic(b, x):
@@ -58,7 +62,7 @@ def arithmetic(b, x):
         lambda: b.apply(b.pick("Add", "Add", "Mul", "Sub"), *b.shuffled([x, other]), rounding=1),
         lambda: b.apply(b.pick("Add", "Mul"), x, other, rounding=1),
         lambda: b.apply(b.pick("Max", "Min"), x, other, *[b.partner(x) for _ in range(b.pick(0, 0, 1))]),
-        lambda: b.apply("Sum", x, other, b.partner(x), rounding=2, floor=x.largest),
+        lambda: b.apply("Sum", x, other, b.partner(x), rounding=2, sums=1),
         lambda: b.apply("Div", x, positive(b, other), rounding=2),
     )()
 
@@ -85,7 +89,7 @@ def cast(b, x, dtype=None):
     if dtype == np.float32:
         return b.apply("Cast", x, to=to, rounding=1)
     if dtype.kind == "b":
-        require(not x.tolerance)
+        require(x.is_exact)
     elif dtype.kind != "f":  # ONNX leaves the rest undefined.
         require(x.size and np.iinfo(dtype).min <= x.value.min() and x.value.max() < np.iinfo(dtype).max)
     return b.apply("Cast", x, to=to, jumps=True)

@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 
 from tests.random_graphs.builder import require
+from tests.random_graphs.data import WHOLE
 from tests.random_graphs.layers import elementwise, reductions, shaping, spatial
 
 
@@ -28,6 +29,14 @@ def scaled_conv(b, x):
         return b.pick(spatial.batch_norm, elementwise.affine)(b, y)
 
     return scale(spatial.conv(b, x)) if b.one_in(2) else spatial.conv(b, scale(x))
+
+
+def counted(b, x):
+    """Whole sums are exact, so their quotient is the same everywhere, and so is what a step makes of it."""
+    require(x.is_whole and b.data == WHOLE)
+    y = b.pick(spatial.conv, spatial.dense_conv)(b, x)
+    require(y.is_exact)
+    return b.apply("Floor", b.apply("Div", y, np.float32(b.pick(3, 7, 9, 49))))
 
 
 def subsampled(b, x):
@@ -59,7 +68,7 @@ def spelled_norm(b, x):
     axes = b.pick([-1], list(range(2, x.rank)), [b.axis(x)])
     require(axes)
     rounding = 2 + prod(x.shape[axis] for axis in axes) ** 0.5
-    centred = b.apply("Sub", x, b.apply("ReduceMean", x, axes, rounding=rounding, floor=x.largest), rounding=1)
+    centred = b.apply("Sub", x, b.apply("ReduceMean", x, axes, rounding=rounding, sums=1), rounding=1)
     variance = b.apply("ReduceMean", b.apply("Pow", centred, np.float32(2), rounding=1), axes, rounding=rounding)
     deviation = b.apply("Sqrt", b.apply("Add", variance, np.float32(0.01), rounding=1), rounding=1)
     return b.apply("Div", centred, deviation, rounding=2)

@@ -25,13 +25,13 @@ def _zero_point(b, dtype):
 
 def _grid_for(b, y, dtype):
     """It may be too narrow, so that some elements saturate."""
-    require(y.largest)
+    require(y.largest and y.is_finite)
     scale = y.largest / b.pick(127, 200, 60)
-    if not y.twins and (y.node or b.one_in(2)):
+    if y.is_exact and (y.node or b.one_in(2)):
         return np.float32(2 ** np.round(np.log2(scale))), _zero_point(b, dtype)
     values = np.unique(y.value).astype(np.float64)
     for candidate in np.float32(scale * b.rng.uniform(0.8, 1.25, 40)):
-        if (np.abs(values / candidate % 1 - 0.5) > y.tolerance / candidate + _FIXED_POINT_ERROR).all():
+        if (np.abs(values / candidate % 1 - 0.5) > y.loosest / candidate + _FIXED_POINT_ERROR).all():
             return candidate, _zero_point(b, dtype)
     raise Unfit
 

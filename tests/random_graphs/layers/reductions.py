@@ -10,12 +10,11 @@ from tests.random_graphs.layers.spatial import channels, image_extents
 
 def _sum_of(count, x):
     """The rounding of a sum of so many of x's elements."""
-    return {"rounding": 2 + count**0.5, "floor": x.largest} if x.dtype.kind == "f" else {}
+    return {"rounding": 2 + count**0.5, "sums": 1} if x.dtype.kind == "f" else {}
 
 
 def _matrix(b, shape, depth, dtype):
-    array = b.array(shape, dtype)
-    return b.pick(b.constant, b.constant, b.input)(array / dtype.type(depth**0.5) if dtype.kind == "f" else array)
+    return b.pick(b.constant, b.constant, b.input)(b.weights(shape, depth, dtype))
 
 
 def matmul(b, x):
@@ -63,7 +62,7 @@ def reduce(b, x):
     of_floats = ("ReduceMean", "ReduceMean", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp") * (x.dtype.kind == "f")
     count = prod(x.shape[axis] for axis in axes)
     operator = b.pick("ReduceSum", "ReduceL1", *of_floats, *["ReduceProd"] * (count < 5))
-    rounding = _sum_of(count, x) | ({"floor": max(x.largest, 1)} if operator == "ReduceLogSumExp" else {})
+    rounding = _sum_of(count, x) | ({"floor": 1, "sums": 0} if operator == "ReduceLogSumExp" else {})
     return b.apply(operator, x, axes, keepdims=keep, **rounding)
 
 
@@ -78,11 +77,17 @@ def normalize(b, x):
     def norm(operator, lines, shape, **attributes):
         """A runtime may take the variance as a difference of two means, and lose what they have in common."""
         lines, epsilon = x.value.reshape(lines, -1).astype(np.float64), b.pick(1e-5, 1e-2)
-        cancelled = float(np.max((lines**2).mean(axis=1) / (lines.var(axis=1) + epsilon)))
-        rounding = (2 + lines.shape[1] ** 0.5) * max(cancelled, 1)
+        lines = lines[np.isfinite(lines).all(axis=1)]
+        cancelled = float(np.max((lines**2).mean(axis=1) / (lines.var(axis=1) + epsilon), initial=1))
+        rounding = (2 + lines.shape[1] ** 0.5) * cancelled
         return b.apply(
             operator, x, b.array(shape), b.array(shape), epsilon=epsilon, rounding=rounding, floor=2, **attributes
         )
+
+    def local():
+        """ONNX Runtime keeps a running sum of the squares, so a large one spoils those after it."""
+        require(x.largest < 20)
+        return b.apply("LRN", x, size=b.pick(3, 5), alpha=0.1, rounding=8)
 
     def layer():
         axis = b.pick(-1, b.axis(x))
@@ -97,15 +102,16 @@ def normalize(b, x):
         layer,
         group,
         lambda: norm("InstanceNormalization", x.size // prod(image_extents(x)), x.shape[1]),
-        lambda: b.apply("LRN", x, size=b.pick(3, 5), alpha=0.1, rounding=8),
+        local,
     )()
 
 
 def rank(b, x):
     """Ties are welcome where they are exact."""
     axis = b.axis(x)
-    if x.twins:
-        require(not b.rounds_weights and (np.diff(np.sort(x.value, axis), axis=axis) > 2 * x.tolerance).all())
+    if not x.is_exact:
+        require(not b.rounds_weights and x.is_finite)
+        require((np.diff(np.sort(x.value, axis), axis=axis) > 2 * x.loosest).all())
     if not b.one_in(3):
         return b.apply(b.pick("ArgMax", "ArgMin"), x, axis=axis, keepdims=b.pick(0, 1), select_last_index=b.pick(0, 1))
     count = min(b.pick(1, 2, 5), x.shape[axis])

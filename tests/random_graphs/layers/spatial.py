@@ -4,11 +4,12 @@ from math import prod
 
 import numpy as np
 
-from tests.random_graphs.builder import require
+from tests.random_graphs.builder import magnitudes, require
 from tests.random_graphs.layers import elementwise, shaping
 
 _MOST_PRODUCTS = 3_000_000
 WINOGRAD_ROUNDING = 16
+_WINOGRAD_SUMS = 4  # Its patch is larger than an output's window, and may hold somewhat larger values.
 
 
 def channels(b):
@@ -53,10 +54,10 @@ def filters(b, x):
 def convolve(b, x, outputs, group=1, **attributes):
     shape = (outputs, x.shape[1] // group, *attributes["kernel_shape"])
     require(prod(shape) * x.size // x.shape[1] < _MOST_PRODUCTS)
-    weights = b.array(shape) / np.float32(prod(shape[1:]) ** 0.5)
+    weights = b.weights(shape, prod(shape[1:]))
     operands = [(b.input if b.one_in(30) else b.constant)(weights), None if b.one_in(4) else b.array(outputs)]
-    rounding = WINOGRAD_ROUNDING if group == 1 and max(shape[2:]) > 1 else 4
-    return b.apply("Conv", x, *operands, group=group, rounding=rounding, floor=x.largest, **attributes)
+    rounding, sums = (WINOGRAD_ROUNDING, _WINOGRAD_SUMS) if group == 1 and max(shape[2:]) > 1 else (4, 1)
+    return b.apply("Conv", x, *operands, group=group, rounding=rounding, sums=sums, **attributes)
 
 
 def conv(b, x):
@@ -87,8 +88,12 @@ def residual(b, x):
     return b.apply("Add", *b.shuffled([x, batch_norm(b, y) if b.one_in(3) else y]), rounding=1)
 
 
+def _global_average(b, x):
+    return b.apply("GlobalAveragePool", x, rounding=2 + prod(image_extents(x)) ** 0.5, sums=1)
+
+
 def gate(b, x):
-    squeezed = b.apply("GlobalAveragePool", x, rounding=2 + prod(image_extents(x)) ** 0.5, floor=x.largest / 8)
+    squeezed = _global_average(b, x)
     weights = b.apply("Sigmoid", convolve(b, squeezed, x.shape[1], **same(x, 1)), **elementwise.SMOOTH)
     return b.apply("Mul", x, weights, rounding=1)
 
@@ -98,7 +103,7 @@ def conv_transpose(b, x):
     strides, dilations = [b.pick(2, 1, 2, 3) for _ in kernel], [b.pick(1, 1, 1, 2) for _ in kernel]
     require(prod(strides) <= 6)  # Each phase is a kernel to compile.
     groups = b.pick(1, 1, b.divisor(x.shape[1]))
-    weights = b.array((x.shape[1], b.pick(1, 2, 5), *kernel)) / np.float32((x.shape[1] // groups) ** 0.5)
+    weights = b.weights((x.shape[1], b.pick(1, 2, 5), *kernel), x.shape[1] // groups)
     return b.apply(
         "ConvTranspose",
         *(x, weights, b.array(groups * weights.shape[1])),
@@ -106,7 +111,7 @@ def conv_transpose(b, x):
         pads=[b.between(0, k // 2) for k in kernel * 2],
         output_padding=[b.between(0, stride - 1) for stride in strides],
         rounding=WINOGRAD_ROUNDING,
-        floor=x.largest,
+        sums=_WINOGRAD_SUMS,
     )
 
 
@@ -121,9 +126,9 @@ def max_pool(b, x):
 
 def average_pool(b, x):
     if b.one_in(4):
-        return b.apply("GlobalAveragePool", x, rounding=2 + prod(image_extents(x)) ** 0.5, floor=x.largest / 8)
+        return _global_average(b, x)
     attributes = {"count_include_pad": b.pick(0, 1), **pool_window(b, x)}
-    return b.apply("AveragePool", x, rounding=3, floor=x.largest / 2, **attributes)
+    return b.apply("AveragePool", x, rounding=3, sums=1, **attributes)
 
 
 def pool(b, x):
@@ -155,11 +160,33 @@ def resize(b, x):
         ]
     else:
         target = [np.array(scales, np.float32)]
-    rounding = 0 if mode == "nearest" else 4 if is_exact else 4 + max(extents)
-    return b.apply("Resize", x, None, *target, rounding=rounding, floor=x.largest, **attributes)
+    if mode == "nearest":
+        return b.apply("Resize", x, None, *target, **attributes)
+    require(x.is_finite)  # Runtimes differ on whether a weight of zero counts.
+    shape = b.apply("Resize", x, None, *target, **attributes).shape
+    rounding = 4 if is_exact else 4 + max(extents)
+    return b.apply("Resize", x, None, *target, rounding=rounding, floor=_largest_nearby(x, shape), **attributes)
+
+
+def _largest_nearby(x, shape):
+    """For each element of a resized x. A weight is only as exact as its coordinate, however small it is."""
+    found = magnitudes(x.value)
+    for axis in range(2, x.rank):
+        centres = np.arange(shape[axis]) * x.shape[axis] // shape[axis]
+        found = np.take(found, centres[:, None] + np.arange(-3, 5), axis, mode="clip").max(axis + 1)
+    return found
 
 
 def batch_norm(b, x):
     require(x.rank > 1)
     scale, bias, mean, deviation = (b.array(x.shape[1]) for _ in range(4))
-    return b.apply("BatchNormalization", x, scale, bias, mean, np.abs(deviation) + 0.5, rounding=4, floor=2)
+    return b.apply(
+        "BatchNormalization",
+        x,
+        scale,
+        bias,
+        mean,
+        np.abs(deviation) + 0.5,
+        rounding=2 * elementwise.FOLDED_ROUNDING,
+        floor=2,
+    )
