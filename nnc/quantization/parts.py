@@ -48,14 +48,14 @@ def worst_part(output: Value, references: Sequence[Array], results: Sequence[Arr
 
 
 class _Slices(NamedTuple):
-    """Means and extremes over the `count` values of each element, or of each slice along an axis."""
+    """Means and extremes over the observations of each element, or of each slice along an axis."""
 
     mean: Array
     square: Array
     error: Array  # Squared.
     low: Array
     high: Array
-    count: int
+    observations: int
 
     @staticmethod
     def of(references: Sequence[Array], results: Sequence[Array]) -> "_Slices":
@@ -74,8 +74,8 @@ class _Slices(NamedTuple):
     def along(self, axis: int) -> "_Slices":
         rest = tuple(k for k in range(self.mean.ndim) if k != axis)
         mean, square, error = (array.mean(rest) for array in (self.mean, self.square, self.error))
-        count = self.count * self.mean.size // len(mean)
-        return _Slices(mean, square, error, self.low.min(rest), self.high.max(rest), count)
+        observations = self.observations * self.mean.size // len(mean)
+        return _Slices(mean, square, error, self.low.min(rest), self.high.max(rest), observations)
 
 
 def _ending(output: Value) -> list[Op]:
@@ -128,8 +128,8 @@ def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array
     if mean[size >= least].min() < 0 < mean[size >= least].max():
         # Values on both sides of zero can cancel by chance, but hardly to far less than their neighbours vary.
         spread = np.median(np.sqrt(np.maximum(size**2 - mean**2, 0))[is_core])
-        chance = 2 * (100 * len(members)) ** (1 / slices.count)
-        least = min(least, (spread if slices.count > 1 else typical) / chance)
+        chance = 2 * (100 * len(members)) ** (1 / slices.observations)
+        least = min(least, (spread if slices.observations > 1 else typical) / chance)
         are_logits = bool(spread < typical / 2)  # The samples are so alike that chance sets each slice's size.
     if len(members) >= _WIDE and is_core.mean() > 1 / 3:
         below = ranked[ranked <= typical]
