@@ -158,8 +158,10 @@ class Artifact:
         if product not in self._temporary:
             folder = Path(tempfile.mkdtemp(prefix="nnc-"))
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            toolchain = self._choice.find(find_target(self.manifest["target"]))
+            target = find_target(self.manifest["target"])
+            toolchain = self._choice.find(target)
             CMakeBuilder(toolchain).build(self.path, self.name, shared, [product], folder)
+            check_program(folder / product, target, toolchain)
             (folder / self.manifest["weights_file"]).symlink_to(self.path / self.manifest["weights_file"])
             self._temporary[product] = folder / product
         return self._temporary[product]

@@ -1,6 +1,6 @@
 """Finding erratum 843419 of the Cortex-A53 in linked code. toolchains/common.cmake keeps it out.
 
-This is the first sequence of ARM's notice, which is the one that linkers repair. Its last access may use a wrong address:
+This is the first sequence of ARM's notice, the one that linkers repair. Its last access may use a wrong address:
 
 1. an `adrp` to the register Xn, in one of the last two words of a 4 KiB page;
 2. a load or store of one register, an `stp`, an `stnp` or an `st1`, which does not write Xn;
