@@ -16,7 +16,7 @@ from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph
 from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorSize, OperatorTime, fingerprint
-from tests.importers.tflite.writer import floats, model_of, weights
+from tests.importers.tflite.writer import fed, floats, model_of, weights
 from tests.support.caffe_models import seeded_caffemodel
 from tests.support.compiled import merged
 from tests.support.environment import ROOT, shared, tool
@@ -174,6 +174,11 @@ def test_a_package_cannot_have_a_file_written(nnfw, net, log, tmp_path):
 def test_a_packages_faulty_settings_are_reported_and_ignored(name, text, message, nnfw, net, capfd, tmp_path):
     assert_right(Session(nnfw, with_settings(net, text, tmp_path, name)))
     assert message in capfd.readouterr().err
+
+
+def test_the_gpus_gelu_of_a_large_negative_number_is_zero(nnfw, tmp_path):
+    writer = model_of("GELU", fed([-1e10, -1e3, 0, 1e10], np.float32), approximate=True)
+    assert Session(nnfw, writer.save(tmp_path), BACKENDS="opencl").run(writer.arrays)[0].tolist() == [0, 0, 0, 1e10]
 
 
 def test_a_relative_profile_lies_in_the_workspace(nnfw, net, log, tmp_path):

@@ -69,8 +69,8 @@ const char* expression_of(const Layer& layer) {
     case Op::TANH: return "tanh(x0)";
     case Op::HARD_SWISH: return "x0 * minimum(maximum(x0 * (1.0f / 6) + 0.5f, 0.0f), 1.0f)";
     case Op::ELU: return "select(x0, expm1(x0), x0 < 0.0f)";
-    case Op::GELU:
-      return layer.options.approximate ? "0.5f * x0 * (1.0f + tanh(0.7978845608f * x0 * (1.0f + 0.044715f * x0 * x0)))"
+    case Op::GELU:  // Not by tanh, which in some drivers never reaches -1.
+      return layer.options.approximate ? "x0 / (1.0f + exp(-1.5957691216f * x0 * (1.0f + 0.044715f * x0 * x0)))"
                                        : "0.5f * x0 * (1.0f + erf(x0 * 0.7071067812f))";
     case Op::NEG: return "-x0";
     case Op::ABS: return "fabs(x0)";
