@@ -7,7 +7,7 @@ foreach(path IN LISTS opencl_kernels)
   file(READ "${path}" text)
   string(APPEND arrays "constexpr char ${name}_cl[] = R\"cl(\n${text})cl\";\n")
 endforeach()
-file(CONFIGURE OUTPUT opencl_sources.h @ONLY CONTENT "@arrays@")
+file(CONFIGURE OUTPUT opencl_sources.h CONTENT "@arrays@" @ONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpu OBJECT ${sources})
