@@ -205,6 +205,7 @@ class Builder:
         rounding=0,
         floor=0,
         sums=0,
+        mixes_weights=False,
         jumps=False,
         captures=(),
         meaning=None,
@@ -213,8 +214,9 @@ class Builder:
         """The result of a new node, or a list of several. Arrays and lists are constants, and None is omitted.
 
         `rounding` is its own error, in last places of each result, of `floor`, or of `sums` times the sum of the
-        magnitudes of that result's terms. A node that `jumps` is a step function of one operand, or of the difference
-        of two. `meaning` computes it in float64, in place of ONNX Runtime. The rest are its attributes.
+        magnitudes of that result's terms. In those of a node that `mixes_weights`, no weight counts as less than the
+        average one. A node that `jumps` is a step function of one operand, or of the difference of two. `meaning`
+        computes it in float64, in place of ONNX Runtime. The rest are its attributes.
         """
         operands = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in operands]
         names = [self._name(operator.lower()) for _ in range(outputs)]
@@ -233,7 +235,7 @@ class Builder:
 
         first, terms = results[0], 0
         if sums and floats:
-            terms = _sums_of_magnitudes(node, read)
+            terms = _sums_of_magnitudes(node, read, read[1] if mixes_weights else None)
             # No element is judged more loosely than the tensor's largest, however much its terms cancel.
             floor = np.maximum(floor, np.minimum(sums * terms, max(first.largest, *(x.largest for x in fed))))
         if (
@@ -295,13 +297,18 @@ def _tolerance(value, probed, rounding, floor):
     return np.where(finite, moved + own, 0).astype(value.dtype)
 
 
-def _sums_of_magnitudes(node, operands):
+def _sums_of_magnitudes(node, operands, mixed):
     """A linear node's result, if nothing in it were negative."""
     positive = onnx.NodeProto()
     positive.CopyFrom(node)
     for attribute in (each for each in positive.attribute if each.HasField("f")):
         attribute.f = abs(attribute.f)
-    operands = [replace(x, value=magnitudes(x.value).astype(x.dtype)) if x.dtype.kind == "f" else x for x in operands]
+
+    def made_positive(x):
+        sizes = magnitudes(x.value)
+        return replace(x, value=(np.maximum(sizes, sizes.mean()) if x is mixed else sizes).astype(x.dtype))
+
+    operands = [made_positive(x) if x.dtype.kind == "f" else x for x in operands]
     return _runner(positive, operands)({x: x.value for x in operands if not x.is_constant})[0]
 
 

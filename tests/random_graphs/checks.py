@@ -13,6 +13,7 @@ import onnx
 import nnc
 from nnc.api import Pipeline
 from nnc.backends import cpu
+from nnc.ir import all_nodes
 from nnc.passes import run_passes
 from tests.support.compiled import merged
 from tests.support.graphs import assert_legal
@@ -131,7 +132,7 @@ class Checker:
             references = nnc.Interpreter(options.pipeline.run_passes(merged(imported))).run(arrays)
         else:
             for case, graph in zip(graphs, optimised, strict=True):
-                for node in graph.nodes:
+                for node in all_nodes(graph):
                     node.name = case.data  # That is all that a call remembers of its model.
             lowered = _lower(merged(optimised), options.pipeline)
             references = [y.value for case in graphs for y in case.outputs]

@@ -9,7 +9,6 @@ from tests.random_graphs.layers import elementwise, shaping
 
 _MOST_PRODUCTS = 3_000_000
 WINOGRAD_ROUNDING = 16
-_WINOGRAD_SUMS = 4  # Its patch is larger than an output's window, and may hold somewhat larger values.
 
 
 def channels(b):
@@ -51,13 +50,19 @@ def filters(b, x):
     return (outputs, inputs // groups, *attributes["kernel_shape"]), {"group": groups, **attributes}
 
 
+def _winograd_rounding(kernel):
+    """Its transforms amplify an outlier's rounding, and far more for large kernels."""
+    rounding, sums = (WINOGRAD_ROUNDING, 4) if max(kernel) <= 3 else (2 * WINOGRAD_ROUNDING, 12)
+    return {"rounding": rounding, "sums": sums, "mixes_weights": True}
+
+
 def convolve(b, x, outputs, group=1, **attributes):
     shape = (outputs, x.shape[1] // group, *attributes["kernel_shape"])
     require(prod(shape) * x.size // x.shape[1] < _MOST_PRODUCTS)
     weights = b.weights(shape, prod(shape[1:]))
     operands = [(b.input if b.one_in(30) else b.constant)(weights), None if b.one_in(4) else b.array(outputs)]
-    rounding, sums = (WINOGRAD_ROUNDING, _WINOGRAD_SUMS) if group == 1 and max(shape[2:]) > 1 else (4, 1)
-    return b.apply("Conv", x, *operands, group=group, rounding=rounding, sums=sums, **attributes)
+    rounding = _winograd_rounding(shape[2:]) if group == 1 and max(shape[2:]) > 1 else {"rounding": 4, "sums": 1}
+    return b.apply("Conv", x, *operands, group=group, **rounding, **attributes)
 
 
 def conv(b, x):
@@ -110,8 +115,7 @@ def conv_transpose(b, x):
         **{"group": groups, "strides": strides, "dilations": dilations},
         pads=[b.between(0, k // 2) for k in kernel * 2],
         output_padding=[b.between(0, stride - 1) for stride in strides],
-        rounding=WINOGRAD_ROUNDING,
-        sums=_WINOGRAD_SUMS,
+        **_winograd_rounding(kernel),
     )
 
 
