@@ -157,14 +157,18 @@ class _Disturbed(Op):
         return self.op.infer(*inputs)
 
     def evaluate(self, *inputs: Array) -> tuple[Array, ...]:
-        arrays = [self.noise.added(x, x) if k in self.operands and _is_float(x) else x for k, x in enumerate(inputs)]
+        arrays = [self.noise.added(x, x) if k in self.operands and self._rounds(x) else x for k, x in enumerate(inputs)]
         if isinstance(self.op, ops.Conv | ops.ConvTranspose) and not self.op.window.reads_one_pixel:
             # Winograd mixes a filter's taps, so even one that is 0 rounds like the others.
             taps = tuple(range(1, arrays[1].ndim - 1))
             arrays[1] = self.noise.added(arrays[1], np.abs(arrays[1]).mean(taps, keepdims=True))
-        return tuple(self._rounded(y) if _is_float(y) else y for y in self.op.run(arrays))
+        return tuple(self._with_own_errors(y) if _is_float(y) else y for y in self.op.run(arrays))
 
-    def _rounded(self, y: Array) -> Array:
+    def _rounds(self, x: Array) -> bool:
+        """Arithmetic on a mask is exact, and attention multiplies 1 - mask by the largest float."""
+        return _is_float(x) and not (isinstance(self.op, ops.Pointwise) and ((x == 0) | (x == 1)).all())
+
+    def _with_own_errors(self, y: Array) -> Array:
         """Adds the errors that disturbed operands do not show."""
         if isinstance(self.op, ops.Recurrent | Custom):
             return self.noise.added(y, largest(y))
