@@ -20,10 +20,13 @@ __attribute__((visibility("hidden"))) void compile_with_fno_fast_math();
 
 namespace {
 
-__attribute__((always_inline)) inline uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
+[[maybe_unused]] __attribute__((always_inline)) inline uint32_t bits_of(float x) {
+  return __builtin_bit_cast(uint32_t, x);
+}
 
 // Clang has no macro for most parts of fast math, such as -funsafe-math-optimizations. Each of these is a constant
 // only if the optimiser takes a liberty.
+#ifdef __OPTIMIZE__  // Or else clang keeps the call, though it is never made.
 __attribute__((used)) void refuse_fast_math(float x) {
   const uint32_t reordered = bits_of(x + 3 - x), inverted = bits_of(x / 3) - bits_of(x * (1.0f / 3));
   const bool is_nan = x != x, is_infinite = __builtin_fabsf(x) == __builtin_inff();
@@ -32,6 +35,7 @@ __attribute__((used)) void refuse_fast_math(float x) {
     compile_with_fno_fast_math();
   }
 }
+#endif
 
 // While it lives, the thread rounds to nearest and keeps subnormals. A program that is linked with -ffast-math starts
 // with them flushed to zero.

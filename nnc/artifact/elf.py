@@ -44,8 +44,8 @@ def check_program(program: Path, target: Target, toolchain: Toolchain, *librarie
         wanted = "hard-float" if target.abi is HARD_FLOAT else "softfp"
         raise Error(f"{toolchain.name} does not build for the {wanted} ABI of {target.name}", way_out)
     if built == "aarch64" and "asimddp" not in target.features:  # No Cortex-A53 has dot products.
-        for file in (program, *libraries):
-            _require_no_erratum(file, toolchain)
+        for linked in (program, *libraries):
+            _require_no_erratum(linked, toolchain)
 
     minor = max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", start)), default=0)
     if (

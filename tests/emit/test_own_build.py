@@ -44,6 +44,8 @@ def test_fast_math_does_not_build_until_it_is_undone(tmp_path, compiler):
     for options in FAST_MATH:
         assert "fno-fast-math" in run(*command, *options.split(), status=1).replace("_", "-"), options
     run(*command, *" ".join(FAST_MATH).split(), "-fno-fast-math")
+    for level in "-O0", "-Og":
+        run(*command, level)
 
 
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
