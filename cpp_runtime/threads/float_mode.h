@@ -1,5 +1,5 @@
-// A thread's floating-point mode: rounding, and whether denormals are flushed. The library never chooses one. Helping
-// threads borrow the caller's, so that a result does not depend on who computed it.
+// A thread's floating-point mode: rounding, and whether denormals are flushed. Helping threads borrow the
+// caller's, so that a result does not depend on who computed it.
 #pragma once
 
 #include <stdint.h>

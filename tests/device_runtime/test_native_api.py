@@ -1,6 +1,7 @@
 """What libnnfw.so promises beyond ONE."""
 
-from ctypes import c_int32
+import platform
+from ctypes import CDLL, c_int32
 
 import numpy as np
 import pytest
@@ -93,6 +94,19 @@ def test_a_quantized_port_can_be_given_the_type_float32(nnfw, tmp_path):
     with pytest.raises(Refused, match="has been set to float32"):
         session.run([np.zeros(8, np.int8), np.int32([1])])
     assert session.status("set_input_type", 0, float32) == INVALID_STATE
+
+
+def test_the_applications_float_mode_changes_no_result(nnfw, tmp_path):
+    libm, upward = CDLL("libm.so.6"), 0x800 if platform.machine() == "x86_64" else 0x400000
+    writer = model_of("ROUND", fed([0.25, 1.25, 2.5], np.float32))
+    writer.apply("ROUND", np.float32([0.25, 2.5]))  # It is folded while preparing.
+    session = Session(nnfw, writer.save(tmp_path))
+    assert libm.fesetround(upward) == 0
+    try:
+        outputs, kept = session.run(writer.arrays), libm.fegetround()
+    finally:
+        libm.fesetround(0)
+    assert [y.tolist() for y in outputs] == [[0, 1, 2], [0, 2]] and kept == upward
 
 
 def test_a_registered_kernel_keeps_to_its_declared_shapes(nnfw, tmp_path):

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "model/ieee.h"
 #include "nnfw/types.h"
 #include "package/bytes.h"
 
@@ -31,6 +32,7 @@ void reorder(const Port& port, bool is_input) {
 
 template <class T, int lowest, int highest>
 void convert(const Port& port, bool is_input) {
+  const ScopedFloatMode mode;
   const float scale = port.quantization.scale(), zero_point = float(port.quantization.zero_point());
   T* const stored = reinterpret_cast<T*>(port.copy);
   for_each_element(port, [&](size_t own, size_t callers) {

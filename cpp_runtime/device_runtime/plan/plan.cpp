@@ -1,5 +1,7 @@
 #include "plan/plan.h"
 
+#include "model/ieee.h"
+
 namespace nnc::rt {
 namespace {
 
@@ -22,6 +24,7 @@ bool copy_constant(Binding& binding, const TensorInfo& input, Heap& heap, Error&
 }  // namespace
 
 bool Plan::infer(const Model& model, Span<const Binding> bindings, Span<const CustomOperator> customs, Error& error) {
+  const ScopedFloatMode mode;
   if (!verify(model, error)) return false;
   shared_.model = &model, shared_.customs = customs, shared_.entries_left = most_entries(model);
   const Graph& graph = model.graphs[model.main];
@@ -33,6 +36,7 @@ bool Plan::infer(const Model& model, Span<const Binding> bindings, Span<const Cu
 }
 
 bool Plan::prepare(const Settings& settings, Error& error) {
+  const ScopedFloatMode mode;
   shared_.reference_kernels = settings.reference_kernels, offload_ = settings.offload;
   return prepare_program(*main_, settings.offload, error) &&
          workers_.start(settings.threads, shared_.scratch_bytes, error);
@@ -41,6 +45,7 @@ bool Plan::prepare(const Settings& settings, Error& error) {
 bool Plan::run(const void* const* inputs, void* const* outputs, Error& error) {
   for (size_t k = 0; k < main_->inputs.size; ++k) main_->set_input(k, inputs[k]);
   for (size_t k = 0; k < main_->outputs.size; ++k) main_->set_output(k, outputs[k]);
+  const ScopedFloatMode mode;
   workers_.wake();
   const bool succeeded = main_->run(workers_, error);
   workers_.rest();
