@@ -76,8 +76,14 @@ def _classifier(path):
     return write_onnx(path, text, w=draw((4, 3, 8, 8), np.float32), v=draw((10, 4, 1, 1), np.float32))
 
 
-def _flatbuffer(path):
-    container = nnc.write_package(nnc.load(_classifier(path)), path.with_suffix(".zip"))
+def _quantized_classifier(path):
+    text = """(uint8[1,3,8,8] image) => (float[1,10] scores) {
+        real = DequantizeLinear(image, step)  conv1 = Conv(real, w)  scores = Flatten(conv1) }"""
+    return write_onnx(path, text, step=np.array(1 / 255, np.float32), w=np.ones((10, 3, 8, 8), np.float32))
+
+
+def _flatbuffer(path, write=_classifier):
+    container = nnc.write_package(nnc.load(write(path)), path.with_suffix(".zip"))
     with zipfile.ZipFile(container) as archive:
         path.write_bytes(archive.read("model.circle"))
 
@@ -115,7 +121,8 @@ def _tensorflow(path):
 
 _STAND_INS = {
     "model.onnx resnet18.onnx": _classifier,
-    "model.tflite mobilenet.tflite mobilenet_v2_quant.tflite": _flatbuffer,
+    "model.tflite mobilenet.tflite": _flatbuffer,
+    "mobilenet_v2_quant.tflite": lambda path: _flatbuffer(path, _quantized_classifier),
     "app.c": lambda path: path.write_text(next(b.text for b in blocks_of("docs/library.md") if b.file == "app.c")),
     "photo.jpg": _photo,
     "photos": _photos,
