@@ -18,14 +18,6 @@ from nnc.importers.tensorflow.operators.refused import matches, reaches_outside
 
 Entry = dict[str, Any]  # A layer, an initializer, a function or a value, by its "class_name".
 
-# Names that a file holds without their definition, and that have only one.
-ACTIVATIONS = {
-    "log_softmax_v2": tf.nn.log_softmax,
-    "relu6": tf.nn.relu6,
-    "silu": tf.nn.silu,
-    "softmax_v2": tf.nn.softmax,
-}
-
 # What files name, besides the public layers, initializers, regularizers and constraints.
 _OTHER_CLASSES = (
     "Functional Model Sequential Policy CuDNNGRU CuDNNLSTM SyncBatchNormalization "
@@ -96,7 +88,7 @@ def _require_no_code(entry: Entry) -> None:
 def _is_registered(entry: Entry, name: Any) -> bool:
     """Whether the running program has defined it, so that it needs no module."""
     key = name if entry["class_name"] == "function" else entry.get("registered_name", name)
-    found = tf_keras.saving.get_registered_object(key, ACTIVATIONS)
+    found = tf_keras.saving.get_registered_object(key)
     return found is not None and name in (key, found.__name__)
 
 
@@ -118,7 +110,7 @@ def _is_activation(name: str) -> bool:
 def _classes() -> set[str]:
     modules = (tf_keras.layers, tf_keras.initializers, tf_keras.regularizers, tf_keras.constraints)
     public = {name for module in modules for name, member in vars(module).items() if isinstance(member, type)}
-    return public.union(_OTHER_CLASSES.split())
+    return public.union(_OTHER_CLASSES.split()).difference(_WITH_CODE)
 
 
 def _only_computes(function: str) -> bool:

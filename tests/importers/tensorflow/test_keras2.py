@@ -219,6 +219,16 @@ def test_a_lambda_does_not_run(place, suffix, tf_keras, tmp_path, capsys):
     assert "it ran" not in capsys.readouterr().out
 
 
+@FORMATS
+def test_nor_does_it_in_keras_3(suffix, keras, tmp_path, capsys):
+    layer = keras.layers.Lambda(lambda x: print("it ran") or x)
+    path = saved(chain(keras, (3,), layer), tmp_path / f"model{suffix}")
+    capsys.readouterr()
+    with pytest.raises(nnc.Error, match="Lambda"):
+        nnc.load(path)
+    assert "it ran" not in capsys.readouterr().out
+
+
 def entry(kind, config, module="keras.layers", **others):
     return {"class_name": kind, "config": config, "module": module, "registered_name": None, **others}
 
