@@ -1,5 +1,5 @@
 // The kernels need IEEE 754 arithmetic: they round by adding and subtracting, test for NaN and infinity, and order
-// their sums. Compiler options and the processor's mode can both take it away.
+// their sums. Compiler options and the processor's mode can both take it away. Include it before the kernels.
 #pragma once
 
 #include <stdint.h>
@@ -20,13 +20,11 @@ __attribute__((visibility("hidden"))) void compile_with_fno_fast_math();
 
 namespace {
 
-[[maybe_unused]] __attribute__((always_inline)) inline uint32_t bits_of(float x) {
-  return __builtin_bit_cast(uint32_t, x);
-}
+#ifdef __OPTIMIZE__
+__attribute__((always_inline)) inline uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
 
 // Clang has no macro for most parts of fast math, such as -funsafe-math-optimizations. Each of these is a constant
 // only if the optimiser takes a liberty.
-#ifdef __OPTIMIZE__  // Or else clang keeps the call, though it is never made.
 __attribute__((used)) void refuse_fast_math(float x) {
   const uint32_t reordered = bits_of(x + 3 - x), inverted = bits_of(x / 3) - bits_of(x * (1.0f / 3));
   const bool is_nan = x != x, is_infinite = __builtin_fabsf(x) == __builtin_inff();
@@ -35,6 +33,13 @@ __attribute__((used)) void refuse_fast_math(float x) {
     compile_with_fno_fast_math();
   }
 }
+#elif __clang_major__ >= 11
+// Without the optimiser nothing shows, yet the code generator still reorders. These hold for the code that follows.
+#pragma clang fp reassociate(off)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wignored-pragmas"  // Older versions have it only for x86.
+#pragma float_control(precise, on)
+#pragma clang diagnostic pop
 #endif
 
 // While it lives, the thread rounds to nearest and keeps subnormals. A program that is linked with -ffast-math starts

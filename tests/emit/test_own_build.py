@@ -6,11 +6,13 @@ from onnx import TensorProto, helper, save
 
 import nnc
 from nnc.resources import CPP_RUNTIME
+from nnc.targets import host_architecture
 from tests.emit.test_project import CMAKE, PRINT_FIRST_WEIGHT, configure
 from tests.support.environment import tool
 from tests.support.native import WARNINGS, run
 from tests.support.toy import build_toy, toy_weights
 
+BASELINE = host_architecture().replace("_", "-")  # It needs no flags.
 FAST_MATH = [
     "-ffast-math",
     "-Ofast",
@@ -48,13 +50,30 @@ def test_fast_math_does_not_build_until_it_is_undone(tmp_path, compiler):
         run(*command, level)
 
 
-@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
-def test_a_parent_project_s_fast_math_changes_no_result(tmp_path, compiler):
+@pytest.fixture
+def assert_rounds(tmp_path):
+    """Writes the sources of `net` and main.c, and gives a check of the program that they become."""
+
+    def check(program):
+        results = np.array(run(program).split(), np.uint32).view(np.float32)
+        np.testing.assert_array_equal(results, [*np.round(VALUES), *np.floor(VALUES)])
+
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [8]) for name in ("x", "Round", "Floor")]
     nodes = [helper.make_node(name, ["x"], [name]) for name in ("Round", "Floor")]
     save(helper.make_model(helper.make_graph(nodes, "net", ports[:1], ports[1:])), tmp_path / "net.onnx")
-    nnc.compile(nnc.load(tmp_path / "net.onnx"), tmp_path / "net", name="net", emit="source")
+    nnc.compile(nnc.load(tmp_path / "net.onnx"), tmp_path / "net", name="net", emit="source", target=BASELINE)
     (tmp_path / "main.c").write_text(PRINT_ROUNDED % ", ".join(map(hex, VALUES.view(np.uint32))))
+    return check
+
+
+def test_clang_s_unsafe_math_changes_no_result_where_it_cannot_be_seen(tmp_path, assert_rounds):
+    options = ["-std=c++17", "-O0", "-funsafe-math-optimizations", "-Inet", "-Inet/runtime", "-pthread", "-o", "main"]
+    run(tool("clang++", "clang"), *options, "net/net.cpp", "net/net_network.cpp", "-xc++", "main.c", cwd=tmp_path)
+    assert_rounds(tmp_path / "main")
+
+
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
+def test_a_parent_project_s_fast_math_changes_no_result(tmp_path, compiler, assert_rounds):
     (tmp_path / "CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.18)
         project(parent C)
@@ -66,8 +85,7 @@ def test_a_parent_project_s_fast_math_changes_no_result(tmp_path, compiler):
     flags = [f"-DCMAKE_{language}_FLAGS=-Ofast -ffast-math {' '.join(WARNINGS)}" for language in ("C", "CXX")]
     configure(tmp_path, tmp_path / "build", f"-DCMAKE_CXX_COMPILER={tool(compiler, 'clang')}", *flags)
     run(CMAKE, "--build", tmp_path / "build")
-    results = np.array(run(tmp_path / "build/main").split(), np.uint32).view(np.float32)
-    np.testing.assert_array_equal(results, [*np.round(VALUES), *np.floor(VALUES)])
+    assert_rounds(tmp_path / "build/main")
 
 
 @compilers
