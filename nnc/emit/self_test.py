@@ -21,6 +21,7 @@ _MOST_ELEMENTS = 1021
 _TOLERANCE = 1e-3  # As in `nnc verify`.
 _FLOAT16_DRIFT = 2e-2  # Beyond this, rounding every tensor harms the model, and the test should say so.
 _PAIRS, _SAFETY = 2, 2  # Pairs of twins, and how much further than they the code may move an element.
+_FLIPPING = 2.0**-21  # A few roundings, so that twins flip quantization steps about as often as the code does.
 _MOST_UNASKED_BYTES = 512 * 2**20
 _COPIES = 3  # Of a layer's operands and results, while a twin computes it.
 
@@ -55,14 +56,16 @@ class SelfTest:
         cycles = [array.reshape(-1)[:_MOST_ELEMENTS].copy() for array in safe_inputs(graph.inputs, seed=0)]
         inputs = [np.resize(cycle, port.shape) for cycle, port in zip(cycles, graph.inputs, strict=True)]
         runs = runs_to_check(graph)
-        twins = Reach(graph, [inputs] * runs, FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE, may_jump=True)
         pairs, share = _PAIRS if float_layers(graph) else 0, _TOLERANCE + _FLOAT16_DRIFT * in_float16
         drifts, may_jump = may_drift(graph), bool(jumps(graph)) or any(map(hides_jumps, graph.nodes))
+        disturbance = FLOAT16_DISTURBANCE if in_float16 else _FLIPPING if drifts else DISTURBANCE
+        twins = Reach(graph, [inputs] * runs, disturbance, may_jump=True)
 
-        def tolerances(k: int, y: Array) -> Array | float:
+        def tolerances(k: int, y: Array) -> Array:
             moves = _SAFETY * twins.after(pairs)[k]
-            if drifts:  # Once one step has differed, any element may move as far as the furthest one in a twin.
-                return max(_overall(y, DRIFT), largest(moves))
+            if drifts:  # Once one step has differed, any element may move as far as nearly all do in the twins.
+                moves = np.where(np.isfinite(moves), moves, 0)
+                return np.asarray(np.maximum(moves, max(_overall(y, DRIFT), np.quantile(np.append(moves, 0), 0.99))))
             overall = _overall(y, share) + (twins.noise(k, _TOLERANCE) if pairs else 0)
             return _on_own_scale(y, share, moves, overall, may_jump)
 
