@@ -89,7 +89,7 @@ if(NNC_TOOLCHAIN STREQUAL "zig" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "arm")
 .endr
 .section .note.GNU-stack, ""
 ]] @ONLY)
-  add_link_options("${CMAKE_BINARY_DIR}/nnc_libc.s")
+  add_link_options("${CMAKE_BINARY_DIR}/nnc_libc.s" -Wno-unused-command-line-argument)
 endif()
 
 # A Cortex-A53 can access a wrong address after an `adrp` in the last two words of a page (erratum 843419). Linkers
