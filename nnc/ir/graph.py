@@ -14,7 +14,7 @@ from nnc.ir.types import Array, Shape
 
 @dataclass(frozen=True)
 class Source:
-    """The file that a graph came from, so that `verify` can ask its own framework. The compiler never looks."""
+    """The file that a graph came from. `verify` asks its own framework, and what is stored for a model names it."""
 
     path: Path
     format: str
@@ -23,6 +23,7 @@ class Source:
     signature: str | None = None  # As the user chose it.
     preprocessing: Graph | None = None  # From the graph's inputs to the file's, where they differ.
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
+    digest: str = ""  # Of the bytes of the model's files, when they were read.
     # Imports the file again, with these shapes of inputs.
     read_at: Callable[[Mapping[str, Shape]], Graph] | None = field(default=None, compare=False, repr=False)
 
