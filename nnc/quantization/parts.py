@@ -39,7 +39,8 @@ def worst_part(output: Value, references: Sequence[Array], results: Sequence[Arr
     size, gap = np.sqrt(elements.square.mean()), np.sqrt(elements.error.mean())
     worst = PartError(float(gap / size) if size else float(gap > 0))
     for axis in (axis for axis, extent in enumerate(output.shape) if extent > 1 and size and np.isfinite(gap)):
-        for indices, error in _part_errors(elements.along(axis), ending):
+        is_dense = output.size >= _CROWD * output.shape[axis]
+        for indices, error in _part_errors(elements.along(axis), ending, is_dense):
             if error > worst.error and len(indices) < output.shape[axis]:
                 worst = PartError(error, f"[{':, ' * axis}{_index_text(np.sort(indices))}]")
             elif error > worst.error:
@@ -84,7 +85,8 @@ def _ending(output: Value) -> list[Op]:
     return [node.op for node in topological_order([output], known=lambda node: isinstance(node.op, products))]
 
 
-def _part_errors(slices: _Slices, ending: list[Op]) -> Iterator[tuple[Array, float]]:
+def _part_errors(slices: _Slices, ending: list[Op], is_dense: bool) -> Iterator[tuple[Array, float]]:
+    """A dense output has a prediction for each of many anchors, pixels or steps."""
     rest = np.arange(len(slices.mean))
     softmaxes = [op for op in ending if isinstance(op, ops.Softmax)]
     if any(op.log for op in softmaxes):  # A certainty's logarithm is near zero, and only its absolute error matters.
@@ -92,7 +94,7 @@ def _part_errors(slices: _Slices, ending: list[Op]) -> Iterator[tuple[Array, flo
     if any(not op.log for op in softmaxes) or ops.Sigmoid in ending or ops.Exp in ending:
         is_probability = (slices.low == 0) & (slices.high <= 1)
         if slices.square[is_probability].any():
-            yield from _probabilities(slices, rest[is_probability], compete=ops.Sigmoid not in ending)
+            yield from _probabilities(slices, rest[is_probability], as_one=ops.Sigmoid not in ending and not is_dense)
             rest = rest[~is_probability]
     pending = [rest]
     while pending:
@@ -103,16 +105,16 @@ def _part_errors(slices: _Slices, ending: list[Op]) -> Iterator[tuple[Array, flo
             pending += [members[~is_kin & is_larger], members[~is_kin & ~is_larger]]
 
 
-def _probabilities(slices: _Slices, members: Array, compete: bool) -> Iterator[tuple[Array, float]]:
-    """A softmax is one part. After a sigmoid, slices that are always large may be boxes, and the others scores."""
+def _probabilities(slices: _Slices, members: Array, as_one: bool) -> Iterator[tuple[Array, float]]:
+    """A classifier's softmax is one part. Elsewhere, what is always large may be boxes or the background class."""
     peak, groups = slices.high[members].max(), [members]
     is_large = slices.square[members] > (peak / _GAP) ** 2
-    if not compete and is_large.any() and slices.high[members[~is_large]].max(initial=0) > peak * _NEAR_ZERO:
+    if not as_one and is_large.any() and slices.high[members[~is_large]].max(initial=0) > peak * _NEAR_ZERO:
         groups = [members[is_large], members[~is_large]]
     for group in groups:
         square = slices.square[group].mean()
         yield group, float(np.sqrt(slices.error[group].mean() / square))
-        if len(group) < _CROWD and not compete:
+        if len(group) < _CROWD and not as_one:
             yield from _each(group, np.sqrt(slices.error[group] / np.maximum(slices.square[group], square)))
 
 

@@ -40,6 +40,15 @@ def test_boxes_do_not_hide_scores(box_size, classes):
     assert found.error == pytest.approx(0.35) and found.part.startswith("[:, ")
 
 
+@pytest.mark.parametrize("classes", [2, 21])
+def test_the_background_of_a_detectors_softmax_does_not_hide_its_classes(classes):
+    is_background, softmax = np.arange(classes) == 0, ops.Softmax(1)
+    logits = normal(8, 500, classes) + 6 * is_background
+    exact, moved = (np.array([softmax.run([x])[0] for x in each]) for each in (logits, logits + 0.43 * is_background))
+    of_classes = np.linalg.norm((moved - exact)[..., 1:]) / np.linalg.norm(exact[..., 1:])
+    assert measured(exact, moved, softmax).error == pytest.approx(of_classes, rel=0.1)
+
+
 def test_one_sample_is_enough_to_tell_units_apart():
     exact = np.array([[1700, -2400, 1.2]])
     assert measured(exact, exact + 0.6) == PartError(pytest.approx(0.5), "[2]")
