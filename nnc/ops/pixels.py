@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Op, Port, TensorType, Value
+from nnc.ir import Array, DType, Op, Port, TensorType, Value
 from nnc.ops.checks import require
 
 _log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ FORMATS = ("rgb", "bgr", "rgba", "bgra", "argb", "abgr", GRAY)
 LUMA = (19595, 38470, 7471)  # ITU-R BT.601's weights of red, green and blue, in 65536ths.
 
 _CHANNEL_COUNTS = (1, 3, 4)
+_MOST_SATURATED, _FEWEST_STEPS = 0.25, 8
 
 
 def pixel_bytes(format: str) -> int:
@@ -138,15 +139,19 @@ def _require_byte_units(mean: Array, scale: Array) -> None:
     )
 
 
-def require_fit(port: Port, lost: float) -> None:
-    """`lost` is the share of the 256 levels that saturate.
+def require_fit(port: Port, steps: Array, dtype: DType) -> None:
+    """`steps` holds what an integer input stores for each of a pixel's 256 levels, before it saturates at `dtype`.
 
-    Calibration may cut off a quantized input's extremes, but a wrong mean or scale cuts off far more.
+    Calibration may cut off a quantized input's extremes. The usual wrong means and scales cut off about half.
     """
+    lost = np.mean((steps < np.iinfo(dtype).min - 1) | (steps > np.iinfo(dtype).max + 1))
     message = f"with this mean and scale, {lost:.0%} of the pixel values lie outside the range of input {port.name!r}"
-    if lost and not port.quantization:
-        raise Error(message, "adjust --mean and --scale")
-    if lost > 0.5:
-        raise Error(message, "they lead to a quantized input's real values; leave out both to span its range")
+    hint = (
+        "they lead to a quantized input's real values; " * bool(port.quantization) + "correct them, or leave out both"
+    )
+    if lost > (_MOST_SATURATED if port.quantization else 0):
+        raise Error(message, hint)
+    if np.ptp(steps, axis=0).max() < _FEWEST_STEPS:
+        raise Error(f"with this scale, black and white are almost the same value of input {port.name!r}", hint)
     if lost:
         _log.warning("%s, and saturate", message)

@@ -143,7 +143,7 @@ def _to_integers(rows: Value, port: Value, slope: Array, intercept: Array) -> Va
     """In fixed point, so that the result is the same on every processor."""
     steps = np.arange(256)[:, None] * slope + intercept
     limits = np.iinfo(port.dtype if port.dtype.itemsize <= 2 else np.uint16 if port.dtype.kind == "u" else np.int16)
-    require_fit(port, float(np.mean((steps < limits.min - 1) | (steps > limits.max + 1))))
+    require_fit(port, steps, limits.dtype)
     if port.dtype == np.uint8 and np.all(np.abs(steps - np.arange(256)[:, None]) < 0.5):
         return rows
     unit = 2.0 ** np.floor(np.log2(2**29 / max(np.abs(steps).max(), 1)))

@@ -68,8 +68,8 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
         return [pixels[..., order].reshape(port.shape) for pixels in pictures]
 
     mean, scale = normalisation(port, axes.channels, preprocessing.mean, preprocessing.scale)
-    if port.quantization and preprocessing.rescales:
-        _check_grid(port, port.quantization, axes.channels, (np.arange(256)[:, None] - mean) * scale)
+    if port.dtype.kind in "iu" and preprocessing.rescales:
+        _check_levels(port, axes.channels, (np.arange(256)[:, None] - mean) * scale)
     arrays = []
     for path, pixels in zip(paths, pictures, strict=True):
         if preprocessing.channel_order == "bgr" and axes.channels > 1:
@@ -102,12 +102,11 @@ def _opened(path: Path, axes: PictureAxes) -> Array:
     return np.asarray(picture).reshape(height, width, channels)
 
 
-def _check_grid(port: Port, grid: Quantization, channels: int, levels: Array) -> None:
+def _check_levels(port: Port, channels: int, levels: Array) -> None:
     """`levels` are the real values of the 256 that a pixel can have."""
-    if len(grid.scale) not in (1, channels):
+    if (grid := port.quantization) and len(grid.scale) not in (1, channels):
         raise Error("the input has a scale for each row or column", "pass the tensor as an .npy file")
-    steps, limits = levels / grid.scale + grid.zero_point, np.iinfo(port.dtype)
-    require_fit(port, float(np.mean((steps < limits.min - 1) | (steps > limits.max + 1))))
+    require_fit(port, levels / grid.scale + grid.zero_point if grid else levels, port.dtype)
 
 
 def _quantized(values: Array, quantization: Quantization, dtype: DType, preprocessing: Preprocessing) -> Array:

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 import nnc
-from nnc.ir import Quantization, TensorType, Value
+from nnc.ir import Graph, Quantization, TensorType, Value
+from nnc.passes.preprocess import add_preprocessing
 from nnc.tensor_files.pictures import Preprocessing, read_picture
 from tests.support.devices import emulator
 from tests.support.environment import package, shared
@@ -98,3 +99,21 @@ def test_a_scale_that_saturates_a_quantized_input_is_refused(tmp_path):
     port = Value(TensorType((1, 2, 2, 3), np.dtype(np.int8), Quantization((1 / 128,), (0,))), "x")
     with pytest.raises(nnc.Error, match="outside the range"):
         read_picture(tmp_path / "a.png", port, Preprocessing(scale=1))
+
+
+@pytest.mark.parametrize(
+    ("grid", "numbers", "message"),
+    [
+        (Quantization((1 / 255,), (0,)), {"mean": 127.5, "scale": 1 / 127.5}, "50% of the pixel values"),
+        (Quantization((1 / 128,), (128,)), {"scale": 1 / 127.5}, "50% of the pixel values"),
+        (Quantization((1.0,), (0,)), {"scale": 1 / 255}, "black and white"),
+        (None, {"scale": 1 / 255}, "black and white"),
+    ],
+)
+def test_numbers_for_another_range_are_refused(tmp_path, grid, numbers, message):
+    Image.new("L", (3, 2)).save(tmp_path / "a.png")
+    port = Value(TensorType((1, 2, 3, 3), np.dtype(np.uint8), grid), "x")
+    with pytest.raises(nnc.Error, match=message):
+        read_picture(tmp_path / "a.png", port, Preprocessing(**numbers))
+    with pytest.raises(nnc.Error, match=message):
+        add_preprocessing(Graph([port], {"y": port}), nnc.Pixels(**numbers))
