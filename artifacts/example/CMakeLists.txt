@@ -26,13 +26,30 @@ target_link_libraries(digits PRIVATE m -pthread)
 # These follow the enclosing project's flags, and so hold whatever its build type.
 target_compile_options(digits PRIVATE -O2 -fno-fast-math -fno-math-errno -fno-exceptions -fno-lto -pthread
   $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
+# Clang warns when one option undoes another, and its versions differ in the name of that warning.
+set(overriding "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-warning-option;-Wno-overriding-option;-Wno-overriding-t-option>")
+target_compile_options(digits PRIVATE "${overriding}")
 set_source_files_properties(digits_network.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-set_source_files_properties(digits.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin")
+# The weights are checked before they are embedded, which spares digits_create from reading them.
+file(WRITE "${PROJECT_BINARY_DIR}/check_weights.cmake" [[
+file(MD5 "${weights}" digest)
+if(NOT digest STREQUAL "4fe050ab9cff85ed23cad31603b7365d")
+  message(FATAL_ERROR "${weights} is damaged, or from another compilation: copy it again, or compile the model again")
+endif()
+file(TOUCH weights.checked)
+]])
+add_custom_command(OUTPUT weights.checked VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-Dweights=${PROJECT_SOURCE_DIR}/digits_weights.bin" -P check_weights.cmake
+  DEPENDS digits_weights.bin digits.cpp "${PROJECT_BINARY_DIR}/check_weights.cmake")
+target_sources(digits PRIVATE "${PROJECT_BINARY_DIR}/weights.checked")
+set_source_files_properties(digits.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin"
+  COMPILE_DEFINITIONS "digits_WEIGHTS_CHECKED=1;digits_WEIGHTS_PATH=\"digits_weights.bin\"")
 
 if(digits_EXAMPLE)
   add_executable(digits_example digits_example.c)
   set_target_properties(digits_example PROPERTIES C_STANDARD 99 LINKER_LANGUAGE C BUILD_RPATH_USE_ORIGIN ON)
   target_link_libraries(digits_example PRIVATE nnc::digits m)
+  target_compile_options(digits_example PRIVATE -fno-fast-math "${overriding}")
 endif()
 
 # After installing: find_package(digits) and link nnc::digits, or ask pkg-config for digits.
@@ -42,12 +59,12 @@ if(digits_INSTALL)
   install(EXPORT digits FILE digitsConfig.cmake NAMESPACE nnc:: DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/digits")
   install(FILES digits.h TYPE INCLUDE)
   file(RELATIVE_PATH includes "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-  file(CONFIGURE OUTPUT digits.pc @ONLY CONTENT [[
+  file(CONFIGURE OUTPUT digits.pc CONTENT [[
 Name: digits
 Description: A neural network compiled by nnc
 Version: 0.1.0
 Cflags: -I${pcfiledir}/@includes@
 Libs: -L${pcfiledir}/.. -ldigits -lm -pthread
-]])
+]] @ONLY)
   install(FILES "${PROJECT_BINARY_DIR}/digits.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endif()

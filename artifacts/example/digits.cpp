@@ -6,17 +6,15 @@
 
 #pragma GCC visibility push(hidden)
 extern "C" const char* digits_network(void* frame);
-extern "C" const char digits_embedded_weights[];
+extern "C" const char digits_embedded_weights[], digits_embedded_weights_end[];
 #pragma GCC visibility pop
 
-// The assembler finds the file on the include path.
-asm(".pushsection .rodata.digits_embedded_weights, \"a\"\n"
-    ".balign 64\n"
-    ".globl digits_embedded_weights\n"
-    ".hidden digits_embedded_weights\n"
-    "digits_embedded_weights:\n"
-    ".incbin \"digits_weights.bin\"\n"
-    ".popsection");
+#include "digits_weights"
+
+// Set by a build that has checked the file, as CMakeLists.txt does. Otherwise the first digits_create checks it.
+#ifndef digits_WEIGHTS_CHECKED
+#define digits_WEIGHTS_CHECKED 0
+#endif
 
 namespace {
 
@@ -34,7 +32,7 @@ struct Api {
   };
   static constexpr const char* type_names[] = {"none", "float32", "float16", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool"};
 
-  static constexpr nnc::WeightsSource weights = {digits_embedded_weights, "digits_weights.bin", 21440, 0x1e3434dd4e59d686, digits_UNPACKED_WEIGHTS_SIZE};
+  static constexpr nnc::WeightsSource weights = {digits_embedded_weights, "digits_weights.bin", 21440, 0x1e3434dd4e59d686, digits_UNPACKED_WEIGHTS_SIZE, digits_embedded_weights_end, digits_WEIGHTS_CHECKED};
   static constexpr nnc::StateLayout state = {0, 0x0000000000000000, -1};
   static constexpr bool has_fallback = false;
   static constexpr bool uses_device = false;
