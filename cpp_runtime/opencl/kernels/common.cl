@@ -107,6 +107,8 @@ INLINE float4 minimum(float4 a, float4 b) { return select(b, a, (a < b) | isnan(
 INLINE float4 signum(float4 x) { return select(sign(x), x, isnan(x)); }
 INLINE float4 prelu(float4 x, float4 slope) { return select(x, x * slope, x < 0.0f); }
 INLINE float4 sigmoid(float4 x) { return 1.0f / (1.0f + exp(-x)); }
+// Some drivers' tanh never reaches -1, which leaves x * (1 + tanh(x)) far from 0. Beyond 9.1 the true one rounds to it.
+INLINE float4 saturating_tanh(float4 x) { return select(tanh(x), sign(x), fabs(x) > 9.1f); }
 // OpenCL's division may be 2.5 roundings off, so that floor(41 / 41) is 0. One correction makes exact quotients exact.
 INLINE float4 divide(float4 a, float4 b) {
   const float4 rough = a / b, rest = fma(-rough, b, a), better = rough + rest / b;

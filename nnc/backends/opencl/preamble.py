@@ -16,10 +16,10 @@ from nnc.ir import FLOAT32, Array, Shape, divide_up
 
 LANES = 4  # The kernels compute in float4.
 
-_BUILT_IN = "pow atan2 floor ceil sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh"
+_BUILT_IN = "pow atan2 floor ceil sqrt exp expm1 log log1p erf sin cos tan asin acos atan sinh cosh asinh acosh atanh"
 _RENAMED = {"max": "maximum", "min": "minimum", "sign": "signum", "abs": "fabs", "round": "rint", "trunc_mod": "fmod"}
-_OWN = {"div": "divide", "floor_mod": "floor_mod", "prelu": "prelu", "sigmoid": "sigmoid"}
-_CALLED = {name: name for name in (*_BUILT_IN.split(), "atanh")} | _RENAMED | _OWN
+_OWN = {"div": "divide", "floor_mod": "floor_mod", "prelu": "prelu", "sigmoid": "sigmoid", "tanh": "saturating_tanh"}
+_CALLED = {name: name for name in _BUILT_IN.split()} | _RENAMED | _OWN
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "equal": "==", "less": "<", "less_equal": "<="}
 
 

@@ -258,6 +258,14 @@ def test_preprocessing_and_halved_weights_with_and_without_the_device(tmp_path):
             assert_close(session.run(arrays), graph, arrays, tolerance=2e-3)
 
 
+def test_a_gelu_that_the_model_spells_out_vanishes_for_very_negative_inputs(tmp_path):
+    x = tensor(6)
+    graph = Graph([x], {f.name: ops.Mul(x, ops.Add(f(x), 1)) for f in (ops.Tanh, ops.Erf)})
+    with build(graph, tmp_path, pin={"*": "opencl"}).session() as session:
+        for result in session.run([np.float32([-1e10, -43000, -10, 0, 10, np.nan])]):
+            np.testing.assert_array_equal(result, [0, 0, 0, 0, 20, np.nan])
+
+
 @pytest.mark.slow
 def test_verify_finds_the_layer_that_float16_rounds():
     y = ops.Tanh(conv(x := tensor(1, 2, 2, 4), 4, name="exact"), name="rounded")
