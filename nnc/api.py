@@ -16,6 +16,7 @@ import numpy.typing as npt
 from nnc import passes, sequence
 from nnc.artifact import Artifact, build_artifact, find_device
 from nnc.backends import cpu, opencl
+from nnc.backends.kernel import Launch
 from nnc.emit import SelfTest
 from nnc.errors import Error, require_known
 from nnc.importers import Boundary, import_model
@@ -231,7 +232,7 @@ class Pipeline:
             lowered = sequence.sequence_graph(
                 graph, tasks, self.disabled, state_format, cpu_tasks() if fallback else None
             )
-        if schedule.on_gpu and not any(isinstance(call.kernel, opencl.Launch) for call in lowered.calls):
+        if schedule.on_gpu and not any(isinstance(call.kernel, Launch) for call in lowered.calls):
             return self.lower_prepared(graph, replace(schedule, on_gpu=frozenset()), state_format)  # It had only views.
         return replace(lowered, prediction=schedule.prediction)
 

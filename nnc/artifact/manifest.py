@@ -11,7 +11,7 @@ import numpy as np
 
 from nnc.artifact.json_types import misfit
 from nnc.emit import Project
-from nnc.emit.pixels import pixel_inputs
+from nnc.emit.interface import pixel_inputs
 from nnc.errors import Error
 from nnc.ir import DType, Quantization, Shape, TensorType
 from nnc.sequence import CallFunction, Sequence, Tensor

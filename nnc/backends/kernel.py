@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import ClassVar
 
 from nnc.backends.cpp import Instance
@@ -11,11 +12,22 @@ from nnc.ir import Array, Graph, Node, Value
 Pitches = Callable[[Value], int]
 
 
+class Role(Enum):
+    """Which of the sequence's actions a kernel's call becomes."""
+
+    COMPUTE = auto()
+    TRANSFER = auto()
+    WAIT = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """An instantiation of a template in cpp_runtime/kernels/, whose args.h has the contract."""
 
+    role: ClassVar[Role] = Role.COMPUTE
     device: ClassVar[str] = "cpu"
+    input_space: ClassVar[str] = "host"  # The memory that its inputs lie in.
+    output_space: ClassVar[str] = "host"
 
     type: Instance
     method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".
@@ -23,6 +35,24 @@ class Kernel:
     scratch_bytes: int = 0  # For each thread.
     claims: int = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
     failure: str | None = None  # Set for a check, which computes nothing: what to report when it does not hold.
+    takes_row_stride: bool = False  # In place of parameters: the one that the caller gives for its first input.
+
+    def rebased(self) -> tuple["Kernel", int, int]:
+        """A kernel that more calls can share, if they move their input and their output on by so many elements."""
+        return self, 0, 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Launch(Kernel):
+    """A file of cpp_runtime/opencl/kernels/, whose common.cl explains the fields. The host only queues it."""
+
+    device = input_space = output_space = "opencl"
+
+    defines: tuple[tuple[str, str], ...]
+    items: int
+    split: int
+    group: int
+    aligned: bool  # Provided that each tensor starts at a multiple of four elements.
 
 
 @dataclass(frozen=True)

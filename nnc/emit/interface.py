@@ -7,7 +7,8 @@ import numpy as np
 
 from nnc.errors import Unsupported
 from nnc.ir import Shape
-from nnc.sequence import Tensor
+from nnc.ops.pixels import ReadPixels
+from nnc.sequence import Block, Tensor
 
 MAX_THREADS = 256
 
@@ -56,3 +57,9 @@ def _view_port(macro: str, tensor: Tensor) -> PortView:
     return PortView(
         macro, tensor.name, type_.dtype.name, type_.shape, type_.size, type_.dtype.itemsize, words, scale, zero_point
     )
+
+
+def pixel_inputs(sequence: Block) -> dict[int, ReadPixels]:
+    """By each input's index, how it is read."""
+    readers = {call.inputs[0]: call.op for call in sequence.calls if isinstance(call.op, ReadPixels)}
+    return {index: readers[tensor] for index, tensor in enumerate(sequence.inputs) if tensor in readers}

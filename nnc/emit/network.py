@@ -7,12 +7,10 @@ from itertools import zip_longest
 import numpy as np
 
 from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
-from nnc.backends.cpu.custom import CustomKernel
-from nnc.backends.cpu.pixels import PixelKernel
-from nnc.backends.cpu.walks import without_starts
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
 from nnc.emit.opencl import DevicePlan
+from nnc.ops.custom import Custom
 from nnc.sequence import Block, CallFunction, Sequence, Tensor, Wait
 
 
@@ -90,7 +88,7 @@ class Network:
         return f"nnc::Subroutine{{{name}, {len(block.calls)}}}"
 
     def _view_call(self, call: CallFunction) -> CallView:
-        kernel, source, destination = without_starts(call.kernel)
+        kernel, source, destination = call.kernel.rebased()
         arguments = [
             f"{verb}<{', '.join(self._place(tensor, start) for tensor in tensors)}>"
             for verb, tensors, start in (("reads", call.inputs, source), ("writes", call.outputs, destination))
@@ -98,12 +96,12 @@ class Network:
         scratch = self._place(call.scratch) if call.scratch else "nowhere"
         if call.blocks:
             arguments += [scratch, *map(self._name_block, call.blocks)]
-        elif isinstance(kernel, PixelKernel):
+        elif kernel.takes_row_stride:
             arguments.append(f"row_stride({self._ports[call.inputs[0]][1]})")
         elif call.parameters is not None or call.scratch:
             arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
             arguments += [scratch] if call.scratch else []
-        custom = self.custom.add_call(kernel.op, call.layers[0]) if isinstance(kernel, CustomKernel) else None
+        custom = self.custom.add_call(call.op, call.layers[0]) if isinstance(call.op, Custom) else None
         name = "" if custom else self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
         self.headers.add(kernel.type.header)
         return CallView(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnc.backends.opencl import Download, Launch
+from nnc.backends.kernel import Launch
 from nnc.errors import Unsupported
 from nnc.ir import FLOAT16
 from nnc.resources import CPP_RUNTIME
@@ -49,7 +49,7 @@ class DevicePlan:
         """For each command and wait, in their order. `place` spells a tensor on the host."""
         if isinstance(call, Wait):
             return (f'if (!nnc::opencl::wait(frame, {self._downloads[call.inputs[0]]})) return "the device failed";',)
-        host_goes_on = following and following.device == "cpu" and not isinstance(call.kernel, Download)
+        host_goes_on = following and following.device == "cpu" and call.kernel.output_space != "host"
         return (self._command(call, place), *(["nnc::opencl::flush(frame);"] if host_goes_on else []))
 
     def _command(self, call: CallFunction, place: Callable[[Tensor], str]) -> str:

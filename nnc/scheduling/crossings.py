@@ -11,10 +11,32 @@ from dataclasses import replace
 
 from nnc.backends import opencl
 from nnc.backends.cpp import Instance
-from nnc.backends.kernel import Kernel, Task
-from nnc.backends.opencl import DeviceValue, Gpu
+from nnc.backends.kernel import Kernel, Role, Task
+from nnc.backends.opencl import Gpu
 from nnc.ir import Node, Output, TensorType, Value
 from nnc.scheduling.schedule import Schedule
+
+
+class DeviceValue(Value):
+    """A value in the device's memory. Its layout is the host's, so a crossing is a plain copy."""
+
+
+class Upload(Kernel):
+    """Its source stays in use until a `Wait` for a later command."""
+
+    role, device, output_space = Role.TRANSFER, "opencl", "opencl"
+
+
+class Download(Kernel):
+    """Its result is there only after a `Wait` for it, or for a later one."""
+
+    role, device, input_space = Role.TRANSFER, "opencl", "opencl"
+
+
+class Wait(Kernel):
+    """Blocks the host until its first input is downloaded. The further inputs are the transfers that end before."""
+
+    role = Role.WAIT
 
 
 def interleave(schedule: Schedule, gpu: Gpu, cpu_tasks: Callable[[Sequence[Node]], list[Task]]) -> list[Task]:
@@ -32,7 +54,7 @@ def interleave(schedule: Schedule, gpu: Gpu, cpu_tasks: Callable[[Sequence[Node]
         is_output = any(isinstance(node.op, Output) for node in task.nodes)  # One wait serves them all.
         if needed := [k for k, x in enumerate(in_flight) if x in awaited and (is_output or x in task.inputs)]:
             ended, in_flight = in_flight[: needed[-1] + 1], in_flight[needed[-1] + 1 :]
-            tasks.append(_task(opencl.Wait, ended[::-1], ()))
+            tasks.append(_task(Wait, ended[::-1], ()))
         tasks.append(task)
     assert not queue and not in_flight, "the host never needs some of the GPU's work"
     return tasks
@@ -52,7 +74,7 @@ def _runs_between_waits(schedule: Schedule) -> list[list[Node]]:
 def _task(kind: type[Kernel], inputs: Sequence[Value], outputs: Sequence[Value]) -> Task:
     verb = kind.__name__.lower()
     kernel = kind(Instance(verb, "opencl/calls.h", ()), f"{verb} {inputs[0].name}".strip())
-    return Task((), tuple(inputs), tuple(outputs), lambda _: kernel, accepts_pitch=kind is opencl.Wait)
+    return Task((), tuple(inputs), tuple(outputs), lambda _: kernel, accepts_pitch=kind is Wait)
 
 
 class _Commands:
@@ -88,7 +110,7 @@ class _Commands:
         if value.data is not None:
             twin.data = self._gpu.stored(value.data, reader.name)
             return
-        yield _task(opencl.Upload, [value], [arrived := self._as_it_crosses(value)])
+        yield _task(Upload, [value], [arrived := self._as_it_crosses(value)])
         if arrived is not twin:
             yield opencl.conversion_task(arrived, twin, self._gpu)
 
@@ -96,4 +118,4 @@ class _Commands:
         twin, leaving = self._twins[value], self._as_it_crosses(value)
         if leaving is not twin:
             yield opencl.conversion_task(twin, leaving, self._gpu)
-        yield _task(opencl.Download, [leaving], [value])
+        yield _task(Download, [leaving], [value])

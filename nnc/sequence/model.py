@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Array, Node, StateFormat, TensorType, round_up
+from nnc.ir import Array, Node, Op, StateFormat, TensorType, round_up
 from nnc.scheduling import Prediction
 
 # Of the arena, the weights, and everything placed in either: a cache line, and the widest vector.
@@ -66,6 +66,11 @@ class CallFunction:
     device: str = "cpu"
     blocks: tuple[Block, ...] = ()  # Of a branch or a loop. Their arenas lie at the end of the scratch.
     nodes: tuple[Node, ...] = ()  # Of the optimised graph.
+
+    @property
+    def op(self) -> Op | None:
+        """That of its first node."""
+        return self.nodes[0].op if self.nodes else None
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

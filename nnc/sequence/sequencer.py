@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
-from nnc.backends import opencl
-from nnc.backends.kernel import Body, Task
+from nnc.backends.kernel import Body, Role, Task
 from nnc.ir import Array, Graph, Node, StateFormat, TensorType, Value
 from nnc.sequence.arena import plan_arena
 from nnc.sequence.model import (
@@ -35,7 +34,7 @@ OPTIMISATIONS = {
     "overwrite": "write an elementwise result, or a sum with a residual, over an operand that is no longer needed",
 }
 
-_ACTIONS: dict[type, type[CallFunction]] = {opencl.Upload: Transfer, opencl.Download: Transfer, opencl.Wait: Wait}
+_ACTIONS: dict[Role, type[CallFunction]] = {Role.TRANSFER: Transfer, Role.WAIT: Wait}
 
 
 def sequence_graph(
@@ -49,9 +48,8 @@ def sequence_graph(
     store = _Store()
     block = _Sequencer(Body(graph, list(tasks)), disabled, store).block()
     alone = None if fallback is None else _Sequencer(Body(graph, list(fallback)), disabled, store).block()
-    arena, device_arena = block.arena, None
-    if any(tensor.space != "host" for tensor in block.tensors):
-        device_arena = plan_arena(block.actions, "opencl")
+    device_space = next((tensor.space for tensor in block.tensors if tensor.space != "host"), None)
+    arena, device_arena = block.arena, plan_arena(block.actions, device_space) if device_space else None
     if alone:
         sizes = ("size", "worker_scratch", "peak_live_bytes")
         arena = Arena(arena.offsets, *(max(getattr(arena, size), getattr(alone.arena, size)) for size in sizes))
@@ -132,7 +130,8 @@ class _Sequencer:
 
     def call(self, task: Task) -> CallFunction:
         kernel = task.kernel(lambda value: self._placement.place(value).pitch)
-        inputs, outputs = tuple(map(self.tensor, task.inputs)), tuple(map(self.tensor, task.outputs))
+        inputs = tuple(self.tensor(value, kernel.input_space) for value in task.inputs)
+        outputs = tuple(self.tensor(value, kernel.output_space) for value in task.outputs)
         parameters = None if kernel.parameters is None else self._store.add(kernel.parameters)
         bodies = [replace(body, runs=body.runs * self._runs) for body in task.bodies]
         blocks = tuple(_Sequencer(body, self._disabled, self._store).block() for body in bodies)
@@ -142,20 +141,20 @@ class _Sequencer:
         flops = self._runs * sum(node.flops for node in task.nodes if node not in self._counted)
         self._counted.update(task.nodes)
         transposes = task.nodes and isinstance(task.nodes[0].op, ops.Transpose)
-        action = _ACTIONS.get(type(kernel), Transpose if transposes else CallFunction)
+        action = _ACTIONS.get(kernel.role, Transpose if transposes else CallFunction)
         layers = tuple(dict.fromkeys(node.name for node in task.nodes))
         return action(kernel, inputs, outputs, parameters, scratch, layers, flops, kernel.device, blocks, task.nodes)
 
-    def tensor(self, value: Value) -> Tensor:
+    def tensor(self, value: Value, space: str = "host") -> Tensor:
         if value not in self.tensors:
-            self.tensors[value] = self._describe(value)
+            self.tensors[value] = self._describe(value, space)
         return self.tensors[value]
 
-    def _describe(self, value: Value) -> Tensor:
+    def _describe(self, value: Value, space: str) -> Tensor:
         owner, offset, pitch = self._placement.place(value)
         owner = self._overwrites.get(owner, owner)
         if owner is not value:
-            base, dense = self.tensor(owner), value.shape[-1:] in ((), (pitch,))
+            base, dense = self.tensor(owner, space), value.shape[-1:] in ((), (pitch,))
             return Tensor(
                 value.name,
                 value.type,
@@ -165,7 +164,6 @@ class _Sequencer:
                 offset * value.dtype.itemsize,
                 None if dense else pitch,
             )
-        space = "opencl" if isinstance(value, opencl.DeviceValue) else "host"
         if value.data is None:
             return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY), space, alias=value.alias)
         tensor = Tensor(value.name, value.type, Storage.CONSTANT, space)

@@ -11,6 +11,7 @@ import numpy as np
 import nnc
 from nnc.api import Pipeline
 from nnc.backends import opencl
+from nnc.backends.kernel import Launch
 from nnc.emit.opencl import DevicePlan
 from nnc.sequence import Storage, Wait
 from tests.support.environment import tool
@@ -73,7 +74,7 @@ def run_in_exact_buffers(sequence, arrays, folder, largest_group):
     numbers |= {tensor: buffer(array.tobytes()) for tensor, array in zip(sequence.inputs, arrays, strict=True)}
     for call in (call for call in sequence.calls if not isinstance(call, Wait)):
         kernel = call.kernel
-        if not isinstance(kernel, opencl.Launch):
+        if not isinstance(kernel, Launch):
             assert call.device == "opencl" or kernel.method == "copy", f"{kernel.method} is on the CPU"
             assert not any(tensor.pitch for tensor in call.tensors)
             steps.append(("copy", *place(*call.inputs), *place(*call.outputs), call.outputs[0].type.nbytes))

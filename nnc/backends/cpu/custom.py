@@ -1,7 +1,6 @@
 """The task of a custom operator: one call of the user's kernel, on dense tensors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nnc.backends.cpp import Instance
 from nnc.backends.kernel import Kernel, Task
@@ -12,14 +11,7 @@ from nnc.targets import InstructionSet
 _MESSAGE_BYTES = 1024  # As in cpp_runtime/model/custom.h.
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CustomKernel(Kernel):
-    """The user's own code stands in place of a template."""
-
-    op: Custom
-
-
 def custom_tasks(layer: Layer, op: Custom, isa: InstructionSet) -> Iterator[Task]:
     type_ = Instance("Custom", "model/custom.h", ())
-    kernel = CustomKernel(type_, f"custom operator {op.kind}", scratch_bytes=_MESSAGE_BYTES + op.scratch_bytes, op=op)
+    kernel = Kernel(type_, f"custom operator {op.kind}", scratch_bytes=_MESSAGE_BYTES + op.scratch_bytes)
     yield layer.dense_task(kernel)

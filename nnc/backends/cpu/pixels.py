@@ -1,7 +1,6 @@
 """The task that reads the caller's pixels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import prod
 
 from nnc.backends.cpp import Instance, struct
@@ -12,13 +11,6 @@ from nnc.ops.pixels import LUMA, ReadPixels
 from nnc.targets import InstructionSet
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PixelKernel(Kernel):
-    """Its parameter is not in the weights: it is the row stride that the caller gives for its input."""
-
-    op: ReadPixels
-
-
 def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
     *rows, width, in_bytes = x.shape
@@ -26,5 +18,5 @@ def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[T
     type_ = Instance(
         "ReadPixels", "kernels/pixels.h", (struct("Geometry", rows=prod(rows), width=width), positions, op.is_luma)
     )
-    kernel = PixelKernel(type_, f"pixels, {op.source} to {op.result}", claims=claims_for(x.size / 4), op=op)
+    kernel = Kernel(type_, f"pixels, {op.source} to {op.result}", claims=claims_for(x.size / 4), takes_row_stride=True)
     yield layer.dense_task(kernel)

@@ -69,19 +69,15 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
 def copy_kernel(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> Kernel:
     arguments = (walk_geometry(shape, accesses), element_type(node.output.dtype))
     method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
-    return Kernel(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
+    return _Copy(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
 
 
-def without_starts(kernel: Kernel) -> tuple[Kernel, int, int]:
-    """The kernel, for a call that moves its input's and its output's address on by these many elements.
-
-    The parts of a wide concatenation, or the rows that an unrolled loop slices, then share one instantiation.
-    """
-    if kernel.type.template != "Copy":
-        return kernel, 0, 0
-    geometry, element = kernel.type.arguments
-    assert isinstance(geometry, Struct)
-    constants: dict[str, Any] = dict(geometry.constants)
-    output, source = constants["starts"]
-    arguments = (struct(geometry.role, **constants | {"starts": (0, 0)}), element)
-    return replace(kernel, type=replace(kernel.type, arguments=arguments)), source, output
+class _Copy(Kernel):
+    def rebased(self) -> tuple[Kernel, int, int]:
+        """The parts of a wide concatenation, or the rows that an unrolled loop slices, differ only in their starts."""
+        geometry, element = self.type.arguments
+        assert isinstance(geometry, Struct)
+        constants: dict[str, Any] = dict(geometry.constants)
+        output, source = constants["starts"]
+        arguments = (struct(geometry.role, **constants | {"starts": (0, 0)}), element)
+        return replace(self, type=replace(self.type, arguments=arguments)), source, output

@@ -1,19 +1,12 @@
 """The OpenCL backend: which nodes have a GPU kernel, how it is specialised, and how its weights are packed."""
 
-from nnc.backends.opencl.commands import Command, DeviceValue, Download, Launch, Upload, Wait
 from nnc.backends.opencl.gpus import PRECISIONS, Gpu, gpu_for
 from nnc.backends.opencl.selection import has_kernel, is_move, node_tasks, tensor_inputs
 from nnc.backends.opencl.tensors import conversion_task
 
 __all__ = [
     "PRECISIONS",
-    "Command",
-    "DeviceValue",
-    "Download",
     "Gpu",
-    "Launch",
-    "Upload",
-    "Wait",
     "conversion_task",
     "gpu_for",
     "has_kernel",

@@ -8,9 +8,8 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Instance
-from nnc.backends.kernel import Pitches
+from nnc.backends.kernel import Launch, Pitches
 from nnc.backends.layer import Layer
-from nnc.backends.opencl.commands import Launch
 from nnc.backends.opencl.gpus import Gpu
 from nnc.ir import FLOAT32, Array, Shape, divide_up
 

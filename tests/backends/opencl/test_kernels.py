@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.opencl import Launch, has_kernel
+from nnc.backends.kernel import Launch
+from nnc.backends.opencl import has_kernel
 from nnc.backends.opencl.gpus import LARGE, MALI
 from nnc.emit import opencl as emitter
 from nnc.ir import FLOAT16, Graph
