@@ -30,7 +30,6 @@ from nnc.progress import step
 from nnc.quantization import MAX_ERROR, CalibrationData, Quantized, quantize_graph
 from nnc.report import History, read_times, render_page
 from nnc.scheduling import Offload, Schedule, interleave
-from nnc.sequence.halving import halve_weights
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
 _log = logging.getLogger(__name__)
@@ -218,7 +217,8 @@ class Pipeline:
         if not self.rounds_weights(graph):
             return lowered
         _log.warning("--optimize size rounds weights to float16; --disable %s keeps them exact", float16_weights.NAME)
-        return replace(lowered, weights=halve_weights(lowered.weights))
+        lowered.weights.halve()
+        return lowered
 
     def lower_prepared(
         self, graph: Graph, schedule: Schedule, state_format: StateFormat | None = None, fallback: bool = False

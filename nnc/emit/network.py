@@ -52,7 +52,7 @@ class Network:
         self.custom = CustomCode()
         self._counts: Counter[str] = Counter()
         self._ports: dict[Tensor, tuple[str, int]] = {}
-        self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.weights.offsets.items()}
+        self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.constants.items()}
         self._place_state(sequence, sequence.state.starts, sequence.state.ends)
         self.device = DevicePlan(sequence) if sequence.device_arena else None
         self.calls = self._view_block(sequence)

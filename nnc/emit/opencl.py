@@ -82,7 +82,7 @@ class DevicePlan:
     def _argument(self, tensor: Tensor) -> tuple[int, int]:
         owner, element = tensor.owner, tensor.type.dtype.itemsize
         if owner.storage is Storage.CONSTANT:
-            return self._buffer(self._sequence.weights.offsets[owner], owner.type.nbytes), tensor.offset // element
+            return self._buffer(self._sequence.constants[owner], owner.type.nbytes), tensor.offset // element
         return 0, self._in_arena(tensor) // element
 
     def _buffer(self, offset: int, size: int) -> int:

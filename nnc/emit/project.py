@@ -15,13 +15,14 @@ from nnc.emit.network import Network
 from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
 from nnc.emit.text import comment, string_literal
-from nnc.emit.weights import weights_digest, write_weights
 from nnc.errors import Unsupported, require_known
+from nnc.ir import ALIGNMENT
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
 from nnc.scheduling import trace_events
-from nnc.sequence import ALIGNMENT, Sequence
+from nnc.sequence import Sequence
 from nnc.targets import Target
 from nnc.version import __version__
+from nnc.weights.file import weights_digest, write_weights
 
 EMIT_KINDS = ("source", "static", "shared")
 WEIGHTS_MODES = ("embedded", "file")

@@ -3,7 +3,7 @@
 from nnc.ir.binding import Arrays, Port, bind_inputs, ports_by_name
 from nnc.ir.builder import DivisionByZero, Op, Operand, Output, constant, placeholder
 from nnc.ir.evaluation import evaluate_graph, trace_graph
-from nnc.ir.extents import divide_up, round_up
+from nnc.ir.extents import ALIGNMENT, aligned, divide_up, round_up
 from nnc.ir.graph import Graph, Source, Variable
 from nnc.ir.nested import Nested, all_nodes, bodies_of
 from nnc.ir.node import Node, Value, topological_order
@@ -13,6 +13,7 @@ from nnc.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, Array, DType, Qua
 from nnc.ir.verifier import verify_graph
 
 __all__ = [
+    "ALIGNMENT",
     "BOOL",
     "FLOAT16",
     "FLOAT32",
@@ -36,6 +37,7 @@ __all__ = [
     "TensorType",
     "Value",
     "Variable",
+    "aligned",
     "all_nodes",
     "bind_inputs",
     "bodies_of",

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
+from nnc.ir import aligned
 from nnc.sequence import CallFunction, CreateTemp, Sequence, Tensor
-from nnc.sequence.model import Arena, aligned
+from nnc.sequence.model import Arena
 
 _MOST_TICKS = 8
 

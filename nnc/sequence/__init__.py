@@ -1,7 +1,6 @@
 """From a graph to the order of its calls and the place of every tensor."""
 
 from nnc.sequence.model import (
-    ALIGNMENT,
     Block,
     CallFunction,
     CreateTemp,
@@ -17,7 +16,6 @@ from nnc.sequence.printer import format_sequence
 from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
 
 __all__ = [
-    "ALIGNMENT",
     "OPTIMISATIONS",
     "Block",
     "CallFunction",

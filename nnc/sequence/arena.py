@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.sequence.model import Action, Arena, CallFunction, CreateTemp, DestroyTemp, Tensor, aligned
+from nnc.ir import aligned
+from nnc.sequence.model import Action, Arena, CallFunction, CreateTemp, DestroyTemp, Tensor
 from nnc.sequence.occupancy import Occupancy
 
 _MOST_RETRIES = 24

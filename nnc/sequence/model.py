@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Array, Node, Op, StateFormat, TensorType, round_up
+from nnc.ir import Node, Op, StateFormat, TensorType
 from nnc.scheduling import Prediction
-
-# Of the arena, the weights, and everything placed in either: a cache line, and the widest vector.
-ALIGNMENT = 64
-
-
-def aligned(size: int) -> int:
-    return round_up(size, ALIGNMENT)
+from nnc.weights import WeightStore
 
 
 class Storage(StrEnum):
@@ -131,35 +125,12 @@ class State:
     initial: int | None = None  # The offset of the first block in the weights; None if it is all zeros.
 
 
-@dataclass(frozen=True)
-class Weights:
-    parts: tuple[tuple[int, Array], ...]  # Each contiguous array with its offset, ascending.
-    offsets: Mapping[Tensor, int]  # Of each constant tensor.
-    size: int
-    halved: tuple[bytes, ...] = ()  # The same in less space, where the library is to unpack them.
-
-    @property
-    def stored_size(self) -> int:
-        return sum(map(len, self.halved)) if self.halved else self.size
-
-    @property
-    def unpacked_size(self) -> int:
-        """What each instance allocates for them."""
-        return self.size if self.halved else 0
-
-    def chunks(self) -> Iterator[memoryview]:
-        """The blob as it is stored, piece by piece, without a copy of the whole."""
-        yield from (memoryview(segment) for segment in self.halved)
-        for _, array in () if self.halved else self.parts:
-            yield array.reshape(-1).view("uint8").data
-            yield memoryview(bytes(aligned(array.nbytes) - array.nbytes))
-
-
 @dataclass(frozen=True, eq=False)
 class Sequence(Block):
     """The outermost block, with what all blocks share."""
 
-    weights: Weights
+    weights: WeightStore
+    constants: Mapping[Tensor, int]  # The offset of each in the weights.
     state: State = field(default_factory=State)
     device_arena: Arena | None = None  # Of the temporaries on the OpenCL device, if it has work.
     fallback: Block | None = None  # What runs without that device, in the same arena. Its ports include the state.

@@ -22,8 +22,8 @@ def _format_block(block: Block, sequence: Sequence) -> str:
             return f" at arena+{block.arena.offsets[tensor]}"
         if sequence.device_arena and tensor in sequence.device_arena.offsets:
             return f" at {tensor.space} arena+{sequence.device_arena.offsets[tensor]}"
-        if tensor in sequence.weights.offsets:
-            return f" at weights+{sequence.weights.offsets[tensor]}"
+        if tensor in sequence.constants:
+            return f" at weights+{sequence.constants[tensor]}"
         return kept.get(tensor, "")
 
     def listed(tensors: tuple[Tensor, ...]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.kernel import Body, Role, Task
-from nnc.ir import Array, Graph, Node, StateFormat, TensorType, Value
+from nnc.ir import Graph, Node, StateFormat, TensorType, Value, aligned
 from nnc.sequence.arena import plan_arena
 from nnc.sequence.model import (
     Action,
@@ -24,10 +24,9 @@ from nnc.sequence.model import (
     Transfer,
     Transpose,
     Wait,
-    Weights,
-    aligned,
 )
 from nnc.sequence.placement import Placement
+from nnc.weights import WeightStore
 
 OPTIMISATIONS = {
     "in-place": "place reshapes, slices, concatenated parts and outputs so that they need no copy",
@@ -45,9 +44,10 @@ def sequence_graph(
     fallback: List[Task] | None = None,
 ) -> Sequence:
     """`state_format` is that of the graph before any pass. `fallback` computes the same without the OpenCL device."""
-    store = _Store()
-    block = _Sequencer(Body(graph, list(tasks)), disabled, store).block()
-    alone = None if fallback is None else _Sequencer(Body(graph, list(fallback)), disabled, store).block()
+    weights = WeightStore()
+    constants: dict[Tensor, int] = {}
+    block = _Sequencer(Body(graph, list(tasks)), disabled, weights, constants).block()
+    alone = None if fallback is None else _Sequencer(Body(graph, list(fallback)), disabled, weights, constants).block()
     device_space = next((tensor.space for tensor in block.tensors if tensor.space != "host"), None)
     arena, device_arena = block.arena, plan_arena(block.actions, device_space) if device_space else None
     if alone:
@@ -56,9 +56,8 @@ def sequence_graph(
     inputs, outputs = len(graph.inputs), len(graph.outputs)
     state_format = state_format or StateFormat.of(graph)
     initial = np.frombuffer(state_format.block([variable.initial for variable in graph.state]), np.uint8)
-    stored = store.add(initial) if initial.any() else None
+    stored = weights.add(initial) if initial.any() else None
     state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored)
-    weights = Weights(tuple(store.parts), store.constants, store.size)
     return Sequence(
         block.inputs[:inputs],
         block.outputs[:outputs],
@@ -66,6 +65,7 @@ def sequence_graph(
         block.actions,
         arena,
         weights,
+        constants,
         state,
         device_arena,
         alone,
@@ -93,29 +93,15 @@ def _overwrites(placement: Placement) -> dict[Value, Value]:
     return taken
 
 
-class _Store:
-    """The weights of all blocks."""
-
-    def __init__(self) -> None:
-        self.parts: list[tuple[int, Array]] = []
-        self.constants: dict[Tensor, int] = {}
-        self.size = 0
-
-    def add(self, array: Array) -> int:
-        """In the order of use, so that prefetching past one layer's weights starts on the next one's."""
-        offset = self.size
-        self.parts.append((offset, np.ascontiguousarray(array)))
-        self.size += aligned(array.nbytes)
-        return offset
-
-
 class _Sequencer:
-    def __init__(self, body: Body, disabled: Collection[str], store: _Store) -> None:
+    def __init__(
+        self, body: Body, disabled: Collection[str], weights: WeightStore, constants: dict[Tensor, int]
+    ) -> None:
         self.tensors: dict[Value, Tensor] = {}
         self._graph = graph = body.graph
         self._runs = body.runs
         self._disabled = disabled
-        self._store = store
+        self._weights, self._constants = weights, constants  # Of all blocks.
         self._placement = Placement(graph, body.tasks, in_place="in-place" not in disabled)
         self._overwrites = {} if "overwrite" in disabled else _overwrites(self._placement)
         self._storage = dict.fromkeys([*graph.arguments, *graph.roots], Storage.PERSISTENT)
@@ -132,9 +118,9 @@ class _Sequencer:
         kernel = task.kernel(lambda value: self._placement.place(value).pitch)
         inputs = tuple(self.tensor(value, kernel.input_space) for value in task.inputs)
         outputs = tuple(self.tensor(value, kernel.output_space) for value in task.outputs)
-        parameters = None if kernel.parameters is None else self._store.add(kernel.parameters)
+        parameters = None if kernel.parameters is None else self._weights.add(kernel.parameters)
         bodies = [replace(body, runs=body.runs * self._runs) for body in task.bodies]
-        blocks = tuple(_Sequencer(body, self._disabled, self._store).block() for body in bodies)
+        blocks = tuple(_Sequencer(body, self._disabled, self._weights, self._constants).block() for body in bodies)
         scratch_bytes = aligned(kernel.scratch_bytes) + max((block.arena.size for block in blocks), default=0)
         scratch_type = TensorType((scratch_bytes // 4,), np.dtype(np.float32))
         scratch = Tensor("scratch", scratch_type, Storage.TEMPORARY) if scratch_bytes else None
@@ -167,7 +153,7 @@ class _Sequencer:
         if value.data is None:
             return Tensor(value.name, value.type, self._storage.get(value, Storage.TEMPORARY), space, alias=value.alias)
         tensor = Tensor(value.name, value.type, Storage.CONSTANT, space)
-        self._store.constants[tensor] = self._store.add(value.data)
+        self._constants[tensor] = self._weights.add(value.data)
         return tensor
 
 

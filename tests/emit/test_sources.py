@@ -9,10 +9,11 @@ from nnc.backends.cpp import Instance, struct
 from nnc.emit import Project, check_library_name, write_project
 from nnc.emit.network import Network
 from nnc.emit.text import comment, string_literal
-from nnc.emit.weights import write_weights
 from nnc.resources import CPP_RUNTIME
-from nnc.sequence.model import Arena, Sequence, Weights
+from nnc.sequence.model import Arena, Sequence
 from nnc.targets import find_target
+from nnc.weights import WeightStore
+from nnc.weights.file import write_weights
 from tests.support.environment import tool
 from tests.support.native import WARNINGS, run
 from tests.support.toy import HOSTILE, toy_runtime, toy_sequence
@@ -57,8 +58,16 @@ def test_a_model_with_nothing_in_it_compiles(tmp_path):
     assert check_syntax(Sequence((), (), (), (), Arena({}, 0, 0, 0), Weights((), {}, 0)), tmp_path) == ""
 
 
+def store_of(*arrays, size=0):
+    store = WeightStore()
+    store.size = size
+    for array in arrays:
+        store.add(array)
+    return store
+
+
 def test_weights_too_large_to_embed_are_refused(tmp_path):
-    sequence = replace(toy_sequence(), weights=Weights((), {}, 2**31))
+    sequence = replace(toy_sequence(), weights=store_of(size=2**31))
     with pytest.raises(Error, match="--weights-mode file"):
         write_project(sequence, Project("net", find_target("scalar")), tmp_path)
 
@@ -82,8 +91,8 @@ def test_a_name_that_cannot_work_is_refused(name):
 
 def test_both_sides_compute_the_same_checksum_and_it_sees_order(tmp_path):
     lines = np.random.default_rng(0).integers(0, 2**32, (10_001, 16), np.uint32)
-    reordered = write_weights(Weights(((0, lines[::-1].copy()),), {}, lines.nbytes), tmp_path / "weights")
-    checksum = write_weights(Weights(((0, lines),), {}, lines.nbytes), tmp_path / "weights")
+    reordered = write_weights(store_of(lines[::-1]), tmp_path / "weights")
+    checksum = write_weights(store_of(lines), tmp_path / "weights")
     assert checksum != reordered
     program = f"""#include "model/weights.h"
         int main() {{

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc.backends.cpp import Instance, Struct
 from nnc.emit.network import declare_constant
-from nnc.sequence.model import aligned
+from nnc.ir import aligned
 
 _MOST_AXES = 8
 

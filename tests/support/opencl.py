@@ -66,7 +66,7 @@ def run_in_exact_buffers(sequence, arrays, folder, largest_group):
     def place(tensor):
         owner = tensor.owner
         if owner not in numbers:
-            start = sequence.weights.offsets[owner] if owner.storage is Storage.CONSTANT else None
+            start = sequence.constants[owner] if owner.storage is Storage.CONSTANT else None
             size = owner.type.nbytes
             numbers[owner] = buffer(b"\xff" * size if start is None else weights[start : start + size])  # NaNs.
         return numbers[owner], tensor.offset

@@ -14,8 +14,9 @@ from nnc.backends.kernel import Kernel
 from nnc.ir import Quantization, TensorType
 from nnc.resources import CPP_RUNTIME
 from nnc.sequence import CallFunction, Sequence, Storage, Tensor
-from nnc.sequence.model import Arena, Weights
+from nnc.sequence.model import Arena
 from nnc.targets import find_target
+from nnc.weights import WeightStore
 
 ROWS, WIDTH = 37, 16
 HOSTILE = 'a*/b/*c "??/" %s%n ${x};é\u202e\0\r\n#error\\'
@@ -66,8 +67,11 @@ def toy_sequence(seed=0):
     )
     size = row_bytes + matrix.nbytes
     arena = Arena({scratch: 0, middle: row_bytes}, size, row_bytes, size)
-    weights = Weights(((0, toy_weights(seed)),), {w: 0}, row_bytes)
-    return Sequence((x, index), (y, rows, echo), (x, index, y, rows, echo, middle, scratch, w), calls, arena, weights)
+    weights = WeightStore()
+    constants = {w: weights.add(toy_weights(seed))}
+    return Sequence(
+        (x, index), (y, rows, echo), (x, index, y, rows, echo, middle, scratch, w), calls, arena, weights, constants
+    )
 
 
 def toy_inputs(index=5):

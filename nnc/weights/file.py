@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from nnc.sequence import ALIGNMENT
-from nnc.sequence.model import Weights
+from nnc.ir import ALIGNMENT
+from nnc.weights.store import WeightStore
 
 _MAGIC = b"NNCWGHTS"
 _PLAIN_VERSION, _HALVED_VERSION = 1, 2
@@ -17,7 +17,7 @@ _BLOCK_BYTES = 2**18
 _MIXER = 0x9E3779B97F4A7C15
 
 
-def write_weights(weights: Weights, path: Path) -> int:
+def write_weights(weights: WeightStore, path: Path) -> int:
     """Returns their checksum."""
     with path.open("w+b") as file:
         file.write(bytes(ALIGNMENT))
@@ -26,7 +26,7 @@ def write_weights(weights: Weights, path: Path) -> int:
         file.seek(ALIGNMENT)
         checksum = _checksum(file)
         file.seek(0)
-        version = _HALVED_VERSION if weights.halved else _PLAIN_VERSION
+        version = _HALVED_VERSION if weights.unpacked_size else _PLAIN_VERSION
         file.write(struct.pack("<8sQQQ", _MAGIC, version, weights.stored_size, checksum))
     return checksum
 

@@ -1,24 +1,24 @@
 """Storing weights as float16 wherever that loses nothing. cpp_runtime/model/halves.h describes the format."""
 
 import struct
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from nnc.ir import Array
-from nnc.sequence.model import Weights, aligned
+from nnc.ir import Array, aligned
 
 _ESCAPE = 0x7FFF
 _EXPONENTS = 30  # Of float16's normal numbers.
 _MOST_WORTHWHILE = 0.875  # Of the size: for less gain, weights are better mapped than unpacked.
 
 
-def halve_weights(weights: Weights) -> Weights:
-    segments = [_segment(array) for _, array in weights.parts]
+def halved_segments(parts: Sequence[Array]) -> list[bytes]:
+    """None where the gain is too small."""
+    segments = [_segment(part) for part in parts]
     size = sum(map(len, segments))
-    if aligned(size) > _MOST_WORTHWHILE * weights.size or not size:
-        return weights
-    return replace(weights, halved=(*segments, bytes(aligned(size) - size)))
+    if aligned(size) > _MOST_WORTHWHILE * sum(aligned(part.nbytes) for part in parts) or not size:
+        return []
+    return [*segments, bytes(aligned(size) - size)]
 
 
 def _segment(array: Array) -> bytes:

@@ -1,0 +1,42 @@
+"""One blob for all that a library reads and never writes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnc.ir import Array, aligned
+from nnc.weights.halving import halved_segments
+
+
+class WeightStore:
+    def __init__(self) -> None:
+        self.size = 0
+        self._parts: list[Array] = []  # Of bytes.
+        self._halved: list[bytes] = []
+
+    def add(self, array: Array) -> int:
+        """Its offset. They follow the order of use, so that prefetching past one layer's weights starts on the next."""
+        part, offset = np.ascontiguousarray(array).reshape(-1).view(np.uint8), self.size
+        self._parts.append(part)
+        self.size += aligned(part.size)
+        return offset
+
+    def halve(self) -> None:
+        """Store it all in less space, for the library to unpack, if that is worth the while."""
+        self._halved = halved_segments(self._parts)
+
+    @property
+    def stored_size(self) -> int:
+        return sum(map(len, self._halved)) if self._halved else self.size
+
+    @property
+    def unpacked_size(self) -> int:
+        """What each instance allocates for them."""
+        return self.size if self._halved else 0
+
+    def chunks(self) -> Iterator[memoryview]:
+        """The blob as it is stored, piece by piece, without a copy of the whole."""
+        yield from map(memoryview, self._halved)
+        for part in () if self._halved else self._parts:
+            yield part.data
+            yield memoryview(bytes(aligned(part.size) - part.size))
