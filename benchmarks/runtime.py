@@ -20,8 +20,8 @@ from benchmarks.nets import DEFAULT_FOLDER
 from benchmarks.peers import PEERS, Array, Runner
 from benchmarks.timing import time_rounds
 from benchmarks.workloads import Workload, build_if_missing, named_workload
-from nnc.artifact.library import Library
-from nnc.artifact.placement import Placement
+from nnc.run.library import Library
+from nnc.run.placement import Placement
 
 NETS = ("mobilenet_v1", "mobilenet_v2", "inception_v3")
 RATIOS = (("onert", "runtime"), ("LiteRT", "runtime"), ("standalone", "with artifact"))

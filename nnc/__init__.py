@@ -8,14 +8,14 @@ from nnc.version import __version__
 
 if TYPE_CHECKING:
     from nnc.api import compile, load, quantize
-    from nnc.artifact import Artifact
+    from nnc.build.device_runtime import build_runtime
     from nnc.interpreter import Interpreter
     from nnc.ir import Graph
     from nnc.ops.custom import CustomOperator
     from nnc.package import write_package
     from nnc.passes.preprocess import Pixels
     from nnc.quantization import Calibration
-    from nnc.runtime import build_runtime
+    from nnc.run import Artifact
     from nnc.verification import verify
 
 __all__ = [
@@ -37,13 +37,13 @@ __all__ = [
 
 # Imported on first use, so that `nnc --help` does not wait for numpy.
 _HOMES = {
-    "Artifact": "nnc.artifact",
+    "Artifact": "nnc.run",
     "CustomOperator": "nnc.ops.custom",
     "Calibration": "nnc.quantization",
     "Graph": "nnc.ir",
     "Interpreter": "nnc.interpreter",
     "Pixels": "nnc.passes.preprocess",
-    "build_runtime": "nnc.runtime",
+    "build_runtime": "nnc.build.device_runtime",
     "compile": "nnc.api",
     "load": "nnc.api",
     "quantize": "nnc.api",

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy.typing as npt
 
 from nnc import passes, sequence
-from nnc.artifact import Artifact, build_artifact, find_device
 from nnc.backends import cpu, opencl
 from nnc.backends.kernel import Launch
+from nnc.build.artifact import build_artifact
 from nnc.emit import SelfTest
 from nnc.errors import Error, require_known
 from nnc.importers import Boundary, import_model
@@ -29,6 +29,7 @@ from nnc.passes.quantized import is_quantized
 from nnc.progress import step
 from nnc.quantization import MAX_ERROR, CalibrationData, Quantized, quantize_graph
 from nnc.report import History, read_times, render_page
+from nnc.run import Artifact, find_device
 from nnc.scheduling import Offload, Schedule, interleave
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
 
@@ -250,7 +251,7 @@ class Pipeline:
         quantization: Mapping[str, object] | None = None,
     ) -> Artifact:
         with step("Writing C++" if emit == "source" else "Compiling C++"):
-            return build_artifact(
+            build_artifact(
                 replace(lowered, fallback=None) if profiling else lowered,  # Its calls have no place in a profile.
                 out_dir,
                 name=name,
@@ -269,6 +270,7 @@ class Pipeline:
                     "quantization": quantization,
                 },
             )
+        return Artifact.open(out_dir)
 
 
 def require_graph(graph: object) -> Graph:

@@ -15,11 +15,11 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from nnc import api
-from nnc.artifact.session import Session
 from nnc.errors import Error, Unsupported
 from nnc.importers.onnx.parameters import parameter_inputs, separate_parameters
 from nnc.ir import Array
 from nnc.ir.types import ELEMENT_TYPES
+from nnc.run.session import Session
 
 
 class PreparedModel(BackendRep):

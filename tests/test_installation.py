@@ -9,7 +9,7 @@ from functools import partial
 import ninja
 import pytest
 
-from nnc.runtime.building import write_project
+from nnc.build.device_runtime import write_project
 from nnc.targets import find_target
 from tests.support import native
 from tests.support.devices import emulator

@@ -1,8 +1,8 @@
 // The words in which a generated network is written:
 //
-//   call<Kernel, claims>(frame, reads<places...>, writes<places...>, parameters, scratch);
+//   call<Kernel, chunks>(frame, reads<places...>, writes<places...>, parameters, scratch);
 //
-// `claims` is the number of ranges into which each thread's share is cut; without it the caller does all the work.
+// `chunks` is the number of ranges into which each thread's share is cut; without it the caller does all the work.
 // Every argument is a constant and the work is out of line, so a call costs the C++ compiler a few instructions.
 #pragma once
 
@@ -47,7 +47,7 @@ constexpr bool scratch_fits(size_t reserved) {
 struct Routine {
   bool (*run)(const Args& args, int begin, int end);
   int items;
-  int claims;
+  int chunks;
 };
 
 template <class Kernel>
@@ -121,16 +121,16 @@ __attribute__((noinline, unused)) bool dispatch(void* opaque_frame, const Routin
                      address(frame, parameters), address(frame, scratch)};
   if (routine.items == 0) return true;
   const ScopedFloatMode mode;
-  if (!frame.share || routine.claims == 0 || routine.items == 1) return routine.run(args, 0, routine.items);
+  if (!frame.share || routine.chunks == 0 || routine.items == 1) return routine.run(args, 0, routine.items);
   const SharedCall shared = {frame, routine, args};
-  frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.claims});
+  frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.chunks});
   return true;
 }
 
-template <class Kernel, int claims = 0>
+template <class Kernel, int chunks = 0>
 __attribute__((noinline)) void call(void* frame, const Place* inputs, const Place* outputs, Place parameters = nowhere,
                                     Place scratch = nowhere) {
-  constexpr Routine routine = {run_kernel<Kernel>, Kernel{}.items(), claims};
+  constexpr Routine routine = {run_kernel<Kernel>, Kernel{}.items(), chunks};
   dispatch(frame, routine, inputs, outputs, parameters, scratch);
 }
 

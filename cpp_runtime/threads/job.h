@@ -9,7 +9,7 @@ struct Job {
   void (*run)(const void* context, int thread, int begin, int end);
   const void* context;
   int items;
-  int claims;  // Into how many ranges to cut each thread's share.
+  int chunks;  // Into how many ranges to cut each thread's share.
 };
 
 }  // namespace

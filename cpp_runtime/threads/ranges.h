@@ -29,7 +29,7 @@ class Ranges {
 
   // Only once the previous job is done.
   void deal(const Job& job) {
-    const int64_t wanted = int64_t(threads_) * job.claims;
+    const int64_t wanted = int64_t(threads_) * job.chunks;
     const int most = wanted < kLowHalf ? int(wanted) : int(kLowHalf);
     job_ = job;
     count_ = job.items < most ? job.items : most;

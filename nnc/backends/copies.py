@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from nnc import ops
+from nnc.backends.geometry import Access
 from nnc.backends.kernel import Embedding, Kernel, Pitches, Task
-from nnc.backends.strides import Access
 from nnc.ir import Node, Shape, Value
 
 COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape)

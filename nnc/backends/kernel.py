@@ -33,7 +33,7 @@ class Kernel:
     method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".
     parameters: Array | None = None  # Packed as the kernel reads them.
     scratch_bytes: int = 0  # For each thread.
-    claims: int = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
+    chunks: int = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
     failure: str | None = None  # Set for a check, which computes nothing: what to report when it does not hold.
     takes_row_stride: bool = False  # In place of parameters: the one that the caller gives for its first input.
 

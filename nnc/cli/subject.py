@@ -14,7 +14,7 @@ from nnc.cli.options import CodeOptions, LoadOptions, PictureOptions, SessionOpt
 from nnc.cli.quantizing import QuantizeOptions
 
 if TYPE_CHECKING:
-    from nnc.artifact import Session
+    from nnc.run import Session
 
 ModelOrArtifact = Annotated[
     Path, typer.Argument(metavar="MODEL_OR_DIR", help="A model file, or a folder that `nnc compile` wrote.")

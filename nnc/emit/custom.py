@@ -10,7 +10,7 @@ import numpy as np
 
 from nnc.backends.cpp import literal
 from nnc.emit.c_names import linked_names
-from nnc.emit.text import string_literal
+from nnc.emit.names import string_literal
 from nnc.errors import Error
 from nnc.ir import TensorType
 from nnc.ops.custom import C_SUFFIXES, Attribute, Custom

@@ -106,7 +106,7 @@ class Network:
         self.headers.add(kernel.type.header)
         return CallView(
             *_describe(call),
-            template_arguments=f"{name}, {kernel.claims}" if kernel.claims and kernel.failure is None else name,
+            template_arguments=f"{name}, {kernel.chunks}" if kernel.chunks and kernel.failure is None else name,
             arguments=", ".join(arguments),
             failure=kernel.failure,
             runs_blocks=bool(call.blocks),

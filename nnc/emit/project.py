@@ -10,11 +10,10 @@ import jinja2
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, pixel_inputs, view_ports
-from nnc.emit.names import check_library_name
+from nnc.emit.names import check_library_name, comment, string_literal
 from nnc.emit.network import Network
 from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
-from nnc.emit.text import comment, string_literal
 from nnc.errors import Unsupported, require_known
 from nnc.ir import ALIGNMENT
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS

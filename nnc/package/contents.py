@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from nnc.artifact import Artifact
 from nnc.emit.custom import source_and_headers
 from nnc.errors import Error
 from nnc.importers.nnpackage import KEY, KEY_VERSION, MAJOR_VERSION, MANIFEST, checksum
@@ -14,6 +13,7 @@ from nnc.ops.custom import Custom
 from nnc.package.circle import write_circle
 from nnc.package.circle.tensors import custom_code
 from nnc.package.kernels import LIBRARY, Kernels
+from nnc.run import Artifact
 from nnc.scheduling import Offload
 from nnc.scheduling.profile import DeviceProfile
 from nnc.targets import Target, ToolchainChoice, find_target

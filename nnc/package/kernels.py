@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nnc.artifact.cmake import CMakeBuilder
-from nnc.artifact.elf import check_program
+from nnc.build.cmake import CMakeBuilder
+from nnc.build.elf import check_program
 from nnc.emit import write_custom_library
 from nnc.emit.custom import CustomCode
 from nnc.ir import Graph, TensorType, all_nodes

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nnc.api import Pipeline
-from nnc.artifact.session import CallTime
 from nnc.backends import cpu
 from nnc.ir import Arrays, Graph
 from nnc.profiling.timing import time_calls, time_sessions
 from nnc.progress import step
+from nnc.run.session import CallTime
 from nnc.samples import safe_inputs
 from nnc.scheduling import Prediction, Span, trace_events
 from nnc.sequence import Sequence, sequence_graph

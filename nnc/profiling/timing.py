@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from nnc import sequence
 from nnc.api import Pipeline
-from nnc.artifact import Session
-from nnc.artifact.session import CallTime
 from nnc.ir import Arrays
 from nnc.progress import step
+from nnc.run import Session
+from nnc.run.session import CallTime
 
 T = TypeVar("T")
 

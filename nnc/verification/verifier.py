@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from nnc.api import Pipeline, StrPath, quantize_if_asked, require_graph
-from nnc.artifact import Placement
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
@@ -15,6 +14,7 @@ from nnc.passes import float16_weights
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
 from nnc.quantization import MAX_ERROR, CalibrationData
+from nnc.run import Placement
 from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
 from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, largest
 from nnc.verification.faults import compiler_fault

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from nnc import Artifact, Error
-from nnc.artifact.channel import Channel
-from nnc.artifact.devices import Program, Remote, find_device
-from nnc.artifact.served import Served
+from nnc.run.channel import Channel
+from nnc.run.devices import Program, Remote, find_device
+from nnc.run.served import Served
 from nnc.targets import TARGETS, host_architecture
 from tests.support.devices import emulator
 from tests.support.toy import FAILURE, assert_toy_outputs, build_toy, toy_inputs

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from nnc import Error
-from nnc.artifact.elf import check_program
-from nnc.artifact.erratum import find_erratum_843419
+from nnc.build.elf import check_program
+from nnc.build.erratum import find_erratum_843419
 from nnc.targets import TARGETS, Toolchain, ToolchainChoice
 from tests.support.devices import emulator
 from tests.support.environment import tool

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from nnc import Artifact, Error
-from nnc.artifact.switch import WORKSPACE
+from nnc.build.switch import WORKSPACE
 from tests.support.toy import build_toy
 
 

@@ -45,7 +45,7 @@ def assert_clean(graph, artifact, platform, sanitizer):
 
 def test_the_model_has_the_kernels_that_these_tests_are_about(graph):
     calls = Pipeline.of(target=HERE).lower(graph).calls
-    shared = [call.kernel for call in calls if call.kernel.claims]
+    shared = [call.kernel for call in calls if call.kernel.chunks]
     assert {"Conv", "Winograd", "RowPipeline"} <= {kernel.type.template for kernel in shared}
     assert any("int8" in kernel.method for kernel in shared)
     assert {

@@ -29,7 +29,7 @@ def test_results_do_not_depend_on_the_threads(shared_toy, threads):
 
 @pytest.mark.parametrize("staged_bytes", [0, 1 << 20])
 def test_inputs_may_be_named_strided_wider_or_read_only(shared_toy, staged_bytes, monkeypatch):
-    monkeypatch.setattr("nnc.artifact.session._MOST_STAGED_BYTES", staged_bytes)
+    monkeypatch.setattr("nnc.run.session._MOST_STAGED_BYTES", staged_bytes)
     x, index = toy_inputs()
     frozen = np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape)
     with shared_toy.session() as session:

@@ -10,10 +10,10 @@ import pytest
 import nnc
 from nnc import ops
 from nnc.api import Pipeline
-from nnc.artifact import Session
-from nnc.artifact.channel import Channel
-from nnc.artifact.served import Served
 from nnc.ir import Graph, Variable, constant, placeholder
+from nnc.run import Session
+from nnc.run.channel import Channel
+from nnc.run.served import Served
 from tests.support.devices import emulator
 
 

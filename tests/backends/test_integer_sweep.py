@@ -6,8 +6,8 @@ import pytest
 from nnc import ops
 from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
-from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.row_pipelines import RowPipeline
+from nnc.backends.cpu.window import Pooling
 from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases

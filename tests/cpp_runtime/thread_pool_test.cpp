@@ -31,11 +31,11 @@ void every_item_is_computed_once_in_even_ranges(nnc::ThreadPool& pool, int threa
   for (int inference = 0; inference < 12; ++inference) {
     pool.wake();
     for (const int items : kItems) {
-      const int claims = 1 + inference % 4;
+      const int chunks = 1 + inference % 4;
       Tally tally = {};
-      pool.run({count, &tally, items, claims});
+      pool.run({count, &tally, items, chunks});
       for (int item = 0; item < kMostItems; ++item) CHECK(tally.visits[item] == (item < items));
-      const int expected = threads == 1 ? 1 : items < threads * claims ? items : threads * claims;
+      const int expected = threads == 1 ? 1 : items < threads * chunks ? items : threads * chunks;
       int ranges = 0;
       for (int thread = 0; thread < threads; ++thread) {
         ranges += tally.ranges_by_thread[thread];

@@ -9,8 +9,8 @@ import pytest
 
 import nnc
 from benchmarks.accuracy import nnc_limit, relative_error
+from nnc.build.device_runtime import LIBRARIES
 from nnc.resources import CPP_RUNTIME
-from nnc.runtime.building import LIBRARIES
 from nnc.targets import TARGETS
 from tests.cli.conftest import cli  # noqa: F401
 from tests.support.devices import emulator
@@ -76,7 +76,7 @@ def test_only_an_earlier_runtime_is_replaced(cli, tmp_path, monkeypatch):  # noq
             for product in products:
                 (destination / product).write_bytes(content.ljust(64))
 
-        monkeypatch.setattr("nnc.artifact.cmake.CMakeBuilder.build", build)
+        monkeypatch.setattr("nnc.build.cmake.CMakeBuilder.build", build)
 
     folder = tmp_path / "out"
     for content in b"first", b"second":

@@ -7,8 +7,8 @@ import pytest
 from nnc import Error
 from nnc.backends.cpp import Instance, struct
 from nnc.emit import Project, check_library_name, write_project
+from nnc.emit.names import comment, string_literal
 from nnc.emit.network import Network
-from nnc.emit.text import comment, string_literal
 from nnc.resources import CPP_RUNTIME
 from nnc.sequence.model import Arena, Sequence
 from nnc.targets import find_target
@@ -55,7 +55,7 @@ def test_too_little_scratch_for_any_call_does_not_compile(tmp_path):
 
 
 def test_a_model_with_nothing_in_it_compiles(tmp_path):
-    assert check_syntax(Sequence((), (), (), (), Arena({}, 0, 0, 0), Weights((), {}, 0)), tmp_path) == ""
+    assert check_syntax(Sequence((), (), (), (), Arena({}, 0, 0, 0), WeightStore(), {}), tmp_path) == ""
 
 
 def store_of(*arrays, size=0):

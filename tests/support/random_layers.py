@@ -10,9 +10,9 @@ from nnc.backends.cpu import depthwise, select_tasks, tiling, winograd
 from nnc.backends.cpu.cook_toom import cook_toom
 from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
-from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.row_pipelines import RowPipeline
-from nnc.backends.cpu.winograd_late import LateWinograd
+from nnc.backends.cpu.window import Pooling
+from nnc.backends.cpu.winograd import LateWinograd
 from nnc.backends.layer import Layer
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter

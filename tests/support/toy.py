@@ -8,11 +8,12 @@ from unittest import mock
 
 import numpy as np
 
-from nnc.artifact import build_artifact
 from nnc.backends.cpp import Instance, Method, struct
 from nnc.backends.kernel import Kernel
+from nnc.build.artifact import build_artifact
 from nnc.ir import Quantization, TensorType
 from nnc.resources import CPP_RUNTIME
+from nnc.run import Artifact
 from nnc.sequence import CallFunction, Sequence, Storage, Tensor
 from nnc.sequence.model import Arena
 from nnc.targets import find_target
@@ -49,7 +50,7 @@ def toy_sequence(seed=0):
             offset=1.0,
             unused=True,
         )
-        kernel = Kernel(Instance("ToyScale", _HEADER, (geometry,)), "by rows", scratch_bytes=row_bytes, claims=2)
+        kernel = Kernel(Instance("ToyScale", _HEADER, (geometry,)), "by rows", scratch_bytes=row_bytes, chunks=2)
         return CallFunction(kernel, (source,), (result,), 0, scratch, ("scale", HOSTILE), 2 * matrix.size)
 
     def copy(source, result):
@@ -96,7 +97,7 @@ def toy_runtime():
 
 def build_toy(folder, seed=0, *, name="toy", target="host", emit="shared", weights_mode="embedded", **options):
     with toy_runtime():
-        return build_artifact(
+        build_artifact(
             toy_sequence(seed),
             folder,
             name=name,
@@ -105,3 +106,4 @@ def build_toy(folder, seed=0, *, name="toy", target="host", emit="shared", weigh
             weights_mode=weights_mode,
             **options,
         )
+    return Artifact.open(folder)

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from nnc import Error
-from nnc.artifact import find_device
 from nnc.resources import TOOLCHAINS
+from nnc.run import find_device
 from nnc.targets import TARGETS, ToolchainChoice, catalogue, find_target, runs_on_host, toolchains
 
 

@@ -12,8 +12,8 @@ namespace {
 // Within these, no index of a kernel overflows, nor the size of its scratch on a 32-bit machine.
 constexpr int kLargestWindow = 255;
 constexpr int64_t kLargestImage = 1 << 28, kDeepestFilter = 1 << 22;
-constexpr double kProductsPerClaim = 20000.0 * NNC_LANES;  // Fewer do not repay handing them to another thread.
-constexpr int kMostClaims = 4;
+constexpr double kProductsPerChunk = 20000.0 * NNC_LANES;  // Fewer do not repay handing them to another thread.
+constexpr int kMostChunks = 4;
 
 bool is_pool(Op op) { return op == Op::MAX_POOL_2D || op == Op::AVERAGE_POOL_2D; }
 
@@ -99,7 +99,7 @@ bool check_processor(Error& error) {
 struct KernelStep : Step {
   Call call = {};
   Operands operands = {};
-  int items = 0, claims = 0;
+  int items = 0, chunks = 0;
 
   bool run(Workers& workers, Error&) override {
     operands = {layer->input().data(), layer->residual ? layer->residual->data() : call.operand, layer->output().data(),
@@ -108,7 +108,7 @@ struct KernelStep : Step {
       const KernelStep& step = *static_cast<const KernelStep*>(self);
       step.call.kernel.run(step.call.geometry, step.operands, scratch, begin, end);
     };
-    workers.share(work, this, items, claims);
+    workers.share(work, this, items, chunks);
     return true;
   }
 };
@@ -142,7 +142,7 @@ Step* shared_kernel_step(const Layer& layer, Heap& heap, Error& error) {
   // A depthwise layer or a pool is bound by its loads, and does about four times less in a cycle.
   const int depth = is_pool(layer.op()) || is_depthwise(layer) ? 4 : g.in_channels / g.groups;
   const double products = double(layer.output().elements()) * g.kernel_h * g.kernel_w * depth;
-  step->claims = int(smaller<double>(products / kProductsPerClaim, kMostClaims));
+  step->chunks = int(smaller<double>(products / kProductsPerChunk, kMostChunks));
   step->items = step->call.kernel.items(g);
   step->scratch_bytes = step->call.kernel.scratch_bytes(g);
   return step;

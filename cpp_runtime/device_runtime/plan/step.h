@@ -19,8 +19,8 @@ class Workers {
   void wake();
   void rest();
 
-  // Returns when all items are done. Each thread's share is cut into `claims` ranges; with 0 the caller works alone.
-  void share(Work work, const void* context, int items, int claims);
+  // Returns when all items are done. Each thread's share is cut into `chunks` ranges; with 0 the caller works alone.
+  void share(Work work, const void* context, int items, int chunks);
   void* scratch(int thread = 0) const { return scratch_ + thread * scratch_bytes_; }
 
  private:

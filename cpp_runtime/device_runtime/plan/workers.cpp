@@ -51,8 +51,8 @@ void Workers::rest() {
   reinterpret_cast<ScopedAffinity*>(team(pool_).caller)->~ScopedAffinity();
 }
 
-void Workers::share(Work work, const void* context, int items, int claims) {
-  if (claims == 0 || items < 2) return work(context, scratch(), 0, items);
+void Workers::share(Work work, const void* context, int items, int chunks) {
+  if (chunks == 0 || items < 2) return work(context, scratch(), 0, items);
   const struct Call {
     const Workers& workers;
     Work work;
@@ -62,7 +62,7 @@ void Workers::share(Work work, const void* context, int items, int claims) {
     const Call& each = *static_cast<const Call*>(opaque);
     each.work(each.context, each.workers.scratch(thread), begin, end);
   };
-  team(pool_).pool.run({run, &call, items, claims});
+  team(pool_).pool.run({run, &call, items, chunks});
 }
 
 }  // namespace nnc::rt

@@ -7,8 +7,8 @@ import numpy as np
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type, struct
 from nnc.backends.cpu.arithmetic import product_type
-from nnc.backends.cpu.epilogue import epilogue_type
-from nnc.backends.cpu.tiling import Tile, claims_for
+from nnc.backends.cpu.formulas import epilogue_type
+from nnc.backends.cpu.tiling import Tile, chunks_for
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
@@ -47,7 +47,7 @@ class Depthwise(WindowPlan):
             Instance("Depthwise", _HEADER, arguments),
             f"depthwise {self.window}{channels.description}",
             tile.pack(channels.bias[None], weights.reshape(len(weights), -1).T[None]),
-            claims=claims_for(self.cycles),
+            chunks=chunks_for(self.cycles),
         )
 
     def _slice(self, bias: Array) -> _Slice:

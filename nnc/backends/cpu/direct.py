@@ -3,8 +3,8 @@
 from nnc import ops
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu.arithmetic import Arithmetic
-from nnc.backends.cpu.epilogue import epilogue_type
-from nnc.backends.cpu.tiling import best_tile, claims_for, even_block
+from nnc.backends.cpu.formulas import epilogue_type
+from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
@@ -102,7 +102,7 @@ class DirectConv(WindowPlan):
             f"direct {self.window}, {tile}{arithmetic.description}",
             arithmetic.pack(tile, self.groups, self.runs),
             scratch_bytes=self._scratch_bytes(),
-            claims=claims_for(self.cycles),
+            chunks=chunks_for(self.cycles),
         )
 
     def _scratch_bytes(self) -> int:

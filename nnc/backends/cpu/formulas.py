@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpp import Instance, Method, Struct, element_type, literal, struct
+from nnc.backends.cpp import Constant, Instance, Method, Struct, element_type, literal, struct
+from nnc.backends.kernel import Pitches
+from nnc.backends.layer import Layer
 from nnc.errors import Unsupported
 from nnc.ir import FLOAT16, FLOAT32, DType, TensorType
 
@@ -128,3 +130,12 @@ class _VectorBody(_ScalarBody):
 
 def _name(op: ops.Pointwise) -> str:
     return op.name if isinstance(op, ops.Function) else op.kind.lower()
+
+
+def epilogue_type(layer: Layer) -> Instance | Struct | str:
+    (core,) = layer.op.result_types([x.type for x in layer.inputs])
+    return typed_formula(layer.epilogue, [core.dtype, *(x.dtype for x in layer.operands)])
+
+
+def epilogue_geometry(layer: Layer, pitch: Pitches) -> dict[str, Constant]:
+    return {"out_pitch": pitch(layer.output), "operand_pitch": layer.operand_pitches(pitch) or (0,)}

@@ -6,7 +6,7 @@ from math import isqrt, prod
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for
+from nnc.backends.cpu.tiling import LINE_FLOATS, chunks_for
 from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, Array, divide_up, round_up
@@ -34,7 +34,7 @@ def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Ta
         f"fft, {rows}x{columns} points",
         np.concatenate([part.reshape(-1) for table in tables for part in (table.real, table.imag)]).astype(FLOAT32),
         scratch_bytes=4 * plane * FLOAT32.itemsize,
-        claims=claims_for(2 * layer.node.flops / isa.lanes),
+        chunks=chunks_for(2 * layer.node.flops / isa.lanes),
     )
     yield layer.dense_task(kernel)
 

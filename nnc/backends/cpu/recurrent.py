@@ -9,7 +9,7 @@ import numpy as np
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, struct
 from nnc.backends.cpu.formulas import vector_formula
-from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, best_tile, claims_for, even_block
+from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, best_tile, chunks_for, even_block
 from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
 from nnc.ir import Array, Value, divide_up, round_up
@@ -80,7 +80,7 @@ def recurrent_tasks(layer: Layer, op: ops.Recurrent, isa: InstructionSet) -> Ite
         f"{op.kind.upper()}, {steps} step{'s' * (steps > 1)}{' in reverse' * op.reverse}, {products[0].tile}",
         np.concatenate([product.packed() for product in products]) if packs_ahead else None,
         scratch_bytes=sum(4 * round_up(floats, LINE_FLOATS) for floats in parts),
-        claims=claims_for(divide_up(batch, rows) * steps * step_cycles) if rows < batch else 0,
+        chunks=chunks_for(divide_up(batch, rows) * steps * step_cycles) if rows < batch else 0,
     )
     yield Task((node,), tuple(inputs.values()), node.outputs, lambda _: kernel)
 

@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import LINE_FLOATS, claims_for
+from nnc.backends.cpu.tiling import LINE_FLOATS, chunks_for
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import Node, divide_up
@@ -67,7 +67,7 @@ class RowPipeline:
             "by rows: " + "; ".join(kernel.method for kernel in kernels),
             np.concatenate(parameters),
             scratch_bytes=4 * sum(self.ring_words) + max(kernel.scratch_bytes for kernel in kernels),
-            claims=min(claims_for(cycles), max(int(cycles / (100 * self.warm_up_cycles + 1)), 1)),
+            chunks=min(chunks_for(cycles), max(int(cycles / (100 * self.warm_up_cycles + 1)), 1)),
         )
 
 

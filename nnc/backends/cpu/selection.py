@@ -6,18 +6,15 @@ from typing import Any
 from nnc import ops
 from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpu import ranking, tensors
-from nnc.backends.cpu.custom import custom_tasks
 from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
-from nnc.backends.cpu.division import divisor_checks
 from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.fourier import fourier_tasks
-from nnc.backends.cpu.pixels import pixel_tasks
-from nnc.backends.cpu.pooling import Pooling
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
-from nnc.backends.cpu.walks import copy_kernel, map_task
-from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.cpu.tensors import custom_tasks, pixel_tasks
+from nnc.backends.cpu.walks import copy_kernel, divisor_checks, map_task
+from nnc.backends.cpu.window import Pooling, WindowPlan
 from nnc.backends.cpu.winograd_variants import winograd_plans
 from nnc.backends.kernel import Task
 from nnc.backends.layer import Layer

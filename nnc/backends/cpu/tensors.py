@@ -7,15 +7,18 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Method, element_type, literal, struct
-from nnc.backends.cpu.epilogue import epilogue_geometry, epilogue_type
-from nnc.backends.cpu.formulas import scalar_formula, vector_formula
-from nnc.backends.cpu.tiling import best_tile, claims_for, even_block
+from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type, scalar_formula, vector_formula
+from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.backends.layer import Layer
 from nnc.backends.tables import matrix_numbers, resize_taps
 from nnc.ir import FLOAT32, Shape, Value, divide_up
+from nnc.ops.custom import Custom
+from nnc.ops.pixels import LUMA, ReadPixels
 from nnc.targets import InstructionSet
+
+_MESSAGE_BYTES = 1024  # As in cpp_runtime/model/custom.h.
 
 
 def _dense(value: Value) -> int:
@@ -43,14 +46,14 @@ def reduce_tasks(layer: Layer, op: ops.Reduce, isa: InstructionSet) -> Iterator[
     else:
         arguments = (geometry, scalar_formula(combine, [x.dtype] * 2, start), element_type(x.dtype))
         type_ = Instance("PlainReduce", "kernels/plain.h", arguments)
-    yield layer.dense_task(Kernel(type_, op.reduction, claims=claims_for(3 * x.size / isa.lanes)))
+    yield layer.dense_task(Kernel(type_, op.reduction, chunks=chunks_for(3 * x.size / isa.lanes)))
 
 
 def arg_reduce_tasks(layer: Layer, op: ops.ArgReduce, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
     geometry = struct("Geometry", **Lines.of(x.shape, [op.axis])._asdict(), largest=op.reduction == "max", last=op.last)
     type_ = Instance("ArgReduce", "kernels/plain.h", (geometry, element_type(x.dtype)))
-    yield layer.dense_task(Kernel(type_, f"arg{op.reduction}", claims=claims_for(2 * x.size)))
+    yield layer.dense_task(Kernel(type_, f"arg{op.reduction}", chunks=chunks_for(2 * x.size)))
 
 
 def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterator[Task]:
@@ -59,7 +62,7 @@ def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterato
         "Softmax", "kernels/lines.h", (struct("Geometry", **Lines.of(x.shape, [op.axis])._asdict()), op.log)
     )
     cycles = 20 * x.size / min(isa.lanes, x.shape[-1])
-    yield layer.dense_task(Kernel(type_, "log softmax" if op.log else "softmax", claims=claims_for(cycles)))
+    yield layer.dense_task(Kernel(type_, "log softmax" if op.log else "softmax", chunks=chunks_for(cycles)))
 
 
 def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Iterator[Task]:
@@ -68,7 +71,7 @@ def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Ite
     pitches = epilogue_geometry(layer, lambda _: channels)
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, epilogue_type(layer)))
-    yield layer.dense_task(Kernel(type_, "normalize", claims=claims_for(8 * x.size / isa.lanes)))
+    yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 * x.size / isa.lanes)))
 
 
 def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[Task]:
@@ -79,7 +82,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
     sizes: dict[str, Constant] = {"batch": batch, "rows": rows, "depth": depth, "columns": columns}
     if a.dtype != FLOAT32:
         type_ = Instance("PlainMatMul", "kernels/plain.h", (struct("Geometry", **sizes), element_type(a.dtype)))
-        yield layer.dense_task(Kernel(type_, "plain matrix product", matrices, claims=claims_for(layer.node.flops)))
+        yield layer.dense_task(Kernel(type_, "plain matrix product", matrices, chunks=chunks_for(layer.node.flops)))
         return
     tile, cycles = best_tile(isa, rows, depth, columns)
     block_tiles = even_block(divide_up(rows, tile.rows), min(isa.cache_bytes // 4 // (4 * depth), 256) // tile.rows)
@@ -87,7 +90,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
     type_ = Instance("MatMul", "kernels/matmul.h", (geometry, tile.type, epilogue_type(layer)))
     scratch_bytes = 4 * depth * tile.width
     yield layer.dense_task(
-        Kernel(type_, f"matrix product, {tile}", matrices, scratch_bytes, claims_for(batch * cycles))
+        Kernel(type_, f"matrix product, {tile}", matrices, scratch_bytes, chunks_for(batch * cycles))
     )
 
 
@@ -124,7 +127,7 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
             f"resize, {taps_h}x{taps_w} taps",
             np.concatenate([table.reshape(-1) for table in taps]),
             scratch_bytes=4 * in_w * channels,
-            claims=claims_for(layer.output.size / min(channels, isa.lanes) * (taps_w + 3)),
+            chunks=chunks_for(layer.output.size / min(channels, isa.lanes) * (taps_w + 3)),
         )
 
     yield layer.pitched_task(kernel, accepts_pitch=in_pixels)
@@ -141,7 +144,7 @@ def pad_tasks(layer: Layer, op: ops.Pad, isa: InstructionSet) -> Iterator[Task]:
     before = merged([before for before, _ in op.pads] or [0])
     geometry = struct("Geometry", rank=last + 1, in_shape=merged(x.shape), out_shape=merged(y.shape), before=before)
     type_ = Instance("Pad", "kernels/copy.h", (geometry, element_type(x.dtype)))
-    yield layer.dense_task(Kernel(type_, "pad", claims=claims_for(y.size / 2)))
+    yield layer.dense_task(Kernel(type_, "pad", chunks=chunks_for(y.size / 2)))
 
 
 def gather_tasks(layer: Layer, op: ops.Gather, isa: InstructionSet) -> Iterator[Task]:
@@ -153,4 +156,21 @@ def gather_tasks(layer: Layer, op: ops.Gather, isa: InstructionSet) -> Iterator[
         failure = f"layer {layer.node.name!r}: an index is out of range for an axis of {extent}"
         yield Task((layer.node,), (indices,), (), lambda _: Kernel(type_, "check indices", failure=failure))
     gather = Instance("Gather", "kernels/copy.h", (geometry, element_type(x.dtype), element_type(indices.dtype)))
-    yield layer.dense_task(Kernel(gather, "gather", claims=claims_for(layer.output.size)))
+    yield layer.dense_task(Kernel(gather, "gather", chunks=chunks_for(layer.output.size)))
+
+
+def custom_tasks(layer: Layer, op: Custom, isa: InstructionSet) -> Iterator[Task]:
+    type_ = Instance("Custom", "model/custom.h", ())
+    kernel = Kernel(type_, f"custom operator {op.kind}", scratch_bytes=_MESSAGE_BYTES + op.scratch_bytes)
+    yield layer.dense_task(kernel)
+
+
+def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[Task]:
+    (x,) = layer.inputs
+    *rows, width, in_bytes = x.shape
+    positions = struct("Pixel", in_bytes=in_bytes, count=len(op.positions), positions=op.positions, luma=LUMA)
+    type_ = Instance(
+        "ReadPixels", "kernels/pixels.h", (struct("Geometry", rows=prod(rows), width=width), positions, op.is_luma)
+    )
+    kernel = Kernel(type_, f"pixels, {op.source} to {op.result}", chunks=chunks_for(x.size / 4), takes_row_stride=True)
+    yield layer.dense_task(kernel)

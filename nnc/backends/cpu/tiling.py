@@ -16,13 +16,13 @@ _ISSUE_WIDTH = 4
 _LOOP_INSTRUCTIONS = 5
 _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.
 _NARROW_PANEL_PENALTY = 1.01  # A narrower last panel doubles the code, and unbalances the threads.
-_CYCLES_PER_CLAIM = 12_000  # Less work than this does not repay handing it to another thread.
-_MOST_CLAIMS = 4
+_CYCLES_PER_CHUNK = 12_000  # Less work than this does not repay handing it to another thread.
+_MOST_CHUNKS = 4
 
 
-def claims_for(cycles: float) -> int:
+def chunks_for(cycles: float) -> int:
     """Several ranges for each thread let a fast core take over from a slow one."""
-    return min(int(cycles // _CYCLES_PER_CLAIM), _MOST_CLAIMS)
+    return min(int(cycles // _CYCLES_PER_CHUNK), _MOST_CHUNKS)
 
 
 def even_block(count: int, most: int) -> int:

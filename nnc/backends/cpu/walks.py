@@ -1,6 +1,6 @@
-"""Tasks that walk tensors at strides: elementwise formulas and copies."""
+"""Tasks that walk tensors at strides: elementwise formulas, the checks of their divisors, and copies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 from nnc import ops
 from nnc.backends.cpp import Instance, Struct, element_type, struct
 from nnc.backends.cpu.formulas import instructions, scalar_formula, typed_formula
-from nnc.backends.cpu.tiling import claims_for
+from nnc.backends.cpu.tiling import chunks_for
+from nnc.backends.geometry import Access, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.strides import Access, merged_axes
 from nnc.ir import Node, Shape, Value, divide_up
+from nnc.ops.checks import broadcast_shape
 from nnc.targets import InstructionSet
 
 _BLOCK_ELEMENTS = 2048
@@ -60,7 +61,7 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
             types = map(element_type, (output.dtype, *dtypes))
             type_ = Instance("ScalarMap", "kernels/map.h", (geometry, scalar_formula(formula, dtypes), *types))
         cycles = output.size / (isa.lanes if vectorised else 1) * (instructions(formula) / 2 + 2 * len(accesses))
-        return Kernel(type_, ", ".join(step.op.kind.lower() for step in formula.steps), claims=claims_for(cycles))
+        return Kernel(type_, ", ".join(step.op.kind.lower() for step in formula.steps), chunks=chunks_for(cycles))
 
     overwritable = tuple(x for x in inputs if x.type == output.type)
     return Task((node,), tuple(inputs), (output,), kernel, True, overwritable)
@@ -69,7 +70,7 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
 def copy_kernel(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> Kernel:
     arguments = (walk_geometry(shape, accesses), element_type(node.output.dtype))
     method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
-    return _Copy(Instance("Copy", "kernels/copy.h", arguments), method, claims=claims_for(prod(shape) / 2))
+    return _Copy(Instance("Copy", "kernels/copy.h", arguments), method, chunks=chunks_for(prod(shape) / 2))
 
 
 class _Copy(Kernel):
@@ -81,3 +82,19 @@ class _Copy(Kernel):
         output, source = constants["starts"]
         arguments = (struct(geometry.role, **constants | {"starts": (0, 0)}), element)
         return replace(self, type=replace(self.type, arguments=arguments)), source, output
+
+
+def divisor_checks(node: Node) -> Iterator[Task]:
+    """For an elementwise node. Fusion leaves a division that may fail by itself."""
+    op = node.op
+    if not isinstance(op, ops.Division) or not op.may_fail(node.inputs):
+        return
+    operands = tuple(op.deciding(node.inputs))
+    shape = broadcast_shape(*(x.shape for x in operands))
+
+    def kernel(pitch: Pitches) -> Kernel:
+        geometry = walk_geometry(shape, [Access.of(x, pitch, shape) for x in operands])
+        type_ = Instance("NoZeroDivisor", "kernels/map.h", (geometry, element_type(node.output.dtype), op.is_power))
+        return Kernel(type_, "check divisors", failure=f"layer {node.name!r}: {op.problem}")
+
+    yield Task((node,), operands, (), kernel, accepts_pitch=True)

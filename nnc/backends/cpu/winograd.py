@@ -1,14 +1,15 @@
-"""The plan for one variant of Winograd convolution, and what it is expected to cost."""
+"""The plans for one variant of Winograd convolution, and what they are expected to cost."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.cook_toom import Transform
-from nnc.backends.cpu.epilogue import epilogue_type
-from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, claims_for, even_block, heights
+from nnc.backends.cpu.formulas import epilogue_type
+from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, chunks_for, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
@@ -17,6 +18,11 @@ from nnc.targets import InstructionSet
 
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
 _LEAST_GAIN = 2.0**-40  # So that even a channel without weights shows the guard what it holds.
+
+_LATE_SUMS = 24  # The registers that the transform of the weights leaves free.
+_LATE_CHUNK = 16  # The channels must come in multiples of this.
+_MOST_LATE_CHANNELS = 1024  # It keeps one running sum, which would lose accuracy over more.
+_LATE_SLOWDOWN = 1.35  # Its loads and its arithmetic are both at their limits, and get in each other's way.
 
 
 class Winograd(WindowPlan):
@@ -102,7 +108,7 @@ class Winograd(WindowPlan):
             np.concatenate([panels, self._gains(taps), *self._spare_weights(taps)]),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
-            claims=min(claims_for(self.cycles), max(self.blocks // 8, 1)),
+            chunks=min(chunks_for(self.cycles), max(self.blocks // 8, 1)),
         )
 
     def _stored_weights(self, taps: Array) -> Array:
@@ -159,3 +165,44 @@ def transform_type(transform: Transform) -> Struct:
         to_points=rows(transform.to_points),
         from_points=rows(transform.from_points),
     )
+
+
+class LateWinograd(Winograd):
+    """Transforms weights as it uses them: more arithmetic, for a quarter of the traffic."""
+
+    @staticmethod
+    def suits(layer: Layer, isa: InstructionSet) -> bool:
+        """Its tile reads a factor for every multiply-add, which only some processors do for nothing."""
+        assert isinstance(layer.op, ops.Conv)
+        is_3x3 = (layer.op.window.kernel, layer.op.window.strides) == ((3, 3), (1, 1))
+        channels = layer.inputs[0].shape[-1]
+        return isa.broadcasts_operands and is_3x3 and channels % _LATE_CHUNK == 0 and channels <= _MOST_LATE_CHANNELS
+
+    @property
+    def stored(self) -> int:
+        return self.plane.taps
+
+    def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
+        plane, down, across = self.plane, self.down, self.across
+        counts = heights(block, max(_LATE_SUMS // across.points, 1))
+        transform = down.weight_operations * plane.kernel_w + down.points * across.weight_operations
+        steps = plane.in_channels * divide_up(plane.out_channels, self.isa.lanes)
+        operations = block + sum(counts.values()) * transform / self.points
+        tile = Tile(max(counts), 1, min(counts), 1, self.isa.lanes)
+        return [(tile, _LATE_SLOWDOWN * steps * operations / self.isa.multiply_adds)]
+
+    def _stored_weights(self, taps: Array) -> Array:
+        return taps.swapaxes(0, 1)
+
+    def _spare_weights(self, taps: Array) -> tuple[Array, ...]:
+        return ()
+
+    def _weights_type(self) -> tuple[Instance, ...]:
+        down, across = (transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
+        return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
+
+    def _describe(self, tile: Tile) -> str:
+        return "weights transformed in registers"
+
+    def _input_floats(self) -> int:
+        return self.block * self.plane.in_channels

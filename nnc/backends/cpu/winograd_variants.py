@@ -7,8 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
-from nnc.backends.cpu.winograd import Winograd
-from nnc.backends.cpu.winograd_late import LateWinograd
+from nnc.backends.cpu.winograd import LateWinograd, Winograd
 from nnc.backends.layer import Layer
 from nnc.ir import Array
 from nnc.targets import InstructionSet

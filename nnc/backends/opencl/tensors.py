@@ -8,12 +8,11 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.copies import copy_tasks
-from nnc.backends.geometry import Lines
+from nnc.backends.geometry import Access, Lines, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.backends.layer import Layer
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Ending, Rows, float_literal, indices, launch, vectors
-from nnc.backends.strides import Access, merged_axes
 from nnc.backends.tables import matrix_numbers, resize_taps
 from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up
 

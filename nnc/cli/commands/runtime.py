@@ -16,7 +16,7 @@ def runtime(
     sysroot: Sysroot = None,
 ) -> None:
     """Build the on-device runtime: libnnfw.so, libneuralnetworks.so and their headers."""
-    from nnc.runtime.building import LIBRARIES
+    from nnc.build.device_runtime import LIBRARIES
 
     folder = nnc.build_runtime(output, target=target, toolchain=toolchain, sysroot=sysroot)
     say(*(f"Wrote {folder / name}, {bytes_text((folder / name).stat().st_size)}" for name in LIBRARIES))

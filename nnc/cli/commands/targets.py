@@ -26,7 +26,7 @@ def targets() -> None:
 
 def _means(target: "Target", remedies: dict[str, list[str]]) -> tuple[str, str]:
     """What builds and what runs its code. Adds the way to get whatever is missing to `remedies`."""
-    from nnc.artifact import find_device
+    from nnc.run import find_device
     from nnc.targets import ToolchainChoice
 
     def missing(error: Error, what: str) -> str:

@@ -11,8 +11,8 @@ import pytest
 import nnc
 from nnc import ops
 from nnc.api import OPTIMISATIONS
-from nnc.artifact.library import _Options
 from nnc.ir import Graph, Variable
+from nnc.run.library import _Options
 from tests.support.corpus import Recording, in_tiers, names
 from tests.support.devices import emulator
 from tests.support.environment import tool

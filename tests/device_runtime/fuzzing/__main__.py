@@ -9,8 +9,8 @@ from pathlib import Path
 import cmake
 import ninja
 
+from nnc.build.device_runtime import target_files
 from nnc.resources import CPP_RUNTIME
-from nnc.runtime.target_files import target_files
 from nnc.targets import find_target
 from tests.device_runtime.fuzzing.seeds import LONGEST, seeds
 from tests.support.environment import ROOT

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from nnc.artifact.channel import Channel
 from nnc.errors import Error
 from nnc.ir import Array
+from nnc.run.channel import Channel
 
 _PROTOCOL = "1"
 

@@ -2,68 +2,23 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from nnc.artifact.cmake import CMakeBuilder
-from nnc.artifact.devices import Emulator, Program, find_device
-from nnc.artifact.elf import check_program
-from nnc.artifact.folder import replacing_artifact
-from nnc.artifact.gpu_choice import GpuChoice, note_device
-from nnc.artifact.library import Library
-from nnc.artifact.manifest import MANIFEST, Manifest, TensorInfo, describe, read_manifest, write_manifest
-from nnc.artifact.placement import Placement
-from nnc.artifact.served import Served
-from nnc.artifact.session import Runner, Session
-from nnc.emit import Project, SelfTest, write_project
+from nnc.build.cmake import CMakeBuilder
+from nnc.build.elf import check_program
+from nnc.build.manifest import MANIFEST, REPORT, Manifest, TensorInfo, read_manifest
 from nnc.errors import Error
-from nnc.sequence import Sequence
-from nnc.targets import Target, ToolchainChoice, find_target
-
-_log = logging.getLogger(__name__)
-
-REPORT = "report.html"
-
-
-def build_artifact(
-    sequence: Sequence,
-    out_dir: str | os.PathLike[str],
-    *,
-    name: str,
-    target: Target,
-    emit: str,
-    weights_mode: str,
-    profiling: bool = False,
-    choice: ToolchainChoice | None = None,
-    self_test: SelfTest | None = None,
-    details: Mapping[str, Any] | None = None,
-    report: str | None = None,
-) -> Artifact:
-    """Write and build `sequence` in `out_dir`. If that fails, the folder stays as it was."""
-    project = Project(name, target, emit, weights_mode, profiling, self_test)
-    choice = choice or ToolchainChoice()
-    toolchain = None if emit == "source" else choice.find(target)
-    with replacing_artifact(Path(out_dir)) as staging:
-        _log.info("writing the sources of %s", name)
-        sources = write_project(sequence, project, staging.path)
-        manifest = describe(sequence, project, choice, staging.path, sources, details or {})
-        if report:
-            (staging.path / REPORT).write_text(report, encoding="utf-8")
-            manifest["files"] = sorted([*manifest["files"], REPORT])
-        staging.claim(manifest["files"])
-        if toolchain and project.library:
-            products = [project.library, project.example]
-            CMakeBuilder(toolchain).build(staging.path, name, emit == "shared", products, staging.path)
-            shared = [staging.path / project.library] if emit == "shared" else []
-            check_program(staging.path / project.example, target, toolchain, *shared)
-        write_manifest(manifest, staging.path)
-    return Artifact.open(out_dir)
+from nnc.run.devices import Emulator, Program, find_device
+from nnc.run.library import Library
+from nnc.run.placement import GpuChoice, Placement, note_device
+from nnc.run.served import Served
+from nnc.run.session import Runner, Session
+from nnc.targets import ToolchainChoice, find_target
 
 
 class Artifact:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from nnc.artifact.manifest import MANIFEST, read_manifest
-from nnc.artifact.switch import NEW, WORKSPACE, settle, switch
+from nnc.build.manifest import MANIFEST, read_manifest
+from nnc.build.switch import NEW, WORKSPACE, settle, switch
 from nnc.errors import Error
 from nnc.files import make_folder
 
@@ -22,7 +22,7 @@ class Staging:
         self._old = old
         self._new: list[str] = []
 
-    def claim(self, files: list[str]) -> None:
+    def reserve(self, files: list[str]) -> None:
         """Name the new artifact's files. Do so before building them, to learn early of any that are in the way."""
         self._new = files
         if foreign := [file for file in files if self._is_foreign(self._folder / file, file)]:
@@ -32,7 +32,7 @@ class Staging:
             )
 
     def commit(self) -> None:
-        self.claim(self._new)
+        self.reserve(self._new)
         switch(self._folder, [file for file in self._old if (self._folder / file).is_file()], self._new)
 
     def _is_foreign(self, path: Path, file: str) -> bool:

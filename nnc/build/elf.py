@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nnc.artifact.erratum import find_erratum_843419
+from nnc.build.erratum import find_erratum_843419
 from nnc.errors import Error
 from nnc.targets import Target, Toolchain, is_native
 from nnc.targets.abis import HARD_FLOAT, SOFTFP

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from nnc.artifact.channel import Channel
 from nnc.errors import Error
+from nnc.run.channel import Channel
 from nnc.targets import Target, architecture_of, host_architecture, runs_on_host
 from nnc.targets.abis import ARM64, Abi
 

@@ -12,12 +12,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from nnc.artifact.elf import require_whole
-from nnc.artifact.gpu_choice import GpuChoice
-from nnc.artifact.placement import Placement
+from nnc.build.elf import require_whole
 from nnc.emit import TYPE_CODES, max_rank
 from nnc.errors import Error
 from nnc.ir import Array, Port
+from nnc.run.placement import GpuChoice, Placement
 
 _DEVICE_ERROR = 7
 
