@@ -1,23 +1,31 @@
 """Fold per-channel scales and shifts, such as batch norm, into the convolution before or after them."""
 
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 
 from nnc.ir import Array, Graph, Node, Value
+from nnc.ir.size import Ties
 from nnc.ops import Add, Conv, ConvTranspose, Div, Mul, Sub
 from nnc.passes.matching import has_whole_weights, is_whole, per_channel_constant, sole_producer
-from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.rewrite import Rule, apply_rules
 
 # A folded input shift cancels after the products were rounded rather than before, so a large one would cost precision.
 _LARGEST_FOLDED_SHIFT = 64
 
 
 def fold_affine(graph: Graph) -> Graph:
+    ties = Ties(graph)
+    rules = [
+        Rule((Add, Sub, Mul, Div), partial(fold_into_producer, ties)),
+        Rule((Conv, ConvTranspose), partial(fold_into_user, ties)),
+    ]
     with np.errstate(all="ignore"):  # What is not finite is declined.
-        return apply_rules(graph, [fold_into_producer, fold_into_user])
+        return apply_rules(graph, rules)
 
 
-@rewrite(Add, Sub, Mul, Div)
-def fold_into_producer(node: Node) -> Value | None:
+def fold_into_producer(ties: Ties, node: Node) -> Value | None:
     """conv(x, w, b) * s + t == conv(x, w * s, b * s + t)"""
     if (affine := _as_affine(node)) is None:
         return None
@@ -26,11 +34,10 @@ def fold_into_producer(node: Node) -> Value | None:
     if conv is None or (parameters := _parameters(conv)) is None:
         return None
     weights, bias = parameters
-    return _refitted(conv, conv.inputs[0], scale.reshape(-1, *[1] * (weights.ndim - 1)), bias * scale + shift)
+    return _refitted(ties, conv, conv.inputs[0], scale.reshape(-1, *[1] * (weights.ndim - 1)), bias * scale + shift)
 
 
-@rewrite(Conv, ConvTranspose)
-def fold_into_user(conv: Node) -> Value | None:
+def fold_into_user(ties: Ties, conv: Node) -> Value | None:
     """conv(x * s + t, w, b) == conv(x, w * s, b + sum(w * t)), if t == 0 or every tap always meets an element of x."""
     assert isinstance(conv.op, Conv | ConvTranspose)
     node = sole_producer(conv.inputs[0], Add, Sub, Mul, Div)
@@ -49,7 +56,7 @@ def fold_into_user(conv: Node) -> Value | None:
         if np.abs(terms).sum(axis=1).max() > _LARGEST_FOLDED_SHIFT:
             return None
         bias = bias + terms.sum(axis=1, dtype=np.float64).astype(bias.dtype)
-    return _refitted(conv, x, for_each_filter(scale), bias)
+    return _refitted(ties, conv, x, for_each_filter(scale), bias)
 
 
 def _as_affine(node: Node) -> tuple[Value, Array, Array] | None:
@@ -73,13 +80,36 @@ def _parameters(conv: Node) -> tuple[Array, Array] | None:
     return None if weights.data is None or bias.data is None else (weights.data, bias.data)
 
 
-def _refitted(conv: Node, x: Value, factors: Array, bias: Array) -> Value | None:
+def _refitted(ties: Ties, conv: Node, x: Value, factors: Array, bias: Array) -> Value | None:
     weights = conv.inputs[1]
     if not np.isfinite(bias).all() or (has_whole_weights(conv) and not (is_whole(factors) and is_whole(bias))):
         return None
     if (factors == 1).all():
         return conv.rebuilt(x, weights, bias)
-    if weights.data is None or not weights.sole_user:  # Shared weights would be stored once more.
+    if (
+        weights.data is None or not weights.sole_user or ties.group(weights)
+    ):  # Shared weights would be stored once more.
         return None
     scaled = weights.data * factors
     return conv.rebuilt(x, scaled, bias) if np.isfinite(scaled).all() else None
+
+
+def separate_biases(graph: Graph) -> Graph:
+    """conv(x, w, b) == conv(x, w, 0) + b, where layers share w but not b. A bias is packed among its weights."""
+    ties = Ties(graph)
+    biases: defaultdict[int | None, set[bytes]] = defaultdict(set)
+    for node in graph.nodes:
+        if (
+            isinstance(node.op, Conv)
+            and (group := ties.group(node.inputs[1]))
+            and (bias := node.inputs[2].data) is not None
+        ):
+            biases[group].add(bias.tobytes())
+
+    def separate(conv: Node) -> Value | None:
+        x, weights, bias = conv.inputs
+        if len(biases[ties.group(weights)]) < 2 or bias.data is None or not bias.data.any():
+            return None
+        return Add(conv.rebuilt(x, weights, np.zeros_like(bias.data)), bias, name=conv.name)
+
+    return apply_rules(graph, [Rule((Conv,), separate)])

@@ -10,7 +10,7 @@ from nnc.ir.size import bounded_by
 from nnc.passes import float16_weights
 from nnc.passes.commute_resampling import commute_resampling
 from nnc.passes.control import inside_bodies, simplify_control
-from nnc.passes.fold_affine import fold_affine
+from nnc.passes.fold_affine import fold_affine, separate_biases
 from nnc.passes.fold_padding import fold_padding
 from nnc.passes.fuse_elementwise import fuse_elementwise
 from nnc.passes.fuse_epilogues import fuse_epilogues
@@ -55,6 +55,7 @@ _FOLDING: _Passes = [
 _LOWERING: _Passes = [
     ("legalize", legalize),
     ("simplify", simplify),
+    ("fold-affine", separate_biases),
     ("fuse-elementwise", fuse_elementwise),  # First, so that an activation of several steps moves as one.
     ("fuse-epilogues", hoist_elementwise),
     ("fuse-elementwise", fuse_elementwise),

@@ -1,5 +1,6 @@
 """One blob for all that a library reads and never writes."""
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,14 +13,20 @@ class WeightStore:
     def __init__(self) -> None:
         self.size = 0
         self._parts: list[Array] = []  # Of bytes.
+        self._offsets: dict[bytes, int] = {}  # By the digest of each part.
         self._halved: list[bytes] = []
 
     def add(self, array: Array) -> int:
-        """Its offset. They follow the order of use, so that prefetching past one layer's weights starts on the next."""
-        part, offset = np.ascontiguousarray(array).reshape(-1).view(np.uint8), self.size
-        self._parts.append(part)
-        self.size += aligned(part.size)
-        return offset
+        """Its offset, which it shares with every array of the same bytes: the same numbers in the same packing.
+
+        Offsets follow the order of use, so that prefetching past one layer's weights starts on the next one's.
+        """
+        part = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        if (digest := hashlib.sha256(part.data).digest()) not in self._offsets:
+            self._offsets[digest] = self.size
+            self._parts.append(part)
+            self.size += aligned(part.size)
+        return self._offsets[digest]
 
     def halve(self) -> None:
         """Store it all in less space, for the library to unpack, if that is worth the while."""

@@ -8,7 +8,7 @@ from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
-from nnc.ir import divide_up
+from nnc.ir import Array, divide_up
 from nnc.targets import InstructionSet
 
 _FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
@@ -17,7 +17,8 @@ _PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs a
 
 
 class DirectConv(WindowPlan):
-    def __init__(self, layer: Layer, isa: InstructionSet, by_rows: bool = False) -> None:
+    def __init__(self, layer: Layer, isa: InstructionSet, by_rows: bool = False, vectors: int = 0) -> None:
+        """`vectors` fixes the width of its panels, and so how its weights are packed."""
         super().__init__(layer, isa)
         assert isinstance(layer.op, ops.Filter)
         if self.window.is_pointwise and not by_rows:
@@ -30,7 +31,9 @@ class DirectConv(WindowPlan):
         run_length = plane.taps * plane.in_channels // (self.groups * self.runs)
         self.steps = self.runs * divide_up(run_length, arithmetic.step_depth)
         self.weight_bytes = layer.inputs[1].size * arithmetic.weight_bytes
-        self.tile, row_cycles = best_tile(arithmetic.costs, plane.out_w, self.steps, plane.out_channels // self.groups)
+        self.tile, row_cycles = best_tile(
+            arithmetic.costs, plane.out_w, self.steps, plane.out_channels // self.groups, vectors
+        )
         self.row_tiles = divide_up(plane.out_w, self.tile.rows)
         self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1) or arithmetic.step_depth > 1
         self.block_rows, self.block_tiles = (1, self.row_tiles) if by_rows else self._block()
@@ -84,6 +87,9 @@ class DirectConv(WindowPlan):
             "prefetch_tile": cold_output and not stream_output,
         }
 
+    def packed_weights(self) -> Array:
+        return self.arithmetic.pack(self.tile, self.groups, self.runs)
+
     def kernel(self, pitch: Pitches) -> Kernel:
         tile, arithmetic = self.tile, self.arithmetic
         geometry = struct(
@@ -100,7 +106,7 @@ class DirectConv(WindowPlan):
         return Kernel(
             Instance("Conv", "kernels/conv.h", (geometry, tile.type, epilogue_type(self.layer), *arithmetic.arguments)),
             f"direct {self.window}, {tile}{arithmetic.description}",
-            arithmetic.pack(tile, self.groups, self.runs),
+            self.packed_weights(),
             scratch_bytes=self._scratch_bytes(),
             chunks=chunks_for(self.cycles),
         )

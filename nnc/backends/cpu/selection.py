@@ -13,6 +13,7 @@ from nnc.backends.cpu.fourier import fourier_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.tensors import custom_tasks, pixel_tasks
+from nnc.backends.cpu.tied_weights import TiedWeights
 from nnc.backends.cpu.walks import copy_kernel, divisor_checks, map_task
 from nnc.backends.cpu.window import Pooling, WindowPlan
 from nnc.backends.cpu.winograd_variants import winograd_plans
@@ -68,7 +69,11 @@ def select_tasks(
         for node, layer in layers.items()
         if isinstance(layer.op, ops.Filter | ops.Pool)
     }
-    pipelines = [] if "fuse-rows" in disabled else fuse_rows(plans, for_memory=optimize == "memory")
+    tied = TiedWeights(graph, plans)
+    plans |= tied.plans
+    # A pipeline keeps its stages' weights together, and so could not share them.
+    stages = {node: plan for node, plan in plans.items() if optimize == "memory" or node not in tied.plans}
+    pipelines = [] if "fuse-rows" in disabled else fuse_rows(stages, for_memory=optimize == "memory")
     fused: dict[Node, Task] = {node: task for task in (each.task() for each in pipelines) for node in task.nodes}
 
     tasks: list[Task] = []
@@ -77,6 +82,8 @@ def select_tasks(
             tasks += [fused[node]] if node is fused[node].nodes[-1] else []
         elif node in plans:
             tasks.append(plans[node].task())
+        elif tied.packs_table_of(layer):
+            tasks += tied.gather_tasks(layer)
         elif isinstance(node.op, Nested):
             tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):

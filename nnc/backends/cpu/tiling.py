@@ -81,8 +81,9 @@ def heights(rows: int, most: int) -> dict[int, int]:
     return {height: count for height, count in ((short + 1, taller), (short, tiles - taller)) if count}
 
 
-def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int) -> tuple[Tile, float]:
-    return min(candidate_tiles(isa, rows, depth, columns), key=lambda candidate: candidate[1])
+def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int, vectors: int = 0) -> tuple[Tile, float]:
+    """As wide as `vectors`, if there is such a tile."""
+    return min(candidate_tiles(isa, rows, depth, columns), key=lambda each: (each[0].vectors != vectors, each[1]))
 
 
 @cache
