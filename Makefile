@@ -32,7 +32,7 @@ lint: $(VENV)/.tools
 example: $(VENV)/.nnc
 	$(BIN)/nnc compile $(DIGITS)/digits.onnx --name digits --target x86-64-v3 --emit source -o build/example
 	mkdir -p artifacts/example
-	cd build/example && cp -r *.h *.c *.cpp digits_weights CMakeLists.txt example ../../artifacts/example
+	cd build/example && cp -r *.h *.c *.cpp digits_weights CMakeLists.txt example layers ../../artifacts/example
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nnc needs Python 3.11: make PYTHON=python3.11")'

@@ -9,6 +9,11 @@ from contextlib import contextmanager
 _log = logging.getLogger(__name__)
 
 
+def advance(done: int, total: int) -> None:
+    """How far the innermost step has come."""
+    _log.debug("%d of %d", done, total, extra={"progress": (done, total)})
+
+
 @contextmanager
 def step(description: str) -> Iterator[None]:
     _log.debug("%s", description, extra={"begins": True})

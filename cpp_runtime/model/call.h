@@ -1,8 +1,7 @@
 // The words in which a generated network is written:
 //
-//   call<Kernel, chunks>(frame, reads<places...>, writes<places...>, parameters, scratch);
+//   call(frame, routine, reads<places...>, writes<places...>, parameters, scratch);
 //
-// `chunks` is the number of ranges into which each thread's share is cut; without it the caller does all the work.
 // Every argument is a constant and the work is out of line, so a call costs the C++ compiler a few instructions.
 #pragma once
 
@@ -10,9 +9,8 @@
 #include <time.h>
 #endif
 
-#include "kernels/args.h"
 #include "model/frame.h"
-#include "model/ieee.h"
+#include "model/routine.h"
 
 namespace nnc {
 namespace {
@@ -37,29 +35,6 @@ template <Place... places>
 constexpr Place reads[] = {sizeof...(places), places...};
 template <Place... places>
 constexpr Place writes[] = {sizeof...(places), places...};
-
-template <class Kernel>
-constexpr bool scratch_fits(size_t reserved) {
-  return Kernel{}.scratch_bytes() <= reserved;
-}
-
-// A kernel with its type erased. `run` returns false if it is a check that fails.
-struct Routine {
-  bool (*run)(const Args& args, int begin, int end);
-  int items;
-  int chunks;
-};
-
-template <class Kernel>
-bool run_kernel(const Args& args, int begin, int end) {
-  Kernel{}.run(args, begin, end);
-  return true;
-}
-
-template <class Check>
-bool run_check(const Args& args, int, int) {
-  return Check{}.holds(args);
-}
 
 #ifdef NNC_PROFILING
 // A call in a loop keeps its first start, and the sum of its durations.
@@ -93,7 +68,7 @@ struct SharedCall {
     const ScopedFloatMode mode;
     Args args = call.args;
     if (thread) args.scratch = call.frame.worker_scratch + size_t(thread - 1) * call.frame.worker_scratch_size;
-    call.routine.run(args, begin, end);
+    call.routine.run(&args, begin, end);
   }
 };
 
@@ -106,12 +81,12 @@ inline void** addresses(const RunFrame& frame, const Place* list, void** pointer
   return pointers;
 }
 
-// GCC would otherwise clone it for constant arguments.
+// False if a check fails. GCC would otherwise clone it for constant arguments.
 #if __has_attribute(noclone)
 __attribute__((noclone))
 #endif
-__attribute__((noinline, unused)) bool dispatch(void* opaque_frame, const Routine& routine, const Place* inputs,
-                                                const Place* outputs, Place parameters, Place scratch) {
+__attribute__((noinline, unused)) bool call(void* opaque_frame, const Routine& routine, const Place* inputs,
+                                            const Place* outputs, Place parameters = nowhere, Place scratch = nowhere) {
   RunFrame& frame = *static_cast<RunFrame*>(opaque_frame);
 #ifdef NNC_PROFILING
   const Stopwatch stopwatch(frame);
@@ -121,23 +96,10 @@ __attribute__((noinline, unused)) bool dispatch(void* opaque_frame, const Routin
                      address(frame, parameters), address(frame, scratch)};
   if (routine.items == 0) return true;
   const ScopedFloatMode mode;
-  if (!frame.share || routine.chunks == 0 || routine.items == 1) return routine.run(args, 0, routine.items);
+  if (!frame.share || routine.chunks == 0 || routine.items == 1) return routine.run(&args, 0, routine.items);
   const SharedCall shared = {frame, routine, args};
   frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.chunks});
   return true;
-}
-
-template <class Kernel, int chunks = 0>
-__attribute__((noinline)) void call(void* frame, const Place* inputs, const Place* outputs, Place parameters = nowhere,
-                                    Place scratch = nowhere) {
-  constexpr Routine routine = {run_kernel<Kernel>, Kernel{}.items(), chunks};
-  dispatch(frame, routine, inputs, outputs, parameters, scratch);
-}
-
-template <class Check>
-__attribute__((noinline)) bool holds(void* frame, const Place* inputs, const Place* outputs, Place parameters = nowhere,
-                                     Place scratch = nowhere) {
-  return dispatch(frame, {run_check<Check>, 1, 0}, inputs, outputs, parameters, scratch);
 }
 
 }  // namespace calls

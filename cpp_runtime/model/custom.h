@@ -15,7 +15,8 @@ using CustomFunction = const char* (*)(const void* const* inputs, void* const* o
 constexpr size_t kCustomMessageBytes = 1024;
 
 template <CustomFunction Function>
-bool run_custom(const Args& args, int, int) {
+bool run_custom(const void* opaque_args, int, int) {
+  const Args& args = *static_cast<const Args*>(opaque_args);
   char* const message = static_cast<char*>(args.scratch);
   const char* const failure = Function(args.inputs, args.outputs, message + kCustomMessageBytes);
   if (failure) *reinterpret_cast<const char**>(message) = failure;
@@ -26,7 +27,7 @@ bool run_custom(const Args& args, int, int) {
 template <CustomFunction Function>
 const char* custom(void* frame, const char* title, const Place* inputs, const Place* outputs, Place parameters,
                    Place scratch) {
-  if (dispatch(frame, {run_custom<Function>, 1, 0}, inputs, outputs, parameters, scratch)) return nullptr;
+  if (call(frame, {run_custom<Function>, 1, 0}, inputs, outputs, parameters, scratch)) return nullptr;
   char* const message = static_cast<char*>(address(*static_cast<RunFrame*>(frame), scratch));
   snprintf(message, kCustomMessageBytes, "%s: %s", title, *reinterpret_cast<const char**>(message));
   return message;

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,11 +15,14 @@ from pathlib import Path
 import cmake
 import ninja
 
+from nnc.build import object_cache
 from nnc.errors import Error
+from nnc.progress import advance
 from nnc.targets import Toolchain
 
 _log = logging.getLogger(__name__)
 _SHOWN_LINES = 40
+_STATUS = re.compile(r"\[(\d+)/(\d+)] ")
 _LEAST_FREE_BYTES = 2**20
 _NO_ROOM = re.compile("No space left|NoSpaceLeft|Disk ?[Qq]uota")
 _MORE_ROOM = "make room there, or name another folder in TMPDIR"
@@ -28,6 +32,7 @@ class CMakeBuilder:
     def __init__(self, toolchain: Toolchain, subject: str | None = None) -> None:
         """`subject` names the sources in messages, unless they are a model's."""
         self._toolchain, self._subject = toolchain, subject
+        self._objects = _user_cache("nnc") / "objects"
         self._zig_cache = _writable_zig_cache() if toolchain.name == "zig" else None
 
     def build(self, sources: Path, name: str, shared: bool, products: list[str], destination: Path) -> None:
@@ -38,10 +43,14 @@ class CMakeBuilder:
                 temporary = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nnc-build-"))
                 link, tree = Path(temporary, "sources"), Path(temporary, "build")
                 link.symlink_to(sources.absolute())  # CMake cannot spell every path.
+                python, launcher = Path(temporary, "python"), Path(temporary, "object_cache.py")
+                python.symlink_to(Path(sys.executable).resolve())
+                launcher.symlink_to(object_cache.__file__)
             except OSError as problem:
                 raise Error(f"cannot make a temporary folder to build in: {problem}", _MORE_ROOM) from None
             settings = {
                 "CMAKE_MAKE_PROGRAM": Path(ninja.BIN_DIR, "ninja"),
+                "CMAKE_CXX_COMPILER_LAUNCHER": f"{python};-I;-S;{launcher}",
                 "CMAKE_BUILD_TYPE": "Release",
                 # The kernels' mangled names would be a fifth of the code's size.
                 "CMAKE_SHARED_LINKER_FLAGS_RELEASE": "-s",
@@ -58,6 +67,7 @@ class CMakeBuilder:
             definitions = [f"-D{key}={value}" for key, value in settings.items()]
             self._cmake(temporary, "-S", str(link), "-B", str(tree), "-G", "Ninja", *definitions)
             self._cmake(temporary, "--build", str(tree), "--target", *products)
+            object_cache.prune(self._objects)
             for product in products:
                 shutil.move(tree / product, destination / product)
 
@@ -66,14 +76,25 @@ class CMakeBuilder:
         _log.debug("%s", shlex.join(command))
         # Zig would otherwise keep a copy of every object, weights and all, in the user's cache.
         scratch = {"TMPDIR": temporary, "ZIG_LOCAL_CACHE_DIR": str(Path(temporary, "zig"))}
+        scratch |= {"NINJA_STATUS": "[%f/%t] ", object_cache.FOLDER_VARIABLE: str(self._objects)}
         if self._toolchain.name == "zig":
             scratch["ZIG_GLOBAL_CACHE_DIR"] = str(self._zig_cache or Path(temporary, "zig"))
-        environment = {**os.environ, **self._toolchain.environment, **scratch}
+        cores = {"CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0)))}  # More would only cost memory.
+        environment = {**cores, **os.environ, **self._toolchain.environment, **scratch}
         with subprocess.Popen(
-            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
+            command,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+            errors="replace",
         ) as process:
             try:
-                output = process.communicate()[0].decode(errors="replace")
+                output = ""
+                for line in process.stdout or ():
+                    output += line
+                    if status := _STATUS.match(line):
+                        advance(*map(int, status.groups()))
             except BaseException:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGTERM)  # Ninja passes it on to the compilers.
@@ -112,10 +133,14 @@ class CMakeBuilder:
         )
 
 
+def _user_cache(name: str) -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - It never raises.
+    return Path(caches, name).absolute()
+
+
 def _writable_zig_cache() -> Path | None:
     """Where zig keeps the C library's start files between builds."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - It never raises.
-    folder = Path(os.environ.get("ZIG_GLOBAL_CACHE_DIR") or Path(caches, "zig")).absolute()
+    folder = Path(os.environ.get("ZIG_GLOBAL_CACHE_DIR") or _user_cache("zig")).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

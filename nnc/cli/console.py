@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from threading import Timer
 
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from nnc.cli.text import printable, say
 
@@ -28,7 +28,7 @@ def showing_progress(verbose: bool) -> Iterator[None]:
 
 
 class _Display(logging.Handler):
-    """A terminal shows a spinner for each step under way. A log file gets one plain line for a long step."""
+    """A terminal shows a bar for each step under way. A log file gets one plain line for a long step."""
 
     def __init__(self, verbose: bool) -> None:
         super().__init__()
@@ -38,6 +38,7 @@ class _Display(logging.Handler):
         self._spinners = Progress(
             SpinnerColumn("line"),
             TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
             TimeElapsedColumn(),
             console=Console(stderr=True),
             transient=True,
@@ -48,6 +49,8 @@ class _Display(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (begins := getattr(record, "begins", None)) is not None:
             self._show_step(record.getMessage() if begins else None)
+        if (progress := getattr(record, "progress", None)) and self._spinners.tasks:
+            self._spinners.update(self._spinners.task_ids[-1], completed=progress[0], total=progress[1])
         if record.levelno >= logging.WARNING:
             say(f"note: {record.getMessage()}", stream=sys.stderr)
         elif self._verbose and record.levelno >= logging.INFO:

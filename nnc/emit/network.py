@@ -1,31 +1,14 @@
-"""A sequence's calls and the C++ types behind them, named and spelled out for the template to print."""
+"""A sequence's calls, spelled out for the template to print."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import numpy as np
-
-from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
+from nnc.emit.kernels import KernelView, into_units
 from nnc.emit.opencl import DevicePlan
 from nnc.ops.custom import Custom
 from nnc.sequence import Block, CallFunction, Sequence, Tensor, Wait
-
-
-@dataclass(frozen=True)
-class StructView:
-    role: str
-    members: tuple[str, ...]
-    methods: tuple[Method, ...]
-
-
-@dataclass
-class KernelView:
-    name: str
-    type: str
-    scratch_bytes: int | None  # None for a check, a branch or a loop.
 
 
 @dataclass(frozen=True)
@@ -33,7 +16,7 @@ class CallView:
     layers: str
     shapes: str
     method: str
-    template_arguments: str = ""
+    kernel: str = ""
     arguments: str = ""
     failure: str | None = None
     runs_blocks: bool = False
@@ -42,15 +25,12 @@ class CallView:
 
 
 class Network:
-    """Types are told apart by their text: to Python, 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
-
     def __init__(self, sequence: Sequence) -> None:
-        self.headers: set[str] = set()
-        self.structs: dict[StructView, str] = {}
+        self.headers = {"model/call.h"}  # What the calls themselves need.
+        self.flows: dict[str, KernelView] = {}  # Branches and loops, which stay beside the blocks that they call.
         self.kernels: dict[str, KernelView] = {}
         self.blocks: dict[str, list[CallView]] = {}  # Each before those that call it.
         self.custom = CustomCode()
-        self._counts: Counter[str] = Counter()
         self._ports: dict[Tensor, tuple[str, int]] = {}
         self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.constants.items()}
         self._place_state(sequence, sequence.state.starts, sequence.state.ends)
@@ -60,6 +40,7 @@ class Network:
         if block := sequence.fallback:
             self._place_state(sequence, block.inputs[len(sequence.inputs) :], block.outputs[len(sequence.outputs) :])
             self.blocks["on_the_cpu_alone"] = self._view_block(block)
+        self.units = into_units(self.kernels.values())
 
     def _place_state(self, sequence: Sequence, starts: tuple[Tensor, ...], ends: tuple[Tensor, ...]) -> None:
         for region, tensors in ("state", starts), ("next_state", ends):
@@ -83,7 +64,7 @@ class Network:
         return CallView(*_describe(call), commands=self.device.statements(call, following, self._place))
 
     def _name_block(self, block: Block) -> str:
-        calls, name = self._view_block(block), self._new_name("block")
+        calls, name = self._view_block(block), f"block_{len(self.blocks) + 1}"
         self.blocks[name] = calls
         return f"nnc::Subroutine{{{name}, {len(block.calls)}}}"
 
@@ -102,11 +83,11 @@ class Network:
             arguments.append("nowhere" if call.parameters is None else f"weights({call.parameters})")
             arguments += [scratch] if call.scratch else []
         custom = self.custom.add_call(call.op, call.layers[0]) if isinstance(call.op, Custom) else None
-        name = "" if custom else self._name_kernel(kernel, computes=kernel.failure is None and not call.blocks)
-        self.headers.add(kernel.type.header)
+        if custom or call.blocks:
+            self.headers.add(kernel.type.header)
         return CallView(
             *_describe(call),
-            template_arguments=f"{name}, {kernel.chunks}" if kernel.chunks and kernel.failure is None else name,
+            kernel="" if custom else _name(kernel, self.flows if call.blocks else self.kernels),
             arguments=", ".join(arguments),
             failure=kernel.failure,
             runs_blocks=bool(call.blocks),
@@ -121,52 +102,14 @@ class Network:
         role, index = self._ports[owner]
         return f"{role}({index}, {inside})" if inside else f"{role}({index})"
 
-    def _name_kernel(self, kernel: Kernel, computes: bool) -> str:
-        spelled = self._spell(kernel.type)
-        if spelled not in self.kernels:
-            self.kernels[spelled] = KernelView(self._new_name(kernel.type.template), spelled, None)
-        view = self.kernels[spelled]
-        if computes and (view.scratch_bytes is None or kernel.scratch_bytes < view.scratch_bytes):
-            view.scratch_bytes = kernel.scratch_bytes
-        return view.name
 
-    def _spell(self, argument: Instance | Struct | int | str) -> str:
-        if isinstance(argument, Instance):
-            self.headers.add(argument.header)
-            arguments = ", ".join(map(self._spell, argument.arguments))
-            return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
-        if isinstance(argument, Struct):
-            members = tuple(declare_constant(name, value) for name, value in argument.constants)
-            view = StructView(argument.role, members, argument.methods)
-            if view not in self.structs:
-                self.structs[view] = self._new_name(argument.role)
-            return self.structs[view]
-        return str(argument).lower() if isinstance(argument, bool) else str(argument)
-
-    def _new_name(self, stem: str) -> str:
-        stem = stem.rpartition("::")[2]
-        self._counts[stem] += 1
-        return f"{stem}_{self._counts[stem]}"
+def _name(kernel: Kernel, known: dict[str, KernelView]) -> str:
+    view = KernelView(kernel)
+    view = known.setdefault(view.name, view)
+    view.scratch_bytes = min(view.scratch_bytes, kernel.scratch_bytes)
+    return view.name
 
 
 def _describe(call: CallFunction) -> tuple[str, str, str]:
     shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
     return ", ".join(filter(None, call.layers)), " -> ".join(filter(None, shapes)), call.kernel.method
-
-
-def declare_constant(name: str, value: Constant) -> str:
-    """`int strides[2] = {1, 1}`"""
-    array = np.asarray(value)
-    element = {"b": "bool", "i": "int", "f": "float"}[array.dtype.kind]
-    extents = "".join(f"[{extent}]" for extent in array.shape)
-    return f"{element} {name}{extents} = {_initializer(array.tolist())}"
-
-
-def _initializer(value: object) -> str:
-    if isinstance(value, list):
-        return "{" + ", ".join(map(_initializer, value)) + "}"
-    if isinstance(value, float):
-        with np.errstate(over="ignore"):
-            return literal(np.float32(value))
-    # In braces, the C++ compiler refuses an integer that does not fit.
-    return str(value).lower() if isinstance(value, int) and -(2**31) <= value < 2**31 else f"int{{{value}}}"

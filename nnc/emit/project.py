@@ -9,10 +9,10 @@ import jinja2
 
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
+from nnc.emit.headers import included_headers, kernel_abi
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, pixel_inputs, view_ports
 from nnc.emit.names import check_library_name, comment, string_literal
 from nnc.emit.network import Network
-from nnc.emit.runtime import runtime_headers
 from nnc.emit.self_test import SelfTest
 from nnc.errors import Unsupported, require_known
 from nnc.ir import ALIGNMENT
@@ -93,6 +93,7 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "device": network.device,
         "prediction": sequence.prediction,
         "simd_header": simd_header,
+        "kernel_abi": kernel_abi(project.target),
     }
     templates = {
         f"{name}.h": "api.h.j2",
@@ -102,6 +103,7 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "example/self_test.h": "example/self_test.h.j2",
         "example/serve.h": "example/serve.h.j2",
         "CMakeLists.txt": "CMakeLists.txt.j2",
+        "runtime/target.h": "target.h.j2",
     }
     if embedded:
         templates[Path(project.weights).stem] = "weights.j2"
@@ -109,10 +111,13 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
     if network.device:
         templates[f"{name}_opencl.h"] = "opencl.h.j2"
     files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}
+    files |= {
+        unit.path: _environment().get_template("kernels.cpp.j2").render(facts, unit=unit) for unit in network.units
+    }
 
-    headers = runtime_headers(["model/model.h", "model/call.h", *network.headers])
+    headers = included_headers(["model/model.h", *network.headers.union(*(unit.headers for unit in network.units))])
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
-        headers |= runtime_headers([simd_header])
+        headers |= included_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}
     files |= _custom_files(network.custom, name) | _toolchain_files(project.target)
     if prediction := sequence.prediction:

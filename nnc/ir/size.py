@@ -29,7 +29,7 @@ def bounded_by(graph: Graph) -> AbstractContextManager[None]:
 
 
 class Ties:
-    """The large constants whose elements several nodes read. Axes of 1 do not count. It serves the graph's copies too."""
+    """The large constants whose elements several nodes read. Axes of 1 do not count. Holds for copies too."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph  # Keeps the arrays, and so their ids.

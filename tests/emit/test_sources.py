@@ -38,7 +38,8 @@ def check_syntax(sequence, folder, status=0):
 def test_equal_types_are_defined_once_and_only_those():
     values = [1, 1.0, True, 0.0, -0.0, float("nan"), ((1, 2), (3, 4.5)), 1, float("nan")]
     network = Network(with_kernels(*({"type": Instance("K", "k.h", (struct("S", v=value),))} for value in values)))
-    assert [member for view in network.structs for member in view.members] == [
+    kernels = [kernel for unit in network.units for kernel in unit.kernels]
+    assert [member for kernel in kernels for view in kernel.structs for member in view.members] == [
         "int v = 1",
         "float v = 1.0f",
         "bool v = true",
@@ -47,7 +48,7 @@ def test_equal_types_are_defined_once_and_only_those():
         'float v = __builtin_nanf("")',
         "float v[2][2] = {{1.0f, 2.0f}, {3.0f, 4.5f}}",
     ]
-    assert [call.template_arguments for call in network.calls] == [f"K_{n}, 2" for n in (1, 2, 3, 4, 5, 6, 7, 1, 6)]
+    assert [call.kernel for call in network.calls] == [kernels[n].name for n in (0, 1, 2, 3, 4, 5, 6, 0, 5)]
 
 
 def test_too_little_scratch_for_any_call_does_not_compile(tmp_path):

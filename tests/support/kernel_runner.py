@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnc.backends.cpp import Instance, Struct
-from nnc.emit.network import declare_constant
+from nnc.emit.kernels import declare_constant
 from nnc.ir import aligned
 
 _MOST_AXES = 8

@@ -1,0 +1,47 @@
+// A kernel with its type erased, which is all that the network's translation unit knows of it.
+#pragma once
+
+#include "kernels/args.h"
+#include "model/ieee.h"
+
+// Weak, because two models in one program may have a kernel in common.
+#define NNC_ROUTINE extern __attribute__((weak, visibility("hidden"))) const Routine
+
+namespace nnc {
+
+struct Routine {
+  bool (*run)(const void* args, int begin, int end);  // False if it is a check that fails.
+  int items;
+  int chunks;  // Into how many ranges each thread's share is cut. With 0 the caller does all the work.
+};
+
+namespace {
+
+template <class Kernel>
+constexpr bool scratch_fits(size_t reserved) {
+  return Kernel{}.scratch_bytes() <= reserved;
+}
+
+template <class Kernel>
+bool run_kernel(const void* args, int begin, int end) {
+  Kernel{}.run(*static_cast<const Args*>(args), begin, end);
+  return true;
+}
+
+template <class Check>
+bool run_check(const void* args, int, int) {
+  return Check{}.holds(*static_cast<const Args*>(args));
+}
+
+template <class Kernel>
+constexpr Routine kernel_routine(int chunks) {
+  return {run_kernel<Kernel>, Kernel{}.items(), chunks};
+}
+
+template <class Check>
+constexpr Routine check_routine() {
+  return {run_check<Check>, 1, 0};
+}
+
+}  // namespace
+}  // namespace nnc

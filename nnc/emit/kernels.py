@@ -1,0 +1,93 @@
+"""A network's kernels as C++ types, each named after its content, and the translation units that hold them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
+from nnc.backends.kernel import Kernel
+from nnc.ir import divide_up
+
+# A unit's headers take as long to compile as a kernel does, and its memory grows with its kernels.
+_FEWEST_IN_A_UNIT = 8
+
+
+@dataclass(frozen=True)
+class StructView:
+    role: str
+    members: tuple[str, ...]
+    methods: tuple[Method, ...]
+
+
+class KernelView:
+    """Types are told apart by their text: to Python, 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.headers: set[str] = set()
+        self.structs: dict[StructView, str] = {}
+        self._counts: Counter[str] = Counter()
+        self.type = self._spell(kernel.type)
+        self.chunks, self.scratch_bytes, self.is_check = kernel.chunks, kernel.scratch_bytes, kernel.failure is not None
+        self.name = f"{kernel.type.template.rpartition('::')[2]}_{_digest([self.structs, self.type, self.chunks])}"
+
+    def _spell(self, argument: Instance | Struct | int | str) -> str:
+        if isinstance(argument, Instance):
+            self.headers.add(argument.header)
+            arguments = ", ".join(map(self._spell, argument.arguments))
+            return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
+        if isinstance(argument, Struct):
+            members = tuple(declare_constant(name, value) for name, value in argument.constants)
+            view = StructView(argument.role, members, argument.methods)
+            if view not in self.structs:
+                self._counts[view.role] += 1
+                self.structs[view] = f"{view.role}_{self._counts[view.role]}"
+            return self.structs[view]
+        return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """It knows nothing of the library's name or weights, so that its object serves any model with these kernels."""
+
+    kernels: list[KernelView]
+
+    @property
+    def path(self) -> str:
+        return f"layers/kernels_{_digest([kernel.name for kernel in self.kernels])}.cpp"
+
+    @property
+    def headers(self) -> set[str]:
+        return {header for kernel in self.kernels for header in kernel.headers}
+
+
+def into_units(kernels: Iterable[KernelView]) -> list[Unit]:
+    """Runs of about equal length, in the order of use, so that another head on one backbone changes only the last."""
+    ordered = list(kernels)
+    count = divide_up(len(ordered), max(_FEWEST_IN_A_UNIT, isqrt(len(ordered))))
+    return [Unit(ordered[k * len(ordered) // count : (k + 1) * len(ordered) // count]) for k in range(count)]
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+
+def declare_constant(name: str, value: Constant) -> str:
+    """`int strides[2] = {1, 1}`"""
+    array = np.asarray(value)
+    element = {"b": "bool", "i": "int", "f": "float"}[array.dtype.kind]
+    extents = "".join(f"[{extent}]" for extent in array.shape)
+    return f"{element} {name}{extents} = {_initializer(array.tolist())}"
+
+
+def _initializer(value: object) -> str:
+    if isinstance(value, list):
+        return "{" + ", ".join(map(_initializer, value)) + "}"
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            return literal(np.float32(value))
+    # In braces, the C++ compiler refuses an integer that does not fit.
+    return str(value).lower() if isinstance(value, int) and -(2**31) <= value < 2**31 else f"int{{{value}}}"
