@@ -20,14 +20,16 @@ Entry = dict[str, Any]  # A layer, an initializer, a function or a value, by its
 
 # What files name, besides the public layers, initializers, regularizers and constraints.
 _OTHER_CLASSES = (
-    "Functional Model Sequential Policy CuDNNGRU CuDNNLSTM SyncBatchNormalization "
+    "AddLoss AddMetric Functional Model Sequential Policy CuDNNGRU CuDNNLSTM SyncBatchNormalization "
+    "LinearModel WideDeepModel "
     "SlicingOpLambda TFOpLambda TensorFlowOpLayer TensorShape __bytes__ __ellipsis__ __numpy__ __tensor__ __tuple__"
 )
 _WITH_CODE = ("DenseFeatures", "Lambda", "__lambda__")
 
 # The parts of TensorFlow's API that only compute, after any "compat.v1.".
 _COMPUTING = (
-    "__operators__.* bitwise.* dtypes.* image.* keras.backend.* linalg.* math.* nn.* quantization.* "
+    "__operators__.* bitwise.* dtypes.* image.* keras.activations.* keras.backend.* keras.losses.* keras.metrics.* "
+    "linalg.* math.* nn.* quantization.* "
     "random.* signal.* arg_m?? argm?? argsort batch_gather batch_to_space* bitcast boolean_mask broadcast_* cast "
     "clip_by_* concat convert_to_tensor debugging.check_numerics depth_to_space div dynamic_* einsum ensure_shape "
     "expand_dims extract_*_patches eye fill floor_div gather* identity* linspace meshgrid norm one_hot ones* pad range "
@@ -35,7 +37,10 @@ _COMPUTING = (
     "space_to_* split squeeze stack stop_gradient strided_slice tensor_scatter_nd_* tensordot tile to_* transpose "
     "truncate* unique* unravel_index unstack where zeros*"
 )
+_LOOKUPS = "get *.get *serialize"  # They turn a name into an object.
 
+# The file's weights make these settings moot, and they are often the user's own code.
+_FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
 # Settings that early versions did not write, and whose defaults in tf_keras are not what those versions did.
 _EARLY_DEFAULTS: dict[str, dict[str, Any]] = {
     "Flatten": {"data_format": "channels_last"},
@@ -44,8 +49,22 @@ _EARLY_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
+class LegacyUpSampling2D(tf_keras.layers.UpSampling2D):  # type: ignore[misc]
+    """Bilinear upsampling that lines up the top left pixels, where today's lines up the images' edges."""
+
+    def call(self, x: Any) -> Any:
+        is_channels_first = self.data_format == "channels_first"
+        x = tf.transpose(x, (0, 2, 3, 1)) if is_channels_first else x
+        x = tf.compat.v1.image.resize_bilinear(x, tf.shape(x)[1:3] * self.size)
+        return tf.transpose(x, (0, 3, 1, 2)) if is_channels_first else x
+
+
+CUSTOM_OBJECTS = {LegacyUpSampling2D.__name__: LegacyUpSampling2D}
+
+
 def prepare(config: Any, version: str, backend: str | None) -> None:
-    """Refuses code, and what tf_keras computes otherwise than the writer did. Completes the rest in place."""
+    """Refuses code, and changes the rest in place so that tf_keras computes what the writer did."""
+    has_half_pixel_centers = _has_half_pixel_centers(config, version) if backend in ("tensorflow", None) else None
     for number, entry in enumerate(_entries(config)):
         entry.pop("compile_config", None)  # Losses and metrics are often the user's own.
         _require_no_code(entry)
@@ -53,8 +72,10 @@ def prepare(config: Any, version: str, backend: str | None) -> None:
             # Otherwise its name, and so its tensors', would depend on the models that were loaded before.
             entry["config"] = {"name": f"sequential_{number}" if number else "sequential", "layers": entry["config"]}
         if isinstance(settings := entry.get("config"), dict):
-            entry["config"] = settings = _EARLY_DEFAULTS.get(entry["class_name"], {}) | settings
-            _require_same_meaning(entry["class_name"], settings, version, backend)
+            if not _is_registered(entry, entry["class_name"]):
+                settings = {key: value for key, value in settings.items() if not key.endswith(_FOR_TRAINING)}
+            entry["config"] = _EARLY_DEFAULTS.get(entry["class_name"], {}) | settings
+            _keep_meaning(entry, backend, has_half_pixel_centers)
 
 
 def _entries(part: Any) -> Iterator[Entry]:
@@ -103,7 +124,7 @@ def _is_built_in(entry: Entry, name: Any) -> bool:
 
 
 def _is_activation(name: str) -> bool:
-    return name in vars(tf_keras.activations) and not matches(name, "_* get *serialize")
+    return name in vars(tf_keras.activations) and not matches(name, f"_* {_LOOKUPS}")
 
 
 @cache
@@ -118,7 +139,7 @@ def _only_computes(function: str) -> bool:
     name = function.removeprefix("compat.v1.")
     if name.startswith("raw_ops."):
         return not reaches_outside(name.removeprefix("raw_ops."))
-    is_listed = matches(name, _COMPUTING) or _is_activation(name.removeprefix("keras.activations."))
+    is_listed = matches(name, _COMPUTING) and not matches(name, _LOOKUPS)
     return is_listed and hasattr(tf_export.get_symbol_from_name(function), dispatch.FALLBACK_DISPATCH_ATTR)
 
 
@@ -127,17 +148,33 @@ def _operator(node: Any) -> str:
     return str(node["op"] if isinstance(node, dict) else tf.compat.v1.NodeDef.FromString(node.encode()).op)
 
 
-def _require_same_meaning(kind: str, settings: dict[str, Any], version: str, backend: str | None) -> None:
+def _has_half_pixel_centers(config: Any, version: str) -> bool | None:
+    """Whether the writer's bilinear upsampling is today's. None if the file does not tell.
+
+    Keras changed it in 2.4, and tf.keras in TensorFlow 1.15, but that calls itself 2.2.4-tf from 1.13 to 2.1.
+    Of those, 1.15 and 2.1 write an input's `ragged`, and only TensorFlow 1 writes an initializer's `dtype`.
+    """
+    if version != "2.2.4-tf":
+        return version == "2.3.0-tf" or not version.startswith(("2.0.", "2.1.", "2.2.", "2.3."))
+    inputs = [entry["config"] for entry in _entries(config) if entry["class_name"] == "InputLayer"]
+    initializers = [entry["config"] for entry in _entries(config) if entry["class_name"] in ("GlorotUniform", "Zeros")]
+    if any("ragged" in each for each in inputs) or any("dtype" not in each for each in initializers):
+        return True
+    return False if inputs and initializers else None
+
+
+def _keep_meaning(entry: Entry, backend: str | None, has_half_pixel_centers: bool | None) -> None:
+    kind, settings = entry["class_name"], entry["config"]
     layer = f"the layer {settings.get('name')!r}"
     if backend == "theano" and ("Conv" in kind or settings.get("padding") == "same"):
         raise Unsupported(
             f"{layer} was saved from Theano, which mirrors kernels and pads in another way than TensorFlow",
             "load the model in Keras 2.2 with its TensorFlow backend, check it, and save it again",
         )
-    # tf.keras began to use the pixels' centres while it called itself 2.2.4-tf, and Keras itself with 2.4.
-    is_early = version.startswith(("2.2.", "2.3.")) and version != "2.3.0-tf"
-    if is_early and kind == "UpSampling2D" and settings.get("interpolation") == "bilinear":
-        raise Unsupported(
-            f"{layer} was saved by Keras {version}, whose bilinear upsampling may lie half a pixel off today's",
-            f"{EXPORT}; or, if it was trained with TensorFlow 2's tf.keras, load it with tf_keras and save it again",
-        )
+    if kind == "UpSampling2D" and settings.get("interpolation") == "bilinear" and not has_half_pixel_centers:
+        if has_half_pixel_centers is None:
+            raise Unsupported(
+                f"the file does not tell which of Keras's two bilinear upsamplings, half a pixel apart, {layer} means",
+                f"{EXPORT}; or, if TensorFlow 1.15 or later trained it, load it with tf_keras and save it again",
+            )
+        entry["class_name"] = LegacyUpSampling2D.__name__

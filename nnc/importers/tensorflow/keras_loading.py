@@ -118,7 +118,7 @@ def _with_keras_2(path: Path, suffix: str, version: str, backend: str | None) ->
         # It retries a layer for ever if its input never appears, and unwraps the reference to that input each time.
         _preceded(ListWrapper, "as_list", lambda _: limits.spend_steps()),
     ):
-        model = tf_keras.saving.load_model(copy, compile=False, safe_mode=True)
+        model = tf_keras.saving.load_model(copy, keras2_config.CUSTOM_OBJECTS, compile=False, safe_mode=True)
     return LoadedModel(model, f"tf_keras {tf_keras.__version__}")
 
 
@@ -148,7 +148,7 @@ def _count_weight(layer: Any, *arguments: Any, shape: Any = None, **options: Any
     """
     if shape is None and len(arguments) > 1 and isinstance(arguments[0], str):
         shape = arguments[1]
-    limits.reserve(*(() if shape is None else shape), dtype=np.float32)
+    limits.reserve(*(() if shape is None else [shape] if isinstance(shape, int) else shape), dtype=np.float32)
 
 
 @contextmanager

@@ -174,14 +174,62 @@ def test_the_operators_and_activations_of_early_versions(tf_keras, tmp_path):
         ({"keras_version": "1.2.2"}, "written by Keras 1.2.2"),
         ({"keras_version": None}, "does not say which Keras"),
         ({"backend": "theano"}, "mirrors kernels"),
-        ({"keras_version": "2.2.4"}, "half a pixel"),
     ],
 )
 def test_a_file_whose_meaning_is_lost_is_refused(stated, message, tf_keras, tmp_path):
-    layers = tf_keras.layers
-    model = chain(tf_keras, (4, 4, 1), layers.Conv2D(1, 2), layers.UpSampling2D(interpolation="bilinear"))
+    model = chain(tf_keras, (4, 4, 1), tf_keras.layers.Conv2D(1, 2))
     with pytest.raises(nnc.Error, match=message):
         nnc.load(edit(saved(model, tmp_path / "model.h5"), **stated))
+
+
+TOP_LEFT, CENTERS = [0, 2, 4, 4], [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("version", "traits", "row"),
+    [
+        pytest.param("2.2.4", "input dtype", TOP_LEFT, id="Keras 2.2"),
+        pytest.param("2.3.1", "", TOP_LEFT, id="Keras 2.3"),
+        pytest.param("2.2.4-tf", "input dtype", TOP_LEFT, id="TensorFlow 1.14"),
+        pytest.param("2.2.4-tf", "input ragged dtype", CENTERS, id="TensorFlow 1.15"),
+        pytest.param("2.2.4-tf", "dtype", None, id="a Sequential of either"),
+        pytest.param("2.2.4-tf", "input", CENTERS, id="TensorFlow 2.0"),
+        pytest.param("2.2.4-tf", "", CENTERS, id="a Sequential of TensorFlow 2.1"),
+        pytest.param("2.3.0-tf", "dtype", CENTERS, id="TensorFlow 2.2"),
+    ],
+)
+def test_bilinear_upsampling_is_the_writers(version, traits, row, tf_keras, tmp_path):
+    def as_early(config):
+        given, conv, _ = layers = config["config"]["layers"]
+        if "ragged" not in traits:
+            del given["config"]["ragged"]
+        if "dtype" in traits:
+            conv["config"]["bias_initializer"]["config"]["dtype"] = "float32"
+        if "input" not in traits:
+            del layers[0]
+
+    conv = tf_keras.layers.Conv2D(1, 1, kernel_initializer="ones", input_shape=(1, 2, 1))
+    model = tf_keras.Sequential([conv, tf_keras.layers.UpSampling2D((1, 2), interpolation="bilinear")])
+    path = edit(saved(model, tmp_path / "model.h5"), as_early, keras_version=version)
+    if row is None:
+        with pytest.raises(nnc.Error, match="half a pixel apart"):
+            nnc.load(path)
+    else:
+        assert run(path, np.float32([0, 4]).reshape(1, 1, 2, 1))[0].ravel().tolist() == row
+
+
+@FORMATS
+def test_what_only_training_needs_does_no_harm(suffix, tf, tf_keras, tmp_path):
+    class Own(tf_keras.constraints.Constraint):
+        pass
+
+    first = tf_keras.layers.Dense(2, kernel_initializer=tf.random_normal_initializer(), kernel_constraint=Own())
+    second = tf_keras.layers.Dense(3, kernel_initializer=tf_keras.initializers.Constant(noise(2, 3)))
+    model = chain(tf_keras, (3,), first, second, tf_keras.experimental.LinearModel(3))
+    model.add_loss(tf.reduce_mean(tf_keras.losses.mse(model.input, model.output)))
+    model.add_metric(tf.reduce_mean(model.output), name="mean")
+    model.compile("adam", metrics=[tf_keras.metrics.AUC()])
+    np.testing.assert_allclose(run(saved(model, tmp_path / f"model{suffix}"))[0], model(X), atol=1e-6)
 
 
 def test_a_missing_tf_keras_is_explained(tf_keras, tmp_path, monkeypatch):
@@ -248,7 +296,7 @@ def activation(function):
         (activation(entry("__tuple__", [], "bystander")), "'bystander'"),
         (activation(entry("__typespec__", [], "bystander", spec_name="Spec")), "'bystander'"),
         (activation({"class_name": "__lambda__", "config": {"value": ""}}), "holds Python code"),
-        (entry("Dense", {"units": 3, "kernel_initializer": entry("Zeros", {}, "bystander")}), "'bystander'"),
+        (entry("TFOpLambda", {"function": "keras.activations.deserialize"}), "calls tf.keras.activations.des"),
         (entry("RNN", {"cell": entry("DropoutWrapper", {"dropout_fn_type": "lambda"})}), "'DropoutWrapper'"),
         (entry("InstanceMethod", {"attr_name": "numpy"}), "'InstanceMethod'"),
         (entry("ClassMethod", {"cls_symbol": "Module", "method_name": "mro"}), "'ClassMethod'"),
