@@ -1,5 +1,6 @@
 """The known formats, and telling them apart by content."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,8 @@ from nnc.ops.control import refuse_zero_divisors
 FORMATS = ("tflite", "onnx", "tensorflow", "caffe", "caffe2")
 # A package is a wrapper, with no operators of its own.
 _READABLE = (nnpackage.FORMAT, *FORMATS)
+# A model's further files, from its folder. Others there, such as a package's artifacts, may come and go.
+_PARTS = {"tensorflow": ("saved_model.pb*", "variables/variables.*"), nnpackage.FORMAT: ("**/*.circle", "**/*.tflite")}
 
 
 class Importer(Protocol):
@@ -45,12 +48,23 @@ def import_model(path: Path, boundary: Boundary, weights: Path | None = None, fo
             graph = translate(model, boundary, path.absolute(), format, weights)
         if format == nnpackage.FORMAT and boundary.input_shapes:
             nnpackage.require_faithful_shapes(path, model, graph)
+        digest = _digest(path, weights, format)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
     refuse_zero_divisors(graph)
     read_at = partial(_import_at, path.absolute(), boundary, weights and weights.absolute(), format)
-    graph.source = graph.source and replace(graph.source, read_at=read_at)
+    graph.source = graph.source and replace(graph.source, digest=digest, read_at=read_at)
     return graph
+
+
+def _digest(path: Path, weights: Path | None, format: str) -> str:
+    folder = path.parent if format == "tensorflow" and path.suffix.startswith(".pb") else path
+    parts = (file for pattern in _PARTS.get(format, ()) for file in sorted(folder.glob(pattern)))
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, dict.fromkeys([path, weights or path, *parts])):
+        with file.open("rb") as content:
+            hashlib.file_digest(content, lambda: digest)
+    return digest.hexdigest()
 
 
 def _import_at(path: Path, boundary: Boundary, weights: Path | None, format: str, shapes: Mapping[str, Shape]) -> Graph:
