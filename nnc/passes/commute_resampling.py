@@ -4,7 +4,8 @@ import numpy as np
 
 from nnc.ir import Graph, Node, Value
 from nnc.ops import Add, AveragePool, Conv, Resize
-from nnc.passes.matching import has_whole_weights, is_dense, sole_producer
+from nnc.passes.matching import has_whole_weights, is_dense
+from nnc.passes.patterns import X, is_op
 from nnc.passes.rewrite import apply_rules, rewrite
 
 
@@ -12,14 +13,11 @@ def commute_resampling(graph: Graph) -> Graph:
     return apply_rules(graph, [convolve_first, pool_first])
 
 
-@rewrite(Conv)
-def convolve_first(conv: Node) -> Value | None:
+@rewrite(is_op(Conv)(is_op(AveragePool, Resize, node="resampler", sole_user=True)))
+def convolve_first(conv: Node, resampler: Node) -> Value | None:
     """conv(resample(x), w, b) == resample(conv(x, w, 0)) + b, and b may stay inside if it passes unchanged."""
-    resampler = sole_producer(conv.inputs[0], AveragePool, Resize)
-    if resampler is None or not is_dense(conv):
-        return None
     (x, *tables), (_, weights, bias) = resampler.inputs, conv.inputs
-    if isinstance(resampler.op, Resize) and x.rank - 1 in resampler.op.axes:
+    if not is_dense(conv) or (isinstance(resampler.op, Resize) and x.rank - 1 in resampler.op.axes):
         return None
     keeps_bias = _preserves_constants(resampler)
     mixed = conv.rebuilt(x, weights, bias if keeps_bias else np.zeros(bias.shape, bias.dtype))
@@ -29,13 +27,12 @@ def convolve_first(conv: Node) -> Value | None:
     return result if keeps_bias else Add(result, bias)
 
 
-@rewrite(AveragePool)
-def pool_first(pool: Node) -> Value | None:
+@rewrite(is_op(AveragePool)(is_op(Conv, node="conv", sole_user=True)(X)))
+def pool_first(pool: Node, conv: Node, x: Value) -> Value | None:
     """pool(conv(x, w, b)) == conv(pool(x), w, b), if no padding dilutes the bias."""
-    conv = sole_producer(pool.inputs[0], Conv)
-    if conv is None or not is_dense(conv) or has_whole_weights(conv) or not _preserves_constants(pool):
+    if not is_dense(conv) or has_whole_weights(conv) or not _preserves_constants(pool):
         return None
-    pooled = pool.rebuilt(conv.inputs[0])
+    pooled = pool.rebuilt(x)
     result = conv.rebuilt(pooled, *conv.inputs[1:])
     return result if _flops(pooled, result) < conv.flops + pool.flops else None
 

@@ -13,6 +13,7 @@ from nnc.ops import (
     MaxPool,
     Min,
     Pad,
+    Pool,
     Sigmoid,
     Slice,
     SumPool,
@@ -20,8 +21,9 @@ from nnc.ops import (
     lowest,
 )
 from nnc.ops.window import add_pads
-from nnc.passes.matching import producer, scalar, sole_producer
-from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.matching import producer
+from nnc.passes.patterns import Number, X, is_op
+from nnc.passes.rewrite import Declined, apply_rules, rewrite
 
 # How many layers back a proof of non-negativity may look.
 _PROOF_DEPTH = 4
@@ -31,41 +33,34 @@ def fold_padding(graph: Graph) -> Graph:
     return apply_rules(graph, [fold_pad_into_window, fold_crop_into_conv])
 
 
-@rewrite(Conv, IntegerConv, AveragePool, MaxPool, SumPool)
-def fold_pad_into_window(node: Node) -> Value | None:
+@rewrite(is_op(Conv, IntegerConv, Pool)(is_op(Pad, op="padding")(X, Number("fill"))))
+def fold_pad_into_window(
+    node: Node, op: Conv | IntegerConv | Pool, padding: Pad, x: Value, fill: float
+) -> Value | Declined | None:
     """op(pad(x)) == op(x) with more padding in its window, if the fill acts as the window's own padding does."""
-    op, padding = node.op, producer(node.inputs[0], Pad)
-    if padding is None:
-        return None
-    assert isinstance(op, Conv | IntegerConv | AveragePool | MaxPool | SumPool) and isinstance(padding.op, Pad)
-    x, fill, (batch, *pads, channels) = padding.inputs[0], scalar(padding.inputs[1]), padding.op.pads
+    batch, *pads, channels = padding.pads
     if any(batch + channels):
         return None
     op = replace(op, window=replace(op.window, pads=add_pads(op.window.pads, tuple(pads))))
     if isinstance(op, AveragePool):
         op = replace(op, counted_pads=add_pads(op.counted_pads, tuple(pads)) if op.counted_pads else tuple(pads))
     if isinstance(op, MaxPool):
-        exact = fill == lowest(x.dtype) or (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x))
-    else:
-        exact = fill == (
-            op.input_zero if isinstance(op, IntegerConv) else op.zero_point if isinstance(op, SumPool) else 0
-        )
-    return node.rebuilt(x, *node.inputs[1:], op=op) if exact else None
+        if fill != lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x)):
+            return Declined(f"its fill of {fill:g} could be a window's maximum")
+    elif fill != (op.input_zero if isinstance(op, IntegerConv) else op.zero_point if isinstance(op, SumPool) else 0):
+        return Declined(f"its fill of {fill:g} is not the layer's own")
+    return node.rebuilt(x, *node.inputs[1:], op=op)
 
 
-@rewrite(Slice)
-def fold_crop_into_conv(node: Node) -> Value | None:
+@rewrite(is_op(Slice)(is_op(Conv, node="conv", op="whole", sole_user=True)))
+def fold_crop_into_conv(node: Node, op: Slice, conv: Node, whole: Conv) -> Value | None:
     """Dropping the outputs at the border of a convolution is padding its input less."""
-    conv = sole_producer(node.inputs[0], Conv)
-    if conv is None:
-        return None
-    assert isinstance(node.op, Slice) and isinstance(conv.op, Conv)
-    window = conv.op.window
-    axes = zip(node.op.ranges[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
+    window = whole.window
+    axes = zip(op.ranges[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
     pads = add_pads(window.pads, tuple((-kept[0] * step, (kept[-1] + 1 - n) * step) for kept, n, step in axes))
-    if any(kept.step != 1 for kept in node.op.ranges) or any(min(pair) < 0 for pair in pads):
+    if any(kept.step != 1 for kept in op.ranges) or any(min(pair) < 0 for pair in pads):
         return None
-    cropped = conv.rebuilt(*conv.inputs, op=replace(conv.op, window=replace(window, pads=pads)))
+    cropped = conv.rebuilt(*conv.inputs, op=replace(whole, window=replace(window, pads=pads)))
     return cropped if cropped.shape == node.output.shape else None
 
 

@@ -2,19 +2,25 @@
 
 import numpy as np
 
-from nnc.ir import Array, Node, Shape, Value
+from nnc.ir import Array, Node, Op, Shape, Value
 from nnc.ops import Conv
-from nnc.passes.rewrite import Pattern, matches
+
+# An operator class matches all of its instances; an instance, such as `Mul`, matches only itself.
+Kind = type[Op] | Op
 
 
-def producer(value: Value, *patterns: Pattern) -> Node | None:
-    """The node that computes `value`, if it matches."""
-    return value.producer if value.producer and matches(value.producer.op, patterns) else None
+def is_kind(op: Op, *kinds: Kind) -> bool:
+    return any(isinstance(op, kind) if isinstance(kind, type) else op == kind for kind in kinds)
 
 
-def sole_producer(value: Value, *patterns: Pattern) -> Node | None:
+def producer(value: Value, *kinds: Kind) -> Node | None:
+    """The node that computes `value`, if it is of one of these kinds."""
+    return value.producer if value.producer and is_kind(value.producer.op, *kinds) else None
+
+
+def sole_producer(value: Value, *kinds: Kind) -> Node | None:
     """The same, if only one node reads `value`: only then does rewriting that reader remove the producer."""
-    return producer(value, *patterns) if value.sole_user else None
+    return producer(value, *kinds) if value.sole_user else None
 
 
 def either_order(node: Node) -> tuple[tuple[Value, Value], tuple[Value, Value]]:

@@ -1,34 +1,66 @@
 """The one driver behind every pass: apply small rules until none of them fires."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from nnc.ir import Graph, Node, Op, Value, topological_order
 from nnc.ops import Reshape, Transpose
+from nnc.passes.matching import Kind, is_kind
+from nnc.passes.patterns import SHARED, Captures, OpPattern
 
-# An operator class matches all of its instances; an instance, such as `Mul`, matches only itself.
-Pattern = type[Op] | Op
 Replacement = Value | Sequence[Value] | None
 
 
 @dataclass(frozen=True)
-class Rule:
-    """`build` returns what replaces the node's results, or None to decline. It changes nothing itself.
+class Declined:
+    """A rule's answer where it nearly applied. `reason` is for the user."""
 
-    The replacement must not read the results that it replaces.
+    reason: str
+
+
+class Rule:
+    """`function` is tried on each node of one of the kinds, and on each way in which a node fits one of the patterns.
+
+    It takes the node, and by name any of the captures and `op`, the node's operator. It returns what replaces the
+    node's results, or else None or `Declined`, and changes nothing itself. The replacement must not read those results.
     """
 
-    patterns: tuple[Pattern, ...]
-    build: Callable[[Node], Replacement]
+    def __init__(self, patterns: Sequence[Kind | OpPattern], function: Callable[..., Replacement | Declined]) -> None:
+        self._patterns = [each for each in patterns if isinstance(each, OpPattern)]
+        self.kinds = [kind for each in patterns for kind in (each.kinds if isinstance(each, OpPattern) else [each])]
+        assert len(self._patterns) in (0, len(patterns)), "a rule takes kinds or patterns, not both"
+        self._function, self._parameters = function, tuple(inspect.signature(function).parameters)[1:]
+
+    def build(self, node: Node) -> Replacement:
+        for found in self._matches(node):
+            result = None if SHARED in found else self._call(node, found)
+            if result is not None and not isinstance(result, Declined):
+                return result
+        return None
+
+    def explain(self, node: Node) -> str | None:
+        """Why the rule declines `node`, if it nearly applies."""
+        for found in self._matches(node):
+            if isinstance(result := self._call(node, found), Declined):
+                return result.reason
+            if result is not None and SHARED in found:
+                return f"the result of {found[SHARED].name!r} is also needed elsewhere"
+        return None
+
+    def _matches(self, node: Node) -> Iterable[Captures]:
+        found = {"op": node.op}
+        if not self._patterns:
+            return [found]
+        return (way for pattern in self._patterns for way in pattern.match(node.outputs[0], found))
+
+    def _call(self, node: Node, found: Captures) -> Replacement | Declined:
+        return self._function(node, **{name: found[name] for name in self._parameters if name in found})
 
 
-def matches(op: Op, patterns: Sequence[Pattern]) -> bool:
-    return any(isinstance(op, pattern) if isinstance(pattern, type) else op == pattern for pattern in patterns)
-
-
-def rewrite(*patterns: Pattern) -> Callable[[Callable[[Node], Replacement]], Rule]:
-    return lambda build: Rule(patterns, build)
+def rewrite(*patterns: Kind | OpPattern) -> Callable[[Callable[..., Replacement | Declined]], Rule]:
+    return lambda function: Rule(patterns, function)
 
 
 def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
@@ -36,7 +68,7 @@ def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
 
     @cache
     def rules_for(op: Op) -> list[Rule]:
-        return [rule for rule in rules if matches(op, rule.patterns)]
+        return [rule for rule in rules if is_kind(op, *rule.kinds)]
 
     graph = graph.copy()
     changed = True
@@ -63,20 +95,20 @@ def replace_node(graph: Graph, node: Node, replacement: Value | Sequence[Value])
             added += graph.replace(old, new)
     for new_node in added:
         new_node.name = new_node.name or node.name
-    _bequeath(topological_order(node.outputs, known=graph.__contains__), added, results[0].producer)
+    _record_absorbed(topological_order(node.outputs, known=graph.__contains__), added, results[0].producer)
     return added
 
 
-def _bequeath(removed: Sequence[Node], added: Sequence[Node], last: Node | None) -> None:
-    """A removed node's layers pass to its namesake, or else to what now gives the result.
+def _record_absorbed(removed: Sequence[Node], added: Sequence[Node], last: Node | None) -> None:
+    """A removed node's layers pass to the new node of its name, or else to what now gives the result.
 
-    Importers name the moves around a layer after it, so their going says nothing about that layer.
+    Importers name the moves around a layer after it, so tsuccessor going says nothing about that layer.
     """
-    namesakes = {node.name: node for node in sorted(added, key=lambda node: not _is_move(node))}
+    by_name = {node.name: node for node in sorted(added, key=lambda node: not _is_move(node))}
     for node in removed:
-        own = () if node.name in namesakes or _is_move(node) else (node.name,)
-        if heir := namesakes.get(node.name, last):
-            heir.absorbed = tuple(dict.fromkeys((*heir.absorbed, *node.absorbed, *own)))
+        own = () if node.name in by_name or _is_move(node) else (node.name,)
+        if successor := by_name.get(node.name, last):
+            successor.absorbed = tuple(dict.fromkeys((*successor.absorbed, *node.absorbed, *own)))
 
 
 def _is_move(node: Node) -> bool:

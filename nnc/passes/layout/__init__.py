@@ -7,7 +7,7 @@ from nnc.ops import Gather, Normalize, Reshape, Transpose, reshape
 from nnc.passes.layout.dense import fold_transpose_into_dense
 from nnc.passes.layout.permutations import common_refinement, moves_elements
 from nnc.passes.layout.regions import reorder_regions
-from nnc.passes.matching import producer
+from nnc.passes.patterns import X, is_op
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify.movement import merge_reshapes, merge_transposes
 from nnc.passes.simplify.sharing import share_common_subexpressions
@@ -20,19 +20,14 @@ def assign_layouts(graph: Graph) -> Graph:
     return apply_rules(graph, [*merges, fold_transpose_into_dense, reshape_if_nothing_moves])
 
 
-@rewrite(Normalize)
-def normalize_unmerged_axes(node: Node) -> Value | None:
+@rewrite(is_op(Normalize)(is_op(Reshape)(X)))
+def normalize_unmerged_axes(node: Node, op: Normalize, x: Value) -> Value | None:
     """Group norm merges channels with pixels only to normalise them. Kept apart, they can be in any order."""
-    assert isinstance(node.op, Normalize)
-    merge, shape = producer(node.inputs[0], Reshape), node.output.shape
-    if merge is None or node.op.axes != (len(shape) - 1,):
-        return None
-    (x,) = merge.inputs
-    refined = common_refinement(x.shape, shape)
-    if refined is None:
+    shape = node.output.shape
+    if op.axes != (len(shape) - 1,) or (refined := common_refinement(x.shape, shape)) is None:
         return None
     axes = tuple(axis for axis in range(len(refined)) if prod(refined[axis:]) <= shape[-1])
-    return reshape(Normalize(axes, node.op.epsilon)(reshape(x, refined)), shape) if len(axes) > 1 else None
+    return reshape(Normalize(axes, op.epsilon)(reshape(x, refined)), shape) if len(axes) > 1 else None
 
 
 @rewrite(Gather)
@@ -45,8 +40,7 @@ def gather_by_vector(node: Node) -> Value | None:
 
 
 @rewrite(Transpose)
-def reshape_if_nothing_moves(node: Node) -> Value | None:
+def reshape_if_nothing_moves(node: Node, op: Transpose) -> Value | None:
     """Moving only axes of extent 1 is a reshape. This comes last: as a transpose, it tells its region's order."""
-    assert isinstance(node.op, Transpose)
     (x,) = node.inputs
-    return None if moves_elements(node.op.permutation, x.shape) else reshape(x, node.output.shape)
+    return None if moves_elements(op.permutation, x.shape) else reshape(x, node.output.shape)

@@ -7,7 +7,8 @@ from operator import mul
 from nnc.ir import Node, Shape, Value
 from nnc.ops import Conv, Reshape, Transpose, reshape, transpose
 from nnc.passes.layout.permutations import Permutation, identity, inverse, moves_elements, then
-from nnc.passes.matching import is_dense, producer
+from nnc.passes.matching import is_dense
+from nnc.passes.patterns import X, is_op
 from nnc.passes.rewrite import rewrite
 
 
@@ -20,19 +21,15 @@ def absorbs_transpose(flatten: Node, shape: Shape, permutation: Permutation) -> 
     return rows in ends and permutation[: ends.index(rows)] == identity(ends.index(rows))
 
 
-@rewrite(Conv)
-def fold_transpose_into_dense(dense: Node) -> Value | None:
+@rewrite(is_op(Conv)(is_op(Reshape, node="flatten")(is_op(Transpose, op="shuffle")(X))))
+def fold_transpose_into_dense(node: Node, flatten: Node, shuffle: Transpose, x: Value) -> Value | None:
     """flatten(transpose(x, p)) @ w == flatten(x) @ transpose(w, inverse(p))"""
-    flatten = producer(dense.inputs[0], Reshape)
-    if flatten is None or (shuffle := producer(flatten.inputs[0], Transpose)) is None:
-        return None
-    assert isinstance(shuffle.op, Transpose)
-    (x,), (_, weights, bias), permutation = shuffle.inputs, dense.inputs, shuffle.op.permutation
+    (_, weights, bias), permutation = node.inputs, shuffle.permutation
     if not absorbs_transpose(flatten, x.shape, permutation):
         return None
     if moves_elements(permutation, x.shape):
-        shape = shuffle.output.shape
+        shape = flatten.inputs[0].shape
         features = (n if prod(shape[axis:]) <= weights.shape[-1] else 1 for axis, n in enumerate(shape))
         filters = reshape(weights, (bias.size, *features))
         weights = reshape(transpose(filters, (0, *(axis + 1 for axis in inverse(permutation)))), weights.shape)
-    return dense.rebuilt(reshape(x, flatten.output.shape), weights, bias)
+    return node.rebuilt(reshape(x, flatten.output.shape), weights, bias)

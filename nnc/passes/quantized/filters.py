@@ -6,7 +6,8 @@ from nnc.ir import FLOAT32, INT32, Array, Node, Value
 from nnc.ops import BYTES, Add, Conv, ConvTranspose, IntegerConv, MatMul, reshape
 from nnc.ops.quantizing import Grid, has_integer_kernel, integer_conv, known_data, stored_bytes, stored_form
 from nnc.passes.legalize.conv_transpose import split_into_phases
-from nnc.passes.matching import compact, either_order, per_channel_constant, sole_producer
+from nnc.passes.matching import compact, per_channel_constant, sole_producer
+from nnc.passes.patterns import Var
 from nnc.passes.rewrite import Replacement, rewrite
 from nnc.passes.simplify.layers import as_dense
 
@@ -16,14 +17,13 @@ SAME_SCALE = 1e-6
 
 
 @rewrite(Conv)
-def convolve_stored(node: Node) -> Value | None:
+def convolve_stored(node: Node, op: Conv) -> Value | None:
     """conv(sx * (x - zx), sw * (w - zw), b) == sx * sw * conv(x - zx, w - zw) + b"""
-    assert isinstance(node.op, Conv)
     form, filters = stored_bytes(node.inputs[0]), _stored_filters(node.inputs[1], axis=0)
-    if form is None or filters is None or not has_integer_kernel(node.op):
+    if form is None or filters is None or not has_integer_kernel(op):
         return None
     (x, grid), (weights, weight_grid), bias = form, filters, node.inputs[2]
-    sums = integer_conv(node.op, x, int(grid.zero_point), weights, weight_grid.zero_point)
+    sums = integer_conv(op, x, int(grid.zero_point), weights, weight_grid.zero_point)
     scale = compact(grid.scale * weight_grid.scale.reshape(-1)).squeeze()
     product = Grid(scale, np.zeros((), INT32)).dequantize(sums)
     if np.any(largest_sums(sums) > INT32_LIMIT):
@@ -41,18 +41,16 @@ def exact_steps(bias: Array, scale: Array) -> Array | None:
         return steps if np.array_equal(steps.astype(FLOAT32) * scale, bias) else None
 
 
-@rewrite(Add)
-def fold_stored_bias(node: Node) -> Value | None:
+@rewrite(Var("product") + Var("bias"))
+def fold_stored_bias(node: Node, product: Value, bias: Value) -> Value | None:
     """s * sums + s * b == s * (sums + b), for a bias that is stored in the sums' own steps."""
-    for product, bias in either_order(node):
-        sums, offsets = stored_form(product), stored_form(bias)
-        if sums and offsets and product.sole_user and per_channel_constant(offsets[0], product.shape) is not None:
-            (stored, grid), (steps, bias_grid) = sums, offsets
-            is_aligned = np.allclose(bias_grid.scale, grid.scale, rtol=SAME_SCALE, atol=0)
-            if is_aligned and steps.data is not None and not bias_grid.zero_point.any():
-                biased = with_bias(stored, steps.data)
-                return biased and grid.dequantize(biased)
-    return None
+    sums, offsets = stored_form(product), stored_form(bias)
+    if not (sums and offsets and product.sole_user) or per_channel_constant(offsets[0], product.shape) is None:
+        return None
+    (stored, grid), (steps, bias_grid) = sums, offsets
+    is_aligned = np.allclose(bias_grid.scale, grid.scale, rtol=SAME_SCALE, atol=0) and not bias_grid.zero_point.any()
+    biased = with_bias(stored, steps.data) if is_aligned and steps.data is not None else None
+    return biased and grid.dequantize(biased)
 
 
 @rewrite(MatMul)
@@ -64,9 +62,8 @@ def multiply_by_stored_matrix(node: Node) -> Value | None:
 
 
 @rewrite(ConvTranspose)
-def split_stored_phases(node: Node) -> Replacement:
-    assert isinstance(node.op, ConvTranspose)
-    fits = stored_bytes(node.inputs[0]) and _stored_filters(node.inputs[1], axis=0) and node.op.window.rank <= 2
+def split_stored_phases(node: Node, op: ConvTranspose) -> Replacement:
+    fits = stored_bytes(node.inputs[0]) and _stored_filters(node.inputs[1], axis=0) and op.window.rank <= 2
     return split_into_phases.build(node) if fits else None
 
 

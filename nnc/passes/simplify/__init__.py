@@ -2,11 +2,12 @@
 
 from nnc.ir import Graph
 from nnc.passes.rewrite import apply_rules
-from nnc.passes.simplify import arithmetic, layers, movement, normalization
+from nnc.passes.simplify import arithmetic, layers, movement
 from nnc.passes.simplify.division import multiply_by_reciprocals
+from nnc.passes.simplify.normalization import recognize_normalization
 from nnc.passes.simplify.sharing import share_common_subexpressions
 
-_RULES = [*arithmetic.RULES, *movement.RULES, *layers.RULES, *normalization.RULES]
+_RULES = [*arithmetic.RULES, *movement.RULES, *layers.RULES, recognize_normalization]
 
 
 def simplify(graph: Graph, is_body: bool = False) -> Graph:

@@ -6,7 +6,6 @@ import numpy as np
 
 from nnc.ir import Node, Op, Value, constant
 from nnc.ops import (
-    Add,
     Broadcast,
     Cast,
     Div,
@@ -17,12 +16,12 @@ from nnc.ops import (
     Pow,
     Select,
     Sqrt,
-    Sub,
     broadcast_to,
     highest,
     lowest,
 )
-from nnc.passes.matching import compact, either_order, producer, scalar
+from nnc.passes.matching import compact, producer
+from nnc.passes.patterns import Number, X, is_op
 from nnc.passes.rewrite import rewrite
 
 
@@ -48,21 +47,20 @@ def _before_broadcast(value: Value) -> Value:
     return broadcast.inputs[0] if (broadcast := producer(value, Broadcast)) else value
 
 
-@rewrite(Add, Sub, Mul, Div, Max, Min)
-def drop_neutral_operand(node: Node) -> Value | None:
-    """x + 0 == x - 0 == x * 1 == x / 1 == max(x, lowest) == min(x, highest) == x"""
-    dtype = node.output.dtype
-    neutral: dict[Op, float] = {Add: 0, Sub: 0, Mul: 1, Div: 1, Max: lowest(dtype), Min: highest(dtype)}
-    for x, other in either_order(node)[: 1 if node.op in (Sub, Div) else 2]:
-        if scalar(other) == neutral[node.op]:
-            return broadcast_to(x, node.output.shape)
-    return None
+@rewrite(X + 0, X - 0, X * 1, X / 1)
+def drop_neutral_operand(node: Node, x: Value) -> Value:
+    return broadcast_to(x, node.output.shape)
 
 
-@rewrite(Pow)
-def expand_small_power(node: Node) -> Value | None:
+@rewrite(is_op(Max, Min)(X, Number("bound")))
+def drop_idle_bound(node: Node, x: Value, bound: float) -> Value | None:
+    """max(x, lowest) == min(x, highest) == x"""
+    return broadcast_to(x, node.output.shape) if bound == (lowest if node.op == Max else highest)(x.dtype) else None
+
+
+@rewrite(is_op(Pow)(X, Number("exponent")))
+def expand_small_power(node: Node, x: Value, exponent: float) -> Value | None:
     """x ** 1 == x, x ** 2 == x * x, x ** 3 == x * x * x, x ** 0.5 == sqrt(x) and x ** -1 == 1 / x."""
-    x, exponent = node.inputs[0], scalar(node.inputs[1])
     if exponent == 1:
         power = x
     elif exponent == 2:
@@ -78,11 +76,10 @@ def expand_small_power(node: Node) -> Value | None:
     return broadcast_to(power, node.output.shape)
 
 
-@rewrite(Select)
-def select_statically(node: Node) -> Value | None:
+@rewrite(is_op(Select)(Number("condition")))
+def select_statically(node: Node, condition: bool) -> Value:
     """where(true, a, b) == a, and where(false, a, b) == b."""
-    condition = scalar(node.inputs[0])
-    return None if condition is None else broadcast_to(node.inputs[1 if condition else 2], node.output.shape)
+    return broadcast_to(node.inputs[1 if condition else 2], node.output.shape)
 
 
 @rewrite(Cast)
@@ -100,6 +97,7 @@ RULES = [
     fold_constants,
     broadcast_implicitly,
     drop_neutral_operand,
+    drop_idle_bound,
     expand_small_power,
     select_statically,
     drop_lossless_cast,

@@ -5,8 +5,8 @@ import numpy as np
 from nnc import ops
 from nnc.ir import Array, Graph, Nested, Node
 from nnc.ops.custom import Custom
-from nnc.passes.matching import has_whole_weights
-from nnc.passes.rewrite import matches, replace_node
+from nnc.passes.matching import has_whole_weights, is_kind
+from nnc.passes.rewrite import replace_node
 
 # They jump, or their domain ends, at values that an exact quotient can hit: floor(49 * (1 / 49)) is 0.
 _JUMPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.Cast, ops.FloorMod, ops.TruncMod, ops.Quantize)
@@ -34,7 +34,7 @@ def _sensitive_nodes(graph: Graph, is_body: bool) -> set[Node]:
     for node in reversed(graph.nodes):
         is_read_closely = any(user in sensitive for value in node.outputs for user in value.users)
         is_product = isinstance(node.op, ops.Conv | ops.ConvTranspose | ops.MatMul)
-        if matches(node.op, _JUMPS + _COMPARISONS + _BOUNDED + _OPAQUE) or (
+        if is_kind(node.op, *_JUMPS, *_COMPARISONS, *_BOUNDED, *_OPAQUE) or (
             is_read_closely and (not is_product or has_whole_weights(node))
         ):
             sensitive.add(node)

@@ -19,19 +19,18 @@ from nnc.ops import (
     slice_axes,
     transpose,
 )
-from nnc.passes.matching import producer
+from nnc.passes.patterns import Var, is_op
 from nnc.passes.rewrite import rewrite
 
 
 @rewrite(AveragePool, MaxPool)
-def pool_without_window(node: Node) -> Value | None:
+def pool_without_window(node: Node, op: Pool) -> Value | None:
     """A window over the whole map is a reduction, and a window of one pixel is a slice."""
-    assert isinstance(node.op, Pool)
-    (x,), window = node.inputs, node.op.window
+    (x,), window = node.inputs, op.window
     if window.reads_one_pixel:
         return slice_axes(x, {axis: slice(None, None, stride) for axis, stride in enumerate(window.strides, 1)})
     if _covers_exactly(window, x):
-        return Reduce("mean" if isinstance(node.op, AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
+        return Reduce("mean" if isinstance(op, AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
     return None
 
 
@@ -42,10 +41,9 @@ def drop_idle_reduction(node: Node) -> Value | None:
 
 
 @rewrite(Conv)
-def drop_taps_in_padding(node: Node) -> Value | None:
+def drop_taps_in_padding(node: Node, op: Conv) -> Value | None:
     """On a small map, the outer taps of a window may meet only padding. Their finite weights add nothing."""
-    assert isinstance(node.op, Conv)
-    (x, weights, bias), window = node.inputs, node.op.window
+    (x, weights, bias), window = node.inputs, op.window
     kept, pads = {}, []
     axes = zip(window.kernel, window.strides, window.dilations, window.pads, strict=True)
     for axis, (taps, stride, dilation, (before, after)) in enumerate(axes, start=1):
@@ -59,15 +57,14 @@ def drop_taps_in_padding(node: Node) -> Value | None:
         return None
     weights = slice_axes(weights, kept)
     smaller = replace(window, kernel=weights.shape[1:-1], pads=tuple(pads))
-    return node.rebuilt(x, weights, bias, op=replace(node.op, window=smaller))
+    return node.rebuilt(x, weights, bias, op=replace(op, window=smaller))
 
 
 @rewrite(Conv)
-def whole_map_conv_to_dense(node: Node) -> Value | None:
+def whole_map_conv_to_dense(node: Node, op: Conv) -> Value | None:
     """A window over the whole map is a dense layer on the flattened map."""
-    assert isinstance(node.op, Conv)
-    (x, weights, bias), window = node.inputs, node.op.window
-    if window.is_pointwise or node.op.groups > 1 or not _covers_exactly(window, x):
+    (x, weights, bias), window = node.inputs, op.window
+    if window.is_pointwise or op.groups > 1 or not _covers_exactly(window, x):
         return None
     ones = (1,) * window.rank
     return Conv(Window.of(ones))(reshape(x, (x.shape[0], *ones, -1)), reshape(weights, (bias.size, *ones, -1)), bias)
@@ -95,33 +92,29 @@ def as_dense(x: Value, matrix: Value) -> Value | None:
     return Conv(Window.of(ones))(x, weights, np.zeros(columns, x.dtype))
 
 
-@rewrite(Reshape)
-def dilate_batched_conv(node: Node) -> Value | None:
+_TO_BATCH = is_op(Reshape, node="merge")(is_op(Transpose, node="unweave")(Var("woven")))
+_BATCHED_CONV = is_op(Conv, node="conv", op="plain")(_TO_BATCH)
+
+
+@rewrite(is_op(Reshape)(is_op(Transpose, node="weave")(is_op(Reshape)(_BATCHED_CONV))))
+def dilate_batched_conv(
+    node: Node, weave: Node, conv: Node, plain: Conv, merge: Node, unweave: Node, woven: Value
+) -> Value | None:
     """batch_to_space(conv(space_to_batch(x, block))) == conv(x), dilated by block."""
     rank = node.output.rank - 2
-    outer, inner = range(1, 2 * rank, 2), range(2, 2 * rank + 1, 2)
-    to_batch = Transpose((*inner, 0, *outer, 2 * rank + 1))
-    if rank < 1 or (weave := producer(node.inputs[0], to_batch.inverse)) is None:
+    if rank < 1:
         return None
-    conv = weave
-    for pattern in Reshape, Conv:
-        if (source := producer(conv.inputs[0], pattern)) is None:
-            return None
-        conv = source
-    merge = producer(conv.inputs[0], Reshape)
-    if merge is None or (unweave := producer(merge.inputs[0], to_batch)) is None:
-        return None
-    assert isinstance(conv.op, Conv)
-    window, woven = conv.op.window, unweave.inputs[0]
+    to_batch = Transpose((*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), 2 * rank + 1))
     block, parts = unweave.output.shape[:rank], unweave.output.shape[rank + 1 :]
     if (
-        window != Window.of(window.kernel)
+        (unweave.op, weave.op) != (to_batch, to_batch.inverse)
+        or plain.window != Window.of(plain.window.kernel)
         or merge.output.shape[1:] != parts
         or weave.inputs[0].shape != (*block, woven.shape[0], *conv.output.shape[1:])
     ):
         return None
     x = reshape(woven, (woven.shape[0], *(n * b for n, b in zip(parts[:-1], block, strict=True)), parts[-1]))
-    dilated = replace(conv.op, window=replace(window, dilations=block))
+    dilated = replace(plain, window=replace(plain.window, dilations=block))
     return reshape(conv.rebuilt(x, *conv.inputs[1:], op=dilated), node.output.shape)
 
 

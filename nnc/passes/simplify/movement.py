@@ -22,7 +22,8 @@ from nnc.ops import (
 )
 from nnc.ops.movement import as_slice
 from nnc.ops.window import add_pads
-from nnc.passes.matching import producer, scalar, sole_producer
+from nnc.passes.matching import producer
+from nnc.passes.patterns import Number, X, is_op
 from nnc.passes.rewrite import rewrite
 
 _MOST_RUNS = 3
@@ -48,39 +49,35 @@ def merge_reshapes(node: Node) -> Value | None:
 
 
 @rewrite(Transpose)
-def merge_transposes(node: Node) -> Value | None:
+def merge_transposes(node: Node, op: Transpose) -> Value | None:
     """transpose(transpose(x, p), q) == transpose(x, p[q]), and the identity permutation does nothing."""
-    assert isinstance(node.op, Transpose)
-    (x,), permutation = node.inputs, node.op.permutation
+    (x,), permutation = node.inputs, op.permutation
     if x.producer and isinstance(inner := x.producer.op, Transpose):
         return transpose(x.producer.inputs[0], (inner.permutation[axis] for axis in permutation))
     return x if permutation == tuple(range(x.rank)) else None
 
 
-@rewrite(Slice)
-def merge_slices(node: Node) -> Value | None:
+@rewrite(is_op(Slice)(is_op(Slice, op="inner")(X)))
+def merge_slices(node: Node, op: Slice, inner: Slice, x: Value) -> Value:
     """x[a][b] == x[a[b]]"""
-    if (inner := producer(node.inputs[0], Slice)) is None:
-        return None
-    assert isinstance(node.op, Slice) and isinstance(inner.op, Slice)
-    ranges = (a[as_slice(b)] for a, b in zip(inner.op.ranges, node.op.ranges, strict=True))
-    return slice_axes(inner.inputs[0], dict(enumerate(map(as_slice, ranges))))
+    ranges = (a[as_slice(b)] for a, b in zip(inner.ranges, op.ranges, strict=True))
+    return slice_axes(x, dict(enumerate(map(as_slice, ranges))))
 
 
-@rewrite(Slice)
-def slice_one_part(node: Node) -> Value | None:
-    """A slice of a concatenation that stays within one part is a slice of that part. So it is for a padded tensor."""
-    assert isinstance(node.op, Slice)
-    if (whole := producer(node.inputs[0], Concat, Pad)) is None:
-        return None
-    if isinstance(whole.op, Pad):
-        return _slice_within(whole.inputs[0], [before for before, _ in whole.op.pads], node.op)
-    assert isinstance(whole.op, Concat)
-    corner = [0] * node.output.rank
+@rewrite(is_op(Slice)(is_op(Pad, op="padding")(X)))
+def slice_inside_padding(node: Node, op: Slice, padding: Pad, x: Value) -> Value | None:
+    """A slice of a padded tensor that takes none of the padding is a slice of that tensor."""
+    return _slice_within(x, [before for before, _ in padding.pads], op)
+
+
+@rewrite(is_op(Slice)(is_op(Concat, node="whole", op="join")))
+def slice_one_part(node: Node, op: Slice, whole: Node, join: Concat) -> Value | None:
+    """A slice of a concatenation that stays within one part is a slice of that part."""
+    corner = [0] * whole.output.rank
     for part in whole.inputs:
-        if sliced := _slice_within(part, corner, node.op):
+        if sliced := _slice_within(part, corner, op):
             return sliced
-        corner[whole.op.axis] += part.shape[whole.op.axis]
+        corner[join.axis] += part.shape[join.axis]
     return None
 
 
@@ -90,14 +87,10 @@ def _slice_within(part: Value, corner: list[int], op: Slice) -> Value | None:
     return slice_axes(part, dict(enumerate(map(as_slice, ranges)))) if inside else None
 
 
-@rewrite(Pad)
-def merge_pads(node: Node) -> Value | None:
+@rewrite(is_op(Pad)(is_op(Pad, node="first", op="inner", sole_user=True)(X, Number("fill")), Number("fill")))
+def merge_pads(node: Node, op: Pad, first: Node, inner: Pad) -> Value:
     """pad(pad(x, a), b) == pad(x, a + b), for one fill."""
-    inner, fill = sole_producer(node.inputs[0], Pad), scalar(node.inputs[1])
-    if inner is None or fill is None or scalar(inner.inputs[1]) != fill:
-        return None
-    assert isinstance(node.op, Pad) and isinstance(inner.op, Pad)
-    return Pad(add_pads(inner.op.pads, node.op.pads))(*inner.inputs)
+    return Pad(add_pads(inner.pads, op.pads))(*first.inputs)
 
 
 @rewrite(Concat)
@@ -116,28 +109,26 @@ def merge_concats(node: Node) -> Value | None:
     return node.rebuilt(*parts) if parts != list(node.inputs) else None
 
 
-@rewrite(Concat)
-def undo_split(node: Node) -> Value | None:
+@rewrite(is_op(Concat)(is_op(Slice)(X)))
+def undo_split(node: Node, op: Concat, x: Value) -> Value | None:
     """concat(x[:n], x[n:]) == x"""
-    assert isinstance(node.op, Concat)
-    if (first := producer(node.inputs[0], Slice)) is None or (x := first.inputs[0]).shape != node.output.shape:
+    if x.shape != node.output.shape:
         return None
     ranges, end = [range(extent) for extent in x.shape], 0
     for part in node.inputs:
-        start, end = end, end + part.shape[node.op.axis]
-        ranges[node.op.axis] = range(start, end)
+        start, end = end, end + part.shape[op.axis]
+        ranges[op.axis] = range(start, end)
         if (piece := producer(part, Slice(tuple(ranges)))) is None or piece.inputs[0] is not x:
             return None
     return x
 
 
 @rewrite(Gather)
-def slice_evenly_spaced(node: Node) -> Value | None:
+def slice_evenly_spaced(node: Node, op: Gather) -> Value | None:
     """x[[a, a + s, a + 2 * s, ...]] == x[a::s]. A few long runs, as in a mirrored padding, are slices joined."""
-    assert isinstance(node.op, Gather)
-    (x, indices), axis = node.inputs, node.op.axis
+    (x, indices), axis = node.inputs, op.axis
     extent = x.shape[axis]
-    if indices.data is None or not node.op.is_in_range(x, indices):
+    if indices.data is None or not op.is_in_range(x, indices):
         return None
     runs = list(islice(_runs(indices.data.astype(np.int64).reshape(-1) % extent), _MOST_RUNS + 1))
     picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
@@ -160,6 +151,7 @@ RULES = [
     merge_reshapes,
     merge_transposes,
     merge_slices,
+    slice_inside_padding,
     slice_one_part,
     merge_pads,
     merge_concats,
