@@ -38,7 +38,11 @@ def fold_into_producer(ties: Ties, node: Node) -> Value | None:
 
 
 def fold_into_user(ties: Ties, conv: Node) -> Value | None:
-    """conv(x * s + t, w, b) == conv(x, w * s, b + sum(w * t)), if t == 0 or every tap always meets an element of x."""
+    """conv(x * s + t, w, b) == conv(x, w * s, b + sum(w * t)), if t == 0 or the layer is pointwise.
+
+    A window may meet padding, which is not shifted. And one that the shift turns to zeros, as 1 - x does inside a mask,
+    must give exactly the bias.
+    """
     assert isinstance(conv.op, Conv | ConvTranspose)
     node = sole_producer(conv.inputs[0], Add, Sub, Mul, Div)
     if node is None or (affine := _as_affine(node)) is None or (parameters := _parameters(conv)) is None:
@@ -50,7 +54,7 @@ def fold_into_user(ties: Ties, conv: Node) -> Value | None:
         return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
 
     if shift.any():
-        if isinstance(conv.op, ConvTranspose) or conv.op.window.is_padded:
+        if isinstance(conv.op, ConvTranspose) or not conv.op.window.is_pointwise:
             return None
         terms = (weights * for_each_filter(shift)).reshape(len(weights), -1)
         if np.abs(terms).sum(axis=1).max() > _LARGEST_FOLDED_SHIFT:

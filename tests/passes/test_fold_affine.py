@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nnc import ops
+from nnc import Interpreter, ops
 from nnc.ops import Add, Div, Mul, Sub
 from nnc.passes.fold_affine import fold_affine
 from tests.support.graphs import checked, conv, kinds, noise, tensor
@@ -30,8 +30,14 @@ def test_batch_norm_after_a_conv_keeps_the_name_of_the_conv():
 
 
 @pytest.mark.parametrize("groups", [1, 2, 4])
-def test_batch_norm_before_a_conv(groups):
-    assert folded(conv(batch_norm(X), 8, [3, 3], groups)) == "Conv"
+def test_batch_norm_before_a_pointwise_conv(groups):
+    assert folded(conv(batch_norm(X), 8, [1, 1], groups)) == "Conv"
+
+
+def test_a_window_that_a_shift_turns_to_zeros_gives_exactly_the_bias():
+    bias = np.zeros(8, np.float32)
+    graph = checked(fold_affine, ops.Conv(ops.Window.of([3, 3]))(Sub(1, X), noise(8, 3, 3, 4), bias))
+    assert not Interpreter(graph).run([np.ones(X.shape, np.float32)])[0].any()
 
 
 def test_only_a_scale_folds_where_taps_meet_padding():
