@@ -15,7 +15,7 @@ from nnc.ir import FLOAT32, Node, Op, Value
 
 _TASKS: dict[type[Op], Callable[[Layer, Any, Gpu], Iterator[Task]]] = {
     **dict.fromkeys((ops.Conv, ops.MaxPool, ops.AveragePool), window_tasks),
-    **dict.fromkeys((ops.Formula, ops.Function), tensors.map_tasks),
+    **dict.fromkeys((ops.Formula, ops.Function, ops.Division), tensors.map_tasks),
     **dict.fromkeys((ops.Reduce, ops.Softmax, ops.Normalize), tensors.line_tasks),
     **dict.fromkeys(COPIES, tensors.move_tasks),
     ops.Gather: tensors.gather_tasks,
