@@ -9,23 +9,29 @@ from nnc.ir import Array, Graph, Node, Value
 from nnc.ir.size import Ties
 from nnc.ops import Add, Conv, ConvTranspose, Div, Mul, Sub
 from nnc.passes.matching import has_whole_weights, is_whole, per_channel_constant, sole_producer
-from nnc.passes.rewrite import Rule, apply_rules
+from nnc.passes.patterns import is_op
+from nnc.passes.rewrite import Declined, Rule, apply_rules, rewrite
 
 # A folded input shift cancels after the products were rounded rather than before, so a large one would cost precision.
 _LARGEST_FOLDED_SHIFT = 64
+_AFFINE = (Add, Sub, Mul, Div)
 
 
 def fold_affine(graph: Graph) -> Graph:
-    ties = Ties(graph)
-    rules = [
-        Rule((Add, Sub, Mul, Div), partial(fold_into_producer, ties)),
-        Rule((Conv, ConvTranspose), partial(fold_into_user, ties)),
-    ]
     with np.errstate(all="ignore"):  # What is not finite is declined.
-        return apply_rules(graph, rules)
+        return apply_rules(graph, affine_rules(graph))
 
 
-def fold_into_producer(ties: Ties, node: Node) -> Value | None:
+def affine_rules(graph: Graph) -> tuple[Rule, Rule]:
+    """Those for a scale or shift after a layer, and before one."""
+    ties, before = Ties(graph), is_op(*_AFFINE, node="affine", sole_user=True)
+    return (
+        Rule(_AFFINE, partial(_fold_into_producer, ties)),
+        Rule([is_op(Conv, ConvTranspose)(before)], partial(_fold_into_user, ties)),
+    )
+
+
+def _fold_into_producer(ties: Ties, node: Node) -> Value | Declined | None:
     """conv(x, w, b) * s + t == conv(x, w * s, b * s + t)"""
     if (affine := _as_affine(node)) is None:
         return None
@@ -37,28 +43,28 @@ def fold_into_producer(ties: Ties, node: Node) -> Value | None:
     return _refitted(ties, conv, conv.inputs[0], scale.reshape(-1, *[1] * (weights.ndim - 1)), bias * scale + shift)
 
 
-def fold_into_user(ties: Ties, conv: Node) -> Value | None:
+def _fold_into_user(ties: Ties, conv: Node, op: Conv | ConvTranspose, affine: Node) -> Value | Declined | None:
     """conv(x * s + t, w, b) == conv(x, w * s, b + sum(w * t)), if t == 0 or the layer is pointwise.
 
     A window may meet padding, which is not shifted. And one that the shift turns to zeros, as 1 - x does inside a mask,
     must give exactly the bias.
     """
-    assert isinstance(conv.op, Conv | ConvTranspose)
-    node = sole_producer(conv.inputs[0], Add, Sub, Mul, Div)
-    if node is None or (affine := _as_affine(node)) is None or (parameters := _parameters(conv)) is None:
+    if (parts := _as_affine(affine)) is None or (parameters := _parameters(conv)) is None:
         return None
-    (x, scale, shift), (weights, bias), groups = affine, parameters, conv.op.groups
+    (x, scale, shift), (weights, bias), groups = parts, parameters, op.groups
 
     def for_each_filter(vector: Array) -> Array:
         rows = np.repeat(vector.reshape(groups, -1), len(weights) // groups, axis=0)
         return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
 
     if shift.any():
-        if isinstance(conv.op, ConvTranspose) or not conv.op.window.is_pointwise:
-            return None
+        if isinstance(op, ConvTranspose) or op.window.is_padded:
+            return Declined("the padding must not be shifted")
+        if not op.window.is_pointwise:
+            return Declined("a window that the shift turns to zeros would no longer give exactly the bias")
         terms = (weights * for_each_filter(shift)).reshape(len(weights), -1)
         if np.abs(terms).sum(axis=1).max() > _LARGEST_FOLDED_SHIFT:
-            return None
+            return Declined("the shift is so large that it would cost precision")
         bias = bias + terms.sum(axis=1, dtype=np.float64).astype(bias.dtype)
     return _refitted(ties, conv, x, for_each_filter(scale), bias)
 
@@ -84,18 +90,18 @@ def _parameters(conv: Node) -> tuple[Array, Array] | None:
     return None if weights.data is None or bias.data is None else (weights.data, bias.data)
 
 
-def _refitted(ties: Ties, conv: Node, x: Value, factors: Array, bias: Array) -> Value | None:
-    weights = conv.inputs[1]
-    if not np.isfinite(bias).all() or (has_whole_weights(conv) and not (is_whole(factors) and is_whole(bias))):
-        return None
+def _refitted(ties: Ties, conv: Node, x: Value, factors: Array, bias: Array) -> Value | Declined:
+    weights, not_finite = conv.inputs[1], Declined("the weights or the bias would not be finite")
+    if not np.isfinite(bias).all():
+        return not_finite
+    if has_whole_weights(conv) and not (is_whole(factors) and is_whole(bias)):
+        return Declined("the weights are whole numbers, whose sums must stay exact")
     if (factors == 1).all():
         return conv.rebuilt(x, weights, bias)
-    if (
-        weights.data is None or not weights.sole_user or ties.group(weights)
-    ):  # Shared weights would be stored once more.
-        return None
+    if weights.data is None or not weights.sole_user or ties.group(weights):
+        return Declined("the weights are shared with another layer, and would be stored twice")
     scaled = weights.data * factors
-    return conv.rebuilt(x, scaled, bias) if np.isfinite(scaled).all() else None
+    return conv.rebuilt(x, scaled, bias) if np.isfinite(scaled).all() else not_finite
 
 
 def separate_biases(graph: Graph) -> Graph:
@@ -103,17 +109,15 @@ def separate_biases(graph: Graph) -> Graph:
     ties = Ties(graph)
     biases: defaultdict[int | None, set[bytes]] = defaultdict(set)
     for node in graph.nodes:
-        if (
-            isinstance(node.op, Conv)
-            and (group := ties.group(node.inputs[1]))
-            and (bias := node.inputs[2].data) is not None
-        ):
+        group = ties.group(node.inputs[1]) if isinstance(node.op, Conv) else None
+        if group and (bias := node.inputs[2].data) is not None:
             biases[group].add(bias.tobytes())
 
+    @rewrite(Conv)
     def separate(conv: Node) -> Value | None:
         x, weights, bias = conv.inputs
         if len(biases[ties.group(weights)]) < 2 or bias.data is None or not bias.data.any():
             return None
         return Add(conv.rebuilt(x, weights, np.zeros_like(bias.data)), bias, name=conv.name)
 
-    return apply_rules(graph, [Rule((Conv,), separate)])
+    return apply_rules(graph, [separate])

@@ -48,7 +48,7 @@ def fold_pad_into_window(
         if fill != lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x)):
             return Declined(f"its fill of {fill:g} could be a window's maximum")
     elif fill != (op.input_zero if isinstance(op, IntegerConv) else op.zero_point if isinstance(op, SumPool) else 0):
-        return Declined(f"its fill of {fill:g} is not the layer's own")
+        return Declined(f"its fill of {fill:g} differs from the window's own")
     return node.rebuilt(x, *node.inputs[1:], op=op)
 
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from nnc.ir import Array, Graph, Node, Operand, Value
 from nnc.ops import Concat, Pointwise, Reshape, Slice, Transpose, reshape
-from nnc.passes.formulas import is_vectorizable
-from nnc.passes.fuse_epilogues import CORES
+from nnc.passes.fusion import CORES, is_vectorizable
 from nnc.passes.matching import compact, producer, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify.movement import merge_reshapes

@@ -10,10 +10,10 @@ from nnc.ir.size import bounded_by
 from nnc.passes import float16_weights
 from nnc.passes.commute_resampling import commute_resampling
 from nnc.passes.control import inside_bodies, simplify_control
+from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.fold_affine import fold_affine, separate_biases
 from nnc.passes.fold_padding import fold_padding
-from nnc.passes.fuse_elementwise import fuse_elementwise
-from nnc.passes.fuse_epilogues import fuse_epilogues
+from nnc.passes.fusion import fuse_elementwise, fuse_epilogues
 from nnc.passes.hoist_elementwise import hoist_elementwise
 from nnc.passes.hoist_strides import hoist_strides
 from nnc.passes.layout import assign_layouts
@@ -75,6 +75,9 @@ def run_passes(
     finished = _run_in_bodies(passes, graph, disabled)
     if observe and finished is not graph:
         observe("bodies", finished)
+    if _log.isEnabledFor(logging.INFO):
+        for layer, reason in declined_fusions(finished).items():
+            _log.info("layer %r: %s", layer, reason)
     return finished
 
 

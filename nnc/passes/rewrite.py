@@ -42,7 +42,7 @@ class Rule:
 
     def explain(self, node: Node) -> str | None:
         """Why the rule declines `node`, if it nearly applies."""
-        for found in self._matches(node):
+        for found in self._matches(node) if is_kind(node.op, *self.kinds) else ():
             if isinstance(result := self._call(node, found), Declined):
                 return result.reason
             if result is not None and SHARED in found:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nnc import ops
 from nnc.ir import Graph, Nested, Node, Op, Output, Value
-from nnc.passes.formulas import formula_of, operands_of
+from nnc.passes.fusion import formula_of, operands_of
 from nnc.units import flops_text
 
 _FAMILIES: dict[str, tuple[type[Op], ...]] = {

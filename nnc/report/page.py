@@ -11,6 +11,7 @@ import jinja2
 
 from nnc import units
 from nnc.ir import Node
+from nnc.passes import declined_fusions
 from nnc.report.arena import ArenaChart
 from nnc.report.cards import family_of, shortened, title_of, visible
 from nnc.report.drawing import drawings_of
@@ -60,6 +61,8 @@ def render_page(
     script = (_FOLDER / "page.js").read_text(encoding="utf-8")
     return _template().render(
         layer_keys=layer_keys,
+        layer_numbers=numbers,
+        declined=declined_fusions(history.last),
         name=name,
         options=options,
         version=__version__,

@@ -3,7 +3,7 @@ from functools import reduce
 import pytest
 
 from nnc import ops
-from nnc.passes.fuse_elementwise import fuse_elementwise
+from nnc.passes.fusion import fuse_elementwise
 from tests.support.graphs import assert_equivalent, checked, graph_of, kinds, noise, tensor
 
 X = tensor(3, 4)

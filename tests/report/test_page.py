@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import nnc
+from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph, placeholder
 from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
 from tests.support.branching import branching
 from tests.support.environment import tool
+from tests.support.graphs import conv, graph_of, tensor
 from tests.support.models import DIGITS
 from tests.support.native import run
 
@@ -146,3 +148,11 @@ def test_the_script_runs_in_a_browser(tmp_path):
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}/browser"]
     shown = run(tool("chromium", "chromium"), *flags, "--enable-logging=stderr", "--dump-dom", path.as_uri())
     assert ":CONSOLE" not in shown and '<html lang="en" class="scripted">' in shown
+
+
+def test_a_declined_fusion_is_listed_with_its_names_as_text(tmp_path):
+    y = conv(tensor(1, 4, 4, 3), 4, name=ODD)
+    page = report(graph_of(y, ops.Tanh(y, name=f"{ODD}.tanh")), tmp_path)
+    (section,) = (each for each in page.elements if each.attributes.get("id") == "declined")
+    assert f"{ODD}.tanhnot fused into {ODD!r}" in section.text
+    assert not any(each.tag == "img" for each in page.elements)

@@ -16,6 +16,8 @@ _OPAQUE = (Nested, Custom)
 
 
 def multiply_by_reciprocals(graph: Graph, is_body: bool) -> Graph:
+    if not any(node.op == ops.Div and node.inputs[1].data is not None for node in graph.nodes):
+        return graph
     graph = graph.copy()
     sensitive = _sensitive_nodes(graph, is_body)
     for node in graph.nodes:
