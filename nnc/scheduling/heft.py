@@ -9,10 +9,10 @@ from random import Random
 
 from nnc.scheduling.timeline import Plan, Problem
 
-_MARGIN = 0.98  # A smaller gain is within the error of a profile, and not worth two devices.
+MARGIN = 0.98  # A smaller gain is within the error of a profile, and not worth two devices.
 _TRIALS_PER_JOB = 200
-_MOST_SIMULATED_JOBS = 4_000_000  # A few seconds.
-_LONGEST_MOVE = 8
+MOST_SIMULATED_JOBS = 4_000_000  # A few seconds.
+LONGEST_MOVE = 8
 
 
 def single_device(problem: Problem, gpu: bool) -> Plan:
@@ -25,7 +25,7 @@ def best_plan(problem: Problem) -> Plan:
     order = _by_rank(problem)
     start = min(_earliest_finish(problem, order), Plan(order, single.on_gpu), key=problem.simulate)
     found = _anneal(problem, start)
-    return found if problem.simulate(found) < _MARGIN * problem.simulate(single) else single
+    return found if problem.simulate(found) < MARGIN * problem.simulate(single) else single
 
 
 def _by_rank(problem: Problem) -> list[int]:
@@ -62,7 +62,7 @@ def _earliest_finish(problem: Problem, order: list[int]) -> Plan:
 def _anneal(problem: Problem, plan: Plan) -> Plan:
     """Accepts a slower neighbour by a random amount, which shrinks to nothing."""
     count, random = len(problem.jobs), Random(0)
-    trials = min(_TRIALS_PER_JOB * count, _MOST_SIMULATED_JOBS // max(count, 1))
+    trials = min(_TRIALS_PER_JOB * count, MOST_SIMULATED_JOBS // max(count, 1))
     best = plan
     least = time = problem.simulate(plan)
     for trial in range(trials):
@@ -79,7 +79,7 @@ def _neighbour(problem: Problem, plan: Plan, random: Random) -> Plan:
     """A path of jobs goes to one device, or a stretch of the order changes sides, or a job changes its turn."""
     order, on_gpu, kind = list(plan.order), list(plan.on_gpu), random.random()
     position = random.randrange(len(order))
-    number, length = order[position], random.randint(1, random.randint(1, _LONGEST_MOVE))
+    number, length = order[position], random.randint(1, random.randint(1, LONGEST_MOVE))
 
     def move(job: int, gpu: bool) -> None:
         if (problem.jobs[job].gpu if gpu else problem.jobs[job].cpu) < inf:

@@ -43,6 +43,10 @@ class InstructionSet:
     def vector_bytes(self) -> int:
         return 4 * self.lanes
 
+    def with_product(self, product: Product) -> "InstructionSet":
+        """With the tiles and the speed of these integers in place of the floats'."""
+        return replace(self, tiles=product.tiles, multiply_adds=product.steps, latency=product.latency)
+
 
 SCALAR = InstructionSet(
     "scalar", lanes=1, tiles=(8, 4, 3, 2), pairs=Product("PairProduct", "int16", (4, 3, 2), 0.5), multiply_adds=1

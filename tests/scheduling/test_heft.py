@@ -1,4 +1,4 @@
-"""The compiler's scheduler and the runtime's against each other and brute force, and on a model of the Odroid XU4."""
+"""The compiler's scheduler and the runtime's against brute force, and on a model of the Odroid XU4."""
 
 import ctypes
 from itertools import permutations, product
@@ -11,25 +11,30 @@ import pytest
 
 import nnc
 from nnc.api import Pipeline
+from nnc.build.runtime_target import target_files
 from nnc.resources import CPP_RUNTIME
 from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorTime, fingerprint, heft, offload
 from nnc.scheduling.heft import single_device
 from nnc.scheduling.timeline import Job, Plan, Problem
+from nnc.targets import find_target
 from tests.support.caffe_models import seeded_caffemodel
 from tests.support.environment import shared, tool
 from tests.support.native import WARNINGS, run
 
 
-@pytest.fixture(scope="module")
-def best_plan(tmp_path_factory):
-    """The plan of both schedulers, which must agree on it and on its time."""
+@pytest.fixture(scope="module", params=["compiler", "runtime"])
+def best_plan(request, tmp_path_factory):
+    if request.param == "compiler":
+        return heft.best_plan
     library, source = tmp_path_factory.mktemp("heft") / "heft.so", Path(__file__).with_name("heft_driver.cpp")
-    flags = "-std=c++17", "-ffp-contract=off", *WARNINGS, "-shared", "-fPIC", f"-I{CPP_RUNTIME / 'device_runtime'}"
+    library.with_name("target.h").write_text(target_files(find_target("scalar"))["target.h"])
+    includes = f"-I{CPP_RUNTIME / 'device_runtime'}", f"-I{library.parent}"
+    flags = "-std=c++17", "-ffp-contract=off", *WARNINGS, "-shared", "-fPIC", *includes
     run(tool("g++", "g++"), *flags, source, "-o", library)
     schedule = ctypes.CDLL(str(library)).schedule
     schedule.restype = ctypes.c_double
 
-    def of_both(problem):
+    def of_runtime(problem):
         jobs, crossings = problem.jobs, np.float64(problem.crossings)
         times = np.float64([job[:2] for job in jobs])
         lists = np.intc([tensor for job in jobs for tensor in (*job.reads, -1, *job.writes, -1)])
@@ -37,11 +42,11 @@ def best_plan(tmp_path_factory):
         time = schedule(
             len(jobs), times.ctypes, lists.ctypes, len(crossings), crossings.ctypes, order.ctypes, on_gpu.ctypes
         )
-        plan = heft.best_plan(problem)
-        assert (order.tolist(), on_gpu.tolist(), time) == (list(plan.order), list(plan.on_gpu), problem.simulate(plan))
+        plan = Plan(order.tolist(), on_gpu.tolist())
+        assert time == problem.simulate(plan)
         return plan
 
-    return of_both
+    return of_runtime
 
 
 def test_a_timeline_worked_out_on_paper():

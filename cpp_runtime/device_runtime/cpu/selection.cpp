@@ -12,8 +12,6 @@ namespace {
 // Within these, no index of a kernel overflows, nor the size of its scratch on a 32-bit machine.
 constexpr int kLargestWindow = 255;
 constexpr int64_t kLargestImage = 1 << 28, kDeepestFilter = 1 << 22;
-constexpr double kProductsPerChunk = 20000.0 * NNC_LANES;  // Fewer do not repay handing them to another thread.
-constexpr int kMostChunks = 4;
 
 bool is_pool(Op op) { return op == Op::MAX_POOL_2D || op == Op::AVERAGE_POOL_2D; }
 
@@ -139,10 +137,11 @@ Step* shared_kernel_step(const Layer& layer, Heap& heap, Error& error) {
   Geometry& g = step->call.geometry = window_of(layer);
   set_bounds(g, layer.options.activation, layer.output());
   if (!(is_pool(layer.op()) ? plan_pool : plan_filter)(layer, step->call, heap, error)) return nullptr;
-  // A depthwise layer or a pool is bound by its loads, and does about four times less in a cycle.
-  const int depth = is_pool(layer.op()) || is_depthwise(layer) ? 4 : g.in_channels / g.groups;
-  const double products = double(layer.output().elements()) * g.kernel_h * g.kernel_w * depth;
-  step->chunks = int(smaller<double>(products / kProductsPerChunk, kMostChunks));
+  // A depthwise layer or a pool is bound by its loads.
+  const double per_tap =
+      is_pool(layer.op()) || is_depthwise(layer) ? 1 : double(g.in_channels / g.groups) / kMultiplyAdds;
+  const double cycles = per_tap * g.kernel_h * g.kernel_w * layer.output().elements() / NNC_LANES;
+  step->chunks = int(smaller<double>(cycles / kCyclesPerChunk, kMostChunks));
   step->items = step->call.kernel.items(g);
   step->scratch_bytes = step->call.kernel.scratch_bytes(g);
   return step;

@@ -5,9 +5,6 @@
 namespace nnc::rt::gpu {
 namespace {
 
-constexpr int kLargestGroup = 256;
-constexpr int kFewestSplitSteps = 4;  // A shorter share of a sum is not worth joining.
-
 // In the order of Code::File.
 constexpr struct {
   const char *name, *source;

@@ -5,15 +5,9 @@
 #include "base/heap.h"
 #include "gpu/text.h"
 #include "graph/tensor.h"
+#include "target.h"
 
 namespace nnc::rt::gpu {
-
-// The kind of GPU that kernels are planned for. Any plan is right on any device; only its speed differs.
-#if defined(__arm__) || defined(__aarch64__)
-constexpr int kBusyItems = 2048, kMostSplit = 1, kGroup = 64, kUnrolled = false;
-#else
-constexpr int kBusyItems = 49152, kMostSplit = 16, kGroup = 128, kUnrolled = true;
-#endif
 
 constexpr int divide_up(int a, int b) { return (a + b - 1) / b; }
 constexpr int vectors(int columns) { return divide_up(columns, 4); }

@@ -1,16 +1,11 @@
-// HEFT's list scheduling, and then a seeded search around it: nnc/scheduling/heft.py, which has the reasons.
-#include <math.h>
+// HEFT's list scheduling, and then a local search around it. nnc/scheduling/heft.py has the reasons.
 #include <stdlib.h>
 
-#include "gpu/random.h"
 #include "gpu/timeline.h"
+#include "target.h"
 
 namespace nnc::rt::gpu {
 namespace {
-
-constexpr double kMargin = 0.98;
-constexpr int64_t kTrialsPerJob = 200, kMostSimulatedJobs = 4000000;
-constexpr int kLongestMove = 8;
 
 // The job with the longest way to the end first.
 bool order_by_rank(const Timeline& timeline, Span<int> order, Heap& heap, Error& error) {
@@ -65,71 +60,24 @@ bool place_at_earliest_finish(const Timeline& timeline, Schedule& schedule, Heap
   return true;
 }
 
-// Moves a job to a random place after those whose results it reads, and before its readers.
-void change_turn(const Timeline& timeline, Span<int> order, int position, Random& random) {
-  const int number = order[position];
-  const auto is_among = [&](int at, Span<int> jobs) {
-    for (const int job : jobs) {
-      if (job == order[at]) return true;
-    }
-    return false;
+// Lets stretches of the order change sides for as long as that gains time. Returns the time.
+double improve(Timeline& timeline, Schedule& schedule) {
+  const int count = int(schedule.order.size);
+  const auto flip = [&](int position) {
+    const Job& job = timeline.jobs[schedule.order[position]];
+    schedule.on_gpu[schedule.order[position]] ^= job.cpu + job.gpu < kNever;
   };
-  int first = position, last = position;
-  while (first > 0 && !is_among(first - 1, timeline.before[number])) --first;
-  while (last + 1 < int(order.size) && !is_among(last + 1, timeline.after[number])) ++last;
-  const int goal = first + random.below(last - first + 1), step = goal < position ? -1 : 1;
-  for (; position != goal; position += step) order[position] = order[position + step];
-  order[goal] = number;
-}
-
-// A path of jobs goes to one device, or a stretch of the order changes sides, or a job changes its turn.
-void change(const Timeline& timeline, Schedule& schedule, Random& random) {
-  const double kind = random.fraction();
-  const int count = int(schedule.order.size), position = random.below(count);
-  const int length = 1 + random.below(1 + random.below(kLongestMove));
-  int number = schedule.order[position];
-  const auto move = [&](int job, bool gpu) {
-    if (timeline.jobs[job].time(gpu) < kNever) schedule.on_gpu[job] = gpu;
-  };
-  if (kind < 0.5) {
-    const bool gpu = !schedule.on_gpu[number];
-    const Span<List<int>> links = random.below(2) ? timeline.after : timeline.before;
-    for (int k = 0; k < length; ++k) {
-      move(number, gpu);
-      const int link = random.below(larger(int(links[number].size), 1));
-      if (!links[number].empty()) number = links[number][link];
+  double least = timeline.simulate(schedule);
+  int budget = kMostSimulatedJobs;
+  for (int first = 0, fruitless = 0; fruitless++ < count && budget > 0; first = (first + 1) % count) {
+    int end = first;
+    for (; fruitless && end < smaller(first + kLongestMove, count); budget -= count) {
+      flip(end++);
+      if (const double time = timeline.simulate(schedule); time < least) least = time, fruitless = 0;
     }
-  } else if (kind < 0.65) {
-    for (int k = position; k < smaller(position + 2 * length - 1, count); ++k) {
-      move(schedule.order[k], !schedule.on_gpu[schedule.order[k]]);
-    }
-  } else {
-    change_turn(timeline, schedule.order, position, random);
-    if (kind < 0.75) move(number, !schedule.on_gpu[number]);
+    while (fruitless && end > first) flip(--end);
   }
-}
-
-// Accepts a slower neighbour by a random amount, which shrinks to nothing.
-bool anneal(Timeline& timeline, Schedule& best, Heap& heap, Error& error) {
-  const int64_t count = int64_t(timeline.jobs.size);
-  const int64_t trials = smaller(kTrialsPerJob * count, kMostSimulatedJobs / larger<int64_t>(count, 1));
-  Schedule current, neighbour;
-  if (!current.create(timeline.jobs.size, heap, error) || !neighbour.create(timeline.jobs.size, heap, error)) {
-    return false;
-  }
-  current.copy(best);
-  double time = timeline.simulate(best), least = time;
-  Random random;
-  for (int64_t trial = 0; trial < trials; ++trial) {
-    const double left = 1 - double(trial) / double(trials), temperature = 0.1 * least / double(count) * (left * left);
-    neighbour.copy(current);
-    change(timeline, neighbour, random);
-    const double taken = timeline.simulate(neighbour);
-    if (!(taken < time - temperature * log(1 - random.fraction()))) continue;
-    current.copy(neighbour), time = taken;
-    if (time < least) best.copy(current), least = time;
-  }
-  return true;
+  return least;
 }
 
 }  // namespace
@@ -145,9 +93,8 @@ bool find_schedule(Timeline& timeline, Schedule& schedule, Error& error) {
   if (!order_by_rank(timeline, schedule.order, heap, error)) return false;
   listed.copy(schedule);
   if (!place_at_earliest_finish(timeline, listed, heap, error)) return false;
-  if (timeline.simulate(listed) <= timeline.simulate(schedule)) schedule.copy(listed);
-  if (!anneal(timeline, schedule, heap, error)) return false;
-  if (!(timeline.simulate(schedule) < kMargin * timeline.simulate(single))) schedule.copy(single);
+  if (improve(timeline, listed) <= improve(timeline, schedule)) schedule.copy(listed);
+  if (!(timeline.simulate(schedule) < kScheduleMargin * timeline.simulate(single))) schedule.copy(single);
   return true;
 }
 

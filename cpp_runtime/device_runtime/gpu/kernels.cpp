@@ -32,7 +32,7 @@ const char* expression_of(Activation activation) {
     case Activation::kRelu: return "maximum(t, 0.0f)";
     case Activation::kRelu1: return "minimum(maximum(t, -1.0f), 1.0f)";
     case Activation::kRelu6: return "minimum(maximum(t, 0.0f), 6.0f)";
-    case Activation::kTanh: return "tanh(t)";
+    case Activation::kTanh: return "saturating_tanh(t)";
     case Activation::kSigmoid: return "sigmoid(t)";
     default: return nullptr;
   }
@@ -66,10 +66,10 @@ const char* expression_of(const Layer& layer) {
     case Op::RELU_0_TO_1: return "minimum(maximum(x0, 0.0f), 1.0f)";
     case Op::LEAKY_RELU: return "prelu(x0, ALPHA)";
     case Op::LOGISTIC: return "sigmoid(x0)";
-    case Op::TANH: return "tanh(x0)";
+    case Op::TANH: return "saturating_tanh(x0)";
     case Op::HARD_SWISH: return "x0 * minimum(maximum(x0 * (1.0f / 6) + 0.5f, 0.0f), 1.0f)";
     case Op::ELU: return "select(x0, expm1(x0), x0 < 0.0f)";
-    case Op::GELU:  // Not by tanh, which in some drivers never reaches -1.
+    case Op::GELU:
       return layer.options.approximate ? "x0 / (1.0f + exp(-1.5957691216f * x0 * (1.0f + 0.044715f * x0 * x0)))"
                                        : "0.5f * x0 * (1.0f + erf(x0 * 0.7071067812f))";
     case Op::NEG: return "-x0";

@@ -15,22 +15,10 @@ void Schedule::copy(const Schedule& other) {
 
 bool Timeline::link(Heap& heap, Error& error) {
   readers = heap.array<List<int>>(crossings.size, error), tensors_ = heap.array<Whereabouts>(crossings.size, error);
-  before = heap.array<List<int>>(jobs.size, error), after = heap.array<List<int>>(jobs.size, error);
-  const Span<int> writers = heap.array<int>(crossings.size, error);
-  if (!readers.data || !tensors_.data || !before.data || !after.data || !writers.data) return false;
-  for (int& writer : writers) writer = -1;
+  if (!readers.data || !tensors_.data) return false;
   for (int number = 0; number < int(jobs.size); ++number) {
     for (const int tensor : jobs[number].reads) {
       if (!readers[tensor].add(number, heap, error)) return false;
-      if (writers[tensor] >= 0 && !before[number].add(writers[tensor], heap, error)) return false;
-    }
-    for (const int tensor : jobs[number].writes) writers[tensor] = number;
-  }
-  for (size_t number = 0; number < jobs.size; ++number) {
-    for (const int tensor : jobs[number].writes) {
-      for (const int reader : readers[tensor]) {
-        if (!after[number].add(reader, heap, error)) return false;
-      }
     }
   }
   return true;

@@ -1,5 +1,5 @@
 // The scheduler's model of a run: the host, and one queue that takes the GPU's kernels and all transfers in order.
-// It is that of nnc/scheduling/timeline.py, and the two are tested to give the same schedules.
+// It is that of nnc/scheduling/timeline.py, and the two are tested to give the same times.
 #pragma once
 
 #include "base/heap.h"
@@ -29,10 +29,9 @@ class Timeline {
   Span<Job> jobs;          // Producers first. The results are what jobs that stay on the CPU read.
   Span<double> crossings;  // For each tensor, the time to move it either way.
 
-  // Works out these three, and must come before `simulate`.
+  // Works out `readers`, and must come before `simulate`.
   bool link(Heap& heap, Error& error);
-  Span<List<int>> readers;        // For each tensor.
-  Span<List<int>> before, after;  // For each job, those whose results it reads, and those that read its own.
+  Span<List<int>> readers;  // For each tensor.
 
   // A tensor crosses at most once: up just before its first reader on the GPU, or down just after it is written.
   double simulate(const Schedule& schedule);

@@ -4,7 +4,6 @@
 namespace nnc::rt::gpu {
 namespace {
 
-constexpr int kWidestPanel = 8;      // Blocks of four channels.
 constexpr int kLongestReach = 4096;  // Of a filter, a stride, a dilation or a pad, so that no coordinate overflows.
 
 struct Plane {

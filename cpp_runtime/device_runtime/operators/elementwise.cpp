@@ -4,6 +4,7 @@
 #include "operators/numbers.h"
 #include "operators/walk.h"
 #include "simd/scalar_math.h"
+#include "target.h"
 
 namespace nnc::rt {
 namespace {
@@ -83,7 +84,6 @@ bool plan_table(const Layer& layer, Elementwise& plan, Heap& heap, Error& error)
 
 // The arithmetic of nnc/passes/quantized/sums.py. Scales too far apart for it stay in float.
 void plan_bytes(const Layer& layer, Elementwise& plan) {
-  constexpr int kSumBits = 30, kFewestFractionBits = 8, kMostFractionBits = 22;
   const double a = layer.input(0).quantization.scale(), b = layer.input(1).quantization.scale();
   const double y = layer.output().quantization.scale();
   if (layer.op() == Op::MUL) {
@@ -92,7 +92,7 @@ void plan_bytes(const Layer& layer, Elementwise& plan) {
   }
   const double a_steps = a * (1 / y), b_steps = b * (1 / y), reach = a_steps * 255 + b_steps * 255;
   int bits = kMostFractionBits;
-  while (bits >= kFewestFractionBits && !(reach <= 1 << (kSumBits - bits))) --bits;
+  while (bits >= kFewestFractionBits && !(reach <= 1 << (kFixedPointBits - bits))) --bits;
   if (bits < kFewestFractionBits) return;
   plan.weights[0] = int32_t(__builtin_rint(a_steps * (1 << bits)));
   plan.weights[1] = int32_t(__builtin_rint(b_steps * (1 << bits))) * (layer.op() == Op::SUB ? -1 : 1);

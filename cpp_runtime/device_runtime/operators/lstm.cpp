@@ -3,6 +3,7 @@
 
 #include "operators/families.h"
 #include "operators/sequence.h"
+#include "target.h"
 
 namespace nnc::rt {
 namespace {
@@ -77,11 +78,10 @@ bool check_cell(Layer& layer, const Cell& cell, const Pass& pass, Error& error) 
 }
 
 void normalize(float* values, int count) {
-  constexpr double kEpsilon = 1e-8;
   double mean = 0, variance = 0;
   for (int k = 0; k < count; ++k) mean += double(values[k]) / count;
   for (int k = 0; k < count; ++k) variance += (values[k] - mean) * (values[k] - mean) / count;
-  const double factor = 1 / sqrt(variance + kEpsilon);
+  const double factor = 1 / sqrt(variance + kNormEpsilon);
   for (int k = 0; k < count; ++k) values[k] = float((values[k] - mean) * factor);
 }
 

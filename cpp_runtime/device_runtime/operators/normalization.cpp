@@ -4,6 +4,7 @@
 #include "operators/numbers.h"
 #include "operators/walk.h"
 #include "simd/scalar_math.h"
+#include "target.h"
 
 namespace nnc::rt {
 namespace {
@@ -66,15 +67,14 @@ void softmax(const Layer& layer, T* x, int count) {
 
 // On 8 bits the exponentials are a table of integers, as in nnc/passes/quantized/tables.py.
 bool infer_softmax(Layer& layer, Heap& heap, Error& error) {
-  constexpr int kSumBits = 30, kMostBits = 23, kFewestBits = 19, kLongestLine = 1 << 15;
   if (!infer_lines(layer, heap, error)) return false;
   const Tensor& x = layer.input();
   const double beta = layer.options.beta;
   if (!is_byte(x.type) || !is_byte(layer.output().type) || !(beta >= 0 && beta <= __FLT_MAX__)) return true;
-  if (x.shape[layer.options.axis] > kLongestLine) return true;  // The table's rounding errors would add up.
-  int bits = kMostBits;
-  while (bits >= kFewestBits && x.shape[layer.options.axis] > 1 << (kSumBits - bits)) --bits;
-  if (bits < kFewestBits) bits = kMostBits;
+  if (x.shape[layer.options.axis] > kLongestSoftmaxLine) return true;  // The table's rounding errors would add up.
+  int bits = kMostSoftmaxBits;
+  while (bits >= kFewestSoftmaxBits && x.shape[layer.options.axis] > 1 << (kFixedPointBits - bits)) --bits;
+  if (bits < kFewestSoftmaxBits) bits = kMostSoftmaxBits;
   const Span<float> powers = heap.array<float>(256, error);
   for (size_t k = 0; k < powers.size; ++k) {
     powers[k] = float(scalar::round(scalar::exp(-x.quantization.scale() * beta * double(k)) * (1 << bits)));

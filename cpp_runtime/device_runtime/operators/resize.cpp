@@ -4,12 +4,10 @@
 #include "operators/families.h"
 #include "operators/numbers.h"
 #include "simd/scalar_math.h"
+#include "target.h"
 
 namespace nnc::rt {
 namespace {
-
-// On 8 bits the weights are whole numbers that sum to this, as in nnc/passes/quantized/terms.py.
-constexpr float kIntegerOne = 1 << 11;
 
 bool infer_resize(Layer& layer, Heap&, Error& error) {
   const Tensor& x = layer.input();
@@ -64,7 +62,7 @@ void blend(const Layer& layer, const Taps* rows, const Taps* columns, float* roo
       });
     }
     results.write_times(row * to_width, to_width, line,
-                        double(x.scale) / (is_byte(x.type) ? kIntegerOne * kIntegerOne : 1));
+                        double(x.scale) / (is_byte(x.type) ? kResizeOne * kResizeOne : 1));
   }
 }
 
@@ -101,8 +99,8 @@ void find_taps(const Layer& layer, int axis, Taps* taps) {
     const float place = product - half, below = scalar::floor(place), fraction = place - below;
     taps[k] = {index(below), index(double(below) + (fraction != 0)), 1 - fraction, fraction};
     if (is_byte(layer.input().type)) {
-      taps[k].low_weight = scalar::round(taps[k].low_weight * kIntegerOne);
-      taps[k].high_weight = kIntegerOne - taps[k].low_weight;
+      taps[k].low_weight = scalar::round(taps[k].low_weight * kResizeOne);
+      taps[k].high_weight = kResizeOne - taps[k].low_weight;
     }
   }
 }

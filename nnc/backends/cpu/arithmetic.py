@@ -1,6 +1,5 @@
 """What a convolution computes in, and its weights in that form. Mirrors cpp_runtime/kernels/arithmetic.h."""
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -90,9 +89,7 @@ class IntegerArithmetic(Arithmetic):
             product, self.widens_weights = Instance("Widening", "simd/integers.h", (product,)), False
         types = (product, element_type(x.dtype), element_type(self._stored))
         self.arguments = (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
-        self.costs = replace(
-            isa, tiles=self._product.tiles, multiply_adds=self._product.steps, latency=self._product.latency
-        )
+        self.costs = isa.with_product(self._product)
         self.geometry = {"input_zero": kernel_zero, "weight_zero": self._weight_zero}
 
     def pack(self, tile: Tile, groups: int, runs: int) -> Array:

@@ -11,9 +11,9 @@ from nnc.backends.layer import Layer
 from nnc.ir import Array, divide_up
 from nnc.targets import InstructionSet
 
-_FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
-_FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
-_PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs as much as a few pixels.
+FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
+FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
+PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs as much as a few pixels.
 
 
 class DirectConv(WindowPlan):
@@ -53,10 +53,10 @@ class DirectConv(WindowPlan):
         if self.weight_bytes > cache // 4:
             tiles = cache * 3 // 8 // tile_bytes
         else:
-            size = _FIRST_LEVEL_BLOCK * (4 if self.staged and plane.taps > 1 else 1)  # Staged blocks overlap.
-            tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, _FEWEST_BLOCKS))
+            size = FIRST_LEVEL_BLOCK * (4 if self.staged and plane.taps > 1 else 1)  # Staged blocks overlap.
+            tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, FEWEST_BLOCKS))
             if self.arithmetic.widens_weights:
-                tiles = max(tiles, min(_PIXELS_PER_WIDENING // self.tile.rows, cache // 4 // tile_bytes))
+                tiles = max(tiles, min(PIXELS_PER_WIDENING // self.tile.rows, cache // 4 // tile_bytes))
         if 2 * tiles < self.row_tiles or plane.out_h == 1:
             fewest = divide_up(4 * plane.reach(1, 1)[1], self.tile.rows * plane.stride_w)  # To keep overlaps small.
             return 1, even_block(self.row_tiles, max(tiles, fewest * self.staged))
@@ -81,7 +81,7 @@ class DirectConv(WindowPlan):
         # A single tile reads each weight once, in order. There is no time to hide a second stream in.
         streams_weights = plane.out_pixels == self.tile.rows and self.isa.follows_streams
         return {
-            "prefetch_weights": self.weight_bytes > 2 * _FIRST_LEVEL_BLOCK and not streams_weights,
+            "prefetch_weights": self.weight_bytes > 2 * FIRST_LEVEL_BLOCK and not streams_weights,
             "prefetch_input": cold_input and pitch(x) == plane.in_channels and plane.span_h >= plane.stride_h,
             "prefetch_output": stream_output,
             "prefetch_tile": cold_output and not stream_output,

@@ -16,13 +16,13 @@ _ISSUE_WIDTH = 4
 _LOOP_INSTRUCTIONS = 5
 _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.
 _NARROW_PANEL_PENALTY = 1.01  # A narrower last panel doubles the code, and unbalances the threads.
-_CYCLES_PER_CHUNK = 12_000  # Less work than this does not repay handing it to another thread.
-_MOST_CHUNKS = 4
+CYCLES_PER_CHUNK = 12_000  # Less work than this does not repay handing it to another thread.
+MOST_CHUNKS = 4
 
 
 def chunks_for(cycles: float) -> int:
     """Several ranges for each thread let a fast core take over from a slow one."""
-    return min(int(cycles // _CYCLES_PER_CHUNK), _MOST_CHUNKS)
+    return min(int(cycles // CYCLES_PER_CHUNK), MOST_CHUNKS)
 
 
 def even_block(count: int, most: int) -> int:
@@ -95,7 +95,7 @@ def candidate_tiles(isa: InstructionSet, rows: int, depth: int, columns: int) ->
         counts = heights(rows, most_rows)
         whole_panels, last_vectors = divmod(total_vectors - 1, vectors)
         cycles = sum(
-            count * panels * _tile_cycles(isa, height, width, depth)
+            count * panels * tile_cycles(isa, height, width, depth)
             for height, count in counts.items()
             for width, panels in ((vectors, whole_panels), (last_vectors + 1, 1))
         )
@@ -104,7 +104,7 @@ def candidate_tiles(isa: InstructionSet, rows: int, depth: int, columns: int) ->
     return candidates
 
 
-def _tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> float:
+def tile_cycles(isa: InstructionSet, rows: int, vectors: int, depth: int) -> float:
     products, loads = rows * vectors, rows + vectors + 1
     limits = (
         products / isa.multiply_adds,

@@ -11,8 +11,8 @@ from nnc.targets import Target
 PRECISIONS = {"float32": FLOAT32, "float16": FLOAT16}
 
 _FLOAT16_OVERFLOW = np.float32(65520)
-_LARGEST_GROUP = 256
-_FEWEST_SPLIT_STEPS = 4  # A shorter share of a sum is not worth joining.
+LARGEST_GROUP = 256
+FEWEST_SPLIT_STEPS = 4  # A shorter share of a sum is not worth joining.
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Gpu:
 
     def splits(self, steps: int) -> list[int]:
         """The ways to spread a sum of `steps`, ascending."""
-        return [n for n in (1, 2, 4, 8, 16, 32) if n == 1 or n <= min(self.most_split, steps // _FEWEST_SPLIT_STEPS)]
+        return [n for n in (1, 2, 4, 8, 16, 32) if n == 1 or n <= min(self.most_split, steps // FEWEST_SPLIT_STEPS)]
 
     def split(self, items: int, splits: list[int]) -> int:
         return next((n for n in splits if items * n >= self.busy_items), splits[-1])
 
     def group_for(self, items: int, split: int) -> int:
-        return min(self.group, _LARGEST_GROUP // split, 1 << (items - 1).bit_length())
+        return min(self.group, LARGEST_GROUP // split, 1 << (items - 1).bit_length())
 
     def can_store(self, array: Array) -> bool:
         return self.dtype != FLOAT16 or not (np.isfinite(array) & (abs(array) >= _FLOAT16_OVERFLOW)).any()

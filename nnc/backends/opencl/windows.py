@@ -14,7 +14,7 @@ from nnc.backends.opencl.preamble import Ending, launch, vectors
 from nnc.backends.tables import average_shares
 from nnc.ir import Array, divide_up
 
-_WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
+WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
 
 
 def window_tasks(layer: Layer, op: ops.Conv | ops.Pool, gpu: Gpu) -> Iterator[Task]:
@@ -38,7 +38,7 @@ def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) ->
     splits = [n for n in gpu.splits(depth // 4) if n == 1 or inputs % (4 * n) == 0]
     pixels = gpu.tile(plane.out_pixels, blocks, splits[-1])
     items = divide_up(plane.out_pixels, pixels) * blocks
-    split, panel = gpu.split(items, splits), gcd(blocks, _WIDEST_PANEL)
+    split, panel = gpu.split(items, splits), gcd(blocks, WIDEST_PANEL)
 
     weights, bias = (gpu.stored(array, layer.node.name) for array in layer.weights_and_bias())
     by_depth = _whole_vectors(weights.reshape(op.groups, outputs, depth).transpose(2, 0, 1))

@@ -11,8 +11,8 @@ from nnc.passes.matching import compact_or_scalar
 from nnc.passes.quantized.terms import BYTE_SPAN, Sum
 
 # The bits of a fixed-point sum that lie below the result's step. With fewer, float is the more exact.
-_FEWEST_FRACTION_BITS, _MOST_FRACTION_BITS = 8, 22
-_SUM_BITS = 30
+FEWEST_FRACTION_BITS, MOST_FRACTION_BITS = 8, 22
+SUM_BITS = 30
 
 
 def rounded(total: Sum, grid: Grid) -> Value | None:
@@ -34,8 +34,8 @@ def _in_fixed_point(steps: Sum, zero_point: Array) -> Value | None:
     reach = sum(float(np.max(np.abs(term.scale) * term.bound)) for term in steps.terms)
     constant = np.clip(np.nan_to_num(steps.constant), -reach - BYTE_SPAN - 1, reach + BYTE_SPAN + 1)
     largest = max(reach + float(np.abs(constant).max()), 1)
-    bits = min(_SUM_BITS - int(np.ceil(np.log2(largest))), _MOST_FRACTION_BITS)
-    if bits < _FEWEST_FRACTION_BITS:
+    bits = min(SUM_BITS - int(np.ceil(np.log2(largest))), MOST_FRACTION_BITS)
+    if bits < FEWEST_FRACTION_BITS:
         return None
     parts, offset = [], np.rint(constant * 2.0**bits)
     for term in steps.terms:

@@ -6,12 +6,13 @@ from nnc import ops
 from nnc.ir import FLOAT32, INT32, INT64, Array, Node, Value
 from nnc.ops.quantizing import Grid, stored_bytes
 from nnc.passes.matching import either_order, producer, scalar
+from nnc.passes.quantized.sums import SUM_BITS
 
 # How many elementwise steps one table may stand for.
 _LONGEST_CHAIN = 64
 # An exponential keeps at most the bits that float32 holds. A sum that would leave it fewer is taken in int64.
-_MOST_BITS, _FEWEST_BITS = 23, 19
-_LONGEST_LINE = 2**15  # The rounding of more exponentials could add up to over half a step.
+MOST_BITS, FEWEST_BITS = 23, 19
+LONGEST_LINE = 2**15  # The rounding of more exponentials could add up to over half a step.
 
 
 def looked_up(x: Value, grid: Grid) -> Value | None:
@@ -52,11 +53,11 @@ def softmax(node: Node, grid: Grid) -> Value | None:
     """The exponentials come from a table and are summed exactly, which leaves one float division for each line."""
     assert isinstance(node.op, ops.Softmax)
     logits, factor = _without_factor(node.inputs[0])
-    if node.op.log or logits.shape[node.op.axis] > _LONGEST_LINE or (form := stored_bytes(logits)) is None:
+    if node.op.log or logits.shape[node.op.axis] > LONGEST_LINE or (form := stored_bytes(logits)) is None:
         return None
     x, axes = form[0], (node.op.axis,)
-    room = 30 - (x.shape[node.op.axis] - 1).bit_length()
-    bits, sum_type = (min(room, _MOST_BITS), INT32) if room >= _FEWEST_BITS else (_MOST_BITS, INT64)
+    room = SUM_BITS - (x.shape[node.op.axis] - 1).bit_length()
+    bits, sum_type = (min(room, MOST_BITS), INT32) if room >= FEWEST_BITS else (MOST_BITS, INT64)
     table = np.rint(np.exp(-float(form[1].scale) * factor * np.arange(256)) * 2**bits).astype(INT32)
     below_peak = ops.Sub(ops.Cast(INT32)(ops.Reduce("max", axes)(x)), ops.Cast(INT32)(x))
     powers = ops.Gather(0)(table, below_peak)

@@ -13,7 +13,7 @@ from nnc.passes.quantized.filters import INT32_LIMIT, largest_sums, with_bias
 
 BYTE_SPAN = 255
 # The weights of a resize sum to 2 ** 11 on each axis, so that two axes of 8-bit values fit int32.
-_RESIZE_ONE = 2**11
+RESIZE_ONE = 2**11
 _MOST_RESIZE_TAPS = 8  # The rounding of more weights could add up to over half a step.
 # How many layers back a sum may reach. It bounds the number of terms, too.
 _DEPTH = 6
@@ -136,7 +136,7 @@ def _blended(node: Node, x: Value, scale: Array, zero_point: int) -> Term | None
     for indices, weights in zip(node.inputs[1::2], node.inputs[2::2], strict=True):
         if weights.data is None or weights.shape[1] > _MOST_RESIZE_TAPS or not np.allclose(weights.data.sum(axis=1), 1):
             return None
-        steps = np.diff(np.rint(np.cumsum(weights.data, axis=1, dtype=np.float64) * _RESIZE_ONE), prepend=0)
+        steps = np.diff(np.rint(np.cumsum(weights.data, axis=1, dtype=np.float64) * RESIZE_ONE), prepend=0)
         tables += [indices, steps.astype(INT32)]
-        gain, bound = gain * _RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max()
+        gain, bound = gain * RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max()
     return Term(node.rebuilt(x, *tables), scale / gain, bound, zero_point * gain)

@@ -9,7 +9,7 @@ from pathlib import Path
 import cmake
 import ninja
 
-from nnc.build.device_runtime import target_files
+from nnc.build.runtime_target import target_files
 from nnc.resources import CPP_RUNTIME
 from nnc.targets import find_target
 from tests.device_runtime.fuzzing.seeds import LONGEST, seeds
