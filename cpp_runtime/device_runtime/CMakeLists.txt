@@ -11,6 +11,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-O2 -fno-fast-math -fno-math-errno -fno-exceptions -fno-rtti -fno-threadsafe-statics -pthread
   -ffunction-sections -fdata-sections)
+add_compile_definitions(_FILE_OFFSET_BITS=64 NNC_PLATFORM_HEADER="platform/linux.h")
 include_directories(. .. include "${NNC_TARGET_DIR}")
 
 file(GLOB baseline CONFIGURE_DEPENDS base/*.cpp graph/*.cpp operators/*.cpp plan/*.cpp cpu/*.cpp)

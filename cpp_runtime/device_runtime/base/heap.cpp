@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+// It fills the empty slots of an abstract class's table, and would come from the C++ library. Only GCC does without.
+extern "C" __attribute__((weak)) void __cxa_pure_virtual() { abort(); }
+
 namespace nnc::rt {
 namespace {
 

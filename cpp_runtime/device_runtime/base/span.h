@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 namespace nnc::rt {
 
@@ -31,6 +32,11 @@ constexpr T smaller(T a, T b) {
 template <class T>
 constexpr T larger(T a, T b) {
   return a < b ? b : a;
+}
+
+// A value that is already in its place, or empty, is not touched.
+inline void copy_bytes(void* to, const void* from, uint64_t bytes) {
+  if (to != from && bytes) memcpy(to, from, size_t(bytes));
 }
 
 }  // namespace nnc::rt

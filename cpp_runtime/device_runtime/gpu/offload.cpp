@@ -1,6 +1,5 @@
 #include "gpu/offload.h"
 
-#include "base/log.h"
 #include "gpu/kernels.h"
 #include "gpu/steps.h"
 

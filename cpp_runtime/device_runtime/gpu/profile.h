@@ -25,7 +25,7 @@ bool save_profile(const char* path, const Program& program, const char* device, 
 
 // An operator of a profile's file.
 struct Entry {
-  static constexpr double kUnstated = -1;  // Early versions of nnc wrote no sizes.
+  static constexpr double kUnstated = -1;  // A profile need not state sizes.
 
   const char *layer, *kind;
   Profile::Times times;

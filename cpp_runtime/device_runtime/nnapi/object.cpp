@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/log.h"
-
 namespace nnc::rt::nnapi {
 
 int fail(int code, const char* format, ...) {

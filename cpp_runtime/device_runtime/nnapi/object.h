@@ -2,7 +2,6 @@
 #pragma once
 
 #include "NeuralNetworks.h"
-#include "base/copy.h"
 #include "base/owned.h"
 
 namespace nnc::rt::nnapi {

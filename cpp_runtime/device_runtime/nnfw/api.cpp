@@ -1,5 +1,4 @@
 // The functions of nnfw.h and nnfw_experimental.h. Statuses are ONE's wherever it has one for the case.
-#include "base/log.h"
 #include "nnfw/session.h"
 #include "nnfw/types.h"
 

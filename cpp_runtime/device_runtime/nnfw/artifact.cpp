@@ -1,6 +1,5 @@
 #include "nnfw/artifact.h"
 
-#include "base/log.h"
 #include "nnfw/types.h"
 
 namespace nnc::rt {
@@ -79,7 +78,7 @@ bool Artifact::run(const void* const* inputs, void* const* outputs, Error& error
 }
 
 void Artifact::close() {
-  if (model_ && getpid() == process_) destroy_(model_);  // After a fork, an old artifact would wait for its threads.
+  if (model_ && getpid() == process_) destroy_(model_);  // After a fork, some artifacts wait for their threads.
   model_ = nullptr;
   library_.close();
 }

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/copy.h"
-#include "base/log.h"
 #include "base/switch.h"
 
 namespace nnc::rt {

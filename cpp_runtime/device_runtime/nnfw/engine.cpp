@@ -1,7 +1,5 @@
 #include "nnfw/engine.h"
 
-#include "base/log.h"
-
 namespace nnc::rt {
 
 bool Engine::prepare(const Ports& ports, Span<const Registration> registered, Error& error) {

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/log.h"
-
 namespace nnc::rt {
 namespace {
 

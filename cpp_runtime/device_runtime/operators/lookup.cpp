@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/copy.h"
 #include "operators/families.h"
 #include "operators/fingerprint.h"
 #include "operators/floats.h"

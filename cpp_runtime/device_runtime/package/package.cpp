@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "package/circle.h"
 
 namespace nnc::rt {

@@ -39,7 +39,7 @@ class Package {
   bool is_written_by_nnc_ = false;
 };
 
-// `checksum` is the manifest's. Early packages, and those of other tools, have none.
+// `checksum` is the manifest's. A package need not have one.
 bool require_checksum(const File& file, const Json& checksum, const char* way_out, Error& error);
 
 }  // namespace nnc::rt

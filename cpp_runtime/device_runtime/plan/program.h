@@ -1,7 +1,6 @@
 // One graph of a plan, on its way from nodes to steps.
 #pragma once
 
-#include "base/copy.h"
 #include "plan/step.h"
 
 namespace nnc::rt {
