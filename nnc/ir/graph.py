@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,6 +98,17 @@ class Graph:
     def state(self) -> list[Variable]:
         ends = [root.producer.inputs[0] for root in self.roots[len(self.outputs) :] if root.producer]
         return list(map(Variable, self.arguments[len(self.inputs) :], ends, self._initial))
+
+    @property
+    def source_hash(self) -> str:
+        """Of the model's files, the user's choices and the variables, which no converter or pass changes. Or empty."""
+        if not (source := self.source) or not source.digest:
+            return ""
+        ports = [str(value.type) for value in (*self.inputs, *self.outputs)]
+        variables = [(variable.start.name, str(variable.start.type)) for variable in self.state]
+        constants = [source.constants[name].tobytes() for name in sorted(source.constants)]
+        described = source.digest, source.quantized_by_nnc, ports, variables, constants
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
 
     def __contains__(self, node: Node) -> bool:
         return node in self._members

@@ -15,6 +15,8 @@ from nnc.run import Session
 from nnc.run.channel import Channel
 from nnc.run.served import Served
 from tests.support.devices import emulator
+from tests.support.graphs import random_inputs
+from tests.support.models import follow_each_layer_with, write_rnn
 
 
 def stateful(gain=0.5):
@@ -102,6 +104,30 @@ def test_bad_saved_state_is_refused(engine):
         with pytest.raises(nnc.Error, match=reason):
             engine.restore_state(saved)
     assert_runs_from(engine, 2, 2)
+
+
+def test_saved_state_survives_a_change_in_the_importer_or_in_the_file(tmp_path, monkeypatch):
+    def saved_by(graph):
+        (interpreter := nnc.Interpreter(graph)).run(random_inputs(graph))
+        return interpreter.save_state()
+
+    retrained = saved_by(nnc.load(write_rnn(tmp_path)))
+    before = saved_by(nnc.load(path := write_rnn(tmp_path)))
+    follow_each_layer_with(lambda x: ops.Neg(ops.Neg(x)), monkeypatch)
+    graph = nnc.load(path)
+    path.write_bytes(path.read_bytes() + bytes(8))
+    same_graph, now = saved_by(nnc.load(path)), saved_by(graph)
+    assert before[:32] != now[:32] and same_graph[-8:] != now[-8:]
+
+    with nnc.compile(graph, tmp_path / "out").session() as session:
+        for engine in session, nnc.Interpreter(graph):
+            for saved in before, same_graph, now[:-16], now[:-16] + bytes(100), before + b"more":
+                engine.reset()
+                engine.restore_state(saved)
+                assert engine.save_state() == now
+            for saved in retrained, retrained[:-16]:
+                with pytest.raises(nnc.Error, match="another model"):
+                    engine.restore_state(saved)
 
 
 @pytest.mark.slow
