@@ -1,6 +1,6 @@
 """The time of each call, from either kind of file that `nnc profile` writes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from nnc.sequence import CallFunction, Sequence
 from nnc.units import counted
 
 _JSON_VERSION = 1
+_LEAST_SHARE_OF_FLOPS = 0.8  # Optimisations leave a model about as much of its work.
 _MEASURE = "write it with `nnc profile MODEL --json > FILE` and the options of this compile"
 
 
@@ -26,8 +27,7 @@ def read_times(path: Path, graph: Graph, sequence: Sequence, target: str, gpu_pr
     """`graph` is the optimised one. None for onert's profile, whose times are not those of nnc's kernels."""
     document = read_json(path)
     if document.get("format") == FORMAT:
-        profile = DeviceProfile.from_json(document, path)
-        profile.require_fit(graph, target, gpu_precision)
+        profile = DeviceProfile.from_json(document, path).for_graph(graph, target, gpu_precision)
         return _from_operators(profile, graph, sequence)
     if sequence.prediction:
         return None
@@ -40,16 +40,22 @@ def read_times(path: Path, graph: Graph, sequence: Sequence, target: str, gpu_pr
 def _from_calls(document: dict[str, Any], sequence: Sequence, target: str) -> Times:
     if (version := document["version"]) != _JSON_VERSION:
         raise Error(f"the profile has format version {version}, and this nnc reads {_JSON_VERSION}", "upgrade nnc")
-    found = [(call["layers"], call["kernel"], call["flops"], call["device"]) for call in document["calls"]]
     if document["target"] != target:
         raise Error(f"the profile was measured for {document['target']}, not {target}", _MEASURE)
-    if found != [(list(call.layers), call.kernel.method, call.flops, call.device) for call in sequence.calls]:
+    # Only a call of the same layers and work gets a time.
+    measured: defaultdict[object, list[float]] = defaultdict(list)
+    for call in reversed(document["calls"]):
+        measured[tuple(call["layers"]), call["flops"], call["device"]].append(amount(call["seconds"]))
+    found = {c: each.pop() for c in sequence.calls if (each := measured[c.layers, c.flops, c.device])}
+    flops = sum(call["flops"] for call in document["calls"]), sum(call.flops for call in sequence.calls)
+    if min(flops) < _LEAST_SHARE_OF_FLOPS * max(flops) or (sequence.calls and not found):
         raise Error("the profile is of another model, or of this one under other shapes or options", _MEASURE)
-    seconds = (amount(call["seconds"]) for call in document["calls"])
     runs, threads = (counted(int(amount(document[f"{noun}s"])), noun) for noun in ("run", "thread"))
     conditions = f"Times are medians of {runs} on {threads} of {document['device']}"
     emulated = "; they are emulated, and say nothing about the real processor" * bool(document["emulated"])
-    return Times(dict(zip(sequence.calls, seconds, strict=True)), f"{conditions}{emulated}.")
+    is_stale = [call["kernel"] for call in document["calls"]] != [call.kernel.method for call in sequence.calls]
+    stale = " The profile is of other calls or kernels than these." * is_stale
+    return Times(found, f"{conditions}{emulated}.{stale}")
 
 
 def _from_operators(profile: DeviceProfile, graph: Graph, sequence: Sequence) -> Times:

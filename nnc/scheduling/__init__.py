@@ -2,7 +2,8 @@
 
 from nnc.scheduling.crossings import interleave
 from nnc.scheduling.offload import BACKENDS, Offload
-from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorSize, OperatorTime, fingerprint
+from nnc.scheduling.operators import OperatorSize, OperatorTime
+from nnc.scheduling.profile import Crossing, DeviceProfile, fingerprint
 from nnc.scheduling.schedule import Prediction, Schedule, Span, trace_events
 
 __all__ = [

@@ -73,11 +73,7 @@ class Offload:
         forced = {node for node in able if node in pinned}
         if self.profile is None:
             return Schedule(tuple(graph.nodes), _without_lone_moves(graph, able, forced))
-        profile = self.profile
-        if isinstance(profile, ExecTimes):
-            profile = profile.for_graph(graph, target.name, self.gpu_precision)
-        profile.require_fit(graph, target.name, self.gpu_precision)
-        return _fastest(graph, profile, able, forced)
+        return _fastest(graph, self.profile.for_graph(graph, target.name, self.gpu_precision), able, forced)
 
     def _pinned(self, graph: Graph) -> dict[Node, str]:
         """A pin names a layer, or else a kind of operator or a pattern of layers. A later one overrides an earlier."""

@@ -17,7 +17,8 @@ from nnc import ops
 from nnc.backends.layer import Layer
 from nnc.errors import Error
 from nnc.ir import Graph, Node, Output
-from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorTime, amount, fingerprint
+from nnc.scheduling.operators import OperatorTime
+from nnc.scheduling.profile import Crossing, DeviceProfile, amount, fingerprint
 
 _BACKENDS = {"cpu": ("cpu", "acl_neon", "ruy", "xnnpack"), "opencl": ("acl_cl", "gpu_cl")}
 _CROSSING = Crossing(0, 400e6)  # What onert assumes.

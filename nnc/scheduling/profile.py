@@ -4,42 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nnc import ops
-from nnc.backends.layer import Layer
 from nnc.errors import Error
 from nnc.files import replacing, require_content
-from nnc.ir import Graph, Node
+from nnc.ir import Graph
+from nnc.scheduling.operators import Entry, OperatorSize, OperatorTime, is_same_model, matched_times
 
 FORMAT = "nnc-profile"
 FORMAT_VERSION = 1
 
 _MEASURE = "measure it with `nnc profile MODEL -o FILE`"
 _OF_THE_RUNTIME = "runtime:"  # Starts the fingerprint of a profile that the on-device runtime gathered.
-
-
-class OperatorTime(NamedTuple):
-    layer: str
-    operator: str
-    cpu: float
-    opencl: float | None  # None: it is not to run there.
-
-
-class OperatorSize(NamedTuple):
-    """By these the on-device runtime, which cannot compute a fingerprint, finds an operator among its own layers."""
-
-    elements: int  # Of its first result.
-    multiply_adds: int  # Of a float convolution, and otherwise 0.
-
-    @staticmethod
-    def of(node: Node) -> OperatorSize:
-        layer, elements = Layer.of(node), node.outputs[0].size
-        if not isinstance(layer.op, ops.Conv):
-            return OperatorSize(elements, 0)
-        return OperatorSize(elements, elements // node.output.shape[-1] * layer.inputs[1].size)
 
 
 class Crossing(NamedTuple):
@@ -63,7 +41,8 @@ class DeviceProfile:
     operators: tuple[OperatorTime, ...]  # For each node of the optimised graph.
     sizes: tuple[OperatorSize, ...] = ()  # For each operator, or for none.
 
-    def require_fit(self, graph: Graph, target: str, gpu_precision: str) -> None:
+    def for_graph(self, graph: Graph, target: str, gpu_precision: str) -> DeviceProfile:
+        """With a time for each node of an optimised graph of the same model."""
         if self.model.startswith(_OF_THE_RUNTIME):
             raise Error("the profile is of the on-device runtime's layers, and not of compiled ones", _MEASURE)
         if self.target != target:
@@ -72,9 +51,16 @@ class DeviceProfile:
         if self.gpu_precision != gpu_precision:
             hint = f"compile with --gpu-precision {self.gpu_precision}, or {_MEASURE} in {gpu_precision}"
             raise Error(f"the profile was measured in {self.gpu_precision}, not {gpu_precision}", hint)
-        if self.model != fingerprint(graph) or len(self.operators) != len(graph.nodes):
-            message = "the profile is of another model, or of this one under other shapes, options or version of nnc"
+        source, _, operators = self.model.rpartition(":")
+        if operators == _hash_of_operators(graph) and len(self.operators) == len(graph.nodes):
+            return self
+        measured = [Entry(x.layer, x.operator, size) for x, size in zip(self.operators, self.sizes, strict=False)]
+        wanted = [Entry(node.name, node.op.kind, OperatorSize.of(node)) for node in graph.nodes]
+        if not measured or not is_same_model(measured, wanted, source, graph.source_hash):
+            message = "the profile is of another model, or of this one under other shapes"
             raise Error(message, f"{_MEASURE} and the options of this compile")
+        times = matched_times(measured, self.operators, wanted)
+        return replace(self, model=fingerprint(graph), operators=times, sizes=tuple(x.size for x in wanted))
 
     def write(self, path: Path) -> None:
         sizes = [size._asdict() for size in self.sizes] or [{}] * len(self.operators)
@@ -138,6 +124,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def fingerprint(graph: Graph) -> str:
+    return f"{graph.source_hash}:{_hash_of_operators(graph)}".lstrip(":")
+
+
+def _hash_of_operators(graph: Graph) -> str:
     """Of all that decides the times: operators, types and wiring. A model keeps it when it is trained again."""
     numbers = {
         value: k for k, value in enumerate([*graph.arguments, *(y for node in graph.nodes for y in node.outputs)])

@@ -7,11 +7,12 @@ import pytest
 
 import nnc
 from nnc import ops
-from nnc.api import Pipeline
+from nnc.api import OPTIMISATIONS, Pipeline
 from nnc.ir import Graph
 from nnc.profiling import measure_devices
-from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
+from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, fingerprint
 from tests.support.graphs import conv, random_inputs, tensor
+from tests.support.models import follow_each_layer_with, write_onnx
 
 
 def two_branches(side=8):
@@ -165,3 +166,50 @@ def test_a_session_notices_another_gpu(tmp_path, caplog):
     assert {event["tid"] for event in events if event["name"] in ("left", "right")} == {0, 1}
     artifact.session().close()
     assert "the schedule is from a profile of Mali-T628 (ARM Platform), but this is" in caplog.text
+
+
+def saved_net(folder, kernel=3, seed=0):
+    """Three convolutions, of which the first has the given size."""
+    text = """(float[1, 4, h, w] x) => (float[1, 8, 1, 1] y) {
+        first = Conv<auto_pad = "SAME_UPPER">(x, a)  relu = Relu(first)  second = Conv<pads = [1, 1, 1, 1]>(relu, b)
+        tanh = Tanh(second)  third = Conv<strides = [2, 2]>(tanh, c)  y = GlobalAveragePool(third) }"""
+    shapes = {"a": (8, 4, kernel, kernel), "b": (8, 8, 3, 3), "c": (8, 8, 1, 1)}
+    random = np.random.default_rng(seed)
+    return write_onnx(folder / "net.onnx", text, **{name: random.random(x, np.float32) for name, x in shapes.items()})
+
+
+def fitted(path, profile=None, side=8, **options):
+    """Each operator's time on the CPU. Without a profile, one is written in which each multiply-add takes a second."""
+    pipeline = Pipeline.of(**options)
+    graph, target = pipeline.prepare(nnc.load(path, input_shapes={"x": (1, 4, side, side)})), pipeline.target.name
+    sizes = tuple(map(OperatorSize.of, graph.nodes))
+    times = tuple(OperatorTime(n.name, n.op.kind, x.multiply_adds, 1) for n, x in zip(graph.nodes, sizes, strict=True))
+    if profile is None:
+        return DeviceProfile(fingerprint(graph), target, "float32", 1, None, Crossing(0, 1), times, sizes)
+    found = profile.for_graph(graph, target, "float32").operators
+    assert [x[:3] for x in found] == [x[:3] for x in times]
+    return found
+
+
+@pytest.mark.parametrize("name", OPTIMISATIONS)
+def test_a_profile_survives_another_choice_of_passes(name, tmp_path):
+    path = saved_net(tmp_path)
+    assert fitted(path, fitted(path), disable=[name]) and fitted(path, fitted(path, disable=[name]))
+
+
+def test_a_profile_survives_a_change_in_an_importer(tmp_path, monkeypatch, caplog):
+    profile = fitted(path := saved_net(tmp_path))
+    follow_each_layer_with(ops.Softmax(1), monkeypatch)
+    assert "Softmax" in [x.operator for x in fitted(path, profile)] and "their times are estimates" in caplog.text
+
+
+def test_a_profile_survives_training_again_and_another_fusion_at_once(tmp_path):
+    profile = fitted(saved_net(tmp_path))
+    assert fitted(saved_net(tmp_path, seed=1), profile, disable=["fuse-epilogues"])
+
+
+@pytest.mark.parametrize("change", [{"side": 10}, {"kernel": 1}], ids=str)
+def test_a_model_with_the_same_names_and_outputs_is_still_another(change, tmp_path):
+    profile = fitted(saved_net(tmp_path))
+    with pytest.raises(nnc.Error, match="of another model"):
+        fitted(saved_net(tmp_path, change.get("kernel", 3)), profile, change.get("side", 8))
