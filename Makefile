@@ -5,15 +5,17 @@ VENV ?= .venv
 PYTEST_FLAGS ?= -n auto --dist worksteal
 
 BIN := $(VENV)/bin
+NNC = $(BIN)/nnc
 DIGITS := examples/digits
+EXAMPLE := artifacts/example
 CPP_SOURCES = $(shell find cpp_runtime tests -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
 .PHONY: demo test test-slow lint example
 
 demo: $(VENV)/.nnc
-	$(BIN)/nnc compile $(DIGITS)/digits.onnx --name digits
-	$(BIN)/nnc run artifacts/digits --input $(DIGITS)/seven.png --scale 1/255 --labels $(DIGITS)/labels.txt --top-k 3
-	$(BIN)/nnc verify $(DIGITS)/digits.onnx
+	$(NNC) compile $(DIGITS)/digits.onnx --name digits
+	$(NNC) run artifacts/digits --input $(DIGITS)/seven.png --scale 1/255 --labels $(DIGITS)/labels.txt --top-k 3
+	$(NNC) verify $(DIGITS)/digits.onnx
 
 test: $(VENV)/.tools
 	$(BIN)/pytest $(PYTEST_FLAGS)
@@ -30,9 +32,9 @@ lint: $(VENV)/.tools
 
 # The generated sources that are kept for reading: all but the weights and the copy of cpp_runtime.
 example: $(VENV)/.nnc
-	$(BIN)/nnc compile $(DIGITS)/digits.onnx --name digits --target x86-64-v3 --emit source -o build/example
-	mkdir -p artifacts/example
-	cd build/example && cp -r *.h *.c *.cpp digits_weights CMakeLists.txt example layers ../../artifacts/example
+	$(NNC) compile $(DIGITS)/digits.onnx --name digits --target x86-64-v3 --emit source --no-self-test -o $(EXAMPLE).new
+	cd $(EXAMPLE).new && rm -rf runtime toolchains manifest.json digits_weights.bin
+	rm -rf $(EXAMPLE) && mv $(EXAMPLE).new $(EXAMPLE)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nnc needs Python 3.11: make PYTHON=python3.11")'

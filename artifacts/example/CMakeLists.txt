@@ -16,10 +16,14 @@ else()
   add_library(digits STATIC)
 endif()
 add_library(nnc::digits ALIAS digits)
-target_sources(digits PRIVATE digits.cpp digits_network.cpp)
+set(kernel_sources
+  layers/kernels_6d849404948e.cpp
+  digits_network.cpp)
+target_sources(digits PRIVATE digits.cpp ${kernel_sources})
+target_compile_definitions(digits PRIVATE NNC_SEPARATE_KERNELS)
 set_target_properties(digits PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_SCAN_FOR_MODULES OFF CXX_VISIBILITY_PRESET hidden
-  LINKER_LANGUAGE C POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
+  LINKER_LANGUAGE C POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF DEFINE_SYMBOL "")
 target_include_directories(digits BEFORE PRIVATE runtime)
 target_include_directories(digits PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
 target_link_libraries(digits PRIVATE m -pthread)
@@ -29,7 +33,7 @@ target_compile_options(digits PRIVATE -O2 -fno-fast-math -fno-math-errno -fno-ex
 # Clang warns when one option undoes another, and its versions differ in the name of that warning.
 set(overriding "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-warning-option;-Wno-overriding-option;-Wno-overriding-t-option>")
 target_compile_options(digits PRIVATE "${overriding}")
-set_source_files_properties(digits_network.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 # The weights are checked before they are embedded, which spares digits_create from reading them.
 file(WRITE "${PROJECT_BINARY_DIR}/check_weights.cmake" [[
 file(MD5 "${weights}" digest)
