@@ -19,11 +19,14 @@ class Case:
         self.description: dict[str, Any] = json.loads((folder / "case.json").read_bytes())
         self.model: Path = folder / self.description["model"]
         self.weights: Path | None = self.description["weights"] and folder / self.description["weights"]
+        self.needs = set(self.description["needs"])
+        keys = "input_shapes", "constants", "inputs", "outputs", "signature"
+        self.boundary = {key: self.description.get(key) for key in keys}
 
     @property
     def group(self) -> str:
         """An advanced case needs recurrence, control flow, state, sparse weights or a custom operator."""
-        if set(self.description["needs"]) - {"fp16"}:
+        if self.needs - {"fp16"}:
             return "advanced"
         return "float" if self.description["precision"] == "float" else "quantized"
 
@@ -40,8 +43,7 @@ class Case:
         return [(arrays("input", step), arrays("output", step)) for step in range(count)]
 
     def load(self) -> nnc.Graph:
-        keys = "input_shapes", "constants", "inputs", "outputs", "signature"
-        return nnc.load(self.model, weights=self.weights, **{key: self.description.get(key) for key in keys})
+        return nnc.load(self.model, weights=self.weights, **self.boundary)
 
 
 def find_cases(root: Path, pattern: str = "*/*") -> list[Case]:

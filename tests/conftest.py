@@ -1,16 +1,36 @@
 import ctypes
 import os
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
 
+from tests.support.corpus import UNLISTED
 from tests.support.devices import ssh_server
-from tests.support.environment import missing
+from tests.support.environment import NO_DATA, TEST_DATA, missing
 from tests.support.opencl import pocl_settings
 from tests.support.runtime import built_once
 from tests.support.seeded import reseed
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A run that lacked something must not look complete."""
+    skipped, say = terminalreporter.stats.get("skipped", []), terminalreporter.write_line
+    files = defaultdict(Counter)
+    for report in skipped:
+        files[report.longrepr[2].removeprefix("Skipped: ")][report.nodeid.partition("::")[0]] += 1
+    if files:
+        terminalreporter.section("skipped", yellow=True)
+    for reason, counts in sorted(files.items()):
+        say(f"{counts.total()} skipped: {reason}")
+        say("".join(f"    {count:4} in {file}\n" for file, count in sorted(counts.items())))
+    if unlisted := sorted({report.nodeid.partition("[")[0] for report in skipped if UNLISTED in report.nodeid}):
+        say("These run once for each case in the data, so each skip stands for many tests:")
+        say("".join(f"    {test}\n" for test in unlisted))
+    if any(reason.startswith(NO_DATA) for reason in files):
+        say(f"The test data was looked for in {TEST_DATA}. Set NNC_TEST_DATA to its folder.")
 
 
 @pytest.fixture(autouse=True)

@@ -3,12 +3,12 @@
 import pytest
 
 import nnc
-from tests.support.corpus import FAULTS, Recording, in_tiers, names, needs_tensorflow
+from tests.support.corpus import Recording, faults, in_tiers, names, needs_tensorflow
 from tests.support.devices import emulator
 
 COMPILED_IN_THE_QUICK_TIER = ("onnx/mnist_8", "onnx/ultraface_rfb_320", "tflite/mlperf_resnet8_fp32")
 EMULATED_IN_THE_QUICK_TIER = ("tflite/mlperf_resnet8_fp32",)
-CASES = [*names("float"), *FAULTS]
+CASES = [*names("float"), *faults()]
 WITHOUT_TENSORFLOW = [name for name in CASES if not needs_tensorflow(name)]
 
 

@@ -6,7 +6,7 @@ import pytest
 import nnc
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.targets import TARGETS, is_native, runs_on_host
-from tests.support.corpus import Recording, names
+from tests.support.corpus import Recording, in_tiers, names
 from tests.support.devices import emulator
 
 SAMPLE = "tflite/mlperf_resnet8_int8"
@@ -14,9 +14,10 @@ NATIVE = [name for name, target in TARGETS.items() if is_native(target) and runs
 EMULATED = ["odroid-xu4", "aarch64", "aarch64-dotprod"]
 QUICK_TARGETS = [NATIVE[-1], "odroid-xu4", "aarch64"]
 CASES = sorted({*names("quantized"), SAMPLE})
+SMALL = names("quantized", where=lambda case: case.model.stat().st_size < 500_000)
 
 
-@pytest.mark.parametrize("name", [pytest.param(c, marks=pytest.mark.slow if "coral" in c else ()) for c in CASES])
+@pytest.mark.parametrize("name", in_tiers([SAMPLE, *SMALL], CASES))
 def test_interpreted(name):
     case = Recording(name)
     case.check(nnc.Interpreter(graph := case.load()))

@@ -27,11 +27,12 @@ from nnc.cli import main
 from nnc.importers.caffe import caffemodel
 from nnc.importers.caffe2 import net
 from nnc.importers.onnx.parameters import parameter_inputs
-from nnc.scheduling.profile import Crossing, DeviceProfile, OperatorTime, fingerprint
+from nnc.importers.registry import recognise
+from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
 from tests.damage.harm import LARGE_EXTENTS
 from tests.importers.tflite.cases import ALL_CASES
 from tests.importers.tflite.writer import model_of
-from tests.support.environment import TEST_DATA
+from tests.support.corpus import CORPUS
 from tests.support.models import DIGITS
 from tests.support.seeded import reseed
 
@@ -71,29 +72,21 @@ def _digits():
 
 
 @cache
-def _corpus(suffix):
-    cases = {path.parent: json.loads(path.read_text()) for path in sorted(TEST_DATA.glob("corpus/*/*/case.json"))}
-    return [
-        (folder, case)
-        for folder, case in cases.items()
-        if case["model"].endswith(suffix) and (folder / case["model"]).stat().st_size < _LARGEST_CASE
-        if not case["weights"] or (folder / case["weights"]).stat().st_size < _LARGEST_CASE
-        if (suffix == "predict_net.pb") == (folder.parent.name == "caffe2")
-    ]
+def _corpus(format):
+    files = {case: [file for file in (case.model, case.weights) if file] for case in CORPUS.values()}
+    small = (case for case in files if all(x.is_file() and x.stat().st_size < _LARGEST_CASE for x in files[case]))
+    return [case for case in small if recognise(case.model) == format]
 
 
-def _real(suffix, types, folder, random, as_text=False):
+def _real(format, types, folder, random, as_text=False):
     """A case of the corpus. `types` gives the message types of the model and of the weights."""
-    source, case = random.choice(_corpus(suffix))
-    model, weights = (
-        name and Path(shutil.copyfile(source / name, folder / name)) for name in map(case.get, ("model", "weights"))
-    )
+    case = random.choice(_corpus(format))
+    model, weights = (file and Path(shutil.copyfile(file, folder / file.name)) for file in (case.model, case.weights))
     files = {path: kind for path, kind in zip((model, weights), types(), strict=False) if path}
     if as_text:
         model.write_text(text_format.MessageToString(files[model].FromString(model.read_bytes())))
         files = {model: None}
-    boundary = {key: case[key] for key in ("input_shapes", "constants", "inputs", "outputs")}
-    return Sound(files, partial(_compile, model, weights=weights, **boundary))
+    return Sound(files, partial(_compile, model, weights=weights, **case.boundary))
 
 
 def _tensorflow_type(module, name):
@@ -199,7 +192,9 @@ def artifact(folder, random):
 def _write_profile(folder):
     graph = Pipeline.of().prepare(_digits())
     times = tuple(OperatorTime(node.name, node.op.kind, 1e-3, 1e-4) for node in graph.nodes)
-    DeviceProfile(fingerprint(graph), "host", "float32", 1, "GPU", Crossing(1e-6, 1e9), times).write(folder / "p.json")
+    DeviceProfile(fingerprint(graph), Pipeline.of().target.name, "float32", 1, "GPU", Crossing(1e-6, 1e9), times).write(
+        folder / "p.json"
+    )
 
 
 def profile(folder, random):
@@ -250,8 +245,8 @@ def calibration(folder, random):
     return Sound({_sample(folder, random): None}, partial(_compile, DIGITS / "digits.onnx", options))
 
 
-_graph_def = partial(_real, ".pb", lambda: [_tensorflow_type("framework.graph_pb2", "GraphDef")])
-_caffe2 = partial(_real, "predict_net.pb", lambda: [net.net_type()] * 2)
+_graph_def = partial(_real, "tensorflow", lambda: [_tensorflow_type("framework.graph_pb2", "GraphDef")])
+_caffe2 = partial(_real, "caffe2", lambda: [net.net_type()] * 2)
 
 SELF_CONTAINED = {
     each.__name__.replace("_", "-"): each
@@ -261,11 +256,11 @@ SELF_CONTAINED = {
     )
 }
 FROM_CORPUS = {
-    "onnx": partial(_real, ".onnx", lambda: [onnx.ModelProto]),
-    "tflite": partial(_real, ".tflite", lambda: [None]),
+    "onnx": partial(_real, "onnx", lambda: [onnx.ModelProto]),
+    "tflite": partial(_real, "tflite", lambda: [None]),
     "graph-def": _graph_def,
     "graph-def-text": partial(_graph_def, as_text=True),
-    "caffe": partial(_real, ".prototxt", lambda: [None, caffemodel.net_type()]),
+    "caffe": partial(_real, "caffe", lambda: [None, caffemodel.net_type()]),
     "caffe2": _caffe2,
     "caffe2-text": partial(_caffe2, as_text=True),
 }

@@ -3,14 +3,15 @@
 import pytest
 
 from tests.damage.subjects import FROM_CORPUS, SUBJECTS
-from tests.damage.trials import SOUND_ENDINGS, run_trials
+from tests.damage.trials import SOUND_ENDINGS, UNDAMAGED, run_trials
 from tests.support.environment import package, shared
 
 _SLOW_TO_START = {"onnx-operator", "artifact", "saved-model", "keras-file", "graph-def", "graph-def-text"}
 
 
 def check(subjects, count):
-    outcomes = list(run_trials((subject, seed) for subject in subjects for seed in range(count)))
+    outcomes = list(run_trials((subject, seed) for subject in subjects for seed in (UNDAMAGED, *range(count))))
+    assert [outcome for outcome in outcomes if outcome.seed == UNDAMAGED and outcome.ending != "accepted"] == []
     assert [outcome for outcome in outcomes if outcome.ending not in SOUND_ENDINGS] == []
     assert {outcome.ending for outcome in outcomes} == set(SOUND_ENDINGS)
 

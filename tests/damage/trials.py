@@ -21,6 +21,7 @@ from tests.damage.subjects import SUBJECTS
 CPU_SECONDS, MEMORY_BYTES = 20, 4 * 2**30
 _WALL_SECONDS = 300  # For what does not return to Python, or waits. A trial's preparation counts too.
 SOUND_ENDINGS = ("refused", "accepted")
+UNDAMAGED = -1  # This seed leaves the files whole, to show that a refusal is due to the damage.
 
 
 class Outcome(NamedTuple):
@@ -64,7 +65,7 @@ def damage(subject, seed, folder):
     """Fills the folder, damages one file in it, and returns the function that hands it to nnc."""
     random = Random(f"{subject} {seed}")
     files, use = SUBJECTS[subject](folder, random)
-    for path in random.sample(list(files), min(len(files), 1)):
+    for path in random.sample(list(files), min(len(files), seed != UNDAMAGED)):
         if (content := damaged(path.read_bytes(), random, files[path])) is None:
             path.unlink()
         else:

@@ -9,10 +9,7 @@ from tests.support.nnfw import Refused, Session
 
 QUICK = {"caffe/mtcnn_pnet", "tflite/mlperf_resnet8_int8", "pitfalls/onnx_gru_linear_before_reset"}
 # A case that names its outputs was recorded from the middle of its model.
-BARE = [
-    name for name, case in corpus.CORPUS.items() if case.model.suffix == ".tflite" and not case.description["outputs"]
-]
-QUANTIZED_LSTMS = {"tflite/tflm_dtln_int8", "tflite/tflm_mnist_lstm_int8"}
+BARE = corpus.names(where=lambda case: case.model.suffix == ".tflite" and not case.boundary["outputs"])
 
 
 @pytest.mark.parametrize("name", corpus.in_tiers(QUICK, corpus.names()))
@@ -29,7 +26,8 @@ def test_after_packaging(name, nnfw, tmp_path):
 def test_bare_tflite_file(name, reference, nnfw):
     recording = corpus.Recording(name)
     session = Session(nnfw, recording.model, REFERENCE_KERNELS=reference)
-    if name in QUANTIZED_LSTMS:
+    described = recording.description
+    if described["precision"] == "quantized" and "UNIDIRECTIONAL_SEQUENCE_LSTM" in described["ops"]:
         with pytest.raises(Refused, match=r"UNIDIRECTIONAL_SEQUENCE_LSTM.*only in float32"):
             session.prepare()
     else:

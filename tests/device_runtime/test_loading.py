@@ -165,7 +165,7 @@ def test_a_damaged_zip_is_refused_or_still_right(nnfw, compression, monkeypatch)
                 refused += 1
             else:
                 assert adds(session)
-    assert refused > 1.5 * len(content)
+    assert 1.5 * len(content) < refused < 2 * len(content)
 
 
 def test_data_may_lie_beyond_two_gigabytes(nnfw, tmp_path):

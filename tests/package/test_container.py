@@ -121,7 +121,7 @@ def test_a_damaged_zip_is_refused_or_still_right(small, compression, tmp_path):
                 refused += 1
             else:
                 assert_same_model(small, graph)
-    assert refused > 1.5 * len(places)
+    assert 1.5 * len(places) < refused < 2 * len(places)
 
 
 def test_a_link_may_not_leave_a_folder(small, tmp_path):

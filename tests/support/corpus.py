@@ -4,19 +4,27 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import Case, find_cases
+from nnc.importers import tensorflow
 from tests.support.environment import TEST_DATA, package, shared
 
+# Without the data a set of cases cannot be listed. This stands in for it, so that a test is left to skip.
+UNLISTED = "every case"
 CORPUS = {case.name: case for case in find_cases(TEST_DATA / "corpus")}
 FAULTS = {case.name: case for case in find_cases(TEST_DATA / "cases", "faults/*")}
 
 
-def names(group=None):
-    return [name for name, case in CORPUS.items() if group in (None, case.group)]
+def names(group=None, where=lambda case: True):
+    chosen = [name for name, case in CORPUS.items() if group in (None, case.group) and where(case)]
+    assert chosen or not CORPUS, "no case of the corpus is of this kind"
+    return chosen or [UNLISTED]
+
+
+def faults():
+    return list(FAULTS) or [f"faults/{UNLISTED}"]
 
 
 def needs_tensorflow(name):
-    is_keras = name in FAULTS and FAULTS[name].model.suffix in (".h5", ".keras")
-    return is_keras or name.startswith(("tensorflow/", "pitfalls/tf_"))
+    return (case := (CORPUS | FAULTS).get(name)) is not None and tensorflow.recognises(case.model)
 
 
 def in_tiers(quick, names):
@@ -26,7 +34,7 @@ def in_tiers(quick, names):
 
 class Recording(Case):
     def __init__(self, name):
-        super().__init__(shared(f"{'cases' if name.startswith('faults/') else 'corpus'}/{name}"))
+        super().__init__(shared("cases" if name.startswith("faults/") else "corpus") / name)
 
     def load(self):
         if needs_tensorflow(self.name):

@@ -7,6 +7,8 @@ import nnc
 
 def load_damaged(content, path, count, model=None, **options):
     """Writes `count` damaged copies of `content` to `path` in turn. Loading may fail, but only with an nnc.Error."""
+    path.write_bytes(content)
+    nnc.load(model or path, **options)
     rng, refused = np.random.default_rng(0), 0
     for k in range(count):
         damaged, place = bytearray(content), rng.integers(len(content))

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TEST_DATA = Path(os.environ.get("NNC_TEST_DATA", ROOT.parent / "shared"))
+NO_DATA = "the test data lacks"
 
 
 def missing(what, remedy):
@@ -29,5 +30,5 @@ def package(module, distribution):
 def shared(relative):
     path = TEST_DATA / relative
     if not path.exists():
-        pytest.skip(f"{path} is absent; point NNC_TEST_DATA at the test data")
+        pytest.skip(f"{NO_DATA} {Path(relative).parts[0]}/")
     return path

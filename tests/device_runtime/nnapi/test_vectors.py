@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.nnapi import DTYPES, FLOAT, FLOATS, HALF, HALVES, INTS, SCALARS, Refused, examples, run_example
 
+WHOLE_NETWORK = 20  # Operations.
+
 
 def as_given(example):
     return example
@@ -38,9 +40,10 @@ def with_parameters_as_inputs(example):
     }
 
 
-def is_close(name, operand, actual, expected):
+def is_close(example, operand, actual, expected):
     difference = np.abs(actual.ravel().astype(float) - np.asarray(expected, DTYPES[operand["type"]]))
-    slack = 2 if "mobilenet" in name else 1
+    # A whole network's reference has gathered rounding errors of its own, layer after layer.
+    slack = 2 if len(example["operations"]) >= WHOLE_NETWORK else 1
     if actual.dtype == np.float32:
         return (difference <= slack * 1e-5 + 5 * 2.0**-23 * np.abs(expected)).all()
     return (difference <= (slack if operand["scale"] and operand["type"] != INTS else 0)).all()
@@ -49,6 +52,10 @@ def is_close(name, operand, actual, expected):
 def is_likely(samples, logits):
     frequencies = np.bincount(samples.ravel(), minlength=len(logits)) / samples.size
     return np.abs(frequencies - np.exp(logits) / np.exp(logits).sum()).max() <= 0.025
+
+
+def has(example, operation):
+    return any(each["name"] == operation for each in example["operations"])
 
 
 def verdict(library, example, variation):
@@ -60,9 +67,9 @@ def verdict(library, example, variation):
         operand = example["operands"][index]
         if list(actual.shape) != operand["dims"]:
             return f"wrong shape {actual.shape}"
-        if expected is not None and not is_close(example["name"], operand, actual, expected):
+        if expected is not None and not is_close(example, operand, actual, expected):
             return f"wrong values {actual.ravel()[:8]}"
-    if "random_multinomial" in example["name"] and not is_likely(results[0], example["input_values"][0]):
+    if has(example, "RANDOM_MULTINOMIAL") and not is_likely(results[0], example["input_values"][0]):
         return "wrong frequencies"
     return None
 
@@ -72,7 +79,7 @@ def verdict(library, example, variation):
 def test_every_vector_passes_or_is_refused(nnapi, version, count, variation):
     verdicts = {example["name"]: verdict(nnapi, example, variation) for example in examples(version)}
     assert len(verdicts) == count
-    refused = {name: "refused" for name in verdicts if name.startswith("instance_normalization")}
+    refused = {x["name"]: "refused" for x in examples(version) if has(x, "INSTANCE_NORMALIZATION")}
     assert {name: failure for name, failure in verdicts.items() if failure} == refused
 
 
