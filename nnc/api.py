@@ -5,13 +5,12 @@ model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> 
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-
-import numpy.typing as npt
+from typing import Unpack
 
 from nnc import passes, sequence
 from nnc.backends import cpu, opencl
@@ -20,22 +19,31 @@ from nnc.build.artifact import build_artifact
 from nnc.emit import SelfTest
 from nnc.errors import Error, require_known
 from nnc.importers import Boundary, import_model
-from nnc.importers.plugins import Plugin, using_plugins
+from nnc.importers.plugins import using_plugins
 from nnc.ir import Graph, StateFormat
 from nnc.ir.size import bounded_by
+from nnc.option_types import options_of, select, with_options
+from nnc.options import (
+    AccuracyOptions,
+    CodeOptions,
+    CompileOptions,
+    LibraryOptions,
+    LoadOptions,
+    QuantizeOptions,
+    StrPath,
+)
 from nnc.passes import float16_weights
-from nnc.passes.preprocess import Preprocess, add_preprocessing
+from nnc.passes.preprocess import add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
-from nnc.quantization import MAX_ERROR, CalibrationData, Quantized, quantize_graph
+from nnc.quantization import CalibrationData, Quantized, quantize_graph
 from nnc.report import History, read_times, render_page
 from nnc.run import Artifact, find_device
 from nnc.scheduling import Offload, Schedule, interleave
 from nnc.targets import Target, ToolchainChoice, find_target, is_native
+from nnc.tensor_files.arrays import read_npy
 
 _log = logging.getLogger(__name__)
-
-StrPath = str | os.PathLike[str]
 
 GOALS = ("none", "speed", "size", "memory")
 # Everything that `disable` can turn off, in the order in which it happens: name -> description.
@@ -47,112 +55,53 @@ OPTIMISATIONS: Mapping[str, str] = {
 }
 
 
-def load(
-    path: StrPath,
-    *,
-    weights: StrPath | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    constants: Mapping[str, npt.ArrayLike] | None = None,
-    inputs: Sequence[str] | None = None,
-    outputs: Sequence[str] | None = None,
-    format: str | None = None,
-    signature: str | None = None,
-    plugins: Iterable[Plugin] | None = None,
-    preprocess: Preprocess | None = None,
-) -> Graph:
+@with_options
+def load(path: StrPath, **options: Unpack[LoadOptions]) -> Graph:
     """The model in a file, as a graph with static shapes.
 
-    `input_shapes` and `constants` fix inputs' shapes and values by name. `inputs` and `outputs` cut the graph at
-    named tensors and set their order. The format is recognised from the content unless `format` names it.
-    `signature` picks one of a SavedModel's or a TFLite model's. `plugins` are custom operators, or Python files that
-    define some. `preprocess` makes an input take uint8 pixels: a format or `Pixels`, or a dict of those by input.
+    `input_shapes` and `constants` are dicts by name. `plugins` may also hold `nnc.CustomOperator` objects.
+    `preprocess` is a pixel format or an `nnc.Pixels`, or a dict of those by input.
     """
-    boundary = Boundary(
-        input_shapes or {},
-        constants or {},
-        None if inputs is None else _names(inputs),
-        None if outputs is None else _names(outputs),
-        signature,
-    )
-    with using_plugins(plugins), step(f"Reading {Path(path).name}"):
-        graph = import_model(Path(path), boundary, None if weights is None else Path(weights), format)
+    given, weights, preprocess = options["constants"] or {}, options["weights"], options["preprocess"]
+    constants = {name: read_npy(Path(x)) if isinstance(x, os.PathLike) else x for name, x in given.items()}
+    shapes = options["input_shapes"] or {}
+    boundary = Boundary(shapes, constants, options["inputs"], options["outputs"], options["signature"])
+    with using_plugins(options["plugins"]), step(f"Reading {Path(path).name}"):
+        graph = import_model(Path(path), boundary, None if weights is None else Path(weights), options["format"])
         graph = passes.lower_to_integers(graph)
     return graph if preprocess is None else add_preprocessing(graph, preprocess)
 
 
-def quantize(
-    graph: Graph, calibration: CalibrationData, *, keep_float: Iterable[str] = (), max_error: float = MAX_ERROR
-) -> Quantized:
+@with_options
+def quantize(graph: Graph, calibration: CalibrationData, **options: Unpack[AccuracyOptions]) -> Quantized:
     """A float graph in int8, as `.graph`, with the error of each layer. Its inputs and outputs stay float.
 
     `calibration` holds typical inputs: a folder or a file of pictures, .npy or .npz, a `Calibration`, or an iterable
-    of arrays. `keep_float` names layers to leave alone; * matches anything. Further layers stay in float until no
-    part of an output errs by more than `max_error`, as a share of its own size.
+    of arrays.
     """
-    return quantize_graph(require_graph(graph), calibration, _names(keep_float), max_error)
+    return quantize_graph(require_graph(graph), calibration, **options)
 
 
-def compile(
-    graph: Graph,
-    out_dir: StrPath,
-    *,
-    name: str = "model",
-    target: str = "host",
-    backend: str = "cpu",
-    emit: str = "shared",
-    optimize: str = "speed",
-    disable: Iterable[str] = (),
-    weights_mode: str = "embedded",
-    toolchain: StrPath | None = None,
-    sysroot: StrPath | None = None,
-    self_test: bool | None = None,
-    profile: StrPath | None = None,
-    pin: Mapping[str, str] | None = None,
-    gpu_precision: str = "float32",
-    quantize: str | None = None,
-    calibration: CalibrationData | None = None,
-    keep_float: Iterable[str] = (),
-    max_error: float = MAX_ERROR,
-    report: bool = False,
-    dump_graphs: StrPath | None = None,
-) -> Artifact:
-    """Write the library `name` into `out_dir`, and build it unless `emit` is "source".
-
-    `toolchain` is "zig", "gnu", a CMake toolchain file or a C++ compiler, and `sysroot` a copy of the device's root
-    folder. `self_test` stores outputs of the interpreter in the example program; by default only for another machine.
-    The hetero backend schedules from the file `profile`. With it and with opencl, `pin` maps layers to "cpu" or
-    "opencl", and `gpu_precision` "float16" halves what the GPU stores.
-    `quantize="int8"` first passes the graph, `calibration`, `keep_float` and `max_error` through `nnc.quantize`.
-    `report` also writes report.html, with the times in `profile` on any backend. `dump_graphs` is a folder that gets
-    the graph after each pass, as DOT.
-    """
-    pipeline = Pipeline.of(
-        target=target,
-        backend=backend,
-        optimize=optimize,
-        disable=disable,
-        toolchain=toolchain,
-        sysroot=sysroot,
-        profile=None if report and backend != "hetero" else profile,
-        pin=pin,
-        gpu_precision=gpu_precision,
-    )
-    if emit != "source":
+@with_options
+def compile(graph: Graph, out_dir: StrPath, **options: Unpack[CompileOptions]) -> Artifact:
+    """Write a C++ library into `out_dir`, and build it. If that fails, the folder stays as it was."""
+    code, dump_graphs = select(CodeOptions, options), options["dump_graphs"]
+    if options["report"] and options["backend"] != "hetero":
+        code["profile"] = None  # Only the report reads it.
+    pipeline = Pipeline.of(**code)
+    if options["emit"] != "source":
         pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
-    graph = quantize_if_asked(graph, quantize, calibration, keep_float, max_error)
+    graph = quantize_if_asked(graph, options)
     history = History(require_graph(graph), None if dump_graphs is None else Path(dump_graphs))
     lowered = pipeline.lower(graph, observe=history.record)
-    page = _report(name, pipeline, history, lowered, profile) if report else None
-    stored = _record_self_test(graph, self_test, pipeline)
+    page = _report(options["name"], pipeline, history, lowered, options["profile"]) if options["report"] else None
     return pipeline.build(
         lowered,
         Path(out_dir),
-        name=name,
-        emit=emit,
-        weights_mode=weights_mode,
-        self_test=stored,
+        self_test=_record_self_test(graph, options["self_test"], pipeline),
         report=page,
         quantization=graph.quantization_record,
+        **select(LibraryOptions, options),
     )
 
 
@@ -160,32 +109,26 @@ def compile(
 class Pipeline:
     """The stages after import, under one choice of options. The tools that look inside a compile run them singly."""
 
+    options: CodeOptions  # As they were given. The other fields hold some of them, checked and resolved.
     target: Target
-    optimize: str
     disabled: frozenset[str]
-    choice: ToolchainChoice = field(default_factory=ToolchainChoice)
-    offload: Offload = field(default_factory=Offload)
+    choice: ToolchainChoice
+    offload: Offload
 
     @staticmethod
-    def of(
-        *,
-        target: str = "host",
-        backend: str = "cpu",
-        optimize: str = "speed",
-        disable: Iterable[str] = (),
-        toolchain: StrPath | None = None,
-        sysroot: StrPath | None = None,
-        profile: StrPath | None = None,
-        pin: Mapping[str, str] | None = None,
-        gpu_precision: str = "float32",
-    ) -> "Pipeline":
-        offload = Offload.of(backend, gpu_precision, profile, pin)
-        require_known("optimisation goal", optimize, GOALS)
-        disabled = _names(disable)
-        for name in disabled:
+    @with_options
+    def of(**options: Unpack[CodeOptions]) -> "Pipeline":
+        offload = Offload.of(options["backend"], options["gpu_precision"], options["profile"], options["pin"])
+        require_known("optimisation goal", options["optimize"], GOALS)
+        for name in options["disable"]:
             require_known("optimisation", name, OPTIMISATIONS)
-        turned_off = frozenset(OPTIMISATIONS if optimize == "none" else disabled)
-        return Pipeline(find_target(target), optimize, turned_off, ToolchainChoice.of(toolchain, sysroot), offload)
+        disabled = frozenset(OPTIMISATIONS if options["optimize"] == "none" else options["disable"])
+        target, choice = find_target(options["target"]), ToolchainChoice.of(options["toolchain"], options["sysroot"])
+        return Pipeline(options, target, disabled, choice, offload)
+
+    @property
+    def optimize(self) -> str:
+        return self.options["optimize"]
 
     def require_runnable(self, device: str | None) -> None:
         """For tools that go on to run the code, so that they fail before the build and not after it."""
@@ -237,27 +180,23 @@ class Pipeline:
             return self.lower_prepared(graph, replace(schedule, on_gpu=frozenset()), state_format)  # It had only views.
         return replace(lowered, prediction=schedule.prediction)
 
+    @with_options
     def build(
         self,
         lowered: sequence.Sequence,
         out_dir: Path,
         *,
-        name: str = "model",
-        emit: str = "shared",
-        weights_mode: str = "embedded",
         profiling: bool = False,
         self_test: SelfTest | None = None,
         report: str | None = None,
         quantization: Mapping[str, object] | None = None,
+        **library: Unpack[LibraryOptions],
     ) -> Artifact:
-        with step("Writing C++" if emit == "source" else "Compiling C++"):
+        with step("Writing C++" if library["emit"] == "source" else "Compiling C++"):
             build_artifact(
                 replace(lowered, fallback=None) if profiling else lowered,  # Its calls have no place in a profile.
                 out_dir,
-                name=name,
                 target=self.target,
-                emit=emit,
-                weights_mode=weights_mode,
                 profiling=profiling,
                 choice=self.choice,
                 self_test=self_test,
@@ -269,6 +208,7 @@ class Pipeline:
                     "disabled": sorted(self.disabled),
                     "quantization": quantization,
                 },
+                **library,
             )
         return Artifact.open(out_dir)
 
@@ -279,17 +219,17 @@ def require_graph(graph: object) -> Graph:
     return graph
 
 
-def quantize_if_asked(
-    graph: Graph, to: str | None, calibration: CalibrationData | None, keep_float: Iterable[str], max_error: float
-) -> Graph:
-    if to is None:
-        if calibration is not None or _names(keep_float) or max_error != MAX_ERROR:
+def quantize_if_asked(graph: Graph, options: QuantizeOptions) -> Graph:
+    accuracy, calibration = select(AccuracyOptions, options), options["calibration"]
+    if options["quantize"] is None:
+        is_usual = accuracy["max_error"] == options_of(AccuracyOptions)["max_error"].default
+        if calibration is not None or accuracy["keep_float"] or not is_usual:
             raise Error("`calibration`, `keep_float` and `max_error` apply only to quantization", 'add quantize="int8"')
         return graph
-    require_known("quantized type", to, ["int8"])
+    require_known("quantized type", options["quantize"], ["int8"])
     if calibration is None:
         raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
-    return quantize(graph, calibration, keep_float=keep_float, max_error=max_error).graph
+    return quantize(graph, calibration, **accuracy).graph
 
 
 def _report(
@@ -324,8 +264,3 @@ def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> 
             raise Error(message, "compile without --self-test, and check with `nnc verify --input`") from None
         _log.warning("%s", message)
         return None
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    """A lone string is one name, not a list of letters."""
-    return [names] if isinstance(names, str) else list(names)

@@ -2,37 +2,33 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import fields, is_dataclass
-from inspect import Parameter, Signature, signature
+from inspect import Signature, signature
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, is_typeddict
 
 import typer
 
-from nnc.cli.commands import bench, compile, inspect, package, profile, run, runtime, targets, verify
-from nnc.cli.config import apply_config
-from nnc.cli.json_output import reserving_stdout
-from nnc.cli.options import option
+from nnc.cli.arguments import CONFIG_HELP, VERBOSE, Command, read_options, typer_parameters
+from nnc.cli.commands import bench, compile, inspect, package, profile, run, targets, verify
+from nnc.cli.text import reserving_stdout, say
 from nnc.errors import Error
+from nnc.option_types import select
 from nnc.version import __version__
 
-_COMMANDS: list[Callable[..., None]] = [
-    compile.compile,
-    run.run,
-    verify.verify,
-    inspect.inspect,
-    bench.bench,
-    profile.profile,
-    package.package,
-    runtime.runtime,
-    targets.targets,
-]
-
-_CONFIG_HELP = "A TOML file of options. A flag comes first, then NNC_<OPTION>, then this file."
-_VERBOSE_HELP = "Log each step and its time."
+COMMANDS: dict[str, Command] = {
+    "compile": compile.compile,
+    "run": run.run,
+    "verify": verify.verify,
+    "inspect": inspect.inspect,
+    "bench": bench.bench,
+    "profile": profile.profile,
+    "package": package.package,
+    "runtime": package.runtime,
+    "targets": targets.targets,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -67,8 +63,6 @@ def _end(number: int, _: object) -> NoReturn:
 
 
 def _fail(status: int, message: str, hint: str | None = None) -> NoReturn:
-    from nnc.cli.text import say
-
     say(f"error: {message}", *([f"hint: {hint}"] if hint else []), stream=sys.stderr)
     sys.exit(status)
 
@@ -81,15 +75,15 @@ def _application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     app.callback(invoke_without_command=True)(_root)
-    for command in _COMMANDS:
-        app.command()(_with_shared_options(command))
+    for name, command in COMMANDS.items():
+        app.command(name, help=command.__doc__)(_for_typer(command))
     return app
 
 
 def _root(
     context: typer.Context,
-    config: Annotated[Path | None, typer.Option("--config", metavar="FILE", help=_CONFIG_HELP)] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help=_VERBOSE_HELP)] = False,
+    config: Annotated[Path | None, typer.Option("--config", metavar="FILE", help=CONFIG_HELP)] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help=VERBOSE.help)] = False,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
     """Compile a trained neural network, ahead of time, into a standalone C++ library."""
@@ -102,33 +96,20 @@ def _root(
     context.meta.update(config=config, verbose=verbose)
 
 
-def _shared(
-    context: typer.Context,
-    config: Annotated[
-        Path | None, typer.Option("--config", metavar="FILE", help=_CONFIG_HELP, is_eager=True, callback=apply_config)
-    ] = None,
-    verbose: Annotated[bool, option("--verbose", "-v", help=_VERBOSE_HELP)] = False,
-) -> None:
-    """Only a signature: what every command takes."""
-
-
-def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """`command` as typer should see it: a parameter that is a dataclass stands for that class's fields."""
-    own = signature(command).parameters
-    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
-    flat = {name: p for name, p in own.items() if name not in groups}
-    for source in (*groups.values(), _shared):
-        flat |= signature(source).parameters
-
-    def call(**given: Any) -> None:
+def _for_typer(command: Command) -> Command:
+    def call(**typed: Any) -> None:
         from nnc.cli.console import showing_progress
 
-        given |= {name: group(**{f.name: given[f.name] for f in fields(group)}) for name, group in groups.items()}
+        given = typed | read_options(typed["context"], typed, COMMANDS)
+        arguments = [
+            select(parameter.annotation, given) if is_typeddict(parameter.annotation) else given[name]
+            for name, parameter in signature(command).parameters.items()
+        ]
         verbose = given["verbose"] or given["context"].meta["verbose"]
         with reserving_stdout() if given.get("json") else nullcontext(), showing_progress(verbose):
-            command(**{name: given[name] for name in own})
+            command(*arguments)
 
-    call.__name__, call.__doc__ = command.__name__, command.__doc__
-    call.__annotations__ = {name: p.annotation for name, p in flat.items()}
-    call.__dict__["__signature__"] = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat.values()])
+    parameters = typer_parameters(command)
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    call.__dict__["__signature__"] = Signature(parameters)
     return call

@@ -1,9 +1,13 @@
-"""Reading and writing plain text. Names from a model are never markup, and never control the terminal."""
+"""Writing text and JSON. Names from a model are never markup, and never control the terminal."""
 
+import json
+import math
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from nnc.ir import Port
@@ -12,6 +16,10 @@ EMULATED = "These times are emulated: they say nothing about the real processor.
 
 # Controls but the line feed, then those that turn the direction of the text, and Unicode's own line ends.
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_JSON_VERSION = 1
+_STDOUT, _STDERR = 1, 2
+
+_pending_json: list[str] = []
 
 
 def printable(text: str) -> str:
@@ -44,3 +52,35 @@ def say_ports(inputs: Sequence["Port"], outputs: Sequence["Port"]) -> None:
 
 def type_text(port: "Port") -> str:
     return f"{port.dtype}[{'x'.join(map(str, port.shape))}]"
+
+
+@contextmanager
+def reserving_stdout() -> Iterator[None]:
+    """Whatever a plugin, a custom kernel or a framework prints goes to standard error. The JSON comes last."""
+    from ctypes import CDLL
+
+    stdout = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        CDLL(None).fflush(None)
+        os.dup2(stdout, _STDOUT)
+        os.close(stdout)
+        if _pending_json:
+            print(_pending_json.pop())
+
+
+def say_json(content: dict[str, Any]) -> None:
+    _pending_json.append(json.dumps({"version": _JSON_VERSION, **_strict(content)}, indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity and no NaN: they become null."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

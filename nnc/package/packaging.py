@@ -1,17 +1,15 @@
 """From a graph to a package."""
 
 import logging
-import os
-from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Unpack
 
 from nnc import api
-from nnc.api import StrPath
 from nnc.errors import Error, require_known
 from nnc.ir import Graph
+from nnc.option_types import select, with_options
+from nnc.options import BuildOptions, PackageOptions, StrPath
 from nnc.package.archive import check_destination, store
 from nnc.package.contents import Contents
 from nnc.progress import step
@@ -20,39 +18,27 @@ from nnc.targets import ToolchainChoice, find_target
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", bound=StrPath)
 
+@with_options
+def write_package(graph: Graph, path: StrPath, **options: Unpack[PackageOptions]) -> Path:
+    """Write the graph as an NN Package, and return its path.
 
-def write_package(
-    graph: Graph,
-    path: StrPath,
-    *,
-    folder: bool | None = None,
-    artifacts: Iterable[str] = (),
-    profiles: Iterable[StrPath] = (),
-    plugins: Iterable[StrPath] = (),
-    kernel_targets: Iterable[str] = (),
-    optimize: str = "speed",
-    toolchain: StrPath | None = None,
-    sysroot: StrPath | None = None,
-) -> Path:
-    """Write the graph as an NN Package: a zip, or a folder if `path` is one or has no suffix, unless `folder` says.
-
-    `artifacts` are libraries to compile into it, each as "TARGET" or "TARGET:BACKEND", under `optimize`, `toolchain`
-    and `sysroot`. `profiles` are files to carry; a hetero artifact is scheduled from that of its target.
-    `plugins` are the Python files of the graph's custom operators, to carry beside their kernels. Those are
-    built for `kernel_targets`; by default for the artifacts' targets, or without any for the host.
+    Each of `artifacts` is "TARGET" or "TARGET:BACKEND", and is compiled under the options that `compile` also takes.
+    `plugins` are the files of the graph's custom operators, to carry beside their kernels.
     """
     graph, path = api.require_graph(graph), Path(path)
-    as_folder = (path.is_dir() or not path.suffix) if folder is None else folder
-    wanted = dict.fromkeys(map(_target_and_backend, _listed(artifacts)))
-    chosen = list(map(find_target, _listed(kernel_targets) or [target for target, _ in wanted]))
+    as_folder = (path.is_dir() or not path.suffix) if options["folder"] is None else options["folder"]
+    wanted = dict.fromkeys(map(_target_and_backend, options["artifacts"]))
+    chosen = list(map(find_target, options["kernel_targets"] or [target for target, _ in wanted]))
+    if (options["pin"] or options["gpu_precision"] != "float32") and all(backend == "cpu" for _, backend in wanted):
+        _log.warning("--pin and --gpu-precision apply only to artifacts for a GPU, and the package gets none")
     try:
         _protect_source(graph, path)
         check_destination(path, as_folder)
+        graph = api.quantize_if_asked(graph, options)
         with step("Writing Circle"):
-            contents = Contents(graph, list(map(Path, _listed(plugins))), has_artifacts=bool(wanted))
-        measured = {contents.add_profile(Path(profile)): profile for profile in _listed(profiles)}
+            contents = Contents(graph, list(map(Path, options["plugins"])), has_artifacts=bool(wanted))
+        measured = {contents.add_profile(Path(profile)): profile for profile in options["profiles"]}
     except OSError as problem:
         raise Error(f"cannot read {problem.filename}: {problem.strerror}") from None
     schedules = {target: measured.get(target, measured.get(None)) for target, backend in wanted if backend == "hetero"}
@@ -61,14 +47,19 @@ def write_package(
         raise Error(f"the hetero artifact needs a profile of {lacking[0]}", hint)
     if contents.has_custom_operators:
         for machine in dict.fromkeys(chosen):
-            contents.add_kernels(machine, ToolchainChoice.of(toolchain, sysroot))
+            contents.add_kernels(machine, ToolchainChoice.of(options["toolchain"], options["sysroot"]))
         if not chosen:
             _add_host_kernels(contents)
-    build = partial(api.compile, graph, optimize=optimize, toolchain=toolchain, sysroot=sysroot, self_test=False)
     for target, backend in wanted:
+        shared = select(BuildOptions, options)
+        if backend == "cpu":
+            del shared["pin"], shared["gpu_precision"]
+        profile = schedules[target] if backend == "hetero" else None
         with TemporaryDirectory(prefix="nnc-") as scratch:
-            profile = schedules[target] if backend == "hetero" else None
-            contents.add_artifact(build(scratch, target=target, backend=backend, profile=profile))
+            built = api.compile(
+                graph, scratch, target=target, backend=backend, profile=profile, self_test=False, **shared
+            )
+            contents.add_artifact(built)
     store(contents.files, path, as_folder)
     return path
 
@@ -78,11 +69,6 @@ def _add_host_kernels(contents: Contents) -> None:
         contents.add_kernels(find_target("host"), ToolchainChoice())
     except Error as error:  # Nobody asked for code, and the package is still good for compiling.
         _log.warning("the runtime will not run this package's custom operators: %s", error.message)
-
-
-def _listed(given: T | Iterable[T]) -> list[T]:
-    """A lone string is one item, not a list of letters."""
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def _target_and_backend(artifact: str) -> tuple[str, str]:

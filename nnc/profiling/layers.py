@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Unpack
 
 from nnc.api import Pipeline
 from nnc.backends import cpu
 from nnc.ir import Arrays, Graph
+from nnc.option_types import with_options
+from nnc.options import SessionOptions
 from nnc.profiling.timing import time_calls, time_sessions
 from nnc.progress import step
 from nnc.run.session import CallTime
@@ -52,32 +54,26 @@ class Profile:
         return {"gflops": gflops, "share_of_peak": gflops / self.peak_gflops}
 
 
+@with_options
 def profile_graph(
-    graph: Graph,
-    arrays: Arrays,
-    pipeline: Pipeline,
-    threads: int,
-    runs: int | None,
-    device: str | None = None,
-    affinity: Collection[int] | None = None,
-    opencl_device: str | int | None = None,
+    graph: Graph, arrays: Arrays, pipeline: Pipeline, runs: int | None, **running: Unpack[SessionOptions]
 ) -> Profile:
-    pipeline.require_runnable(device)
+    """It never falls back to the CPU."""
+    pipeline.require_runnable(running["device"])
     lowered = pipeline.lower(graph, fallback=False)
-    running = {"threads": threads, "device": device, "affinity": affinity, "opencl_device": opencl_device}
-    session, timings = time_calls(pipeline, lowered, arrays, runs, running)
+    session, timings = time_calls(pipeline, lowered, arrays, runs, {**running, "cpu_fallback": False})
     calls = tuple(
         Call(call.layers, call.kernel.method, int(call.flops), median(run[k].duration for run in timings), call.device)
         for k, call in enumerate(lowered.calls)
     )
     spans = _typical_run(lowered, timings) if session.opencl_device else ()
     with step("Measuring the processor's peak"):
-        peak = threads * peak_gflops(pipeline, device, affinity)
+        peak = running["threads"] * peak_gflops(pipeline, running["device"], running["affinity"])
     return Profile(
         pipeline.target.name,
         session.device,
         session.emulated,
-        threads,
+        running["threads"],
         len(timings),
         peak,
         calls,

@@ -3,10 +3,9 @@
 from nnc.quantization.calibration import Calibration, CalibrationData
 from nnc.quantization.errors import LayerError, compare_runs, output_errors
 from nnc.quantization.parts import PartError
-from nnc.quantization.quantizer import MAX_ERROR, Quantized, quantize_graph
+from nnc.quantization.quantizer import Quantized, quantize_graph
 
 __all__ = [
-    "MAX_ERROR",
     "Calibration",
     "CalibrationData",
     "LayerError",

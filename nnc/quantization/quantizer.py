@@ -18,8 +18,6 @@ from nnc.quantization.search import Search, spread
 
 _log = logging.getLogger(__name__)
 
-MAX_ERROR = 0.1
-
 
 @dataclass(frozen=True)
 class Quantized:

@@ -1,19 +1,20 @@
 """The verification itself: choose inputs, run every engine, compare."""
 
-from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
-from nnc.api import Pipeline, StrPath, quantize_if_asked, require_graph
+from nnc.api import Pipeline, quantize_if_asked, require_graph
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Arrays, Graph, bind_inputs
+from nnc.option_types import select, with_options
+from nnc.options import CodeOptions, SessionOptions, VerifyOptions
 from nnc.passes import float16_weights
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
-from nnc.quantization import MAX_ERROR, CalibrationData
 from nnc.run import Placement
 from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
 from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, largest
@@ -26,63 +27,28 @@ from nnc.verification.rounding import account_for_rounding, quantization_losses
 from nnc.verification.trial import Trial
 
 
-def verify(
-    graph: Graph,
-    arrays: Arrays | None = None,
-    *,
-    seed: int = 0,
-    tolerance: float = 1e-3,
-    threads: int = 1,
-    target: str = "host",
-    backend: str = "cpu",
-    optimize: str = "speed",
-    disable: Iterable[str] = (),
-    toolchain: StrPath | None = None,
-    sysroot: StrPath | None = None,
-    device: str | None = None,
-    affinity: Collection[int] | None = None,
-    profile: StrPath | None = None,
-    pin: Mapping[str, str] | None = None,
-    gpu_precision: str = "float32",
-    quantize: str | None = None,
-    calibration: CalibrationData | None = None,
-    keep_float: Iterable[str] = (),
-    max_error: float = MAX_ERROR,
-    opencl_device: str | int | None = None,
-    cpu_fallback: bool | None = None,
-) -> Report:
+@with_options
+def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyOptions]) -> Report:
     """Compile `graph`, and compare its outputs with the interpreter's and with the model's own framework's.
 
     The inputs are `arrays`, or else drawn from `seed`. `tolerance` is relative to each output's largest value,
-    and to each element's own scale. `quantize` and its options are those of `compile`.
+    and to each element's own scale.
     """
     require_graph(graph)
-    pipeline = Pipeline.of(
-        target=target,
-        backend=backend,
-        optimize=optimize,
-        disable=disable,
-        toolchain=toolchain,
-        sysroot=sysroot,
-        profile=profile,
-        pin=pin,
-        gpu_precision=gpu_precision,
-    )
-    pipeline.require_runnable(device)
-    Placement.of(threads, affinity)
-    if not 0 <= tolerance < np.inf:
-        raise Error(f"the tolerance {tolerance} is not a finite number from 0 up")
-    graph = quantize_if_asked(graph, quantize, calibration, keep_float, max_error)
+    pipeline, in_float16 = Pipeline.of(**select(CodeOptions, options)), options["gpu_precision"] == "float16"
+    pipeline.require_runnable(options["device"])
+    Placement.of(options["threads"], options["affinity"])
+    if not 0 <= options["tolerance"] < np.inf:
+        raise Error(f"the tolerance {options['tolerance']} is not a finite number from 0 up")
+    graph = quantize_if_asked(graph, options)
     with step("Running the interpreter"):
-        inputs, expected = _interpret(graph, arrays, seed)
-    running = {"threads": threads, "device": device, "affinity": affinity}
-    devices = {"opencl_device": opencl_device, "cpu_fallback": cpu_fallback}
+        inputs, expected = _interpret(graph, arrays, options["seed"])
     trial = Trial(
         [inputs] * runs_to_check(graph),
-        tolerance,
-        running | devices,
+        options["tolerance"],
+        select(SessionOptions, options),
         is_exact=is_quantized(graph) and not float_layers(graph),
-        disturbance=FLOAT16_DISTURBANCE if gpu_precision == "float16" else DISTURBANCE,
+        disturbance=FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE,
     )
     runs, fell_back = trial.compiled_run(graph, pipeline)
     got, reach = runs[-1], trial.reach(graph)
@@ -102,7 +68,7 @@ def verify(
         found, lenient = Comparison("interpreter", trial.compare(graph, got, expected, reach)), trial
         comparisons = [allow_for_flips(found, graph, trial, got, partial(trial.compiled, pipeline=pipeline))]
     is_compiled_right = all(comparison.passed for comparison in comparisons)
-    if gpu_precision == "float16" and not is_compiled_right:
+    if in_float16 and not is_compiled_right:
         notes.append(
             "the GPU rounds every tensor to float16, which alone can exceed the tolerance: "
             "raise --tolerance if the model can bear this error, or --pin layers to the CPU"

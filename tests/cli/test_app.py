@@ -22,10 +22,10 @@ def test_version(cli):
     assert cli("--version").out == f"nnc {nnc.__version__}\n"
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "verify", "inspect", "bench", "profile", "targets"])
+@pytest.mark.parametrize("command", ["compile", "run", "verify", "inspect", "bench", "profile", "package", "runtime"])
 def test_every_flag_is_in_the_manual(cli, command):
     flags = {word for word in cli(command, "--help").out.split() if word.startswith("--") and word[-1].isalpha()}
-    manual = (ROOT / "docs" / "cli.md").read_text()
+    manual = (ROOT / "docs" / "options.md").read_text()
     assert "--config" in flags and not [flag for flag in flags if f"`{flag}" not in manual]
 
 

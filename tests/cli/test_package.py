@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from nnc.cli.subject import is_artifact
+from nnc.cli.model import is_artifact
 
 
 def test_package_and_use(cli, subtract, tmp_path):

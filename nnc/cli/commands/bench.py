@@ -1,15 +1,25 @@
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from nnc.cli.input_options import InputOptions
-from nnc.cli.json_output import say_json
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Runs, SessionOptions, option
-from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.subject import ModelOrArtifact, is_artifact, open_subject, session_of
-from nnc.cli.text import EMULATED, say, say_table
+from nnc.cli.model import (
+    Inputs,
+    Json,
+    ModelOptions,
+    ModelOrArtifact,
+    Runs,
+    is_artifact,
+    open_model,
+    read_files,
+    session_of,
+)
+from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.option_types import Option, Repeated, Word
+from nnc.options import (
+    CodeOptions,
+    SessionOptions,
+)
 from nnc.units import counted, seconds_text
 
 _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}
@@ -18,17 +28,13 @@ _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}
 def bench(
     context: typer.Context,
     model: ModelOrArtifact,
-    given: InputOptions,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
+    files: Inputs,
+    loading: ModelOptions,
     code: CodeOptions,
     running: SessionOptions,
-    runs: Runs = None,
-    compare: Annotated[
-        list[str] | None,
-        option("--compare", metavar="NAME", help="Also time a build without this optimisation, such as winograd."),
-    ] = None,
-    json: Json = False,
+    runs: Runs,
+    compare: Annotated[list[str], Option(Repeated(Word("NAME")), "Also time a build without this optimisation.", ())],
+    json: Json,
 ) -> None:
     """Time a model or a compiled folder."""
     import numpy as np
@@ -36,17 +42,18 @@ def bench(
     from nnc.api import Pipeline
     from nnc.profiling import time_sessions
     from nnc.progress import step
+    from nnc.samples import safe_inputs
 
     if compare and is_artifact(model):
         context.fail(f"--compare needs the model file, and {model} is already compiled")
-    rivals = {name: replace(code, disable=[*(code.disable or []), name]) for name in compare or ()}
+    rivals: dict[str, CodeOptions] = {name: {**code, "disable": [*code["disable"], name]} for name in compare}
     for name, rival in rivals.items():
-        if Pipeline.of(**rival.keywords) == Pipeline.of(**code.keywords):
+        if Pipeline.of(**rival).disabled == Pipeline.of(**code).disabled:
             context.fail(f"--compare {name} would time the same build twice: it is already disabled")
-    subject = open_subject(context, model, loading, quantizing, code)
-    arrays = given.read_or_make_up(subject.inputs)
+    opened = open_model(context, model, loading)
+    arrays = read_files(files, opened.inputs, loading) if files else safe_inputs(opened.inputs, seed=0)
     with ExitStack() as stack:
-        sessions = [stack.enter_context(session_of(subject, each, running)) for each in (code, *rivals.values())]
+        sessions = [stack.enter_context(session_of(opened, each, running)) for each in (code, *rivals.values())]
         with step("Timing"):
             times = time_sessions(sessions, arrays, runs)
 
@@ -54,12 +61,12 @@ def bench(
     without = dict(zip(rivals, others, strict=True))
     device, emulated, gpu = sessions[0].device, sessions[0].emulated, sessions[0].opencl_device
     if json:
-        conditions = {"device": device, "emulated": emulated, "threads": running.threads, "runs": len(times[0])}
+        conditions = {"device": device, "emulated": emulated, "threads": running["threads"], "runs": len(times[0])}
         figures = {**_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}}
         say_json({**conditions, "opencl_device": gpu, **figures})
         return
     say(
-        f"{counted(len(times[0]), 'run')} on {counted(running.threads, 'thread')} of {device}"
+        f"{counted(len(times[0]), 'run')} on {counted(running['threads'], 'thread')} of {device}"
         + (f", and on {gpu}" if gpu else "")
     )
     heading = [("", "as chosen", *(f"without {name}" for name in without))] if without else []

@@ -2,57 +2,41 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import nnc
-from nnc.cli.options import CodeOptions, LoadOptions, Model, option
-from nnc.cli.quantizing import QuantizeOptions
+from nnc.cli.arguments import refuse_flags
+from nnc.cli.model import (
+    Model,
+    ModelOptions,
+    after_quantizing,
+    load_model,
+)
 from nnc.cli.text import say, say_ports, say_table
+from nnc.option_types import File, Option, options_of
+from nnc.options import (
+    CompileOptions,
+    PictureOptions,
+)
 from nnc.units import bytes_text, seconds_text
 
 
 def compile(
+    context: typer.Context,
     model: Model,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
-    code: CodeOptions,
+    loading: ModelOptions,
+    options: CompileOptions,
     out_dir: Annotated[
-        Path | None, option("--out-dir", "-o", metavar="DIR", help="Where to write.  [default: artifacts/NAME]")
-    ] = None,
-    name: Annotated[str, option("--name", metavar="NAME", help="Of the library, and its symbols' prefix.")] = "model",
-    emit: Annotated[str, option("--emit", metavar="KIND", help="source, static or shared.")] = "shared",
-    weights_mode: Annotated[
-        str, option("--weights-mode", metavar="MODE", help="embedded in the library, or in a file that it maps.")
-    ] = "embedded",
-    self_test: Annotated[
-        bool | None,
-        option(
-            "--self-test/--no-self-test", help="Store expected outputs in the example.  [default: when cross-compiling]"
-        ),
-    ] = None,
-    report: Annotated[
-        bool, option("--report", help="Also write report.html: the graphs, the arena and the layers.")
-    ] = False,
-    dump_graphs: Annotated[
-        Path | None, option("--dump-graphs", metavar="DIR", help="Write the graph after each pass there, as DOT.")
-    ] = None,
+        Path | None, Option(File("DIR"), "Where to write.", flags="--out-dir -o", unset="artifacts/NAME")
+    ],
 ) -> None:
     """Compile a model into a C++ library."""
-    if not loading.preprocess and not quantizing.quantize:
-        loading.refuse_picture_flags(
-            "needs --preprocess FORMAT to be compiled in, or --quantize to apply to calibration"
-        )
-    folder = out_dir or Path("artifacts", name)
-    artifact = nnc.compile(
-        quantizing.applied(loading.load(model), report=True),
-        folder,
-        name=name,
-        emit=emit,
-        weights_mode=weights_mode,
-        self_test=self_test,
-        report=report,
-        dump_graphs=dump_graphs,
-        **code.keywords,
-    )
-    _summarise(artifact, folder)
+    if not loading["preprocess"] and not loading["quantize"]:
+        reason = "needs --preprocess FORMAT to be compiled in, or --quantize to apply to calibration"
+        refuse_flags(context, options_of(PictureOptions), reason)
+    folder = out_dir or Path("artifacts", options["name"])
+    graph = load_model(context, model, loading, show_layers=True)
+    _summarise(nnc.compile(graph, folder, **after_quantizing(options)), folder)
 
 
 def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:

@@ -2,11 +2,20 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 import nnc
-from nnc.cli.json_output import say_json
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, option
-from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import say, say_ports, say_table
+from nnc.cli.model import (
+    Json,
+    Model,
+    ModelOptions,
+    load_model,
+)
+from nnc.cli.text import say, say_json, say_ports, say_table
+from nnc.option_types import Option, Switch
+from nnc.options import (
+    CodeOptions,
+)
 from nnc.units import bytes_text, counted, flops_text
 
 if TYPE_CHECKING:
@@ -15,21 +24,21 @@ if TYPE_CHECKING:
 
 
 def inspect(
+    context: typer.Context,
     model: Model,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
+    loading: ModelOptions,
     code: CodeOptions,
-    ir: Annotated[bool, option("--ir", help="Print the graph after the passes; --optimize none skips most.")] = False,
-    sequence: Annotated[bool, option("--sequence", help="Print the kernel calls and the arena's plan.")] = False,
-    json: Json = False,
+    ir: Annotated[bool, Option(Switch(), "Print the graph after the passes; --optimize none skips most.", False)],
+    sequence: Annotated[bool, Option(Switch(), "Print the kernel calls and the arena's plan.", False)],
+    json: Json,
 ) -> None:
     """Show a model's inputs, outputs, operators, FLOPs and memory."""
     from nnc.api import Pipeline
     from nnc.ir import format_graph
     from nnc.sequence import format_sequence
 
-    pipeline = Pipeline.of(**code.keywords)
-    graph = quantizing.applied(loading.load(model))
+    pipeline = Pipeline.of(**code)
+    graph = load_model(context, model, loading)
     lowered = pipeline.lower(graph)
     listings = {}
     if ir:

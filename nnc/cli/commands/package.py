@@ -1,62 +1,55 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import nnc
-from nnc.cli.options import LoadOptions, Model, Optimize, Sysroot, Toolchain, option
-from nnc.cli.quantizing import QuantizeOptions
+from nnc.cli.arguments import refuse_flags
+from nnc.cli.model import (
+    Model,
+    ModelOptions,
+    after_quantizing,
+    load_model,
+)
 from nnc.cli.text import say, say_ports
+from nnc.option_types import File, Option, options_of
+from nnc.options import (
+    PackageOptions,
+    PictureOptions,
+    TargetOptions,
+)
 from nnc.units import bytes_text
 
 
 def package(
+    context: typer.Context,
     model: Model,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
-    output: Annotated[
-        Path | None,
-        option("--package-path", "-o", metavar="PATH", help="Where to write.  [default: the model's name, .nnpackage]"),
-    ] = None,
-    folder: Annotated[
-        bool | None,
-        option("--folder/--zip", help="What to write.  [default: a folder if PATH is one or has no suffix]"),
-    ] = None,
-    artifact: Annotated[
-        list[str] | None,
-        option("--artifact", metavar="TARGET[:BACKEND]", help="Also carry a library compiled for this. Repeatable."),
-    ] = None,
-    profile: Annotated[
-        list[Path] | None, option("--profile", metavar="FILE", help="Also carry this profile. Repeatable.")
-    ] = None,
-    kernel_target: Annotated[
-        list[str] | None,
-        option(
-            "--kernel-target",
-            metavar="TARGET",
-            help="Build custom operators for this. Repeatable.  [default: the artifacts' targets, or host]",
-        ),
-    ] = None,
-    optimize: Optimize = "speed",
-    toolchain: Toolchain = None,
-    sysroot: Sysroot = None,
+    loading: ModelOptions,
+    options: PackageOptions,
+    package_path: Annotated[
+        Path | None, Option(File("PATH"), "Where to write.", flags="--package-path -o", unset="MODEL.nnpackage")
+    ],
 ) -> None:
     """Write a model as an NN Package, with its graph in Circle."""
-    if not loading.preprocess and not quantizing.quantize:
-        loading.refuse_picture_flags("needs --quantize, to apply to calibration")
-    graph = quantizing.applied(loading.load(model), report=True)
-    path = nnc.write_package(
-        graph,
-        output or f"{model.resolve().stem}.nnpackage",
-        folder=folder,
-        artifacts=artifact or (),
-        profiles=profile or (),
-        plugins=loading.plugins or (),
-        kernel_targets=kernel_target or (),
-        optimize=optimize,
-        toolchain=toolchain,
-        sysroot=sysroot,
-    )
+    if not loading["preprocess"] and not loading["quantize"]:
+        refuse_flags(context, options_of(PictureOptions), "needs --quantize, to apply to calibration")
+    graph = load_model(context, model, loading, show_layers=True)
+    path = nnc.write_package(graph, package_path or f"{model.resolve().stem}.nnpackage", **after_quantizing(options))
     size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
     say(f"Wrote {path}, {bytes_text(size)}")
     say_ports(graph.inputs, graph.outputs)
-    if artifact or loading.plugins:
+    if options["artifacts"] or options["plugins"]:
         say("", "It holds compiled code, which the runtime loads only if FORBID_CODE is 0: trust it as a program.")
+
+
+def runtime(
+    options: TargetOptions,
+    runtime_dir: Annotated[
+        Path, Option(File("DIR"), "Where to write.", Path("artifacts/runtime"), flags="--runtime-dir -o")
+    ],
+) -> None:
+    """Build the on-device runtime: libnnfw.so, libneuralnetworks.so and their headers."""
+    from nnc.build.device_runtime import LIBRARIES
+
+    folder = nnc.build_runtime(runtime_dir, **options)
+    say(*(f"Wrote {folder / name}, {bytes_text((folder / name).stat().st_size)}" for name in LIBRARIES))

@@ -1,15 +1,27 @@
 import shlex
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from json import dumps, loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 import nnc
-from nnc.cli.input_options import InputOptions
-from nnc.cli.json_output import say_json
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, Runs, SessionOptions, option
-from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import EMULATED, say, say_table
+from nnc.cli.model import (
+    Inputs,
+    Json,
+    Model,
+    ModelOptions,
+    Runs,
+    load_model,
+    read_files,
+)
+from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.option_types import File, Option
+from nnc.options import (
+    CodeOptions,
+    SessionOptions,
+)
 from nnc.units import counted, seconds_text
 
 if TYPE_CHECKING:
@@ -18,26 +30,25 @@ if TYPE_CHECKING:
 
 
 def profile(
+    context: typer.Context,
     model: Model,
-    given: InputOptions,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
+    files: Inputs,
+    loading: ModelOptions,
     code: CodeOptions,
     running: SessionOptions,
-    runs: Runs = None,
-    trace: Annotated[Path | None, option("--trace", metavar="FILE", help="Also write a Chrome trace.")] = None,
+    runs: Runs,
+    trace: Annotated[Path | None, Option(File(), "Also write a Chrome trace.")],
     save_profile: Annotated[
         Path | None,
-        option(
-            "--save-profile", "-o", metavar="FILE", help="Time the CPU, the GPU and transfers, for --backend hetero."
-        ),
-    ] = None,
-    json: Json = False,
+        Option(File(), "Time the CPU, the GPU and transfers, for --backend hetero.", flags="--save-profile -o"),
+    ],
+    json: Json,
 ) -> None:
     """Time each layer, beside the processor's measured peak, or on both the CPU and the GPU."""
     from nnc.api import Pipeline
     from nnc.files import replacing, require_replaceable
     from nnc.profiling import chrome_trace, measure_devices, profile_graph
+    from nnc.samples import safe_inputs
 
     if save_profile and trace:
         raise nnc.Error(
@@ -47,15 +58,14 @@ def profile(
         require_replaceable(save_profile, "a profile of nnc's", b'"nnc-profile"')
     if trace:
         require_replaceable(trace, "a trace", b'"traceEvents"')
-    graph = quantizing.applied(loading.load(model))
-    arrays = given.read_or_make_up(graph.inputs)
+    graph = load_model(context, model, loading)
+    arrays = read_files(files, graph.inputs, loading) if files else safe_inputs(graph.inputs, seed=0)
     if save_profile:
-        pipeline = Pipeline.of(**replace(code, backend="opencl", profile=None, pin=None).keywords)
-        measured = measure_devices(graph, arrays, pipeline, runs, running.keywords)
+        code.update({"backend": "opencl", "profile": None, "pin": None})
+        measured = measure_devices(graph, arrays, Pipeline.of(**code), runs, running)
         measured.write(save_profile)
         return say_json(loads(save_profile.read_text())) if json else _say_devices(measured, save_profile)
-    keywords = {name: value for name, value in running.keywords.items() if name != "cpu_fallback"}
-    found = profile_graph(graph, arrays, Pipeline.of(**code.keywords), runs=runs, **keywords)
+    found = profile_graph(graph, arrays, Pipeline.of(**code), runs, **running)
     if json:
         calls = [{**asdict(call), **found.rates(call)} for call in found.calls]
         say_json({**asdict(found), "calls": calls, "seconds": found.total.seconds, **found.rates(found.total)})

@@ -1,12 +1,22 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
+
+import typer
 
 import nnc
-from nnc.cli.input_options import InputOptions
-from nnc.cli.json_output import say_json
-from nnc.cli.options import CodeOptions, Json, LoadOptions, Model, SessionOptions, option
-from nnc.cli.quantizing import QuantizeOptions
-from nnc.cli.text import say, say_table
+from nnc.cli.model import (
+    Inputs,
+    Json,
+    Model,
+    ModelOptions,
+    after_quantizing,
+    load_model,
+    read_files,
+)
+from nnc.cli.text import say, say_json, say_table
+from nnc.options import (
+    VerifyOptions,
+)
 from nnc.units import counted
 
 if TYPE_CHECKING:
@@ -20,22 +30,11 @@ _SCOPES = {
 
 
 def verify(
-    model: Model,
-    given: InputOptions,
-    loading: LoadOptions,
-    quantizing: QuantizeOptions,
-    code: CodeOptions,
-    running: SessionOptions,
-    seed: Annotated[int, option("--seed", metavar="N", min=0, help="Draws the inputs if there is no --input.")] = 0,
-    tolerance: Annotated[
-        float, option("--tolerance", metavar="X", min=0, help="The error allowed, overall and in each element.")
-    ] = 1e-3,
-    json: Json = False,
+    context: typer.Context, model: Model, files: Inputs, loading: ModelOptions, options: VerifyOptions, json: Json
 ) -> None:
     """Check the code against the interpreter and the framework."""
-    graph = quantizing.applied(loading.load(model))
-    arrays = given.read(graph.inputs) if given.files else None
-    report = nnc.verify(graph, arrays, seed=seed, tolerance=tolerance, **running.keywords, **code.keywords)
+    graph = load_model(context, model, loading)
+    report = nnc.verify(graph, read_files(files, graph.inputs, loading) if files else None, **after_quantizing(options))
     if json:
         content = asdict(report)
         for comparison, fields in zip(report.comparisons, content["comparisons"], strict=True):

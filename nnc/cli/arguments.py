@@ -1,0 +1,139 @@
+"""From a command's parameters to its flags, and from flags, variables and the config file to their values.
+
+A parameter is a positional argument, one `Annotated[type, Option(...)]`, or a group of options, given as a dict.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any, get_args, is_typeddict
+
+import typer
+
+from nnc.errors import Error, unknown_name
+from nnc.option_types import InputFiles, Option, Repeated, Switch, options_of
+
+VERBOSE = Option(Switch(), "Log each step and its time.", False, flags="--verbose -v")
+CONFIG_HELP = "A TOML file of options. A flag comes first, then NNC_<OPTION>, then this file."
+_CONFIG_VERSION = 1
+
+Command = Callable[..., None]
+
+
+def command_options(command: Command) -> dict[str, Option]:
+    found: dict[str, Option] = {}
+    for name, parameter in signature(command).parameters.items():
+        if is_typeddict(parameter.annotation):
+            found |= options_of(parameter.annotation)
+        elif isinstance(option := (None, *get_args(parameter.annotation))[-1], Option):
+            found[name] = option
+    return found | {"verbose": VERBOSE}
+
+
+def flags_of(name: str, option: Option) -> list[str]:
+    return option.flags.split() or ["--" + name.replace("_", "-")]
+
+
+def keys_of(name: str, option: Option) -> list[str]:
+    """In the config file."""
+    return [flag.removeprefix("--") for flag in flags_of(name, option) if flag.startswith("--")]
+
+
+def variables_of(name: str, option: Option) -> list[str]:
+    return ["NNC_" + key.replace("-", "_").upper() for key in keys_of(name, option)]
+
+
+def typer_parameters(command: Command) -> list[Parameter]:
+    """Typer only splits the command line. An option arrives as text, or as None if its flag is absent."""
+    options = command_options(command)
+    own = {name: p.annotation for name, p in signature(command).parameters.items() if not is_typeddict(p.annotation)}
+    required = {"context": typer.Context} | {name: kind for name, kind in own.items() if name not in options}
+    optional: dict[str, Any] = {}
+    for name, option in options.items():
+        syntax, (flag, *aliases) = option.syntax, flags_of(name, option)
+        kind = bool if isinstance(syntax, Switch) else list[str] if isinstance(syntax, Repeated) else str
+        flag += f"/{syntax.opposite}" if isinstance(syntax, Switch) and syntax.opposite else ""
+        text = option.help + f"  [default: {option.default_text}]" * bool(option.default_text)
+        optional[name] = Annotated[kind | None, typer.Option(flag, *aliases, metavar=syntax.metavar or None, help=text)]
+        if isinstance(syntax, InputFiles):  # A flag takes one value, so the B of `--input A B` is an argument.
+            optional["further_files"] = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")]
+    optional["config"] = Annotated[Path | None, typer.Option("--config", metavar="FILE", help=CONFIG_HELP)]
+    return [
+        Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=None if name in optional else Parameter.empty)
+        for name, kind in (required | optional).items()
+    ]
+
+
+def read_options(context: typer.Context, typed: Mapping[str, Any], commands: Mapping[str, Command]) -> dict[str, Any]:
+    """The value of each of the command's options. `typed` is what typer found."""
+    command = str(context.info_name)
+    path = typed["config"] or context.meta["config"] or os.environ.get("NNC_CONFIG")
+    settings = _read_config(Path(path), command, commands) if path else {}
+    values: dict[str, Any] = {}
+    context.meta["flags"] = {}
+    for name, option in command_options(commands[command]).items():
+        given, folder = typed[name], Path()
+        if given not in (None, []):
+            source = context.meta["flags"][name] = flags_of(name, option)[0]
+        elif source := next(filter(os.environ.get, variables_of(name, option)), ""):
+            given = os.environ[source].split() if isinstance(option.syntax, Repeated) else os.environ[source]
+        elif key := next((key for key in keys_of(name, option) if key in settings), ""):
+            source, given, folder = f"{path}: {key!r}", settings[key], Path(str(path)).parent
+        try:
+            values[name] = option.syntax.read(given, folder) if source else option.default
+        except ValueError as error:
+            raise typer.BadParameter(str(error), context, param_hint=source) from None
+        except Error as error:
+            raise Error(f"{source}: {error.message}", error.hint) from None
+        if isinstance(option.syntax, InputFiles) and (further := typed["further_files"]):
+            if len(values[name]) > 1:
+                context.fail("the order of the inputs is unclear: give one --input for all the files, or one for each")
+            values[name] = [*values[name], *further]
+    return values
+
+
+def refuse_flags(context: typer.Context, names: Iterable[str], reason: str) -> None:
+    """The environment and the config file also serve other commands, so only a flag is a mistake."""
+    for flag in filter(None, map(context.meta["flags"].get, names)):
+        context.fail(f"{flag} {reason}")
+
+
+def _read_config(path: Path, command: str, commands: Mapping[str, Command]) -> dict[str, Any]:
+    """Its keys are at the top, or in a table named after a command. All are checked: one file serves every command."""
+    import tomllib
+
+    from nnc.files import read_text
+
+    text = read_text(path, "a config file")
+    known = {
+        name: [key for item in command_options(each).items() for key in keys_of(*item)]
+        for name, each in commands.items()
+    }
+    anywhere = dict.fromkeys(key for keys in known.values() for key in keys)
+    try:
+        top = _with_dashes(tomllib.loads(text))
+        if (version := top.pop("version", _CONFIG_VERSION)) not in (_CONFIG_VERSION, str(_CONFIG_VERSION)):
+            raise Error(f"its format has version {version!r}, and this nnc reads version {_CONFIG_VERSION}")
+        tables = {name: _with_dashes(top.pop(name)) for name in known if isinstance(top.get(name), dict)}
+        for key in top.keys() - anywhere:
+            raise unknown_name("key", key, [*anywhere, *known] if isinstance(top[key], dict) else anywhere)
+        for name, table in tables.items():
+            for key in table.keys() - known[name]:
+                raise unknown_name(f"[{name}] key", key, known[name])
+    except (ValueError, RecursionError) as error:
+        raise Error(
+            f"{path}: not valid TOML: {error}", 'write a line such as target = "host" for each option'
+        ) from None
+    except Error as error:
+        raise Error(f"{path}: {error.message}", error.hint) from None
+    return top | tables.get(command, {})
+
+
+def _with_dashes(table: Mapping[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        if (flag := key.lower().replace("_", "-")) in settings:
+            raise Error(f"{flag!r} is set twice")
+        settings[flag] = value
+    return settings
