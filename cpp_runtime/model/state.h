@@ -18,8 +18,8 @@ namespace {
 struct StateLayout {
   size_t size;  // Of a block.
   uint64_t graph_hash, source_hash;
-  bool is_spelled_anew;  // Then a state without a trailer has nothing to be judged by but its size.
-  int64_t initial;       // The offset of the first block in the weights; -1 if it is all zeros.
+  bool is_import_changed;  // Then a state without a trailer has nothing to be judged by but its size.
+  int64_t initial;         // The offset of the first block in the weights; -1 if it is all zeros.
 };
 
 class State {
@@ -80,7 +80,7 @@ class State {
     Trailer trailer = {};
     if (current_ && size > end) memcpy(&trailer, saved + end, (size < saved_size() ? size : saved_size()) - end);
     const bool has_trailer = trailer.magic == kTrailerMagic, is_whole = size >= (has_trailer ? saved_size() : end);
-    const bool has_this_source = has_trailer ? trailer.source_hash == layout_.source_hash : layout_.is_spelled_anew;
+    const bool has_this_source = has_trailer ? trailer.source_hash == layout_.source_hash : layout_.is_import_changed;
     if (header.magic != kMagic) {
       report.add("this is not a saved state");
     } else if (header.version != kVersion) {

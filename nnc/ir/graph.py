@@ -1,14 +1,15 @@
-"""A graph: the nodes that its outputs depend on, and no others."""
+"""A graph: the nodes that its outputs depend on, and no others; the graphs inside them; and its meaning on numpy."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from nnc.ir.builder import Output
+from nnc.errors import Error
+from nnc.ir.builder import DivisionByZero, Op, Output
 from nnc.ir.node import Node, Value, topological_order
 from nnc.ir.types import Array, Shape
 
@@ -147,3 +148,54 @@ class Graph:
                 for operand in node.inputs:
                     operand.users.remove(node)
                 candidates.extend(node.inputs)
+
+
+@dataclass(frozen=True)
+class Nested(Op):
+    """A body reads nothing but its own inputs and constants, keeps no state, and is never changed."""
+
+    bodies: tuple[Graph, ...] = field(repr=False)
+
+    def may_fail(self, inputs: Sequence[Value]) -> bool:
+        return any(node.op.may_fail(node.inputs) for body in self.bodies for node in body.nodes)
+
+
+def bodies_of(node: Node) -> tuple[Graph, ...]:
+    return node.op.bodies if isinstance(node.op, Nested) else ()
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """The graph's nodes, each followed by those of its bodies."""
+    for node in graph.nodes:
+        yield node
+        for body in bodies_of(node):
+            yield from all_nodes(body)
+
+
+def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Value, Array]]:
+    """Every computed tensor, in execution order. Only those that are still needed are kept in memory."""
+    live = dict(zip(graph.arguments, arguments, strict=True))
+    last_user = {value: node for node in graph.nodes for value in node.inputs}
+    for node in graph.nodes:
+        try:
+            results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
+        except Error as error:
+            kind = DivisionByZero if isinstance(error, DivisionByZero) else Error
+            raise kind(f"layer {node.name!r}: {error.message}", error.hint) from None
+        except MemoryError:
+            hint = "use smaller inputs, or a machine with more memory"
+            raise Error(f"layer {node.name!r}: the interpreter ran out of memory", hint) from None
+        for value, array in zip(node.outputs, results, strict=True):
+            assert (array.shape, array.dtype) == (value.shape, value.dtype), f"{node} broke its own shape rule"
+            live[value] = array
+            yield value, array
+        for value in node.inputs:
+            if last_user[value] is node:
+                live.pop(value, None)
+
+
+def evaluate_graph(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
+    """The values of the graph's roots."""
+    roots = set(graph.roots)
+    found = {value: array for value, array in trace_graph(graph, arguments) if value in roots}
+    return [found[value] for value in graph.roots]

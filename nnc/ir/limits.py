@@ -30,7 +30,7 @@ _WAY_OUT = f"{_CUT_IT}, or set NNC_NO_LIMITS=1"
 
 
 @dataclass
-class _Allowance:
+class _Budget:
     stored: int
     steps: int = 0
     bytes: int = 0
@@ -39,14 +39,14 @@ class _Allowance:
     files: set[Path] = field(default_factory=set)
 
 
-_current: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+_current: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 @contextmanager
 def bounded(stored_bytes: int) -> Iterator[None]:
     """Bounds the block, for a model of this size. Outside one, nothing is counted."""
     is_lifted = os.environ.get("NNC_NO_LIMITS", "").lower() in ("1", "true", "yes", "on")
-    token = _current.set(_Allowance(_ENDLESS_BYTES if is_lifted else stored_bytes))
+    token = _current.set(_Budget(_ENDLESS_BYTES if is_lifted else stored_bytes))
     try:
         yield
     finally:
@@ -56,13 +56,13 @@ def bounded(stored_bytes: int) -> Iterator[None]:
 @contextmanager
 def nested() -> Iterator[None]:
     """Around a function, a branch or a loop's body."""
-    allowance = _current.get() or _Allowance(0)
-    require_depth(allowance.depth + 1)
-    allowance.depth += 1
+    budget = _current.get() or _Budget(0)
+    require_depth(budget.depth + 1)
+    budget.depth += 1
     try:
         yield
     finally:
-        allowance.depth -= 1
+        budget.depth -= 1
 
 
 def require_depth(depth: int) -> None:
@@ -72,56 +72,56 @@ def require_depth(depth: int) -> None:
 
 def count_stored(size: int) -> None:
     """The model has turned out to be larger, as it is when it is unpacked."""
-    if allowance := _current.get():
-        allowance.stored += size
+    if budget := _current.get():
+        budget.stored += size
 
 
 def read_part(file: Path, size: int) -> None:
     """Call it before reading from a further file of the model. Many tensors may name the same bytes."""
-    if (allowance := _current.get()) and file not in allowance.files:
-        allowance.files.add(file)
+    if (budget := _current.get()) and file not in budget.files:
+        budget.files.add(file)
         count_stored(file.stat().st_size)
     spend_bytes(size)
 
 
 def spend_steps(count: int = 1) -> None:
     """A step is a layer or an operator that is made or computed. Once they run out, every further one is refused."""
-    if allowance := _current.get():
-        allowance.steps += count
+    if budget := _current.get():
+        budget.steps += count
         require_steps(0)
 
 
 def require_steps(count: int) -> None:
     """Refuses at once what would run out of steps."""
-    if allowance := _current.get():
-        most = _BASE_STEPS + allowance.stored // _STORED_BYTES_PER_STEP
-        if allowance.steps + count > most:
+    if budget := _current.get():
+        most = _BASE_STEPS + budget.stored // _STORED_BYTES_PER_STEP
+        if budget.steps + count > most:
             raise Unsupported(f"the model expands into more than {most:,} operations", _WAY_OUT)
 
 
 def spend_flops(count: int) -> None:
-    if allowance := _current.get():
-        if allowance.flops + count > (most := _BASE_FLOPS + allowance.stored * _FLOPS_PER_STORED_BYTE):
+    if budget := _current.get():
+        if budget.flops + count > (most := _BASE_FLOPS + budget.stored * _FLOPS_PER_STORED_BYTE):
             raise Unsupported(f"computing the model's constants takes more than {most:,} operations", _WAY_OUT)
-        allowance.flops += count
+        budget.flops += count
 
 
 def require_room(size: int) -> None:
     """Call it before making further constants of `size` bytes."""
-    if allowance := _current.get():
-        require_total(allowance.bytes + size)
+    if budget := _current.get():
+        require_total(budget.bytes + size)
 
 
 def require_total(size: int) -> None:
-    if (allowance := _current.get()) and size > (most := _BASE_BYTES + allowance.stored * _BYTES_PER_STORED_BYTE):
+    if (budget := _current.get()) and size > (most := _BASE_BYTES + budget.stored * _BYTES_PER_STORED_BYTE):
         needed, allowed = (f"{count / 2**20:,.0f} MiB" for count in (size, most))
         raise Unsupported(f"the model asks for {needed} of constants, and one of its size may have {allowed}", _WAY_OUT)
 
 
 def spend_bytes(size: int) -> None:
     require_room(size)
-    if allowance := _current.get():
-        allowance.bytes += size
+    if budget := _current.get():
+        budget.bytes += size
 
 
 def reserve(*shape: int, dtype: npt.DTypeLike = INT64) -> None:

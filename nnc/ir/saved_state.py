@@ -11,8 +11,7 @@ import numpy as np
 
 from nnc.errors import Error
 from nnc.ir.extents import round_up
-from nnc.ir.graph import Graph
-from nnc.ir.nested import all_nodes, bodies_of
+from nnc.ir.graph import Graph, all_nodes, bodies_of
 from nnc.ir.types import Array, TensorType
 
 _HEADER = struct.Struct("<8sIIQQ")
@@ -29,7 +28,7 @@ class StateFormat:
     types: tuple[TensorType, ...] = ()
     graph_hash: int = 0
     source_hash: int = 0
-    is_spelled_anew: bool = False
+    is_import_changed: bool = False
 
     @staticmethod
     def of(graph: Graph) -> "StateFormat":
@@ -39,7 +38,7 @@ class StateFormat:
         graph_hash = _graph_hash(graph)
         source_hash = int(graph.source_hash[:16], 16) if graph.source_hash else graph_hash
         types = tuple(variable.start.type for variable in graph.state)
-        return StateFormat(types, graph_hash, source_hash, _is_spelled_anew(graph))
+        return StateFormat(types, graph_hash, source_hash, _is_import_changed(graph))
 
     @property
     def offsets(self) -> list[int]:
@@ -77,7 +76,7 @@ class StateFormat:
         is_whole = len(block) >= size + has_trailer * len(self._trailer)
         if size == self.block_size and not (is_whole and zlib.adler32(block[:size]) == checksum):
             raise Error("the saved state is cut short or damaged")
-        has_this_source = trailer == self._trailer if has_trailer else self.is_spelled_anew
+        has_this_source = trailer == self._trailer if has_trailer else self.is_import_changed
         if size != self.block_size or not (graph_hash == self.graph_hash or has_this_source):
             raise Error("the state was saved by another model")
         places = zip(self.types, self.offsets, strict=True)
@@ -99,7 +98,7 @@ def _graph_hash(graph: Graph) -> int:
     return int.from_bytes(digest.digest()[:8], "little")
 
 
-def _is_spelled_anew(graph: Graph) -> bool:
+def _is_import_changed(graph: Graph) -> bool:
     """Whether the importers that wrote states without a trailer gave another graph, whose hash is not to be had.
 
     They did for integer LSTMs, Keras files, the tanh form of GELU, and loops with an operator that may fail.

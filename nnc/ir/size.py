@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from nnc.ir import limits
-from nnc.ir.graph import Graph
-from nnc.ir.nested import all_nodes
+from nnc.ir.graph import Graph, all_nodes
 from nnc.ir.node import Value
 from nnc.ir.types import Array
 

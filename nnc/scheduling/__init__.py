@@ -1,22 +1,11 @@
 """Sharing a graph between the CPU and the GPU: which device computes each node, when, and what must cross."""
 
+# The imports are the package's interface.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from nnc.scheduling.crossings import interleave
 from nnc.scheduling.offload import BACKENDS, Offload
 from nnc.scheduling.operators import OperatorSize, OperatorTime
 from nnc.scheduling.profile import Crossing, DeviceProfile, fingerprint
-from nnc.scheduling.schedule import Prediction, Schedule, Span, trace_events
-
-__all__ = [
-    "BACKENDS",
-    "Crossing",
-    "DeviceProfile",
-    "Offload",
-    "OperatorSize",
-    "OperatorTime",
-    "Prediction",
-    "Schedule",
-    "Span",
-    "fingerprint",
-    "interleave",
-    "trace_events",
-]
+from nnc.scheduling.timeline import Prediction, Schedule, Span, trace_events

@@ -14,7 +14,7 @@ from nnc.backends.cpp import Instance
 from nnc.backends.kernel import Kernel, Role, Task
 from nnc.backends.opencl import Gpu
 from nnc.ir import Node, Output, TensorType, Value
-from nnc.scheduling.schedule import Schedule
+from nnc.scheduling.timeline import Schedule
 
 
 class DeviceValue(Value):

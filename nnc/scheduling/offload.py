@@ -15,8 +15,7 @@ from nnc.ir import Graph, Node, Output, Value
 from nnc.scheduling.heft import best_plan, single_device
 from nnc.scheduling.onert import ExecTimes
 from nnc.scheduling.profile import FORMAT, DeviceProfile, read_json
-from nnc.scheduling.schedule import DEVICES, Prediction, Schedule, Span
-from nnc.scheduling.timeline import Job, Problem, Step
+from nnc.scheduling.timeline import DEVICES, Job, Prediction, Problem, Schedule, Span, Step
 from nnc.targets import Target
 
 BACKENDS = ("cpu", "opencl", "hetero")

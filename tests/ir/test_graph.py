@@ -4,7 +4,7 @@ import pytest
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
 from nnc.ir import Graph, TensorType, constant, format_graph, verify_graph
-from nnc.ir.verifier import BrokenGraph
+from nnc.ir.inspection import BrokenGraph
 from tests.support.graphs import graph_of, kinds, tensor
 
 
