@@ -11,6 +11,7 @@
 #pragma once
 
 #include "kernels/gemm.h"
+#include "kernels/window.h"
 #include "kernels/winograd_guard.h"
 #include "kernels/winograd_transforms.h"
 
@@ -99,6 +100,12 @@ struct Winograd {
   }
   constexpr ptrdiff_t product_step() const { return odd_lines(g.block_patches * Tile::kWidth); }
 
+  constexpr PatchGeometry patch_geometry() const {
+    return {g.in_h,       g.in_w,     g.in_channels, g.in_pitch,     g.kernel_h,   g.kernel_w,
+            g.stride_h,   g.stride_w, Down::inputs,  Across::inputs, input_step(), kPoints * input_step(),
+            input_pitch()};
+  }
+
   struct Place {
     int image, y, x;    // Of a patch's first output.
     int height, width;  // Of the outputs that exist.
@@ -136,6 +143,7 @@ struct Winograd {
   // Returns whether every patch was admitted.
   NNC_NOINLINE bool transform_inputs(const float* input, const float* gains, int first, int count, float* inputs,
                                      bool* admitted) const {
+    const PatchGeometry geometry = patch_geometry();
     bool admits_all = true;
     for (int patch = 0; patch < count; ++patch) {
       const Place at = place(first + patch);
@@ -169,22 +177,11 @@ struct Winograd {
                           [&](int i, Floats x) NNC_INLINE_LAMBDA { store(to + i * Across::points * input_step(), x); });
         }
       });
-      admitted[patch] =
-          PatchGuard<Geometry, Down, Across>{g, rows, gains, top, left, at.height, at.width}.admits(energy);
-      if (!admitted[patch]) copy_pixels(rows, top, left, inputs + patch * input_pitch()), admits_all = false;
+      const Patch pixels = {geometry, rows.first, gains, top, left, at.height, at.width};
+      admitted[patch] = pixels.is_even(Patch::total(energy));
+      if (!admitted[patch]) pixels.copy_to(inputs + patch * input_pitch()), admits_all = false;
     }
     return admits_all;
-  }
-
-  NNC_NOINLINE void copy_pixels(const ImageRows<>& rows, int top, int left, float* to) const {
-    NNC_ROLLED for (int pixel = 0; pixel < kPoints; ++pixel, to += input_step()) {
-      const int y = top + pixel / Across::inputs, x = left + pixel % Across::inputs;
-      const bool inside = unsigned(y) < unsigned(g.in_h) && unsigned(x) < unsigned(g.in_w);
-      for_each_vector(g.in_channels, [&](int channel, int lanes) NNC_INLINE_LAMBDA {
-        store(to + input_offset(channel),
-              inside ? load(rows[y] + ptrdiff_t(x) * g.in_pitch + channel, lanes) : splat(0));
-      });
-    }
   }
 
   template <int Vectors>
@@ -251,40 +248,15 @@ struct Winograd {
         if (admitted[patch]) continue;
         const Place at = place(first + patch);
         const Output corner = output.at(first_pixel(at));
-        float sums[Down::outputs * Across::outputs * kLanes];
-        sum_patch(inputs + patch * input_pitch(), weights, sums);
-        NNC_ROLLED for (int i = 0; i < at.height; ++i) {
-          NNC_ROLLED for (int j = 0; j < at.width; ++j) {
-            const Floats sum = load(sums + (i * Across::outputs + j) * kLanes) + load(bias + channel);
-            corner.write(ptrdiff_t(i) * g.out_w + j, channel, sum, channels - channel);
-          }
+        const int outputs = at.height * at.width;
+        float sums[round_up(Down::outputs * Across::outputs, kDirectOutputs) * kLanes];
+        sum_patch(patch_geometry(), inputs + patch * input_pitch(), outputs, at.width, weights, sums);
+        NNC_ROLLED for (int k = 0; k < outputs; ++k) {
+          const Floats sum = load(sums + k * kLanes) + load(bias + channel);
+          corner.write(ptrdiff_t(k / at.width) * g.out_w + k % at.width, channel, sum, channels - channel);
         }
       }
     }
-  }
-
-  // One vector of channels for each of a patch's outputs.
-  NNC_INLINE void sum_patch(const float* pixels, const float* weights, float* to) const {
-    Accumulators<Down::outputs, Across::outputs> sums;
-    sums.clear();
-    const auto add = [&](int first, int count) NNC_INLINE_LAMBDA {
-      NNC_ROLLED for (int term = first; term < first + count; ++term, weights += kLanes) {
-        const int row = term / g.kernel_w, ky = row % g.kernel_h, kx = term % g.kernel_w;
-        const float* const from = pixels + input_offset(row / g.kernel_h) + (ky * Across::inputs + kx) * input_step();
-        NNC_UNROLL for (int i = 0; i < Down::outputs; ++i) {
-          NNC_UNROLL for (int j = 0; j < Across::outputs; ++j) {
-            const float x = from[(i * g.stride_h * Across::inputs + j * g.stride_w) * input_step()];
-            sums.at[i][j] = mul_add(splat(x), load(weights), sums.at[i][j]);
-          }
-        }
-      }
-    };
-    with_totals<Down::outputs, Across::outputs>(is_deep_layer(taps() * g.in_channels),
-                                                [&](auto&& totals) NNC_INLINE_LAMBDA {
-                                                  totals.in_blocks(sums.at, taps() * g.in_channels, add);
-                                                  totals.finish(sums.at);
-                                                });
-    sums.write(to);
   }
 };
 

@@ -28,22 +28,23 @@ struct LateWeights {
     for (int channel = 0; channel < channels; channel += kChunk, weights += kChunkFloats) {
       Lookahead lookahead;
       lookahead.weights = Stream::over(weights, kChunkFloats, kChunkFloats, Down::points * row_steps);
-      NNC_UNROLL for (int row = 0; row < Down::points; ++row, inputs += row_floats) {
+      for_each_index(indices<Down::points>(), [&](auto row) NNC_INLINE_LAMBDA {
         lookahead.next_tile = Stream::over(inputs, row_floats, row_floats, row_steps);
         NNC_ROLLED for (int tile = 0; tile < tiles; ++tile) {
           const int patch = even_cut(tile, tiles, count);
           with_height<Tile>(even_cut(tile + 1, tiles, count) - patch, [&](auto patches) NNC_INLINE_LAMBDA {
-            add_chunk<patches.value>(row, inputs + patch * kChunk, block * kChunk, weights, channel == 0,
-                                     products + row * Across::points * product_step + patch * kLanes, product_step,
-                                     lookahead);
+            add_chunk<decltype(row)::value, patches.value>(
+                inputs + patch * kChunk, block * kChunk, weights, channel == 0,
+                products + row.value * Across::points * product_step + patch * kLanes, product_step, lookahead);
           });
         }
-      }
+        inputs += row_floats;
+      });
     }
   }
 
-  template <int Patches>
-  static NNC_INLINE void add_chunk(int row, const float* inputs, ptrdiff_t input_step, const float* weights, bool first,
+  template <int Row, int Patches>
+  static NNC_INLINE void add_chunk(const float* inputs, ptrdiff_t input_step, const float* weights, bool first,
                                    float* products, ptrdiff_t product_step, Lookahead& lookahead) {
     Accumulators<Across::points, Patches> sums;
     first ? sums.clear() : sums.read(products, product_step);
@@ -52,7 +53,7 @@ struct LateWeights {
         Floats column[Down::inputs];
         NNC_UNROLL for (int ky = 0; ky < Down::inputs; ++ky) column[ky] =
             load(weights + (ky * Across::inputs + kx) * kLanes);
-        return combination(column, [&](int ky) NNC_INLINE_LAMBDA { return Down::to_points[row][ky]; });
+        return combination<kWhole<Down>, Row>(column, indices<Down::inputs>());
       };
       to_points<Across>(down, [&](int point, Floats weight) NNC_INLINE_LAMBDA {
         NNC_UNROLL for (int patch = 0; patch < Patches; ++patch) {

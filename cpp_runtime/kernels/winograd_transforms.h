@@ -4,66 +4,112 @@
 // points are +p and -p. Their coefficients differ only in some signs, so each pair shares its multiplications.
 #pragma once
 
-#include "simd/vector.h"
+#include "kernels/gemm.h"
 
 namespace nnc {
 namespace {
 
-// The sum of factor(i) * x[i]. Factors that are constant zeros cost nothing, and one that is 1 starts the sum.
-template <int Count, class Factor>
-NNC_INLINE Floats combination(const Floats (&x)[Count], Factor factor) {
-  int unit = -1;
-  NNC_UNROLL for (int i = 0; i < Count; ++i) unit = factor(i) == 1 ? i : unit;
-  Floats sum = splat(0);
-  NNC_UNROLL for (int i = 0; i < Count; ++i) sum = i == unit ? x[i] : sum;
-  bool started = unit >= 0;
-  NNC_UNROLL for (int i = 0; i < Count; ++i) {
-    if (i == unit || factor(i) == 0) continue;
-    sum = started ? mul_add(splat(factor(i)), x[i], sum) : splat(factor(i)) * x[i];
-    started = true;
+// Everything here is unrolled by templates, which costs the C++ compiler far less than unrolling loops does.
+template <int... I>
+struct Indices {};
+template <int Count, int... I>
+constexpr auto indices() {
+  if constexpr (Count == 0) {
+    return Indices<I...>{};
+  } else {
+    return indices<Count - 1, Count - 1, I...>();
   }
+}
+
+template <int... I, class Body>
+NNC_INLINE void for_each_index(Indices<I...>, Body body) {
+  (body(Int<I>{}), ...);
+}
+
+template <int Rows, int Columns>
+struct Matrix {
+  float at[Rows][Columns];
+};
+
+// A matrix with each pair of its rows, or of its columns, replaced by half their sum and half their difference.
+template <bool OfRows, int Rows, int Columns>
+constexpr Matrix<Rows, Columns> in_halves(const float (&m)[Rows][Columns], int pairs) {
+  Matrix<Rows, Columns> result = {};
+  for (int i = 0; i < Rows; ++i) {
+    for (int j = 0; j < Columns; ++j) {
+      const int k = OfRows ? i : j;
+      const float other = k >= 2 * pairs ? 0 : OfRows ? m[i ^ 1][j] : m[i][j ^ 1];
+      result.at[i][j] = k >= 2 * pairs ? m[i][j] : (k % 2 ? other - m[i][j] : m[i][j] + other) / 2;
+    }
+  }
+  return result;
+}
+template <class Transform>
+constexpr auto kWhole = in_halves<true>(Transform::to_points, 0);
+template <class Transform>
+constexpr auto kToPoints = in_halves<true>(Transform::to_points, Transform::pairs);
+template <class Transform>
+constexpr auto kFromPoints = in_halves<false>(Transform::from_points, Transform::pairs);
+
+// The term that starts a sum: one whose factor is 1 if there is any.
+template <int Count>
+constexpr int first_term(const float (&factors)[Count]) {
+  int first = 0;
+  for (int i = 0; i < Count; ++i) first = factors[i] == 1 || factors[first] == 0 ? i : first;
+  return first;
+}
+
+// The sum of M[Row][i] * x[i]. Factors of zero cost nothing.
+template <const auto& M, int Row, int... I>
+NNC_INLINE Floats combination(const Floats* x, Indices<I...>) {
+  constexpr int kFirst = first_term(M.at[Row]);
+  Floats sum = Int<M.at[Row][kFirst] == 1>::value ? x[kFirst] : splat(M.at[Row][kFirst]) * x[kFirst];
+  ((Int < I != kFirst && M.at[Row][I] != 0 > ::value ? void(sum = mul_add(splat(M.at[Row][I]), x[I], sum)) : void()),
+   ...);
   return sum;
 }
 
-template <class Transform, class Read, class Write>
-NNC_INLINE void to_points(Read read, Write write) {
-  constexpr auto& kRows = Transform::to_points;
-  Floats x[Transform::inputs];
-  NNC_UNROLL for (int i = 0; i < Transform::inputs; ++i) x[i] = read(i);
-  NNC_UNROLL for (int p = 0; p < 2 * Transform::pairs; p += 2) {
-    const Floats even = combination(x, [&](int i) NNC_INLINE_LAMBDA { return (kRows[p][i] + kRows[p + 1][i]) / 2; });
-    if constexpr (Transform::inputs == 3) {  // The odd part is one term, which needs no multiplication of its own.
-      if (kRows[p][0] == kRows[p + 1][0] && kRows[p][2] == kRows[p + 1][2]) {
-        write(p, mul_add(splat(kRows[p][1]), x[1], even));
-        write(p + 1, mul_add(splat(kRows[p][1]), -x[1], even));
-        continue;
-      }
+template <class Transform, int P, class Write>
+NNC_INLINE void to_point(const Floats* x, Write& write) {
+  constexpr auto& kRows = kToPoints<Transform>;
+  constexpr auto kInputs = indices<Transform::inputs>();
+  if constexpr (P >= 2 * Transform::pairs) {
+    write(P, combination<kToPoints<Transform>, P>(x, kInputs));
+  } else if constexpr (P % 2 == 0) {
+    const Floats even = combination<kToPoints<Transform>, P>(x, kInputs);
+    // An odd part of one term needs no multiplication of its own.
+    if constexpr (Transform::inputs == 3 && kRows.at[P + 1][0] == 0 && kRows.at[P + 1][Transform::inputs - 1] == 0) {
+      write(P, mul_add(splat(Transform::to_points[P][1]), x[1], even));
+      write(P + 1, mul_add(splat(Transform::to_points[P][1]), -x[1], even));
+    } else {
+      const Floats odd = combination<kToPoints<Transform>, P + 1>(x, kInputs);
+      write(P, even + odd);
+      write(P + 1, even - odd);
     }
-    const Floats odd = combination(x, [&](int i) NNC_INLINE_LAMBDA { return (kRows[p][i] - kRows[p + 1][i]) / 2; });
-    write(p, even + odd);
-    write(p + 1, even - odd);
-  }
-  NNC_UNROLL for (int p = 2 * Transform::pairs; p < Transform::points; ++p) {
-    write(p, combination(x, [&](int i) NNC_INLINE_LAMBDA { return kRows[p][i]; }));
   }
 }
 
+template <class Transform, class Read, class Write, int... I, int... P>
+NNC_INLINE void to_points(Read& read, Write& write, Indices<I...>, Indices<P...>) {
+  const Floats x[] = {read(I)...};
+  (to_point<Transform, P>(x, write), ...);
+}
+template <class Transform, class Read, class Write>
+NNC_INLINE void to_points(Read read, Write write) {
+  to_points<Transform>(read, write, indices<Transform::inputs>(), indices<Transform::points>());
+}
+
+template <class Transform, class Read, class Write, int... P, int... K>
+NNC_INLINE void from_points(Read& read, Write& write, Indices<P...> points, Indices<K...>) {
+  const Floats x[] = {read(P)...};
+  const Floats halves[] = {(P >= 2 * Transform::pairs ? x[P]
+                            : P % 2                   ? x[P - P % 2] - x[P]
+                                                      : x[P] + x[least(P + 1, sizeof...(P) - 1)])...};
+  (write(K, combination<kFromPoints<Transform>, K>(halves, points)), ...);
+}
 template <class Transform, class Read, class Write>
 NNC_INLINE void from_points(Read read, Write write) {
-  constexpr auto& kRows = Transform::from_points;
-  Floats x[Transform::points];
-  NNC_UNROLL for (int p = 0; p < Transform::points; ++p) x[p] = read(p);
-  NNC_UNROLL for (int p = 0; p < 2 * Transform::pairs; p += 2) {
-    const Floats sum = x[p] + x[p + 1];
-    x[p + 1] = x[p] - x[p + 1];
-    x[p] = sum;
-  }
-  NNC_UNROLL for (int k = 0; k < Transform::outputs; ++k) {
-    write(k, combination(x, [&](int p) NNC_INLINE_LAMBDA {
-            if (p >= 2 * Transform::pairs) return kRows[k][p];
-            return (p % 2 ? kRows[k][p - 1] - kRows[k][p] : kRows[k][p] + kRows[k][p + 1]) / 2;
-          }));
-  }
+  from_points<Transform>(read, write, indices<Transform::points>(), indices<Transform::outputs>());
 }
 
 }  // namespace

@@ -52,8 +52,8 @@ class CMakeBuilder:
                 "CMAKE_MAKE_PROGRAM": Path(ninja.BIN_DIR, "ninja"),
                 "CMAKE_CXX_COMPILER_LAUNCHER": f"{python};-I;-S;{launcher}",
                 "CMAKE_BUILD_TYPE": "Release",
-                # The kernels' mangled names would be a fifth of the code's size.
-                "CMAKE_SHARED_LINKER_FLAGS_RELEASE": "-s",
+                # The kernels' mangled names would be a fifth of the code's size, and a build ID reads all the weights.
+                "CMAKE_SHARED_LINKER_FLAGS_RELEASE": "-s -Wl,--build-id=none",
                 "CMAKE_EXE_LINKER_FLAGS_RELEASE": "-s",
                 # The build itself shows whether the compilers work, so save CMake its trial runs.
                 "CMAKE_C_COMPILER_FORCED": "ON",

@@ -12,8 +12,8 @@ from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
 from nnc.backends.kernel import Kernel
 from nnc.ir import divide_up
 
-# A unit's headers take as long to compile as a kernel does, and its memory grows with its kernels.
-_FEWEST_IN_A_UNIT = 8
+# A unit's headers take as long to compile as two kernels do, and its memory grows with its kernels.
+_UNIT_KERNELS = 12
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Unit:
 def into_units(kernels: Iterable[KernelView]) -> list[Unit]:
     """Runs of about equal length, in the order of use, so that another head on one backbone changes only the last."""
     ordered = list(kernels)
-    count = divide_up(len(ordered), max(_FEWEST_IN_A_UNIT, isqrt(len(ordered))))
+    count = divide_up(len(ordered), max(_UNIT_KERNELS, isqrt(len(ordered))))
+    count += count % 2 * (count > 1)  # So that two cores end together.
     return [Unit(ordered[k * len(ordered) // count : (k + 1) * len(ordered) // count]) for k in range(count)]
 
 

@@ -12,7 +12,7 @@ from nnc import ops
 from nnc.build.object_cache import prune
 from tests.support.graphs import graph_of, tensor
 
-WIDTHS = range(3, 14)  # Ten kernels, in two units.
+WIDTHS = range(3, 17)  # Thirteen kernels, in two units.
 
 
 def chain(seed):
