@@ -1,6 +1,5 @@
 """Telling formats apart by content."""
 
-import json
 import subprocess
 import sys
 
@@ -8,6 +7,8 @@ import pytest
 
 from nnc.errors import Error
 from nnc.importers import Boundary, import_model
+from tests.importers.tflite.writer import floats, model_of
+from tests.support.corpus import CORPUS, Recording
 from tests.support.environment import shared
 from tests.support.onnx_models import parse
 
@@ -19,19 +20,19 @@ OTHER_PROTOBUF = b"\x08\x01\x12\x02\x08\x01"
 def test_the_content_decides_and_not_the_name(tmp_path):
     (tmp_path / "a.tflite").write_bytes(ONNX)
     assert import_model(tmp_path / "a.tflite", Boundary()).source.format == "onnx"
-    (tmp_path / "b.onnx").write_bytes(next(shared("corpus/tflite/tflm_hello_world_fp32").glob("*.tflite")).read_bytes())
+    (tmp_path / "b.onnx").write_bytes(model_of("NEG", floats(2)).bytes())
     assert import_model(tmp_path / "b.onnx", Boundary()).source.format == "tflite"
 
 
 def test_formats_are_told_apart_without_tensorflow():
     expected = {str(shared("topologies/squeezenet_predict_net.pb")): "caffe2"}
     expected[str(shared("topologies/inception_v2_predict_net.pbtxt"))] = "caffe2"
-    expected[str(shared("corpus/tensorflow/mlperf_kws_savedmodel/mlperf_kws_savedmodel/saved_model.pb"))] = "tensorflow"
-    for path in shared("corpus").glob("*/*/case.json"):
-        case, family = json.loads(path.read_text()), path.parent.parent.name
-        format = path.parent.name.partition("_")[0] if family == "pitfalls" else family
-        for file in filter(None, (case["model"], case["weights"])):
-            expected[str(path.parent / file)] = {"tf": "tensorflow"}.get(format, format)
+    expected[str(Recording("tensorflow/mlperf_kws_savedmodel").model / "saved_model.pb")] = "tensorflow"
+    for case in CORPUS.values():
+        family, name = case.name.split("/")
+        format = name.partition("_")[0] if family == "pitfalls" else family
+        for file in filter(None, (case.model, case.weights)):
+            expected[str(file)] = {"tf": "tensorflow"}.get(format, format)
     program = """if True:
         import pathlib, sys
         from nnc.importers.registry import recognise

@@ -1,7 +1,5 @@
 """What an ONNX file holds besides its operators: weights, names, types and opsets."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +9,6 @@ from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.importers import Boundary, import_model
 from nnc.importers.onnx import supported_operators
 from nnc.interpreter import Interpreter
-from tests.support.environment import shared
 from tests.support.onnx_models import floats, interpret, load, parse, single_node
 
 SCALE = "g (float[3] x) => (float[3] y) <float[3] w = {1, 2, 3}> { y = Mul(x, w) }"
@@ -147,15 +144,3 @@ def test_the_list_of_operators_has_converted_and_expanded_ones():
     names = set(supported_operators())
     assert {"Conv", "Resize", "Mish", "Softsign", "ImageScaler"} <= names
     assert not names & {"Bernoulli", "SequenceMap"}
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["mnist_8", "squeezenet_fp16", "ultraface_rfb_320", pytest.param("super_resolution", marks=pytest.mark.slow)],
-)
-def test_a_real_model_matches_its_framework(name):
-    folder = shared(f"corpus/onnx/{name}")
-    case, arrays = json.loads((folder / "case.json").read_text()), np.load(folder / "io.npz")
-    outputs = Interpreter(import_model(folder / case["model"], Boundary())).run([arrays["input_0"]])
-    for k, (got, tolerance) in enumerate(zip(outputs, case["atol"], strict=True)):
-        np.testing.assert_allclose(got, arrays[f"output_{k}"], rtol=0, atol=tolerance, strict=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import nnc
+from tests.support.corpus import Recording
 from tests.support.damage import load_damaged
-from tests.support.environment import shared
 
 pytestmark = pytest.mark.slow
 
@@ -235,9 +235,7 @@ def test_keras_allocates_no_weights_that_the_file_cannot_hold(keras, tmp_path):
 
 
 def test_damage_never_escapes_as_a_raw_exception(tf, tmp_path):
-    load_damaged(
-        shared("corpus/pitfalls/tf_nchw_graph/model.pb").read_bytes(), tmp_path / "m", 300, format="tensorflow"
-    )
+    load_damaged(Recording("pitfalls/tf_nchw_graph").model.read_bytes(), tmp_path / "m", 300, format="tensorflow")
 
 
 def test_a_damaged_saved_model_never_escapes_as_a_raw_exception(saved_model, tmp_path):

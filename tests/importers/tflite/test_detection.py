@@ -7,7 +7,8 @@ from flatbuffers import flexbuffers
 import nnc
 from nnc.errors import InvalidModel
 from tests.importers.tflite.writer import Fed, Writer, assert_same, ints, table
-from tests.support.environment import package, shared
+from tests.support.corpus import Recording
+from tests.support.environment import package
 
 OPTIONS = {
     **{"max_detections": 12, "max_classes_per_detection": 1, "num_classes": 5, "_output_quantized": True},
@@ -83,14 +84,13 @@ def test_quantized_operands(tmp_path):
 @pytest.mark.slow
 def test_a_trained_detectors_tail(tmp_path):
     """On LiteRT's own raw scores, because a step in one of them reorders the detections."""
-    folder = shared("corpus/tflite/coral_traffic_lstm_ssd_raw")
-    path, raw = folder / "coral_traffic_lstm_ssd.tflite", ["concat", "convert_scores"]
+    case = Recording("tflite/coral_traffic_lstm_ssd_raw")
+    path, raw = case.model, ["concat", "convert_scores"]
     litert = package("ai_edge_litert.interpreter", "ai-edge-litert")
     engine = litert.Interpreter(str(path), experimental_preserve_all_tensors=True)
     engine.allocate_tensors()
-    with np.load(folder / "io.npz") as arrays:
-        for k, port in enumerate(engine.get_input_details()):
-            engine.set_tensor(port["index"], arrays[f"input_{k}"])
+    for port, array in zip(engine.get_input_details(), case.steps[0][0], strict=True):
+        engine.set_tensor(port["index"], array)
     engine.invoke()
     indices = {tensor["name"]: tensor["index"] for tensor in engine.get_tensor_details()}
     results = [name for name in indices if name.startswith("TFLite_Detection_PostProcess")]

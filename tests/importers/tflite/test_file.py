@@ -1,4 +1,3 @@
-import json
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +9,6 @@ from nnc.importers.tflite.schema import circle
 from nnc.interpreter import Interpreter
 from tests.importers.tflite.cases import ALL_CASES
 from tests.importers.tflite.writer import Fed, Writer, assert_same, floats, ints, model_of, table, weights
-from tests.support.environment import shared
 
 
 def dense_layer():
@@ -178,15 +176,18 @@ def test_a_file_cut_short_is_an_error(tmp_path):
 
 def test_no_damaged_byte_escapes_as_another_exception(tmp_path):
     content, path = dense_layer().bytes(), tmp_path / "damaged.tflite"
+    imported = 0
     for position in range(len(content)):
         path.write_bytes(content[:position] + bytes([content[position] ^ 0x85]) + content[position + 1 :])
         with suppress(Error):
             import_model(path, Boundary())
+            imported += 1
+    assert 0 < imported < len(content)
 
 
 @pytest.mark.parametrize("rounds", [2, pytest.param(40, marks=pytest.mark.slow)])
 def test_no_wrong_operand_escapes_as_another_exception(rounds, tmp_path):
-    random = np.random.default_rng(0)
+    random, ran = np.random.default_rng(0), 0
     for kind, operands, options in ALL_CASES * rounds:
         shape = random.integers(0, 4, random.integers(0, 5))
         wrong = random.integers(-3, 6, shape).astype(random.choice(["float32", "int32", "int32", "uint8", "bool"]))
@@ -194,17 +195,5 @@ def test_no_wrong_operand_escapes_as_another_exception(rounds, tmp_path):
         changed[random.integers(len(changed))] = Fed(wrong) if random.random() < 0.4 else wrong
         with suppress(Error):
             model_of(kind, *changed, **options).run(tmp_path)
-
-
-@pytest.mark.slow
-def test_float_corpus_models_match_litert():
-    corpus, checked = shared("corpus"), 0
-    for description in [*corpus.glob("tflite/*/case.json"), *corpus.glob("pitfalls/tflite_*/case.json")]:
-        case, arrays = json.loads(description.read_text()), np.load(description.with_name("io.npz"))
-        if case["precision"] == "float" and "recurrent" not in case["needs"]:
-            graph = import_model(description.with_name(case["model"]), Boundary(outputs=case["outputs"]))
-            outputs = Interpreter(graph).run([arrays[f"input_{k}"] for k in range(len(graph.inputs))])
-            for k, (output, atol) in enumerate(zip(outputs, case["atol"], strict=True)):
-                np.testing.assert_allclose(output, arrays[f"output_{k}"], 0, atol, err_msg=case["model"], strict=True)
-            checked += 1
-    assert checked
+            ran += 1
+    assert 0.05 < ran / (len(ALL_CASES) * rounds) < 1
