@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from nnc.importers import protobuf
 from nnc.importers.caffe import caffemodel
-from nnc.importers.caffe2 import net
+from nnc.importers.caffe2 import model as caffe2
 
 
 def write_caffemodel(path: Path, arrays_by_layer: Mapping[str, Iterable[npt.ArrayLike]]) -> Path:
@@ -25,7 +25,7 @@ def write_caffemodel(path: Path, arrays_by_layer: Mapping[str, Iterable[npt.Arra
 
 
 def write_init_net(path: Path, arrays: Mapping[str, npt.ArrayLike]) -> Path:
-    init = net.net_type()()
+    init = caffe2.net_type()()
     for name, array in arrays.items():
         fill = init.op.add(type="GivenTensorFill", output=[name])
         fill.arg.add(name="shape", ints=np.shape(array))

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Error, Unsupported
-from nnc.importers.problems import ProblemsInBody
+from nnc.importers.refusals import ProblemsInBody
 from nnc.ir import BOOL, INT64, Array, DType, Node, TensorType, Value, constant
 from nnc.ops import bodies
 from nnc.ops.batching import stack_all
@@ -21,10 +21,10 @@ _MOST_UNROLLED_STEPS = 1024
 _MOST_QUIETLY_UNROLLED_STEPS = 16
 _COUNTED_STEPS = (2**10, 2**20)  # How far to look for a loop's end: a short way first.
 _MOST_STEPS = 2**31 - 1
-_FIX_IT = "if that follows from an input of the model, fix it with --constant NAME=VALUE"
+_CONSTANT_HINT = "if that follows from an input of the model, fix it with --constant NAME=VALUE"
 
 
-class Unshaped(Value):
+class UnshapedList(Value):
     """A list of tensors, kept as their stack, while it holds only zeros and their shape is not known."""
 
     def __init__(self, length: int, dtype: DType) -> None:
@@ -34,7 +34,7 @@ class Unshaped(Value):
         return constant(np.broadcast_to(np.zeros((), self.dtype), (self.shape[0], *element)))
 
 
-def truth(condition: Value) -> Value:
+def as_condition(condition: Value) -> Value:
     ops.require(condition.size == 1, f"its condition {condition.type} is not one value")
     scalar = ops.reshape(condition, ())
     return scalar if scalar.dtype == BOOL else ops.Not(ops.Equal(scalar, 0))
@@ -42,7 +42,7 @@ def truth(condition: Value) -> Value:
 
 def run_branch(condition: Value, operands: Sequence[Value], first: Body, second: Body) -> list[Value]:
     """Under a known condition, the other branch is not even translated."""
-    condition = truth(condition)
+    condition = as_condition(condition)
     if condition.data is not None:
         return list((first if condition.data else second)(operands))
     inner = [bodies.stand_in(x) if x.data is None and _is_tensor(x) else x for x in operands]
@@ -57,10 +57,10 @@ def join_branches(
     pairs = [(_like(a, b), _like(b, a)) for a, b in zip(first, second, strict=True)]
     for a, b in pairs:
         if a is not b and not (_is_tensor(a) and _is_tensor(b)):
-            raise Unsupported("the data chooses between two sequences", _FIX_IT)
+            raise Unsupported("the data chooses between two sequences", _CONSTANT_HINT)
         if a.type != b.type:
             reason = f"one branch gives {a.type} and the other {b.type}"
-            raise Unsupported(f"its output shape depends on the data: {reason}", _FIX_IT)
+            raise Unsupported(f"its output shape depends on the data: {reason}", _CONSTANT_HINT)
     return bodies.branch(condition, operands, [a for a, _ in pairs], [b for _, b in pairs])
 
 
@@ -68,9 +68,9 @@ def run_while(condition: Body, body: Body, initial: Sequence[Value]) -> list[Val
     def step(carried: Sequence[Value]) -> list[Value]:
         results = body(carried[1:])
         ops.require(len(results) == len(initial), f"its body turns {len(initial)} values into {len(results)}")
-        return [truth(condition(results)[0]), *results]
+        return [as_condition(condition(results)[0]), *results]
 
-    return run_loop(step, [truth(condition(initial)[0]), *initial])[1:]
+    return run_loop(step, [as_condition(condition(initial)[0]), *initial])[1:]
 
 
 def run_loop(step: Body, initial: Sequence[Value], rows: int = 0) -> list[Value]:
@@ -82,14 +82,14 @@ def run_loop(step: Body, initial: Sequence[Value], rows: int = 0) -> list[Value]
         return list(initial)
     first = step([constant(True), *initial[1:]])
     try:
-        return _rolled(step, initial, first)
+        return _as_loop(step, initial, first)
     except (Unsupported, ProblemsInBody) as reason:
         if (results := _unrolled(step, initial, first, reason)) is None:
             raise
         return results
 
 
-def _rolled(step: Body, initial: Sequence[Value], first: Sequence[Value]) -> list[Value]:
+def _as_loop(step: Body, initial: Sequence[Value], first: Sequence[Value]) -> list[Value]:
     initial = list(map(_like, initial, first))
     carried, results = _symbolic_step(step, initial, first)
     rows = results[len(initial) :]
@@ -101,7 +101,7 @@ def _rolled(step: Body, initial: Sequence[Value], first: Sequence[Value]) -> lis
     steps = _count_steps(carried, counters)
     if steps is None:
         if rows:
-            raise Unsupported("its output shape depends on the data, which decides the number of steps", _FIX_IT)
+            raise Unsupported("its output shape depends on the data, which decides the number of steps", _CONSTANT_HINT)
         ends = dict(zip(carried, bodies.loop(None, list(carried.values()), {}, [], [*initial, *first]), strict=True))
         return [ends.get(k, value) for k, value in enumerate(initial)]
     if steps == 0:
@@ -132,7 +132,7 @@ def _symbolic_step(
     for k in changing:
         if results[k].type != initial[k].type:
             change = f"{initial[k].type} becomes {results[k].type}"
-            raise Unsupported(f"its output shape depends on the number of steps: {change}", _FIX_IT)
+            raise Unsupported(f"its output shape depends on the number of steps: {change}", _CONSTANT_HINT)
     return {k: Carried(initial[k], current[k], results[k]) for k in sorted(changing)}, results
 
 
@@ -154,30 +154,30 @@ def _counted(start: Value, stride: Array, steps: int) -> Array:
 
 def _count_steps(carried: dict[int, Carried], counters: Callable[[int], dict[Value, Value]]) -> int | None:
     """The number of steps, if the condition follows from the counters alone."""
-    starts, _, goes_on = carried[0]
+    starts, _, continues = carried[0]
     if starts.data is None or not starts.data:
         return None if starts.data is None else 0
-    if goes_on.data is not None:
-        ops.require(not goes_on.data, "its condition is always true, so it never ends")
+    if continues.data is not None:
+        ops.require(not continues.data, "its condition is always true, so it never ends")
         return 1
     currents = {each.current for each in carried.values()}
-    nodes = bodies.nodes_inside([goes_on], currents)
+    nodes = bodies.nodes_inside([continues], currents)
     for steps in _COUNTED_STEPS:
         try:
-            table = stack_all(nodes, counters(steps), currents).get(goes_on)
+            table = stack_all(nodes, counters(steps), currents).get(continues)
         except Error:  # The condition looks something up, and cannot do so past the loop's end.
             return None
         if table is None or table.data is None:
             return None
         if not table.data.all():
             return int(table.data.argmin()) + 1
-    if _goes_on_at(_MOST_STEPS, goes_on, nodes, carried):
+    if _continues_at(_MOST_STEPS, continues, nodes, carried):
         hint = "if the file is not damaged, give the loop a condition that can end it"
         raise Unsupported(f"it runs for more than {_MOST_STEPS:,} steps, whatever the inputs", hint)
     return None
 
 
-def _goes_on_at(step: int, goes_on: Value, nodes: Sequence[Node], carried: dict[int, Carried]) -> bool:
+def _continues_at(step: int, continues: Value, nodes: Sequence[Node], carried: dict[int, Carried]) -> bool:
     """Whether a condition that holds at first surely holds up to `step`. Bounds on counters do, if they hold there."""
     counters = {
         each.current: constant((each.initial.data + stride * step).reshape(1, *each.initial.shape))
@@ -186,7 +186,7 @@ def _goes_on_at(step: int, goes_on: Value, nodes: Sequence[Node], carried: dict[
     }
     if not all(node.op in (ops.Add, ops.And, ops.Less) or isinstance(node.op, ops.Reshape) for node in nodes):
         return False
-    table = stack_all(nodes, counters, {each.current for each in carried.values()}).get(goes_on)
+    table = stack_all(nodes, counters, {each.current for each in carried.values()}).get(continues)
     return table is not None and table.data is not None and bool(table.data.all())
 
 
@@ -217,7 +217,7 @@ def _unrolled(step: Body, initial: Sequence[Value], first: Sequence[Value], reas
 
 
 def _like(value: Value, other: Value) -> Value:
-    return value.shaped(other.shape[1:]) if isinstance(value, Unshaped) and _is_tensor(other) else value
+    return value.shaped(other.shape[1:]) if isinstance(value, UnshapedList) and _is_tensor(other) else value
 
 
 def _is_tensor(value: Value) -> bool:

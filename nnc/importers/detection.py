@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.importers.operands import cast, with_rank
+from nnc.importers.operands import cast, integer, known, require_rank, with_rank
 from nnc.ir import FLOAT32, INT32, Value, limits
 
 
@@ -43,11 +43,11 @@ def rows_at(tables: Value, indices: Value) -> Value:
     return ops.Gather(0)(ops.reshape(tables, (count * rows, *row)), places)
 
 
-def only(found: Value, x: Value) -> Value:
+def masked(found: Value, x: Value) -> Value:
     return ops.Where(with_rank(found, x.rank), x, 0)
 
 
-def tally(found: Value) -> Value:
+def count_found(found: Value) -> Value:
     return ops.squeeze(ops.Reduce("sum", (found.rank - 1,))(cast(found, INT32)), [-1])
 
 
@@ -71,6 +71,31 @@ def best_of_classes(
     best, places = ops.TopK(1, count).apply(kept_scores)
     indices = rows_at(kept, places)
     found = ops.LessEqual(0, indices)
-    labels = only(found, ops.Div(places, suppress.count))
+    labels = masked(found, ops.Div(places, suppress.count))
     picked = rows_at(ops.reshape(boxes, (images, -1, 4)), ops.Add(indices, ops.Mul(labels, n if sets > 1 else 0)))
-    return Detections(only(found, picked), only(found, best), labels, found)
+    return Detections(masked(found, picked), masked(found, best), labels, found)
+
+
+def top_k(x: Value, k: Value) -> tuple[Value, ...]:
+    return ops.TopK(ops.normalize_axis(-1, x.rank), integer(k, "k")).apply(x)
+
+
+def threshold(operand: Value, what: str) -> float:
+    return float(known(operand, what).item())
+
+
+def decay(sigma: Value | None) -> float:
+    """Soft suppression's Gaussian, as `Suppress` takes it."""
+    width = 0 if sigma is None else threshold(sigma, "sigma")
+    ops.require(width >= 0, f"its sigma {width} is negative")
+    return 0.5 / width if width else 0.0
+
+
+def suppressed(boxes: Value, scores: Value, suppress: ops.Suppress) -> tuple[Value, Value, Value]:
+    """The indices and the scores of the boxes that are kept, filled up with zeros, and their number."""
+    require_rank(boxes, 2, "boxes")
+    require_rank(scores, 1, "scores")
+    results = suppress.apply(ops.unsqueeze(ordered_corners(boxes), [0]), ops.unsqueeze(scores, [0, 1]))
+    kept_scores, kept = (ops.squeeze(x, [0, 1]) for x in results)
+    found = ops.LessEqual(0, kept)
+    return masked(found, kept), masked(found, kept_scores), count_found(found)

@@ -1,6 +1,6 @@
-"""Layers that several frameworks define alike. Images are channels-last."""
+"""Layers that several frameworks define alike. Images are channels-last, and sequences [steps, batch, features]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
@@ -9,8 +9,10 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import with_rank
-from nnc.ir import INT64, Operand, Value, constant, limits
+from nnc.importers.operands import require_rank, with_rank
+from nnc.ir import INT64, Operand, Shape, Value, constant, limits
+
+Activation = Callable[[Value], Value]
 
 
 def in_layout(x: Value, is_channels_first: bool, layer: Callable[[Value], Value]) -> Value:
@@ -117,7 +119,7 @@ def rounded_up(window: ops.Window, extents: tuple[int, ...], each_axis_alone: bo
     return replace(window, pads=tuple(pads), rule="other")
 
 
-def places_of_maxima(x: Value, maxima: Value, window: ops.Window, column_major: bool = False) -> Value:
+def argmax_indices(x: Value, maxima: Value, window: ops.Window, column_major: bool = False) -> Value:
     """The flat index of each window's first maximum in its own plane. Here the channels come first."""
     in_plane = limits.arange(prod(x.shape[2:])).reshape(x.shape[2:], order="F" if column_major else "C")
     padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
@@ -135,3 +137,49 @@ def places_of_maxima(x: Value, maxima: Value, window: ops.Window, column_major: 
 def shuffle_channels(x: Value, groups: int) -> Value:
     grouped = ops.reshape(x, (*x.shape[:-1], groups, -1))
     return ops.reshape(transposed(grouped), x.shape)
+
+
+def backward_conv(forward: ops.Window, extents: Shape, result: Sequence[int], groups: int = 1) -> ops.ConvTranspose:
+    """The result starts where the forward convolution's padding would end, and is cut or lengthened to its shape."""
+    before = [skipped for skipped, _ in forward.pads]
+    whole = ops.ConvTranspose(replace(forward, pads=((0, 0),) * forward.rank)).extents(extents)
+    surplus = [n - skipped - kept for n, skipped, kept in zip(whole, before, result, strict=True)]
+    pads = tuple((skipped, max(n, 0)) for skipped, n in zip(before, surplus, strict=True))
+    lengthened = tuple(max(-n, 0) for n in surplus) if min(surplus) < 0 else ()
+    return ops.ConvTranspose(replace(forward, pads=pads), groups, lengthened)
+
+
+def input_projection(x: Value, weights: Value, bias: Value | None) -> Value:
+    """The input's share of the gates, for all steps in one dense layer. The weights are [gates * units, features]."""
+    require_rank(x, 3)
+    require_rank(weights, 2, "input weights")
+    return dense(x, 2, weights, bias)
+
+
+def zeros(*shape: int) -> Value:
+    return ops.broadcast_to(constant(0, "float32"), shape)
+
+
+def swap_time_and_batch(x: Value) -> Value:
+    return ops.transpose(x, (1, 0, *range(2, x.rank)))
+
+
+def clipped(bound: float | None) -> Activation:
+    """To [-bound, bound]. Formats say 0, or less, for no bound."""
+    return (lambda x: ops.clip(x, -bound, bound)) if bound and bound > 0 else (lambda x: x)
+
+
+def composed(*activations: Activation) -> ops.Formula:
+    def apply(x: Value) -> Value:
+        for activation in activations:
+            x = activation(x)
+        return x
+
+    return ops.activation_formula(apply)
+
+
+def reordered(x: Value, gates: str, wanted: str) -> Value:
+    """The first axis has one equal part for each letter of `gates`; the result has those of `wanted`."""
+    ops.require(x.rank > 0 and x.shape[0] % len(gates) == 0, f"{x.type} does not hold {len(gates)} gates")
+    parts = dict(zip(gates, ops.split(x, 0, [x.shape[0] // len(gates)] * len(gates)), strict=True))
+    return x if gates == wanted else ops.concat([parts[gate] for gate in wanted], 0)

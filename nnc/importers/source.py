@@ -1,7 +1,7 @@
 """A model file as its format's reader presents it: named tensors and layers that are not yet translated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,7 +100,7 @@ class SourceModel(ABC):
         return tensor
 
     def operator_name(self, layer: Layer) -> tuple[str, str]:
-        """The domain and the name by which a plugin claims a layer."""
+        """The domain and the name by which a plugin is matched to a layer."""
         return "", layer.kind
 
     def plugin_attributes(self, layer: Layer, is_named: Callable[[str], bool]) -> Mapping[str, object]:
@@ -125,3 +125,48 @@ class SourceModel(ABC):
     @abstractmethod
     def converter(self, layer: Layer) -> Converter:
         """Raises `Unsupported`, with the reason, if there is none."""
+
+
+class BlobModel(SourceModel):
+    """Caffe and Caffe2 run layers in order over named blobs, which a layer may overwrite.
+
+    Each value becomes a tensor. The first has the blob's name; the later ones are "name#2", "name#3" and so on.
+    """
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self._declarations: dict[str, Declaration] = {}
+        self._latest: dict[str, str] = {}
+        self._tensors: set[str] = set()
+
+    def output_tensor(self, name: str) -> str:
+        """As an output, a name means the blob's last value, and "name#1" its first."""
+        if name not in self._latest and name.removesuffix("#1") in self._latest:
+            return name.removesuffix("#1")
+        return self._latest.get(name, name)
+
+    def output_name(self, tensor: str) -> str:
+        return tensor if self.output_tensor(tensor) == tensor else f"{tensor}#1"
+
+    def declaration(self, tensor: str) -> Declaration:
+        return self._declarations.get(tensor, Declaration())
+
+    def constant(self, tensor: str) -> Value | None:
+        return None
+
+    def _append(
+        self, kind: str, name: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Mapping[str, Any]
+    ) -> Layer:
+        read = tuple(self._latest.get(blob) or self._write(blob) for blob in inputs)
+        written = tuple(map(self._write, outputs))
+        self.layers.append(Layer(kind, name or next(iter(written), ""), read, written, attributes))
+        return self.layers[-1]
+
+    def _write(self, blob: str) -> str:
+        tensor, version = blob, 1
+        while tensor in self._tensors:
+            version += 1
+            tensor = f"{blob}#{version}"
+        self._tensors.add(tensor)
+        self._latest[blob] = tensor
+        return tensor

@@ -7,10 +7,17 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean
-from nnc.importers.boundary import Boundary, check_names, fed_input, fixed_input, input_names, input_shape
+from nnc.importers.boundary import (
+    Boundary,
+    check_names,
+    fed_input,
+    fixed_input,
+    input_names,
+    input_shape,
+    set_port_quantization,
+)
 from nnc.importers.plugins import plugin_converter
-from nnc.importers.ports import label_ports
-from nnc.importers.problems import Problems, ProblemsInBody
+from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, limits, placeholder, topological_order
 from nnc.ir.size import constant_bytes
@@ -45,8 +52,8 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     translation = translated()
     if problems := translation.problems:
         declared = {value: model.declaration(model.input_tensor(value.name)) for value in inputs}
-        misfit = problems.misfit(path.name, declared, lambda others: translated(others).problems)
-        raise misfit or problems.error(path.name, translation.last_good_tensors(layers, results))
+        shape_error = problems.shape_error(path.name, declared, lambda others: translated(others).problems)
+        raise shape_error or problems.error(path.name, translation.last_good_tensors(layers, results))
 
     constants = {value.name: value.data for value in fixed if value.data is not None}
     source = Source(path, format, weights, constants, boundary.signature)
@@ -56,7 +63,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]
-    label_ports(graph, [model.declaration(tensor).quantization for tensor in ports])
+    set_port_quantization(graph, [model.declaration(tensor).quantization for tensor in ports])
     return graph
 
 
@@ -132,7 +139,7 @@ class _Translation:
         self.problems = Problems()
         self._model = model
         self._values: dict[str, Value] = {}
-        self._lost: set[str] = set()  # Tensors at or behind a failure.
+        self._failed: set[str] = set()  # Tensors at or behind a failure.
         self._untaken: set[str] = set()  # Tensors on a branch that a known condition rules out.
         self._named: set[Node] = {value.producer for value in given.values() if value.producer}
         self._keeps_tensor_names = not is_body  # A body's names mean something else, or nothing, outside it.
@@ -146,13 +153,13 @@ class _Translation:
         if not has_operands or self._untaken.intersection(layer.guards):
             self._untaken.update(name for name in layer.outputs if name and name not in self._values)
             return
-        if self._lost.intersection(layer.needs):
-            self._lost.update(filter(None, layer.outputs))
+        if self._failed.intersection(layer.needs):
+            self._failed.update(filter(None, layer.outputs))
         try:
             self._convert(layer, taken)
         except Error as error:
             self.problems.add(layer, error)
-            self._lost.update(filter(None, layer.outputs))
+            self._failed.update(filter(None, layer.outputs))
             for name in layer.outputs:
                 self._stand_in(name)
 
@@ -161,14 +168,14 @@ class _Translation:
         return Cast(FLOAT16)(value, name=name) if self._model.declaration(name).dtype == FLOAT16 else value
 
     def last_good_tensors(self, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
-        read = [name for layer in layers if self._lost.intersection(layer.outputs) for name in layer.inputs]
-        good = (name for name in dict.fromkeys([*read, *outputs]) if name not in self._lost)
+        read = [name for layer in layers if self._failed.intersection(layer.outputs) for name in layer.inputs]
+        good = (name for name in dict.fromkeys([*read, *outputs]) if name not in self._failed)
         return [self._model.output_name(name) for name in good if name in self._values and self._values[name].producer]
 
     def _convert(self, layer: Layer, inputs: Sequence[str]) -> None:
         converter = plugin_converter(self._model, layer) or self._model.converter(layer)
         keywords = _keywords(converter, layer)
-        if any(name in self._lost and name not in self._values for name in layer.needs):
+        if any(name in self._failed and name not in self._values for name in layer.needs):
             return
         operands = [self.value(name) if name else None for name in _given(inputs)]
         try:

@@ -11,7 +11,7 @@ from nnc.backends.cpp import Instance
 from nnc.backends.cpu import tiling
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.layer import Layer
-from nnc.importers.recurrent import input_shares
+from nnc.importers.layers import input_projection
 from nnc.ir import Graph, constant, placeholder
 from tests.support.compiled import assert_compiled_matches
 from tests.support.kernel_runner import Case, run_cases
@@ -126,7 +126,7 @@ def bidirectional(steps, batch, units=24):
     layers, x = Layers(1, seed=0), placeholder("x", (steps, batch, 8))
 
     def gru(x, reverse):
-        shares = input_shares(x, constant(layers.array(3 * units, x.shape[-1])), None)
+        shares = input_projection(x, constant(layers.array(3 * units, x.shape[-1])), None)
         weights = layers.array(3 * units, units) / units**0.5
         return ops.Gru(reverse).over(shares, hidden=layers.array(batch, units), weights=weights)
 

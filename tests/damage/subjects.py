@@ -25,7 +25,7 @@ from benchmarks import onnx_suite
 from nnc.api import Pipeline
 from nnc.cli import main
 from nnc.importers.caffe import caffemodel
-from nnc.importers.caffe2 import net
+from nnc.importers.caffe2 import model as caffe2
 from nnc.importers.onnx.parameters import parameter_inputs
 from nnc.importers.registry import recognise
 from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
@@ -246,7 +246,7 @@ def calibration(folder, random):
 
 
 _graph_def = partial(_real, "tensorflow", lambda: [_tensorflow_type("framework.graph_pb2", "GraphDef")])
-_caffe2 = partial(_real, "caffe2", lambda: [net.net_type()] * 2)
+_caffe2 = partial(_real, "caffe2", lambda: [caffe2.net_type()] * 2)
 
 SELF_CONTAINED = {
     each.__name__.replace("_", "-"): each

@@ -21,4 +21,4 @@ def load_damaged(content, path, count, model=None, **options):
             nnc.load(model or path, **options)
         except nnc.Error:
             refused += 1
-    assert refused > 0
+    assert 0 < refused < count

@@ -10,13 +10,12 @@ from typing import Any
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported, did_you_mean
 from nnc.importers import refusals
-from nnc.importers.blobs import BlobModel
 from nnc.importers.caffe.caffemodel import Blobs, read_blobs
 from nnc.importers.caffe.operators import CONVERTERS
 from nnc.importers.caffe.operators.recurrent import Memory
 from nnc.importers.caffe.prototxt import Message, read_prototxt, repeated
 from nnc.importers.plugins import has_plugin
-from nnc.importers.source import Converter, Declaration, Layer
+from nnc.importers.source import BlobModel, Converter, Declaration, Layer
 from nnc.ir import FLOAT32, Variable
 
 _NET_FIELDS = {"name", "input", "input_dim", "input_shape", "layer", "layers", "state", "force_backward", "debug_info"}

@@ -4,12 +4,13 @@ Every fork of Caffe adds layers and fields, so no one schema parses all nets, an
 know would change their meaning in silence. Here every field is kept, for a converter to consume or to refuse.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf import text_format
 
+from nnc.errors import Unsupported
 from nnc.importers import protobuf
 
 # A message: each field's value, or a list of them if it occurs more than once. An enum's value is its name.
@@ -17,6 +18,13 @@ Message = dict[str, Any]
 
 _CLOSING = {"{": "}", "<": ">"}
 _BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
+
+T = TypeVar("T")
+
+# A repeated field, as the prototxt gives it.
+Repeated: TypeAlias = T | list[T] | None
+# An enum's value, by name or by number.
+Enum = str | int
 
 
 def read_prototxt(path: Path, is_foreign: Callable[[str], bool]) -> Message:
@@ -65,3 +73,11 @@ def _value(tokens: Any, is_foreign: Callable[[str], bool] | None) -> Any:
         return tokens.ConsumeInteger()
     except text_format.ParseError:
         return tokens.ConsumeFloat()
+
+
+def enum_name(what: str, value: Enum, names: Sequence[str]) -> str:
+    """`names` are in the order of their numbers."""
+    for number, name in enumerate(names):
+        if value == number or str(value).upper() == name:
+            return name
+    raise Unsupported(f"its {what} {value} is none of {', '.join(names)}")

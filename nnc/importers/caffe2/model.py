@@ -2,18 +2,34 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import takewhile
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nnc.errors import Error, InvalidModel
 from nnc.importers import protobuf, refusals
-from nnc.importers.blobs import BlobModel
-from nnc.importers.caffe2.net import argument_value, read_net
 from nnc.importers.caffe2.operators import CONVERTERS
-from nnc.importers.source import Converter, Declaration, Layer
+from nnc.importers.source import BlobModel, Converter, Declaration, Layer
 from nnc.ir import INT32, Shape
+
+# Text is parsed strictly, so the fields that only say where and how to run are here too.
+_MESSAGES = {
+    "Net": """string name = 1; repeated Operator op = 2; string type = 3; int32 num_workers = 4;
+        Device device_option = 5; repeated Argument arg = 6; repeated string external_input = 7;
+        repeated string external_output = 8;""",
+    "Operator": """repeated string input = 1; repeated string output = 2; string name = 3; string type = 4;
+        repeated Argument arg = 5; Device device_option = 6; string engine = 7; repeated string control_input = 8;
+        bool is_gradient_op = 9; string debug_info = 10; string domain = 11; int64 op_version = 12;""",
+    "Argument": """string name = 1; float f = 2; int64 i = 3; bytes s = 4; repeated float floats = 5;
+        repeated int64 ints = 6; repeated bytes strings = 7; Net n = 8; repeated Net nets = 9;""",
+    # cuda_gpu_id is device_id's earlier name, which only text shows.
+    "Device": """int32 device_type = 1; int32 device_id = 2; uint32 random_seed = 3; string node_name = 4;
+        int32 numa_node_id = 5; repeated string extra_info = 6; int32 cuda_gpu_id = 1000;""",
+}
 
 # They choose among implementations of the same function.
 _TUNING = {
@@ -22,7 +38,7 @@ _TUNING = {
     *("force_algo_fwd", "force_algo_wgrad", "shared_buffer", "use_cudnn", "ws_nbytes_limit"),
 }
 # Caffe2's model helpers give these to operators that have no use for them, too.
-_OF_THE_WHOLE_NET = ("is_test", "order")
+_NET_ARGUMENTS = ("is_test", "order")
 # Their inputs after the first are weights.
 _TRAINED = {
     *("AffineChannel", "Conv", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose", "FC", "GroupNorm", "InstanceNorm"),
@@ -39,6 +55,30 @@ _REASONS: refusals.Reasons = {
     refusals.DATA_DEPENDENT: "BoxWithNMSLimit GenerateProposals",
     ("control flow is not supported", None): "Do If While",
 }
+
+
+@cache
+def net_type() -> Any:
+    return protobuf.describe(_MESSAGES)
+
+
+def read_net(path: Path) -> Any:
+    net = protobuf.parse(path, net_type())
+    if not net.op or not all(operator.type for operator in net.op):
+        raise InvalidModel(f"{path} holds no Caffe2 net", "download or export it again")
+    return net
+
+
+def argument_value(argument: Any) -> Any:
+    """Floats, which may be weights, come as an array."""
+    for field, value in argument.ListFields():
+        if field.name == "floats":
+            return np.array(value, np.float32)
+        if field.name in ("ints", "strings", "nets"):
+            return tuple(value)
+        if field.name != "name":
+            return protobuf.string(value) if field.name == "s" else value
+    return ()
 
 
 class Caffe2Model(BlobModel):
@@ -62,7 +102,7 @@ class Caffe2Model(BlobModel):
         data = [blob for blob in declared if blob not in parameters or blob in dummies]
         first = next(iter(unwritten), None)
         is_dummy = all(blob in filled for blob in data) or (first in filled and filled[first].type == "ConstantFill")
-        fed = dummies or ([first] if is_dummy else [])
+        fed = dummies or ([first] if first and is_dummy else [])
         self.inputs = [blob for blob in data if blob not in filled or blob in fed]
         indices = {blob for op in net.op if op.type in ("BatchGather", "Gather") for blob in _names(op.input[1:])}
         for blob in self.inputs:
@@ -88,7 +128,7 @@ class Caffe2Model(BlobModel):
     def _add(self, operator: Any) -> None:
         kind = protobuf.string(operator.type)
         attributes = {protobuf.string(a.name): argument_value(a) for a in operator.arg if a.name not in _TUNING}
-        for name in attributes.keys() & _OF_THE_WHOLE_NET:
+        for name in attributes.keys() & _NET_ARGUMENTS:
             if kind in CONVERTERS and name not in inspect.signature(CONVERTERS[kind]).parameters:
                 del attributes[name]
         self._append(kind, protobuf.string(operator.name), _names(operator.input), _results(operator), attributes)

@@ -16,15 +16,17 @@ from nnc.errors import Unsupported
 from nnc.importers.onnx import functions, support
 from nnc.importers.onnx.functions import Callee
 from nnc.importers.onnx.layers import (
+    MaskedFill,
     NodeLayer,
+    as_masked_fill,
     attribute_value,
     captured_names,
     check_node,
     checked_names,
     domain_of,
+    masked_fill,
     stated_attributes,
 )
-from nnc.importers.onnx.masks import MaskedFill, as_masked_fill, masked_fill
 from nnc.importers.onnx.operators.sequences import SEQUENCE_CARRIERS, SEQUENCE_READERS, Tensors, sequence_names
 from nnc.importers.onnx.tensors import declared_type, read_tensor, stored_type
 from nnc.importers.source import Converter, Declaration, Layer, SourceModel

@@ -1,6 +1,6 @@
 """ONNX nodes as layers, and the check of a node against its operator's schema."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsInt, cast
 
@@ -15,9 +15,11 @@ from onnx import (
 )
 from onnx.defs import OpSchema
 
-from nnc.errors import InvalidModel
+from nnc import ops
+from nnc.errors import InvalidModel, Unsupported
+from nnc.importers import operands
 from nnc.importers.source import Declaration, Layer
-from nnc.ir import Array, Value
+from nnc.ir import BOOL, Array, Value
 from nnc.ops import require
 
 # The field that holds each type of attribute. The first files did not state the type.
@@ -121,3 +123,37 @@ def _field(attribute: AttributeProto) -> str:
     if attribute.type != AttributeProto.UNDEFINED:
         return _FIELDS.get(attribute.type, "")
     return next((field.name for field, _ in attribute.ListFields() if field.name in _FIELDS.values()), "")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MaskedFill(NodeLayer):
+    """`x[mask] = value`, which PyTorch exports as a scatter to the mask's NonZero, whose shape varies.
+
+    Its inputs are x, the mask and the value.
+    """
+
+
+def as_masked_fill(layer: NodeLayer, producers: Mapping[str, NodeProto], is_scalar: Callable[[str], bool]) -> NodeLayer:
+    """The layer itself, unless it is such a scatter."""
+
+    def operand(tensor: str, operator: str, **allowed: object) -> str:
+        """The first input of the tensor's producer, if that is this operator. Otherwise nothing."""
+        node = producers.get(tensor)
+        if node is None or node.op_type != operator or domain_of(node) or not node.input or not tensor:
+            return ""
+        return node.input[0] if all(attribute_value(a) == allowed.get(a.name) for a in node.attribute) else ""
+
+    if len(layer.inputs) != 3 or len(layer.outputs) != 1 or not operand(*layer.outputs, "ScatterND", reduction="none"):
+        return layer
+    x, places, updates = layer.inputs
+    mask = operand(operand(places, "Transpose", perm=(1, 0)), "NonZero")
+    value = operand(operand(updates, "Reshape", allowzero=0) or updates, "Expand")
+    if not (mask and value and is_scalar(value)):
+        return layer
+    return MaskedFill(layer.kind, layer.name, (x, mask, value), layer.outputs, node=layer.node, scope=layer.scope)
+
+
+def masked_fill(x: Value, mask: Value, value: Value) -> Value:
+    if mask.shape != x.shape[: mask.rank]:
+        raise Unsupported(f"its mask {mask.type} does not cover {x.type}")
+    return ops.Where(operands.with_rank(operands.cast(mask, BOOL), x.rank), ops.reshape(value, ()), x)

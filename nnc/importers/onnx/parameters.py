@@ -34,17 +34,17 @@ def parameter_inputs(model: onnx.ModelProto) -> set[str]:
 
 
 def separate_parameters(model: onnx.ModelProto) -> dict[str, str]:
-    """Gives each input that is both a parameter and data a twin for the first use. Returns the input behind each."""
+    """Gives each input that is both a parameter and data a copy for the first use. Returns the input behind each."""
     graph, parameters = model.graph, parameter_inputs(model)
     reads = Counter(name for node in graph.node for name in (*node.input, *captured_names(node)))
     reads.update(info.name for info in graph.output)
     reads.subtract(node.input[position] for node, position in _parameter_reads(model))
     stored = {tensor.name for tensor in graph.initializer}
-    twins = {name: f"{name} (as a parameter)" for name in parameters - stored if reads[name]}
-    graph.input.extend([onnx.ValueInfoProto(name=twins[x.name], type=x.type) for x in graph.input if x.name in twins])
+    copies = {name: f"{name} (as a parameter)" for name in parameters - stored if reads[name]}
+    graph.input.extend([onnx.ValueInfoProto(name=copies[x.name], type=x.type) for x in graph.input if x.name in copies])
     for node, position in _parameter_reads(model):
-        node.input[position] = twins.get(node.input[position], node.input[position])
-    return {twin: name for name, twin in twins.items()}
+        node.input[position] = copies.get(node.input[position], node.input[position])
+    return {copy: name for name, copy in copies.items()}
 
 
 def _parameter_reads(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, int]]:

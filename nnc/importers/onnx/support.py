@@ -9,7 +9,8 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import refusals
 from nnc.importers.onnx.functions import function_versions
 from nnc.importers.onnx.layers import domain_of
-from nnc.importers.onnx.operators import CONVERTERS, fusions, microsoft, withdrawn
+from nnc.importers.onnx.operators import CONVERTERS, microsoft
+from nnc.importers.onnx.operators.unofficial import FUSIONS, WITHDRAWN
 from nnc.importers.source import Converter
 
 # A later opset may give an operator a meaning that its converter does not know.
@@ -29,16 +30,16 @@ _REFUSALS = {name: reason for reason, names in _OPERATORS_BY_REASON.items() for 
 def supported_operators() -> list[str]:
     """The operators of the default domain that have a converter, or that ONNX spells out in those that do."""
     spelled_out = {schema.name for schema in defs.get_all_schemas() if not schema.domain and function_versions(schema)}
-    return sorted({*CONVERTERS, *withdrawn.CONVERTERS, *spelled_out} - set(_REFUSALS))
+    return sorted({*CONVERTERS, *WITHDRAWN, *spelled_out} - set(_REFUSALS))
 
 
 def unofficial_converter(node: NodeProto, opsets: Mapping[str, int]) -> Converter | None:
     """For an operator that ONNX does not define, but ONNX Runtime does."""
     if domain_of(node) == microsoft.DOMAIN:
-        return microsoft.CONVERTERS.get(node.op_type) or fusions.CONVERTERS.get(node.op_type)
-    if domain_of(node) or node.op_type not in withdrawn.CONVERTERS or not 0 < opsets.get("", 0) <= NEWEST_OPSET:
+        return microsoft.CONVERTERS.get(node.op_type) or FUSIONS.get(node.op_type)
+    if domain_of(node) or node.op_type not in WITHDRAWN or not 0 < opsets.get("", 0) <= NEWEST_OPSET:
         return None
-    return None if defs.has(node.op_type, opsets[""]) else withdrawn.CONVERTERS[node.op_type]
+    return None if defs.has(node.op_type, opsets[""]) else WITHDRAWN[node.op_type]
 
 
 def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:

@@ -8,7 +8,6 @@ from typing import Any
 from tensorflow.python.framework import op_def_registry
 
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.tensorflow.frames import gather_frames
 from nnc.importers.tensorflow.nodes import (
     MOST_OUTPUTS,
     Body,
@@ -21,6 +20,7 @@ from nnc.importers.tensorflow.nodes import (
 )
 from nnc.importers.tensorflow.operators.control import BRANCHING, CALLS, LOOPS
 from nnc.importers.tensorflow.operators.refused import has_effect
+from nnc.importers.tensorflow.v1_control import gather_frames
 from nnc.ir import limits
 
 _DEEPEST_CALL = 64
@@ -85,10 +85,10 @@ class FlatGraph(NodeGraph):
             node.has_effect = has_effect(node.op) or any(x.has_effect for body in node.bodies for x in body.nodes)
             self.nodes.append(node)
             return node.has_effect
-        self._hand_over(node.name, results, [*node.controls, *effects])
+        self._add_result_nodes(node.name, results, [*node.controls, *effects])
         return bool(effects)
 
-    def _hand_over(self, name: str, results: Sequence[str], controls: Sequence[str]) -> None:
+    def _add_result_nodes(self, name: str, results: Sequence[str], controls: Sequence[str]) -> None:
         """A node for each result, so that using one does not need the others."""
         self.nodes += [Node(name, "Identity", [r], [tensor_name(name, k)], controls) for k, r in enumerate(results)]
         if not results:

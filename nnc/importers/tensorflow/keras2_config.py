@@ -13,29 +13,29 @@ import tf_keras
 from tensorflow.python.util import dispatch, tf_export
 
 from nnc.errors import Unsupported
-from nnc.importers.tensorflow.containers import EXPORT
-from nnc.importers.tensorflow.operators.refused import matches, reaches_outside
+from nnc.importers.refusals import matches
+from nnc.importers.tensorflow import EXPORT
+from nnc.importers.tensorflow.operators.refused import reaches_outside
 
 Entry = dict[str, Any]  # A layer, an initializer, a function or a value, by its "class_name".
 
 # What files name, besides the public layers, initializers, regularizers and constraints.
 _OTHER_CLASSES = (
     "AddLoss AddMetric Functional Model Sequential Policy CuDNNGRU CuDNNLSTM SyncBatchNormalization "
-    "LinearModel WideDeepModel "
-    "SlicingOpLambda TFOpLambda TensorFlowOpLayer TensorShape __bytes__ __ellipsis__ __numpy__ __tensor__ __tuple__"
+    "LinearModel WideDeepModel SlicingOpLambda TFOpLambda TensorFlowOpLayer TensorShape "
+    "__bytes__ __ellipsis__ __numpy__ __tensor__ __tuple__"
 )
 _WITH_CODE = ("DenseFeatures", "Lambda", "__lambda__")
 
 # The parts of TensorFlow's API that only compute, after any "compat.v1.".
 _COMPUTING = (
     "__operators__.* bitwise.* dtypes.* image.* keras.activations.* keras.backend.* keras.losses.* keras.metrics.* "
-    "linalg.* math.* nn.* quantization.* "
-    "random.* signal.* arg_m?? argm?? argsort batch_gather batch_to_space* bitcast boolean_mask broadcast_* cast "
-    "clip_by_* concat convert_to_tensor debugging.check_numerics depth_to_space div dynamic_* einsum ensure_shape "
-    "expand_dims extract_*_patches eye fill floor_div gather* identity* linspace meshgrid norm one_hot ones* pad range "
-    "rank realdiv reduce_* repeat reshape reverse* roll scatter_nd searchsorted sequence_mask shape* size slice sort "
-    "space_to_* split squeeze stack stop_gradient strided_slice tensor_scatter_nd_* tensordot tile to_* transpose "
-    "truncate* unique* unravel_index unstack where zeros*"
+    "linalg.* math.* nn.* quantization.* random.* signal.* arg_m?? argm?? argsort batch_gather batch_to_space* bitcast "
+    "boolean_mask broadcast_* cast clip_by_* concat convert_to_tensor debugging.check_numerics depth_to_space div "
+    "dynamic_* einsum ensure_shape expand_dims extract_*_patches eye fill floor_div gather* identity* linspace "
+    "meshgrid norm one_hot ones* pad range rank realdiv reduce_* repeat reshape reverse* roll scatter_nd searchsorted "
+    "sequence_mask shape* size slice sort space_to_* split squeeze stack stop_gradient strided_slice "
+    "tensor_scatter_nd_* tensordot tile to_* transpose truncate* unique* unravel_index unstack where zeros*"
 )
 _LOOKUPS = "get *.get *serialize"  # They turn a name into an object.
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from nnc.errors import Unsupported
 from nnc.importers.boundary import input_shape
-from nnc.importers.tensorflow.containers import EXPORT
+from nnc.importers.tensorflow import EXPORT
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.keras_loading import load_keras, summary
 from nnc.importers.tensorflow.model import GraphModel

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,11 +17,29 @@ import numpy as np
 
 from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.files import unpacked_size
-from nnc.importers.tensorflow import hdf5
-from nnc.importers.tensorflow.containers import EXPORT, Container, container_of
+from nnc.importers.tensorflow import EXPORT, Container, container_of
 from nnc.ir import limits
 
 _CONFIG = "config.json"
+
+_CPU_SECONDS, _BYTES_PER_FURTHER_SECOND = 5, 10**7
+
+_TRIAL = """
+import contextlib, resource, sys, zipfile
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[2]),) * 2)
+import h5py
+
+def read_attributes(_, item):
+    for name in item.attrs:
+        with contextlib.suppress(Exception):
+            item.attrs[name]
+
+source = zipfile.ZipFile(sys.argv[1]).open("model.weights.h5") if sys.argv[3] == ".keras" else sys.argv[1]
+with h5py.File(source) as file:
+    read_attributes("/", file)
+    file.visititems(read_attributes)
+"""
 
 
 class LoadedModel(NamedTuple):
@@ -33,7 +53,7 @@ def load_keras(path: Path) -> LoadedModel:
         if suffix == ".keras":
             with ZipFile(path) as archive:
                 limits.count_stored(unpacked_size(archive, path))
-        hdf5.require_readable(path, suffix)
+        require_readable(path, suffix)
         version, backend = _writer(path, suffix)
         if version.startswith("1."):
             hint = "load it with Keras 2.2, which converts it, and save it again"
@@ -91,7 +111,7 @@ def _with_keras_3(path: Path, suffix: str) -> LoadedModel:
         raise Error(f"Keras is set to run on {keras.backend.backend()}", "set KERAS_BACKEND=tensorflow")
     with tempfile.TemporaryDirectory() as folder:  # Keras goes by the suffix.
         named = path if path.suffix == suffix else shutil.copyfile(path, Path(folder) / f"model{suffix}")
-        with _preceded(keras.layers.Layer, "add_weight", _count_weight):
+        with _hooked(keras.layers.Layer, "add_weight", _count_weight):
             model = keras.saving.load_model(named, compile=False, safe_mode=True)
     return LoadedModel(model, f"Keras {keras.__version__}")
 
@@ -114,9 +134,9 @@ def _with_keras_2(path: Path, suffix: str, version: str, backend: str | None) ->
 
     with (
         (_archive_with if suffix == ".keras" else _hdf5_with)(path, prepared) as copy,
-        _preceded(tf_keras.layers.Layer, "add_weight", _count_weight),
+        _hooked(tf_keras.layers.Layer, "add_weight", _count_weight),
         # It retries a layer for ever if its input never appears, and unwraps the reference to that input each time.
-        _preceded(ListWrapper, "as_list", lambda _: limits.spend_steps()),
+        _hooked(ListWrapper, "as_list", lambda _: limits.spend_steps()),
     ):
         model = tf_keras.saving.load_model(copy, keras2_config.CUSTOM_OBJECTS, compile=False, safe_mode=True)
     return LoadedModel(model, f"tf_keras {tf_keras.__version__}")
@@ -152,7 +172,7 @@ def _count_weight(layer: Any, *arguments: Any, shape: Any = None, **options: Any
 
 
 @contextmanager
-def _preceded(owner: type, name: str, check: Callable[..., None]) -> Iterator[None]:
+def _hooked(owner: type, name: str, check: Callable[..., None]) -> Iterator[None]:
     """Has `check` see each call of a method, for which Keras has no hook."""
     method = getattr(owner, name)
 
@@ -166,3 +186,14 @@ def _preceded(owner: type, name: str, check: Callable[..., None]) -> Iterator[No
         yield
     finally:
         setattr(owner, name, method)
+
+
+def require_readable(path: Path, suffix: str) -> None:
+    """The HDF5 library can crash or loop for ever on a damaged file, so another process reads it first.
+
+    Only a signal counts. Keras meets any exception too, and says more about it.
+    """
+    seconds = _CPU_SECONDS + path.stat().st_size // _BYTES_PER_FURTHER_SECOND
+    command = [sys.executable, "-P", "-c", _TRIAL, str(path), str(seconds), suffix]
+    if subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode < 0:
+        raise InvalidModel(f"{path} is damaged: the HDF5 library crashes or hangs on it", "download or save it again")

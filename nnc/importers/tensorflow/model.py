@@ -27,14 +27,17 @@ from nnc.importers.tensorflow.operators.control import (
     with_bodies,
 )
 from nnc.importers.tensorflow.operators.refused import refusal
-from nnc.importers.tensorflow.switches import Switches
+from nnc.importers.tensorflow.v1_control import Switches
 from nnc.importers.tensorflow.variables import thread_variables
 from nnc.importers.tf_common.complex import stored
 from nnc.importers.translation import translate_body
 from nnc.ir import Array, Value, constant
 
 # They choose an implementation, or speak of the gradient or of checks.
-_WITHOUT_MEANING = {"use_cudnn_on_gpu", "grad_a", "grad_b", "grad_x", "grad_y", "validate_indices", "U"}
+_IGNORED_ATTRIBUTES = {
+    *("use_cudnn_on_gpu", "grad_a", "grad_b", "grad_x", "grad_y", "U"),
+    *("validate_indices", "incompatible_shape_error"),
+}
 
 
 class GraphModel(SourceModel):
@@ -148,7 +151,7 @@ def _attributes(node: Node) -> dict[str, Any]:
         return {}
     taken = _parameters(node.op)
     operands = node.definition.input_arg
-    implied = {name for a in operands for name in (a.type_attr, a.number_attr, a.type_list_attr)} | _WITHOUT_MEANING
+    implied = {name for a in operands for name in (a.type_attr, a.number_attr, a.type_list_attr)} | _IGNORED_ATTRIBUTES
     defaults = {a.name: a.default_value for a in node.definition.attr if a.HasField("default_value")}
     return {
         name: attribute_value(value)

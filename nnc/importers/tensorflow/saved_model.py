@@ -14,8 +14,8 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.files import require_content
 from nnc.importers import protobuf
 from nnc.importers.source import Declaration, choose_signature
+from nnc.importers.tensorflow import SAVED_MODEL_FILES
 from nnc.importers.tensorflow.attributes import declared_shape
-from nnc.importers.tensorflow.containers import SAVED_MODEL_FILES
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical

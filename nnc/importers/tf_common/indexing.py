@@ -56,7 +56,7 @@ def gather_nd(x: Value, indices: Value) -> Value:
     return ops.Gather(0)(table, _flat_indices(indices, x.shape[:count]))
 
 
-def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int = 0) -> Value:
+def _one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int = 0) -> Value:
     require_integers(indices, "indices")
     axis = ops.normalize_axis(axis, indices.rank + 1)
     classes = with_rank(cast(constant(_positions(integer(depth, "depth"))), INT64), indices.rank + 1 - axis)
@@ -64,7 +64,7 @@ def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int = 
     return ops.Where(is_hot, ops.reshape(on, ()), ops.reshape(off, ()))
 
 
-def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0) -> Value:
+def _reverse_sequence(x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0) -> Value:
     order = [ops.normalize_axis(axis, x.rank) for axis in (batch_dim, seq_dim)]
     order += [axis for axis in range(x.rank) if axis not in order]
     sequences = ops.transpose(x, order)
@@ -80,7 +80,7 @@ def matrix_diag(diagonal: Value) -> Value:
     return ops.Where(np.eye(size, dtype=bool), ops.unsqueeze(diagonal, [-1]), 0)
 
 
-def matrix_set_diag(x: Value, diagonal: Value) -> Value:
+def _matrix_set_diag(x: Value, diagonal: Value) -> Value:
     fits = x.rank >= 2 and diagonal.shape == (*x.shape[:-2], min(x.shape[-2:]))
     ops.require(fits, f"{diagonal.type} is not a diagonal of {x.type}")
     rows, columns = x.shape[-2:]
@@ -88,7 +88,7 @@ def matrix_set_diag(x: Value, diagonal: Value) -> Value:
     return ops.Where(np.eye(rows, columns, dtype=bool), ops.unsqueeze(diagonal, [-1 if rows <= columns else -2]), x)
 
 
-def where(condition: Value) -> Value:
+def _where(condition: Value) -> Value:
     if condition.data is None:
         raise Unsupported("its output shape depends on the data")
     return constant(np.argwhere(condition.data), INT64)
@@ -114,7 +114,7 @@ def unsorted_segment(reduction: ops.Reduction) -> Converter:
     return convert
 
 
-def segment_sum(x: Value, segments: Value) -> Value:
+def _segment_sum(x: Value, segments: Value) -> Value:
     return _combine(x, segments, max(integers(segments, "segments"), default=-1) + 1, "sum", 0)
 
 
@@ -129,7 +129,7 @@ def scatter_into(x: Value, indices: Value, updates: Value, combine: ops.Function
     return ops.reshape(ops.Scatter(combine)(rows, _flat_indices(indices, x.shape[:count]), updates), x.shape)
 
 
-def sparse_to_dense(
+def _sparse_to_dense(
     indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = False
 ) -> Value:
     """`validate_indices` asks for sorted indices, which changes no result. Of equal ones, the last wins."""
@@ -139,3 +139,20 @@ def sparse_to_dense(
     ops.require(_coordinate_count(coordinates, dense.shape) == dense.rank, f"{indices.type} cannot index {dense}")
     defaults = ops.broadcast_to(ops.reshape(default, ()), dense.shape)
     return scatter_into(defaults, coordinates, ops.broadcast_to(values, coordinates.shape[:1]), None)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "GatherNd": gather_nd,
+    "MatrixDiag": matrix_diag,
+    "MatrixSetDiag": _matrix_set_diag,
+    "OneHot": _one_hot,
+    "ReverseSequence": _reverse_sequence,
+    "ScatterNd": lambda indices, updates, shape: scatter(indices, updates, integers(shape, "shape")),
+    "SegmentSum": _segment_sum,
+    "SparseToDense": _sparse_to_dense,
+    "UnsortedSegmentMax": unsorted_segment("max"),
+    "UnsortedSegmentMin": unsorted_segment("min"),
+    "UnsortedSegmentProd": unsorted_segment("product"),
+    "UnsortedSegmentSum": unsorted_segment("sum"),
+    "Where": _where,
+}

@@ -109,7 +109,7 @@ class ModelFile:
             raise self._damaged(f"a signature runs subgraph {index}, but it has only {len(self._subgraphs)}")
         graph = self._subgraphs[index]
         self.index, self.tensors, self.operators, self.inputs = index, [], [], items(graph.inputs)
-        self.outputs = self._write_out(index, self.inputs, callers=())
+        self.outputs = self._inline(index, self.inputs, callers=())
         self.input_names = _port_names(self.inputs, signature and signature.inputs)
         self.output_names = _port_names(self.outputs, signature and signature.outputs)
 
@@ -136,7 +136,7 @@ class ModelFile:
             raise self._damaged(f"it has {len(self._bytes)} bytes, but its data reaches to byte {offset + size}")
         return np.frombuffer(self._bytes, np.uint8, size, offset)
 
-    def _write_out(self, index: int, arguments: list[int], callers: tuple[int, ...]) -> list[int]:
+    def _inline(self, index: int, arguments: list[int], callers: tuple[int, ...]) -> list[int]:
         """Appends a subgraph's tensors and operators, and returns where its outputs now are."""
         if index in callers or not 0 <= index < len(self._subgraphs):
             raise self._damaged(f"an operator cannot decompose into subgraph {index}")
@@ -155,7 +155,7 @@ class ModelFile:
             operator.intermediates = [places[k] for k in items(operator.intermediates)]
             if builtin_code(self.operator_codes[operator.opcodeIndex]) == BUILTINS.STABLEHLO_COMPOSITE:
                 decomposition = getattr(operator.builtinOptions2, "decompositionSubgraphIndex", index)
-                operator.inputs = self._write_out(decomposition, operator.inputs, (*callers, index))
+                operator.inputs = self._inline(decomposition, operator.inputs, (*callers, index))
                 operator.builtinOptions2 = None
             self.operators.append(operator)
         return [places[k] for k in items(graph.outputs)]

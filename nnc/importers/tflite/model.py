@@ -9,11 +9,10 @@ from nnc.importers.source import Converter, Declaration, Layer, SourceModel
 from nnc.importers.tf_common.complex import stored
 from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items, text
 from nnc.importers.tflite.operators import converter_for
-from nnc.importers.tflite.operators.complex import on_complex_tensors
+from nnc.importers.tflite.operators.elementwise import on_complex_tensors
 from nnc.importers.tflite.operators.integer_lstm import IntegerLstm
-from nnc.importers.tflite.options import attributes, flexbuffer_attributes
 from nnc.importers.tflite.quantization import on_real_values, quantization_of
-from nnc.importers.tflite.schema import BUILTINS, circle, name_of
+from nnc.importers.tflite.schema import BUILTINS, attributes, circle, flexbuffer_attributes, name_of
 from nnc.importers.tflite.tensors import COMPLEX_TYPES, declared_shape, element_type, stored_values
 from nnc.ir import Value
 
@@ -129,14 +128,14 @@ def _signature_ports(file: ModelFile) -> list[tuple[str, int]]:
 
 
 def _unique_names(file: ModelFile) -> dict[int, str]:
-    """By index. Names may be empty or repeat. The signature has the first claim on one, then the inputs and outputs."""
-    originals, claims = [text(tensor.name) for tensor in file.tensors], _signature_ports(file)
-    claimed = {name for name, _ in claims}
-    reserved = {*originals, *claimed}
+    """By index. Names may be empty or repeat. The signature's names win, then those of the inputs and outputs."""
+    originals, ports = [text(tensor.name) for tensor in file.tensors], _signature_ports(file)
+    port_names = {name for name, _ in ports}
+    reserved = {*originals, *port_names}
     indices: dict[str, int] = {}
     for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(originals))]):
         name = originals[index]
-        if not name or name in indices or (name in claimed and any(n == name and k != index for n, k in claims)):
+        if not name or name in indices or (name in port_names and any(n == name and k != index for n, k in ports)):
             while not name or name in reserved:
                 name = f"{name or 'tensor'}_{index}"
             reserved.add(name)

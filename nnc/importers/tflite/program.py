@@ -14,13 +14,15 @@ import numpy as np
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.control import Body, run_branch, run_while
+from nnc.importers.offsets import Offset, offsets
 from nnc.importers.source import Converter, Layer
+from nnc.importers.tf_common.shaping import sized_slice
 from nnc.importers.tflite.file import ModelFile, items, text
-from nnc.importers.tflite.list_writes import fuse_list_writes
 from nnc.importers.tflite.model import TfliteModel
 from nnc.importers.tflite.tensors import element_type
 from nnc.importers.translation import translate_body
 from nnc.ir import TensorType, Value, constant, limits
+from nnc.ops.control import PutRow
 
 # The options that name each operator's subgraphs.
 _SUBGRAPHS = {
@@ -47,7 +49,7 @@ class Program(TfliteModel):
         self._latest: dict[_Key, str] = {}
         self._initial: dict[_Key, Callable[[], Value]] = {}
         self._converters: dict[Layer, Converter] = {}
-        self.layers = fuse_list_writes([self._rewritten(layer) for layer in self.layers], self._converters)
+        self.layers = _fuse_list_writes([self._rewritten(layer) for layer in self.layers], self._converters)
         self.outputs = [self._current(name) for name in self.outputs]
         self.variables = {self._first[key]: last for key, last in self._latest.items() if last != self._first[key]}
 
@@ -76,7 +78,7 @@ class Program(TfliteModel):
         inputs = tuple(map(self._current, layer.inputs))
         states = [name if name in kept else "" for name in layer.inputs if name and self._tensors[name].isVariable]
         written = [*layer.outputs, *(states if layer.kind.endswith(_UPDATING) else ())]
-        outputs = (self._renew(self._tensor_key(n), n) if self._is_variable(n) else n for n in written)
+        outputs = (self._assign(self._tensor_key(n), n) if self._is_variable(n) else n for n in written)
         return replace(layer, inputs=inputs, outputs=tuple(outputs))
 
     def _structural(self, layer: Layer) -> tuple[Layer, Converter]:
@@ -97,7 +99,7 @@ class Program(TfliteModel):
             raise Unsupported(f"which variable {layer.inputs[0]!r} stands for is not known at compile time")
         if is_read:
             return replace(layer, inputs=(self._read(key, layer.outputs[0]),)), lambda value: value
-        written = self._renew(key, layer.inputs[1])
+        written = self._assign(key, layer.inputs[1])
         return replace(layer, name=written, inputs=layer.inputs[1:], outputs=(written,)), lambda value: value
 
     def _with_subgraphs(self, layer: Layer, indices: Sequence[int]) -> tuple[Layer, Converter]:
@@ -109,7 +111,7 @@ class Program(TfliteModel):
         for body in bodies:
             self._initial = body._initial | self._initial
         inputs = [self._read(key, table) for key, table in tables.items()]
-        outputs = [self._renew(key, table) if key in changed else "" for key, table in tables.items()]
+        outputs = [self._assign(key, table) if key in changed else "" for key, table in tables.items()]
         runs = [partial(body._run, list(tables)) for body in bodies]
         if layer.kind == "WHILE":
             if bodies[0].variables:
@@ -147,7 +149,7 @@ class Program(TfliteModel):
     def _tensor_key(self, name: str) -> _Key:
         key = name, self._path[-1]
         self._first.setdefault(key, name)
-        self._initial.setdefault(key, partial(_cleared, self._file, self._tensors[name], name))
+        self._initial.setdefault(key, partial(_zero_state, self._file, self._tensors[name], name))
         return key
 
     def _current(self, name: str) -> str:
@@ -159,7 +161,7 @@ class Program(TfliteModel):
             self._first[key] = self._new_tensor(key[0], like)
         return self._latest.setdefault(key, self._first[key])
 
-    def _renew(self, key: _Key, like: Any) -> str:
+    def _assign(self, key: _Key, like: Any) -> str:
         self._read(key, like)
         self._latest[key] = self._new_tensor(key[0], like)
         return self._latest[key]
@@ -179,7 +181,7 @@ def _converter(kind: str, runs: Sequence[Body]) -> Converter:
     return lambda *operands: runs[0](operands)
 
 
-def _cleared(file: ModelFile, table: Any, name: str) -> Value:
+def _zero_state(file: ModelFile, table: Any, name: str) -> Value:
     """A variable tensor starts at the number that means zero."""
     type_ = TensorType(tuple(items(table.shape)), element_type(table.type))
     zero_points = items(table.quantization.zeroPoint) if table.quantization and type_.dtype.kind in "iu" else []
@@ -188,3 +190,38 @@ def _cleared(file: ModelFile, table: Any, name: str) -> Value:
     if (stored := file.data(table)).any() and stored.tobytes() != zeros.tobytes():
         raise Unsupported(f"variable tensors start at zero, but the file gives {name!r} other values")
     return constant(zeros, name=name)
+
+
+def _fuse_list_writes(layers: Sequence[Layer], converters: dict[Layer, Converter]) -> list[Layer]:
+    """TensorFlow's converter writes list[i] = x as concatenate(list[:i], [x], list[i + 1:]), whose parts vary in size.
+
+    Each such concatenation reads past its slices instead, and gets its own entry in `converters`.
+    """
+    slices = {name: x.inputs for x in layers if x.kind == "SLICE" and len(x.inputs) == 3 for name in x.outputs}
+    computed = {name for layer in layers for name in layer.outputs}
+    result = list(layers)
+    for position, layer in enumerate(layers):
+        if layer.kind == "CONCATENATION" and len(layer.inputs) == 3 and not layer.attributes:
+            before, after = slices.get(layer.inputs[0]), slices.get(layer.inputs[2])
+            if before and after and before[0] == after[0] and {before[2], after[1]} <= computed:
+                result[position] = replace(layer, inputs=(*before, layer.inputs[1], *after[1:]))
+                converters[result[position]] = _write_row
+    return result
+
+
+def _write_row(x: Value, begin: Value, size: Value, item: Value, rest_begin: Value, rest_size: Value) -> Value:
+    begins, sizes, rest_begins, rest_sizes = (offsets(v, "slice") for v in (begin, size, rest_begin, rest_size))
+
+    def reaches_end(sizes: Sequence[Offset]) -> bool:
+        return all(n in (Offset(-1), Offset(extent)) for n, extent in zip(sizes[1:], x.shape[1:], strict=True))
+
+    if (
+        not sizes[0].is_known
+        and rest_begins[0].since(sizes[0]) == 1
+        and {*begins, *rest_begins[1:]} == {Offset(0)}
+        and rest_sizes[0] == Offset(-1)
+        and reaches_end(sizes)
+        and reaches_end(rest_sizes)
+    ):
+        return PutRow()(x, sizes[0].value, ops.squeeze(item, [0]))
+    return ops.concat([sized_slice(x, begin, size), item, sized_slice(x, rest_begin, rest_size)], 0)

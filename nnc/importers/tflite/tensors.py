@@ -8,13 +8,15 @@ import numpy as np
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.tflite.file import items, text
 from nnc.importers.tflite.schema import circle, name_of
-from nnc.importers.tflite.sparsity import densify
-from nnc.ir import Array, DType, TensorType
+from nnc.ir import Array, DType, Shape, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
+from nnc.ops import require
 
 _TYPES = circle.TensorType.TensorType
 _DTYPES = {getattr(_TYPES, dtype.name.upper()): dtype for dtype in ELEMENT_TYPES}
 COMPLEX_TYPES: dict[int, DType] = {_TYPES.COMPLEX64: np.dtype(np.complex64), _TYPES.COMPLEX128: np.dtype(np.complex128)}
+
+_INVALID = "the description of its sparse weights is inconsistent"
 
 
 def element_type(code: int) -> DType:
@@ -52,4 +54,44 @@ def stored_values(tensor: Any, data: Array) -> Array | None:
     if data.size % dense.dtype.itemsize or (tensor.sparsity is None and data.size != dense.nbytes):
         raise InvalidModel(f"the tensor {text(tensor.name)!r} is {dense}, but holds {data.size} bytes")
     values = data != 0 if dense.dtype == np.bool_ else data.view(dense.dtype)
-    return values.reshape(dense.shape) if tensor.sparsity is None else densify(values, dense.shape, tensor.sparsity)
+    return values.reshape(dense.shape) if tensor.sparsity is None else _densify(values, dense.shape, tensor.sparsity)
+
+
+def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
+    order, blocked_axes, levels = map(items, (sparsity.traversalOrder, sparsity.blockMap, sparsity.dimMetadata))
+    rank = len(shape)
+    limits.reserve(*shape, dtype=values.dtype)
+    require(sorted(order) == list(range(len(levels))) and len(levels) == rank + len(blocked_axes), _INVALID)
+
+    # Each axis of the tree, as its extent and the distance of one step in the dense tensor.
+    extents, strides = list(shape), [int(np.prod(shape[axis + 1 :])) for axis in range(rank)]
+    for k, axis in enumerate(blocked_axes):
+        block = levels[order.index(rank + k)].denseSize
+        require(0 <= axis < rank and block > 0 and extents[axis] % block == 0, _INVALID)
+        extents.append(block)
+        strides.append(strides[axis])
+        extents[axis] //= block
+        strides[axis] *= block
+
+    positions = np.zeros(1, np.int64)
+    for axis, level in zip(order, levels, strict=True):
+        counts, indices = _children(level, len(positions), extents[axis])
+        positions = np.repeat(positions, counts) + indices * strides[axis]
+    require(len(positions) == len(values), _INVALID)
+    dense = np.zeros(shape, values.dtype)
+    dense.flat[positions] = values
+    return dense
+
+
+def _children(level: Any, nodes: int, extent: int) -> tuple[Array, Array]:
+    """How many children each node has, and all their indices."""
+    if level.format == circle.DimensionType.DimensionType.DENSE:
+        require(level.denseSize == extent, _INVALID)
+        limits.require_room(4 * 8 * nodes * extent)
+        return np.full(nodes, extent), np.tile(np.arange(extent), nodes)
+    require(level.arraySegments is not None and level.arrayIndices is not None, _INVALID)
+    starts, indices = (np.array(items(v.values), np.int64) for v in (level.arraySegments, level.arrayIndices))
+    counts = np.diff(starts)
+    require(len(starts) == nodes + 1 and starts[0] == 0 and starts[-1] == len(indices), _INVALID)
+    require(bool(np.all(counts >= 0) and np.all((indices >= 0) & (indices < extent))), _INVALID)
+    return counts, indices

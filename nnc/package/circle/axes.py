@@ -24,7 +24,7 @@ def is_batch(axis: Axis) -> bool:
     return axis[1] == 0
 
 
-def whole_step(kept: range, extent: int) -> int:
+def full_axis_stride(kept: range, extent: int) -> int:
     """The n for which `kept` is every n-th index of the whole axis, or 0."""
     step = kept.step if len(kept) > 1 else 1
     return step if kept == range(0, extent, step) else 0
@@ -37,7 +37,7 @@ class AxisFlow:
         self._inputs = graph.inputs
         self.periods = dict.fromkeys(axes, 1)
         self._origins: dict[Value, list[Origins]] = {}
-        self._partners: set[frozenset[Axis]] = set()
+        self._ties: set[frozenset[Axis]] = set()
         for k, x in enumerate(graph.inputs):
             self._record(x, [frozenset({((k, a), 1)} if (k, a) in self.periods else ()) for a in range(x.rank)])
         for node in graph.nodes:
@@ -57,20 +57,20 @@ class AxisFlow:
         """With them go the axes that they must agree with."""
         for axis in axes:
             self.periods.pop(axis, None)
-        while torn := [group for group in self._partners if not group <= self.periods.keys()]:
-            self._partners.difference_update(torn)
+        while torn := [group for group in self._ties if not group <= self.periods.keys()]:
+            self._ties.difference_update(torn)
             for axis in frozenset[Axis]().union(*torn):
                 self.periods.pop(axis, None)
 
-    def teams(self) -> list[frozenset[Axis]]:
+    def tied_axes(self) -> list[frozenset[Axis]]:
         """The free axes, in the sets that must change together."""
-        teams = [frozenset({axis}) for axis in self.periods]
-        for group in filter(None, self._partners):
-            joined = group.union(*(team for team in teams if team & group))
-            teams = [joined, *(team for team in teams if not team & group)]
-        return sorted(teams, key=min)
+        sets = [frozenset({axis}) for axis in self.periods]
+        for group in filter(None, self._ties):
+            joined = group.union(*(axes for axes in sets if axes & group))
+            sets = [joined, *(axes for axes in sets if not axes & group)]
+        return sorted(sets, key=min)
 
-    def slack(self, axes: Collection[Axis]) -> int:
+    def most_shrinkage(self, axes: Collection[Axis]) -> int:
         """By how much these can shrink before a tensor might be empty."""
         return min(
             (extent - 1) * stride
@@ -80,7 +80,7 @@ class AxisFlow:
             if axis in axes
         )
 
-    def room(self, axes: Collection[Axis]) -> float:
+    def most_growth(self, axes: Collection[Axis]) -> float:
         """By what factor these can all grow before a tensor might have too many elements."""
         counts = ((y, sum(any(axis in axes for axis, _ in each) for each in self._of(y))) for y in self._origins)
         return float(min((MAX_ELEMENTS / 2 / y.size) ** (1 / count) for y, count in counts if count))
@@ -131,7 +131,7 @@ class AxisFlow:
             self._fix_origins(own[-1])
             return [own[0], *map(_strided, own[1:-1], op.window.strides), _NONE]
         if isinstance(op, ops.Slice):
-            steps = list(map(whole_step, op.ranges, x.shape))
+            steps = list(map(full_axis_stride, op.ranges, x.shape))
             self._fix_origins(*(each for each, step in zip(own, steps, strict=True) if not step))
             return list(map(_strided, own, steps))
         batch = {axis for axis, _ in own[0] if is_batch(axis)}
@@ -150,7 +150,7 @@ class AxisFlow:
         """The origins of an axis that operands share, counted from the end."""
         sides = [(self._of(x)[axis], x.shape[axis]) for x in operands if x.rank >= -axis]
         met = _NONE.union(*(each for each, _ in sides))
-        self._partners.add(frozenset(origin for origin, _ in met))
+        self._ties.add(frozenset(origin for origin, _ in met))
         if not all(n == y.shape[axis] if each else broadcasts and n == 1 for each, n in sides):
             self._fix_origins(met)
         return met

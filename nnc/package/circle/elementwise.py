@@ -21,7 +21,7 @@ _ON_NUMBERS: dict[Op, str] = {
     ops.Xor: "BITWISE_XOR",
     ops.Where: "SELECT_V2",
 }
-_ON_TRUTHS: dict[Op, str] = {
+_ON_BOOLEANS: dict[Op, str] = {
     ops.And: "LOGICAL_AND",
     ops.Or: "LOGICAL_OR",
     ops.Not: "LOGICAL_NOT",
@@ -51,7 +51,7 @@ def _log1p(x: Value) -> Value:
     return ops.Add(ops.Log(u), ops.Where(ops.Less(ops.Abs(x), 0.5), lost, 0))
 
 
-def _cathetus(x: Value) -> Value:
+def _sqrt_one_minus_square(x: Value) -> Value:
     return ops.Sqrt(ops.Mul(ops.Sub(1, x), ops.Add(x, 1)))
 
 
@@ -65,8 +65,8 @@ _SPELLED: dict[Op, Callable[[Value], Value]] = {
     ops.Log1p: _log1p,
     ops.Tan: lambda x: ops.Div(ops.Sin(x), ops.Cos(x)),
     ops.Atan: lambda x: ops.Atan2(x, ops.broadcast_to(constant(1, x.dtype), x.shape)),
-    ops.Asin: lambda x: ops.Atan2(x, _cathetus(x)),
-    ops.Acos: lambda x: ops.Atan2(_cathetus(x), x),
+    ops.Asin: lambda x: ops.Atan2(x, _sqrt_one_minus_square(x)),
+    ops.Acos: lambda x: ops.Atan2(_sqrt_one_minus_square(x), x),
     ops.Cosh: _cosh,
     ops.Sinh: lambda x: ops.Mul(ops.Tanh(x), _cosh(x)),
     ops.Atanh: lambda x: ops.Mul(ops.Sub(_log1p(x), _log1p(ops.Neg(x))), 0.5),
@@ -147,7 +147,7 @@ def write_function(node: Node) -> Value | None:
     slope = scalar(last) if node.op == ops.PRelu and x.dtype == FLOAT32 and x.shape == node.output.shape else None
     if slope is not None and math.isfinite(slope):
         return builtin("LEAKY_RELU", x, x, alpha=slope)
-    code = (_ON_TRUTHS if last.dtype == BOOL else _ON_NUMBERS).get(node.op)
+    code = (_ON_BOOLEANS if last.dtype == BOOL else _ON_NUMBERS).get(node.op)
     return builtin(code, node.output, *node.inputs) if code else None
 
 

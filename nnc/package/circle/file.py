@@ -6,8 +6,7 @@ import flatbuffers
 import numpy as np
 
 from nnc.errors import Unsupported
-from nnc.importers.tflite.options import table_name
-from nnc.importers.tflite.schema import BUILTINS, circle
+from nnc.importers.tflite.schema import BUILTINS, circle, table_name
 from nnc.importers.tflite.versions import NEWEST_VERSION
 from nnc.ir import Array
 

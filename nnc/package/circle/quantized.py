@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
-from nnc.importers.ports import stated_by
+from nnc.importers.boundary import node_quantization
 from nnc.ir import FLOAT32, INT32, Array, Node, Quantization, TensorType, Value, constant
 from nnc.ops.quantizing import Grid, known_data, stored_bytes, stored_form
 from nnc.package.circle.builtin import Builtin, builtin_behind
@@ -52,10 +52,10 @@ def absorb_bias(node: Node) -> Value | None:
 
 
 @rewrite(ops.Quantize, ops.Dequantize)
-def spell_out_free_grid(node: Node) -> Value | None:
+def spell_out_irregular_quantization(node: Node) -> Value | None:
     """A tensor's quantization is constant, and varies along at most one axis."""
     x, scale, zero_point = node.inputs
-    stated = stated_by(node)
+    stated = node_quantization(node)
     if stated and min(stated.scale) >= 0 and max(stated.scale) > 0 and x.shape == node.output.shape:
         return None
     if isinstance(node.op, ops.Dequantize):
@@ -79,7 +79,7 @@ def convolve_at_scale_one(node: Node) -> Value | None:
 
 @rewrite(ops.Quantize)
 def fuse_quantization(node: Node) -> Value | None:
-    y, writes = node.output, stated_by(node)
+    y, writes = node.output, node_quantization(node)
     found = builtin_behind(node.inputs[0], *_FILTERS, *_ON_ANY_GRID, *_ON_ONE_GRID, *_FIXED_GRIDS)
     if found is None or writes is None or writes.axis is not None or y.dtype not in ops.BYTES:
         return None
@@ -105,7 +105,7 @@ def fuse_quantization(node: Node) -> Value | None:
 
 def _stored(x: Value) -> tuple[Value, Quantization] | None:
     form = stored_form(x)
-    stated = stated_by(x.producer) if form and x.producer else None
+    stated = node_quantization(x.producer) if form and x.producer else None
     return (form[0], stated) if form and stated else None
 
 
@@ -161,7 +161,7 @@ def write_bias_in_float(node: Node) -> Value | None:
 @rewrite(ops.Quantize)
 def write_quantize(node: Node) -> Value:
     x, y = node.inputs[0], node.output
-    op = Builtin("QUANTIZE", (TensorType(y.shape, y.dtype),), writes=stated_by(node))
+    op = Builtin("QUANTIZE", (TensorType(y.shape, y.dtype),), writes=node_quantization(node))
     if stored_bytes(x) and y.dtype in ops.BYTES and (found := _stored(x)):
         return replace(op, reads=(found[1],))(found[0])
     return op(x)
@@ -169,7 +169,7 @@ def write_quantize(node: Node) -> Value:
 
 @rewrite(ops.Dequantize)
 def write_dequantize(node: Node) -> Value:
-    return Builtin("DEQUANTIZE", (node.output.type,), reads=(stated_by(node),))(node.inputs[0])
+    return Builtin("DEQUANTIZE", (node.output.type,), reads=(node_quantization(node),))(node.inputs[0])
 
 
 SPELLING = [
@@ -177,6 +177,6 @@ SPELLING = [
     multiply_by_stored_matrix,
     absorb_bias,
     quantize_before_moving,
-    spell_out_free_grid,
+    spell_out_irregular_quantization,
     convolve_at_scale_one,
 ]

@@ -16,15 +16,15 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Error
 from nnc.importers import nnpackage
-from nnc.importers.tflite.operators.common import SAME
+from nnc.importers.tflite.schema import SAME
 from nnc.ir import Graph, Node, Op, Shape, Value
-from nnc.package.circle.axes import Axis, AxisFlow, is_batch, whole_step
+from nnc.package.circle.axes import Axis, AxisFlow, full_axis_stride, is_batch
 from nnc.package.circle.windows import circle_padding
 
 _LARGEST_GROWTH = 2**20
 
 
-class Freedom(NamedTuple):
+class ExtentRange(NamedTuple):
     """An extent may change by multiples of `step`, or not at all for 0, as long as it stays within the two bounds."""
 
     step: int
@@ -32,11 +32,11 @@ class Freedom(NamedTuple):
     most: int
 
     @staticmethod
-    def none(extent: int) -> "Freedom":
-        return Freedom(0, extent, extent)
+    def fixed(extent: int) -> "ExtentRange":
+        return ExtentRange(0, extent, extent)
 
 
-class _Team(NamedTuple):
+class _AxisGroup(NamedTuple):
     """Axes that change together, and by how much they are tried."""
 
     axes: frozenset[Axis]
@@ -45,21 +45,21 @@ class _Team(NamedTuple):
     up: int
 
 
-def input_freedoms(graph: Graph, spelled: Graph) -> list[list[Freedom]]:
+def input_ranges(graph: Graph, spelled: Graph) -> list[list[ExtentRange]]:
     """For each axis of each input."""
     axes = [(k, axis) for k, x in enumerate(graph.inputs) for axis in range(x.rank)]
     written = AxisFlow(spelled, axes)
     is_derived = graph.source and graph.source.quantized_by_nnc
     imported = _read_again(graph, {}) if is_derived and written.periods else graph.before_integers or graph
-    freedoms = [list(map(Freedom.none, x.shape)) for x in graph.inputs]
-    for team in _free_teams(imported, spelled, written) if imported else ():
-        for k, axis in team.axes:
+    ranges = [list(map(ExtentRange.fixed, x.shape)) for x in graph.inputs]
+    for group in _resizable_groups(imported, spelled, written) if imported else ():
+        for k, axis in group.axes:
             extent = graph.inputs[k].shape[axis]
-            freedoms[k][axis] = Freedom(team.step, extent - team.down, extent + team.up)
-    return freedoms
+            ranges[k][axis] = ExtentRange(group.step, extent - group.down, extent + group.up)
+    return ranges
 
 
-def _free_teams(imported: Graph, spelled: Graph, written: AxisFlow) -> list[_Team]:
+def _resizable_groups(imported: Graph, spelled: Graph, written: AxisFlow) -> list[_AxisGroup]:
     flow = AxisFlow(imported, written.periods)
     flow.fix([axis for *_, axis in flow.outputs ^ written.outputs])
     if _kernels(imported) != _kernels(spelled):
@@ -68,23 +68,23 @@ def _free_teams(imported: Graph, spelled: Graph, written: AxisFlow) -> list[_Tea
     pads_alike = set(_strides(imported, is_written=False)) == set(_strides(spelled, is_written=True))
     if imported.source and imported.source.format == nnpackage.FORMAT:  # Its own source may have padded otherwise.
         pads_alike = False
-    flow.fix([axis for axes in flow.teams() if len(set(map(is_batch, axes))) > 1 for axis in axes])
-    free: list[_Team] = []
+    flow.fix([axis for axes in flow.tied_axes() if len(set(map(is_batch, axes))) > 1 for axis in axes])
+    free: list[_AxisGroup] = []
     for batches in True, False:
-        group = [axes for axes in flow.teams() if is_batch(min(axes)) == batches]
-        periods = tuple(lcm(*(each.periods[axis] for each in (flow, written) for axis in axes)) for axes in group)
-        for steps in dict.fromkeys([(1,) * len(group) if pads_alike else periods, periods]):
-            teams = [_team(axes, step, group, flow) for axes, step in zip(group, steps, strict=True)]
-            if not imported.source or all(_source_is_free(imported, changes, flow) for changes in _trials(teams)):
-                free += teams
+        tied = [axes for axes in flow.tied_axes() if is_batch(min(axes)) == batches]
+        periods = tuple(lcm(*(each.periods[axis] for each in (flow, written) for axis in axes)) for axes in tied)
+        for steps in dict.fromkeys([(1,) * len(tied) if pads_alike else periods, periods]):
+            groups = [_axis_group(axes, step, tied, flow) for axes, step in zip(tied, steps, strict=True)]
+            if not imported.source or all(_source_is_resizable(imported, changes, flow) for changes in _trials(groups)):
+                free += groups
                 break
     return free
 
 
-def _team(axes: frozenset[Axis], step: int, group: list[frozenset[Axis]], flow: AxisFlow) -> _Team:
-    slack, factor = flow.slack(axes), flow.room(axes.union(*group))
-    growth = min(int((factor - 1) * (slack + 1)), _LARGEST_GROWTH)
-    return _Team(axes, step, slack - slack % step, step * _prime_up_to(growth // step))
+def _axis_group(axes: frozenset[Axis], step: int, tied: list[frozenset[Axis]], flow: AxisFlow) -> _AxisGroup:
+    shrinkage, factor = flow.most_shrinkage(axes), flow.most_growth(axes.union(*tied))
+    growth = min(int((factor - 1) * (shrinkage + 1)), _LARGEST_GROWTH)
+    return _AxisGroup(axes, step, shrinkage - shrinkage % step, step * _prime_up_to(growth // step))
 
 
 def _prime_up_to(bound: int) -> int:
@@ -92,10 +92,12 @@ def _prime_up_to(bound: int) -> int:
     return next((n for n in range(bound, 1, -1) if all(n % k for k in range(2, isqrt(n) + 1))), 0)
 
 
-def _trials(teams: Sequence[_Team]) -> Iterator[dict[Axis, int]]:
-    """Each team goes to both of its bounds, and its neighbour to the other one: a source may pad to a square."""
+def _trials(groups: Sequence[_AxisGroup]) -> Iterator[dict[Axis, int]]:
+    """Each group goes to both of its bounds, and its neighbour to the other one: a source may pad to a square."""
     for turn in 0, 1:
-        changes = {axis: team.up if k % 2 == turn else -team.down for k, team in enumerate(teams) for axis in team.axes}
+        changes = {
+            axis: group.up if k % 2 == turn else -group.down for k, group in enumerate(groups) for axis in group.axes
+        }
         if any(changes.values()):
             yield changes
 
@@ -110,7 +112,7 @@ def _strides(graph: Graph, is_written: bool) -> Iterator[tuple[object, ...]]:
     """Each strided layer, with the way in which it pads."""
     for node in graph.nodes:
         op, shape = node.op, node.inputs[0].shape if node.inputs else ()
-        if isinstance(op, ops.Slice) and max(map(whole_step, op.ranges, shape), default=0) > 1:
+        if isinstance(op, ops.Slice) and max(map(full_axis_stride, op.ranges, shape), default=0) > 1:
             yield node.name, is_written  # The source may stop short of the end.
         elif isinstance(op, ops.Conv | ops.Pool) and max((window := op.window).strides, default=1) > 1:
             rule = window.rule if not is_written else "same" if circle_padding(window, shape) == SAME else "fixed"
@@ -126,7 +128,7 @@ def _counts_like_circle(op: ops.AveragePool) -> bool:
     return not op.window.is_padded or op.counted_pads == op.window.pads
 
 
-def _source_is_free(imported: Graph, changes: dict[Axis, int], flow: AxisFlow) -> bool:
+def _source_is_resizable(imported: Graph, changes: dict[Axis, int], flow: AxisFlow) -> bool:
     shapes = {
         x.name: tuple(extent + changes.get((k, axis), 0) for axis, extent in enumerate(x.shape))
         for k, x in enumerate(imported.inputs)
@@ -152,7 +154,7 @@ def _sample_shapes(nodes: list[Node]) -> list[Shape]:
 def _is_same_layer(a: Node, b: Node) -> bool:
     if isinstance(a.op, ops.Slice) and isinstance(b.op, ops.Slice):
         first, second = (
-            [whole_step(kept, n) or kept for kept, n in zip(op.ranges, node.inputs[0].shape, strict=True)]
+            [full_axis_stride(kept, n) or kept for kept, n in zip(op.ranges, node.inputs[0].shape, strict=True)]
             for op, node in ((a.op, a), (b.op, b))
         )
         return first == second

@@ -14,7 +14,7 @@ from nnc.ir import BOOL, FLOAT32, INT32, INT64, Array, Node, Shape, TensorType, 
 from nnc.ops.checks import replaced
 from nnc.ops.custom import Custom, CustomOperator
 from nnc.ops.fourier import Fourier
-from nnc.package.circle.axes import whole_step
+from nnc.package.circle.axes import full_axis_stride
 from nnc.package.circle.builtin import Builtin, builtin, int32s
 from nnc.passes.legalize.fourier import LONGEST_MATRIX, matrix_product
 from nnc.passes.legalize.reductions import normalized
@@ -22,7 +22,7 @@ from nnc.passes.matching import scalar, sole_producer
 from nnc.passes.rewrite import Replacement, rewrite
 
 _REDUCTIONS = {"sum": "SUM", "mean": "MEAN", "product": "REDUCE_PROD", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
-_TRUTH_REDUCTIONS = {"max": "REDUCE_ANY", "min": "REDUCE_ALL"}
+_BOOLEAN_REDUCTIONS = {"max": "REDUCE_ANY", "min": "REDUCE_ALL"}
 _PORTABLE_RANK = 4  # onert transposes no more axes.
 
 
@@ -105,7 +105,7 @@ def write_slice(node: Node) -> Value:
     assert isinstance(node.op, ops.Slice)
     ranges = node.op.ranges
     starts, steps = [r.start for r in ranges], [r.step if len(r) > 1 else 1 for r in ranges]
-    is_whole = [bool(r and whole_step(r, n)) for r, n in zip(ranges, node.inputs[0].shape, strict=True)]
+    is_whole = [bool(r and full_axis_stride(r, n)) for r, n in zip(ranges, node.inputs[0].shape, strict=True)]
     if all(step == 1 for step in steps):
         sizes = [-1 if whole else len(r) for r, whole in zip(ranges, is_whole, strict=True)]
         return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(sizes))
@@ -143,7 +143,7 @@ def write_gather(node: Node) -> Value:
 @rewrite(ops.Reduce)
 def write_reduce(node: Node) -> Value:
     assert isinstance(node.op, ops.Reduce)
-    code = (_TRUTH_REDUCTIONS if node.output.dtype == BOOL else _REDUCTIONS)[node.op.reduction]
+    code = (_BOOLEAN_REDUCTIONS if node.output.dtype == BOOL else _REDUCTIONS)[node.op.reduction]
     return builtin(code, node.output, *node.inputs, int32s(node.op.axes), keepDims=True)
 
 

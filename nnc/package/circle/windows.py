@@ -9,7 +9,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers import resizing
-from nnc.importers.tflite.operators.common import SAME, VALID
+from nnc.importers.tflite.schema import SAME, VALID
 from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, placeholder
 from nnc.ops.quantizing import stored_form
 from nnc.ops.sums import add_up
@@ -35,7 +35,7 @@ def flatten_dense(node: Node) -> Value | None:
 
 
 @rewrite(ops.Conv, ops.MaxPool, ops.AveragePool)
-def lift_line(node: Node) -> Value | None:
+def lift_1d_to_2d(node: Node) -> Value | None:
     """A line is a picture of height 1."""
     op = node.op
     assert isinstance(op, ops.Conv | ops.Pool)
@@ -91,7 +91,7 @@ def average_over_padding(node: Node) -> Value | None:
 
 
 @rewrite(ops.Resize)
-def blend_gathered(node: Node) -> Value | None:
+def resize_by_gathers(node: Node) -> Value | None:
     """Along each axis, resize(x) == sum(x[indices] * weights) over the taps."""
     assert isinstance(node.op, ops.Resize)
     x, *tables = node.inputs
@@ -200,10 +200,10 @@ SPELLING = [
     flatten_dense,
     sum_over_depth,
     pool_separably,
-    lift_line,
+    lift_1d_to_2d,
     split_groups,
     pad_first,
     average_over_padding,
-    blend_gathered,
+    resize_by_gathers,
 ]
 WRITING = [write_conv, write_pool, write_resize]

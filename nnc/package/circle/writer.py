@@ -12,7 +12,7 @@ from nnc.ir import Graph, Node, Quantization, Value, Variable, constant
 from nnc.ops.pixels import pixel_format
 from nnc.package.circle.builtin import Builtin, int32s
 from nnc.package.circle.file import CircleFile, table
-from nnc.package.circle.resizing import Freedom, input_freedoms
+from nnc.package.circle.resizing import ExtentRange, input_ranges
 from nnc.package.circle.selection import optimise, select_builtins, spell_out
 from nnc.package.circle.tensors import with_free_batch
 
@@ -32,7 +32,7 @@ class _Tensor(NamedTuple):
 
 class Circle(NamedTuple):
     content: bytes
-    freedoms: list[list[Freedom]]  # For each axis of each input.
+    ranges: list[list[ExtentRange]]  # For each axis of each input.
 
 
 # The custom code of a graph that stands for a whole model. Messages show it.
@@ -53,20 +53,20 @@ def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
     main = _Subgraph(file := CircleFile())
     main.write_interface(graph)
     main.write_signature(graph)
-    return Circle(file.to_bytes(), [list(map(Freedom.none, x.shape)) for x in graph.inputs])
+    return Circle(file.to_bytes(), [list(map(ExtentRange.fixed, x.shape)) for x in graph.inputs])
 
 
 def _write_graph(graph: Graph) -> Circle:
     spelled = spell_out(optimise(graph.before_integers or graph))
-    freedoms = input_freedoms(graph, spelled)
-    has_free_batch = any(each and each[0].step for each in freedoms)
+    ranges = input_ranges(graph, spelled)
+    has_free_batch = any(each and each[0].step for each in ranges)
     main = _Subgraph(file := CircleFile(), has_free_batch)
     main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
     main.write_signature(graph)
     if main.has_copies:  # They are reshapes.
-        for x, each in zip(graph.inputs, freedoms, strict=True):
-            each[1:] = map(Freedom.none, x.shape[1:])
-    return Circle(file.to_bytes(), freedoms)
+        for x, each in zip(graph.inputs, ranges, strict=True):
+            each[1:] = map(ExtentRange.fixed, x.shape[1:])
+    return Circle(file.to_bytes(), ranges)
 
 
 class _Subgraph:

@@ -1,14 +1,13 @@
 """The runtimes that models were made for, as references. Each runs the original file, cut as the graph was."""
 
 import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import cast
+from typing import TypeVar, cast
 
-from nnc.ir import Graph
-from nnc.verification.frameworks.framework import Framework, Unavailable
-
-__all__ = ["Framework", "Unavailable", "open_framework"]
+from nnc.ir import Array, Graph, Port, Source, evaluate_graph
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
@@ -18,6 +17,57 @@ _RUNTIMES = {
     "tflite": ("litert", "ai_edge_litert"),
     "tensorflow": ("tensorflow", "tensorflow"),
 }
+
+Layer = TypeVar("Layer")
+Tensor = TypeVar("Tensor")
+
+
+class Unavailable(Exception):
+    """The framework cannot serve as a reference. The message says why."""
+
+
+class Framework(ABC):
+    name: str
+    tensors: Collection[str]  # Those that the model's layers compute.
+    computes_in_float16 = False
+
+    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
+        self._input_names = [port.name for port in inputs]
+        self._constants = source.constants
+        self._preprocessing = source.preprocessing
+
+    def run(self, arrays: Sequence[Array], wanted: Sequence[str], runs: int = 1) -> dict[str, Array]:
+        """The tensors named in `wanted`, after `runs` runs of a fresh instance on the graph's inputs."""
+        arrays = evaluate_graph(self._preprocessing, arrays) if self._preprocessing else arrays
+        feeds = {**self._constants, **dict(zip(self._input_names, arrays, strict=True))}
+        names = [name for name in dict.fromkeys(wanted) if name not in feeds]
+        try:
+            return {**feeds, **dict(zip(names, self._run(feeds, names, runs) if names else [], strict=True))}
+        except Exception as error:  # The runtimes' exceptions have no common base.
+            raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
+
+    @abstractmethod
+    def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
+        """Run the part of the model between `feeds`, whose shapes override the file's, and `outputs`."""
+
+
+def layers_between(
+    fed: Collection[Tensor],
+    outputs: Iterable[Tensor],
+    layers: Sequence[Layer],
+    reads: Callable[[Layer], Iterable[Tensor]],
+    writes: Callable[[Layer], Iterable[Tensor]],
+    is_kept: Callable[[Layer], bool] = lambda layer: False,
+) -> list[Layer]:
+    """Those of `layers` that `outputs` or the kept ones need, in their order."""
+    producers = {tensor: k for k, layer in enumerate(layers) for tensor in writes(layer) if tensor not in fed}
+    needed = {k for k, layer in enumerate(layers) if is_kept(layer)}
+    pending = [*outputs, *(tensor for k in needed for tensor in reads(layers[k]))]
+    while pending:
+        if (k := producers.get(pending.pop())) is not None and k not in needed:
+            needed.add(k)
+            pending.extend(reads(layers[k]))
+    return [layers[k] for k in sorted(needed)]
 
 
 def open_framework(graph: Graph) -> Framework:

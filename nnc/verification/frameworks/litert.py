@@ -12,7 +12,7 @@ from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items
 from nnc.importers.tflite.model import TfliteModel
 from nnc.importers.tflite.schema import BUILTINS
 from nnc.ir import Array, Port, Source
-from nnc.verification.frameworks.framework import Framework, layers_between
+from nnc.verification.frameworks import Framework, layers_between
 
 _MAY_ASSIGN = (BUILTINS.ASSIGN_VARIABLE, BUILTINS.CALL_ONCE, BUILTINS.IF, BUILTINS.WHILE)
 

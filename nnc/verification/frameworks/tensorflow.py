@@ -9,11 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from nnc.importers import protobuf
-from nnc.importers.tensorflow import keras_file, saved_model
-from nnc.importers.tensorflow.containers import Container, container_of
+from nnc.importers.tensorflow import Container, container_of, keras_file, saved_model
 from nnc.importers.tensorflow.keras_loading import load_keras
 from nnc.ir import Array, Port, Source
-from nnc.verification.frameworks.framework import Framework
+from nnc.verification.frameworks import Framework
 from nnc.verification.frameworks.tensorflow_graph import TensorFlowGraph
 
 _FED = "input "  # Before the name of each feed, as an input and an output may have the same one.

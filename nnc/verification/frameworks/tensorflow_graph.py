@@ -14,7 +14,7 @@ from tensorflow.python.grappler import tf_optimizer
 from nnc.importers.tensorflow.nodes import canonical
 from nnc.importers.tensorflow.operators.refused import reaches_outside
 from nnc.ir import Array
-from nnc.verification.frameworks.framework import layers_between
+from nnc.verification.frameworks import layers_between
 
 # Attributes that hold only for the shapes and the devices that the graph was made for.
 _HINTS = ("_class", "_handle_shapes", "_handle_dtypes", "_input_shapes", "_output_shapes", "_XlaMustCompile")

@@ -6,7 +6,7 @@ from google.protobuf import text_format
 
 import nnc
 from benchmarks.caffe_files import write_init_net
-from nnc.importers.caffe2.net import net_type, read_net
+from nnc.importers.caffe2.model import net_type, read_net
 from tests.support.caffe_models import seeded
 from tests.support.damage import load_damaged
 from tests.support.environment import shared

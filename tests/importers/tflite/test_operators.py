@@ -9,8 +9,7 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import Boundary, import_model
 from nnc.importers.tflite import supported_operators
 from nnc.importers.tflite.operators import CONVERTERS
-from nnc.importers.tflite.options import attribute_name, table_name
-from nnc.importers.tflite.schema import circle
+from nnc.importers.tflite.schema import attribute_name, circle, table_name
 from nnc.interpreter import Interpreter
 from tests.importers.tflite.cases import ALL_CASES, CASES, SAME, VALID
 from tests.importers.tflite.writer import Writer, assert_same, fed, floats, ints, model_of, table, weights

@@ -6,8 +6,7 @@ import flatbuffers
 import numpy as np
 
 from nnc.importers import Boundary, import_model
-from nnc.importers.tflite.options import table_name
-from nnc.importers.tflite.schema import circle
+from nnc.importers.tflite.schema import circle, table_name
 from nnc.interpreter import Interpreter
 from tests.support.environment import package
 from tests.support.seeded import RANDOM

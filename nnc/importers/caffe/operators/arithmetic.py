@@ -7,8 +7,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe.caffemodel import Blobs
-from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
-from nnc.importers.caffe.prototxt import repeated
+from nnc.importers.caffe.prototxt import Enum, Repeated, enum_name, repeated
 from nnc.importers.operands import cast, with_rank
 from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, INT32, Shape, Value

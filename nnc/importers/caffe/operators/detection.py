@@ -1,17 +1,20 @@
-"""The SSD fork's detection tail."""
+"""The SSD fork's anchor boxes, which depend only on shapes, and its detection tail."""
+
+from math import sqrt
 
 import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.caffe.operators.common import Enum, enum_name
-from nnc.importers.caffe.prototxt import Message
-from nnc.importers.detection import Detections, best_of_classes, corners, only, rows_at
+from nnc.importers.caffe.prototxt import Enum, Message, Repeated, enum_name, repeated
+from nnc.importers.detection import Detections, best_of_classes, corners, masked, rows_at
 from nnc.importers.operands import cast
 from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, INT32, Value, constant, limits
 
 _SUPPRESSION = {"nms_threshold": 0.3, "top_k": -1, "eta": 1.0}
+
+_SAME_RATIO = 1e-6
 
 
 def _detection_output(
@@ -72,9 +75,55 @@ def _rows(best: Detections, labels: Value) -> Value:
     images, count = best.found.shape
     image = np.repeat(limits.arange(images), count).reshape(images, count)
     columns = [constant(image, FLOAT32), ops.Gather(0)(labels, best.classes), best.scores]
-    rows = only(best.found, ops.concat([*(ops.unsqueeze(column, [2]) for column in columns), best.boxes], 2))
+    rows = masked(best.found, ops.concat([*(ops.unsqueeze(column, [2]) for column in columns), best.boxes], 2))
     _, order = ops.TopK(0, images * count).apply(ops.reshape(cast(best.found, INT32), [-1]))
     return ops.unsqueeze(ops.Gather(0)(ops.reshape(rows, (-1, 7)), order), [0, 1])
 
 
-CONVERTERS: dict[str, Converter] = {"DetectionOutput": _detection_output}
+def _prior_box(
+    features: Value,
+    image: Value,
+    *,
+    min_size: Repeated[float],
+    max_size: Repeated[float] = None,
+    aspect_ratio: Repeated[float] = None,
+    flip: bool = True,
+    clip: bool = False,
+    variance: Repeated[float] = None,
+    img_size: int = 0,
+    img_h: int = 0,
+    img_w: int = 0,
+    step: float = 0.0,
+    step_h: float = 0.0,
+    step_w: float = 0.0,
+    offset: float = 0.5,
+) -> Value:
+    """[1, 2, 4 * boxes]: each box's left, top, right and bottom as fractions of the image, and then their variances."""
+    (rows, columns), variances = features.shape[2:], repeated(variance) or [0.1]
+    ops.require(len(variances) in (1, 4), "it must have 1 or 4 variances")
+    height, width = img_h or img_size or image.shape[2], img_w or img_size or image.shape[3]
+    halves = np.array(_sizes(repeated(min_size), repeated(max_size), repeated(aspect_ratio), flip)) / 2
+    limits.require_table(rows, columns, max(len(halves), 1), 4)
+    xs = (limits.arange(columns) + offset) * (step_w or step or width / columns)
+    ys = (limits.arange(rows) + offset) * (step_h or step or height / rows)
+    centres = np.stack(np.meshgrid(xs, ys), axis=-1)[:, :, None]
+    boxes = np.concatenate([centres - halves, centres + halves], axis=-1) / [width, height, width, height]
+    both = np.stack([boxes.clip(0, 1) if clip else boxes, np.broadcast_to(variances, boxes.shape)])
+    return constant(both.reshape(1, 2, -1), FLOAT32)
+
+
+def _sizes(smallest: list[float], largest: list[float], given: list[float], flip: bool) -> list[tuple[float, float]]:
+    """The width and height of each box around one centre."""
+    ops.require(len(largest) in (0, len(smallest)), "it must have a max_size for each min_size, or none")
+    ratios: list[float] = []
+    for ratio in given:
+        if all(abs(ratio - other) >= _SAME_RATIO for other in (1, *ratios)):
+            ratios += [ratio, 1 / ratio] if flip else [ratio]
+    sizes = []
+    for k, size in enumerate(smallest):
+        sides = [size, sqrt(size * largest[k])] if largest else [size]
+        sizes += [(side, side) for side in sides] + [(size * sqrt(ratio), size / sqrt(ratio)) for ratio in ratios]
+    return sizes
+
+
+CONVERTERS: dict[str, Converter] = {"DetectionOutput": _detection_output, "PriorBox": _prior_box}

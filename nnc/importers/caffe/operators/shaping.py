@@ -4,8 +4,7 @@ from itertools import pairwise
 from math import prod
 
 from nnc import ops
-from nnc.importers.caffe.operators.common import Repeated
-from nnc.importers.caffe.prototxt import Message, repeated
+from nnc.importers.caffe.prototxt import Message, Repeated, repeated
 from nnc.importers.layers import tile_axis
 from nnc.importers.source import Converter, Layer
 from nnc.ir import Value

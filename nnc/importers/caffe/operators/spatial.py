@@ -8,8 +8,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers, resizing
 from nnc.importers.caffe.caffemodel import Blobs
-from nnc.importers.caffe.operators.common import Enum, Repeated, enum_name
-from nnc.importers.caffe.prototxt import repeated
+from nnc.importers.caffe.prototxt import Enum, Repeated, enum_name, repeated
 from nnc.importers.operands import cast, require_rank
 from nnc.importers.source import Converter, Layer
 from nnc.ir import FLOAT32, INT32, Value, constant, divide_up, limits
@@ -109,7 +108,7 @@ def _pooling(
     if enum_name("pool", pool, ["MAX", "AVE"]) == "MAX":
         maxima = _on_image(x, ops.MaxPool(window))
         has_mask = layer is not None and len(layer.outputs) > 1
-        return [maxima, cast(layers.places_of_maxima(x, maxima, window), FLOAT32)] if has_mask else [maxima]
+        return [maxima, cast(layers.argmax_indices(x, maxima, window), FLOAT32)] if has_mask else [maxima]
     return [_on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))]
 
 

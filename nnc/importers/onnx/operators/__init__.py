@@ -18,6 +18,6 @@ from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family ent
     sequences,
     shaping,
 )
-from nnc.importers.onnx.operators.table import CONVERTERS
+from nnc.importers.onnx.operators.common import CONVERTERS
 
 __all__ = ["CONVERTERS"]

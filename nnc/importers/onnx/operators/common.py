@@ -1,6 +1,7 @@
-"""What the converters of several families need."""
+"""The table of converters, and what those of several families need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,10 +9,28 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast, known, known_ints
+from nnc.importers.source import Converter
 from nnc.ir import Value
+from nnc.ops import Window, require
+
+C = TypeVar("C", bound=Converter)
+
+# By operator, and then by the first opset that the converter serves.
+CONVERTERS: dict[str, dict[int, Converter]] = {}
 
 T = TypeVar("T")
 Ints = Sequence[int]
+
+# Whether the odd element of the padding goes first; None where the padding is not computed.
+_EXTRA_BEFORE = {"NOTSET": None, "VALID": None, "SAME_UPPER": False, "SAME_LOWER": True}
+
+
+def converts(operator: str, since: int = 1) -> Callable[[C], C]:
+    def register(converter: C) -> C:
+        CONVERTERS.setdefault(operator, {})[since] = converter
+        return converter
+
+    return register
 
 
 def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
@@ -67,3 +86,31 @@ def to_front(axis: int, rank: int) -> tuple[int, ...]:
     """The permutation that makes an axis the first."""
     first = ops.normalize_axis(axis, rank)
     return (first, *(other for other in range(rank) if other != first))
+
+
+def extra_goes_before(auto_pad: str) -> bool | None:
+    return choose("auto_pad", auto_pad or "NOTSET", _EXTRA_BEFORE)
+
+
+def stated_window(kernel: Ints, strides: Ints, dilations: Ints, pads: Ints) -> Window:
+    return Window.of(kernel, strides or None, dilations or None, before_and_after(pads, len(kernel)) if pads else None)
+
+
+def auto_padded(window: Window, extents: Ints, auto_pad: str) -> Window:
+    require(window.rank == len(extents), f"its {window.rank}-D window does not fit {len(extents)} spatial axes")
+    extra_before = extra_goes_before(auto_pad)
+    padded = window if extra_before is None else window.same_padded(extents, extra_before)
+    agrees = not window.is_padded or (padded == window and auto_pad != "VALID")
+    require(agrees, f"its pads contradict auto_pad={auto_pad}")
+    return padded
+
+
+def rounded_up(window: Window, extents: Ints) -> Window:
+    """Ceil mode: a last window may overhang the end, provided that it starts before the input ends."""
+    pads = []
+    for extent, span, stride, (before, after) in zip(extents, window.spans, window.strides, window.pads, strict=True):
+        last_start = -((span - extent - before - after) // stride) * stride
+        if last_start >= before + extent:
+            last_start -= stride
+        pads.append((before, max(last_start + span - before - extent, 0)))
+    return replace(window, pads=tuple(pads), rule="other")

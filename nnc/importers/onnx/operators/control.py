@@ -10,11 +10,10 @@ from onnx import GraphProto
 
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.control import Body, run_branch, run_loop, truth
+from nnc.importers.control import Body, as_condition, run_branch, run_loop
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import known_int, scalar, to_front
+from nnc.importers.onnx.operators.common import converts, known_int, scalar, to_front
 from nnc.importers.onnx.operators.sequences import Tensors, only_appends
-from nnc.importers.onnx.operators.table import converts
 from nnc.importers.operands import cast, known_ints
 from nnc.ir import INT32, INT64, Value, constant
 
@@ -63,8 +62,8 @@ def loop(*given: Value | None, body: GraphProto, layer: NodeLayer) -> list[Value
     # Some exporters declare the step's number and the condition as vectors of one element.
     ranks = [len(info.type.tensor_type.shape.dim) for info in body.input[:2]]
 
-    def goes_on(steps: Value, wish: Value | None) -> Value:
-        wanted = truth(wish) if wish else constant(True)
+    def continues(steps: Value, wish: Value | None) -> Value:
+        wanted = as_condition(wish) if wish else constant(True)
         if limit is None or (wanted.data is not None and not wanted.data):
             return wanted
         return ops.And(wanted, ops.Less(steps, cast(scalar(limit, "trip count"), INT64)))
@@ -77,12 +76,12 @@ def loop(*given: Value | None, body: GraphProto, layer: NodeLayer) -> list[Value
             results += typing.cast(Tensors, results[k]).items
             results[k] = initial[k]
         steps = ops.Add(carried[1], 1)
-        return [goes_on(steps, wish), steps, *results]
+        return [continues(steps, wish), steps, *results]
 
     def results_of(appended: Sequence[int]) -> list[Value]:
         start, count = constant(0, INT64), len(body.output) - 1
         rows = count - len(initial) + len(appended)
-        results = run_loop(partial(step, appended), [goes_on(start, condition), start, *initial], rows)[2:]
+        results = run_loop(partial(step, appended), [continues(start, condition), start, *initial], rows)[2:]
         for k, stack in zip(appended, results[count:], strict=True):
             results[k] = typing.cast(Tensors, initial[k]).extended(stack)
         return results[:count]

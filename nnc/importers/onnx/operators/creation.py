@@ -10,8 +10,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.offsets import moving_range
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import Ints, scalar
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import Ints, converts, scalar
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import known, known_ints
 from nnc.ir import FLOAT32, INT64, TensorType, Value, constant, limits
@@ -68,22 +67,6 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = Tensor
     count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
     result = TensorType((max(count, 0),), start.dtype)
     return constant(first + limits.arange(result.size) * step, result.dtype)
-
-
-@converts("MelWeightMatrix")
-def mel_weights(
-    bands: Value, length: Value, rate: Value, low: Value, high: Value, *, output_datatype: int = TensorProto.FLOAT
-) -> Value:
-    """Triangles whose corners are spaced evenly in log(1 + hertz / 700), and rounded down to whole bins."""
-    count, size, hertz, *edges = (known(scalar(x, "sizes"), "sizes").item() for x in (bands, length, rate, low, high))
-    result = TensorType((size // 2 + 1, count), element_type(output_datatype))
-    limits.require_table(*result.shape)
-    limits.require_table(count)
-    first, last = np.log1p(np.divide(edges, 700))
-    corners = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False)) * (size + 1) // hertz
-    bins, left, peak, right = limits.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
-    reach = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
-    return constant(np.maximum(1 - np.abs(bins - peak) / reach, 0), result.dtype)
 
 
 @converts("NonZero")

@@ -8,8 +8,7 @@ from onnx import TensorProto
 
 from nnc import ops
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import choose, floating, scalar
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import choose, converts, floating, scalar
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
 from nnc.importers.source import binary, unary
@@ -58,7 +57,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-def _enter_binary(name: str, function: Callable[[Value, Value], Value]) -> None:
+def _register_binary(name: str, function: Callable[[Value, Value], Value]) -> None:
     @converts(name)
     def aligned_at_axis(a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
         if broadcast and axis is not None:
@@ -71,7 +70,7 @@ def _enter_binary(name: str, function: Callable[[Value, Value], Value]) -> None:
 for _name, _unary in _UNARY.items():
     converts(_name)(unary(_unary))
 for _name, _binary in _BINARY.items():
-    _enter_binary(_name, _binary)
+    _register_binary(_name, _binary)
 
 converts("Sum")(lambda *terms: reduce(ops.Add, terms))
 converts("Max")(lambda *terms: reduce(ops.Max, terms))

@@ -1,11 +1,13 @@
-"""Fourier transforms. The last axis holds the real part, and perhaps the imaginary one."""
+"""Fourier transforms and mel filters. The last axis of a signal holds the real part, and perhaps the imaginary one."""
 
 import numpy as np
+from onnx import TensorProto
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import known_int
-from nnc.importers.onnx.operators.table import converts
-from nnc.ir import INT32, Value, limits
+from nnc.importers.onnx.operators.common import converts, known_int, scalar
+from nnc.importers.onnx.tensors import element_type
+from nnc.importers.operands import known
+from nnc.ir import INT32, TensorType, Value, constant, limits
 from nnc.ops.complex import Complex, fft, inverse_fft, inverse_real_fft, real_fft
 
 
@@ -52,3 +54,19 @@ def _transform(x: Value, length: int, axis: int, inverse: bool, onesided: bool) 
         return real_fft(z.real, length, axis).stacked(axis=-1)
     spectrum = (inverse_fft if inverse else fft)(z, length, axis).stacked(axis=-1)
     return ops.slice_axes(spectrum, {axis: slice(length // 2 + 1)}) if onesided else spectrum
+
+
+@converts("MelWeightMatrix")
+def mel_weights(
+    bands: Value, length: Value, rate: Value, low: Value, high: Value, *, output_datatype: int = TensorProto.FLOAT
+) -> Value:
+    """Triangles whose corners are spaced evenly in log(1 + hertz / 700), and rounded down to whole bins."""
+    count, size, hertz, *edges = (known(scalar(x, "sizes"), "sizes").item() for x in (bands, length, rate, low, high))
+    result = TensorType((size // 2 + 1, count), element_type(output_datatype))
+    limits.require_table(*result.shape)
+    limits.require_table(count)
+    first, last = np.log1p(np.divide(edges, 700))
+    corners = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False)) * (size + 1) // hertz
+    bins, left, peak, right = limits.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
+    reach = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
+    return constant(np.maximum(1 - np.abs(bins - peak) / reach, 0), result.dtype)

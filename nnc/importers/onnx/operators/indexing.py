@@ -7,8 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.onnx.operators.common import along, choose, known_int, scalar
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import along, choose, converts, known_int, scalar
 from nnc.importers.operands import cast, with_rank
 from nnc.ir import INT32, INT64, Value, constant, limits
 from nnc.ops.checks import replaced
@@ -29,7 +28,7 @@ def _offsets(indices: Value, extent: int, stride: int) -> Value:
     return ops.Gather(0)(limits.arange(extent, INT32) * stride, indices)
 
 
-def _element_places(x: Value, indices: Value, axis: int) -> Value:
+def _element_indices(x: Value, indices: Value, axis: int) -> Value:
     """The flat positions in x of the elements that `indices` names along `axis`."""
     axis = ops.normalize_axis(axis, x.rank)
     others = [k for k in range(x.rank) if k != axis]
@@ -42,7 +41,7 @@ def _element_places(x: Value, indices: Value, axis: int) -> Value:
     return ops.Add(_offsets(indices, x.shape[axis], prod(x.shape[axis + 1 :])), lines)
 
 
-def _row_places(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Value]:
+def _row_indices(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Value]:
     """x with its indexed axes as one, and the rows of that which the tuples in `indices` name."""
     fits = 0 <= batch_rank < indices.rank and 0 < indices.shape[-1] <= x.rank - batch_rank
     batch = x.shape[:batch_rank]
@@ -60,24 +59,24 @@ def _row_places(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Value
 
 @converts("GatherElements")
 def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return ops.Gather(0)(ops.reshape(x, [x.size]), _element_places(x, indices, axis))
+    return ops.Gather(0)(ops.reshape(x, [x.size]), _element_indices(x, indices, axis))
 
 
 @converts("GatherND")
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    return ops.Gather(0)(*_row_places(x, indices, batch_dims))
+    return ops.Gather(0)(*_row_indices(x, indices, batch_dims))
 
 
 @converts("Scatter")
 @converts("ScatterElements")
 def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
-    places = _element_places(x, indices, axis)
+    places = _element_indices(x, indices, axis)
     return ops.reshape(_scatter(ops.reshape(x, [x.size]), places, updates, reduction), x.shape)
 
 
 @converts("ScatterND")
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    return ops.reshape(_scatter(*_row_places(x, indices, 0), updates, reduction), x.shape)
+    return ops.reshape(_scatter(*_row_indices(x, indices, 0), updates, reduction), x.shape)
 
 
 def _scatter(rows: Value, places: Value, updates: Value, reduction: str) -> Value:

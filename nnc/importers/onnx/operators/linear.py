@@ -6,12 +6,17 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.importers.einsum import einsum
-from nnc.importers.elimination import determinant
 from nnc.importers.layers import transposed
-from nnc.importers.onnx.operators.common import Ints, floating, spatial_axes
-from nnc.importers.onnx.operators.table import converts
-from nnc.importers.onnx.operators.windows import auto_padded, extra_goes_before, stated_window
+from nnc.importers.linear_algebra import determinant, einsum
+from nnc.importers.onnx.operators.common import (
+    Ints,
+    auto_padded,
+    converts,
+    extra_goes_before,
+    floating,
+    spatial_axes,
+    stated_window,
+)
 from nnc.importers.operands import cast, known_ints
 from nnc.ir import Value, constant, limits
 
@@ -139,8 +144,4 @@ def _scaled(x: Value, factor: float) -> Value:
 
 
 converts("Einsum")(einsum)
-
-
-@converts("Det")
-def det(x: Value) -> Value:
-    return determinant(x)
+converts("Det")(determinant)

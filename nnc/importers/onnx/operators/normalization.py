@@ -6,10 +6,9 @@ from onnx import TensorProto
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.onnx.operators.common import along, spatial_axes
+from nnc.importers.onnx.operators.common import along, converts, spatial_axes
 from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.shaping import flatten
-from nnc.importers.onnx.operators.table import converts
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
 from nnc.ir import INT64, Value, limits
@@ -20,7 +19,7 @@ def _hardmax(x: Value, axis: int) -> Value:
     return cast(ops.Equal(ops.ArgReduce(axis, "max")(x), places), x.dtype)
 
 
-def _enter_softmax(name: str, function: Callable[[Value, int], Value]) -> None:
+def _register_softmax(name: str, function: Callable[[Value, int], Value]) -> None:
     @converts(name)
     def over_trailing_axes(x: Value, *, axis: int = 1) -> Value:
         axis = ops.normalize_axis(axis, x.rank)
@@ -33,9 +32,9 @@ def _enter_softmax(name: str, function: Callable[[Value, int], Value]) -> None:
         return function(x, ops.normalize_axis(axis, x.rank))
 
 
-_enter_softmax("Softmax", lambda x, axis: ops.Softmax(axis)(x))
-_enter_softmax("LogSoftmax", lambda x, axis: ops.Softmax(axis, log=True)(x))
-_enter_softmax("Hardmax", _hardmax)
+_register_softmax("Softmax", lambda x, axis: ops.Softmax(axis)(x))
+_register_softmax("LogSoftmax", lambda x, axis: ops.Softmax(axis, log=True)(x))
+_register_softmax("Hardmax", _hardmax)
 
 
 def _per_channel(parameter: Value, x: Value) -> Value:
@@ -60,13 +59,13 @@ def batch_norm(
     training_mode: int = 0,
 ) -> Value | list[Value]:
     if training_mode:
-        return _by_own_statistics(x, *parameters, epsilon=epsilon, momentum=momentum)
+        return _with_batch_statistics(x, *parameters, epsilon=epsilon, momentum=momentum)
     per_element = not spatial and all(parameter.shape == x.shape[1:] for parameter in parameters)
     scale, bias, mean, variance = (cast(p, x.dtype) if per_element else _per_channel(p, x) for p in parameters)
     return layers.batch_norm(x, scale, bias, mean, variance, epsilon)
 
 
-def _by_own_statistics(x: Value, *parameters: Value, epsilon: float, momentum: float) -> list[Value]:
+def _with_batch_statistics(x: Value, *parameters: Value, epsilon: float, momentum: float) -> list[Value]:
     """PyTorch exports this for inference too, if the layer tracks no statistics. The running ones follow the result."""
     scale, bias, *running = parameters
     axes = (0, *range(2, x.rank))

@@ -5,13 +5,11 @@ from math import prod
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.layers import places_of_maxima
+from nnc.importers.layers import argmax_indices
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import Ints, spatial_axes
+from nnc.importers.onnx.operators.common import Ints, auto_padded, converts, rounded_up, spatial_axes, stated_window
 from nnc.importers.onnx.operators.indexing import scatter_elements
 from nnc.importers.onnx.operators.reduction import p_norm
-from nnc.importers.onnx.operators.table import converts
-from nnc.importers.onnx.operators.windows import auto_padded, rounded_up, stated_window
 from nnc.importers.operands import known_ints
 from nnc.ir import INT64, Value, constant, limits
 
@@ -32,13 +30,13 @@ def max_pool(
     window = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
     window = rounded_up(window, x.shape[2:]) if ceil_mode else window
     maxima = _pool(ops.MaxPool(window), x)
-    return [maxima, _places(x, maxima, window, bool(storage_order))] if any(layer.outputs[1:]) else [maxima]
+    return [maxima, _argmax(x, maxima, window, bool(storage_order))] if any(layer.outputs[1:]) else [maxima]
 
 
-def _places(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
+def _argmax(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
     """The flat index in x of each window's first maximum."""
     planes = limits.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * prod(x.shape[2:])
-    return ops.Add(places_of_maxima(x, maxima, window, column_major), planes.astype(INT64))
+    return ops.Add(argmax_indices(x, maxima, window, column_major), planes.astype(INT64))
 
 
 @converts("MaxUnpool")

@@ -7,9 +7,7 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.operators import linear
-from nnc.importers.onnx.operators.common import Ints, scalar
-from nnc.importers.onnx.operators.table import converts
-from nnc.importers.onnx.operators.windows import auto_padded, stated_window
+from nnc.importers.onnx.operators.common import Ints, auto_padded, converts, scalar, stated_window
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast, with_rank
 from nnc.ir import FLOAT32, INT32, DType, Value, constant, divide_up, limits
@@ -19,7 +17,7 @@ from nnc.ops.quantizing import has_integer_kernel, integer_conv
 UINT8 = np.dtype(np.uint8)
 
 
-def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
+def _broadcastable(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or a zero point, ready to broadcast against x."""
     if parameter.size == 1 and not block_size:
         return ops.reshape(parameter, ())
@@ -42,7 +40,9 @@ def _zero(zero_point: Value | None, dtype: DType) -> Value:
 
 
 def _grid(x: Value, scale: Value, zero: Value, axis: int, block_size: int) -> tuple[Value, Value]:
-    return _spread(cast(scale, FLOAT32), x, axis, block_size), _spread(zero, x, axis, block_size if zero.rank else 0)
+    return _broadcastable(cast(scale, FLOAT32), x, axis, block_size), _broadcastable(
+        zero, x, axis, block_size if zero.rank else 0
+    )
 
 
 @converts("QuantizeLinear")
@@ -85,7 +85,7 @@ def real_matrices(x: Value, scale: Value, zero_point: Value | None, axis: int) -
 
 
 def _for_matrices(parameter: Value, x: Value, axis: int) -> Value:
-    return parameter if parameter.rank > 1 and parameter.size > 1 else _spread(parameter, x, axis)
+    return parameter if parameter.rank > 1 and parameter.size > 1 else _broadcastable(parameter, x, axis)
 
 
 def real_bias(bias: Value, input_scale: Value, weight_scale: Value) -> Value:
@@ -151,7 +151,7 @@ def conv_integer(
 ) -> Value:
     window = stated_window(linear.kernel_of(x, w, kernel_shape), strides, dilations, pads)
     conv = ops.Conv(auto_padded(window, x.shape[2:], auto_pad), group)
-    zeros = scalar(_zero(x_zero_point, x.dtype), "input zero point"), _spread(_zero(w_zero_point, w.dtype), w, 0)
+    zeros = scalar(_zero(x_zero_point, x.dtype), "input zero point"), _broadcastable(_zero(w_zero_point, w.dtype), w, 0)
     return ops.channels_first(_sum_of_products(conv, ops.channels_last(x), ops.channels_last(w), *zeros))
 
 

@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import choose
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.layers import Activation, clipped, composed, input_projection, reordered, swap_time_and_batch, zeros
+from nnc.importers.onnx.operators.common import choose, converts
 from nnc.importers.operands import cast, require_integers, require_rank
-from nnc.importers.recurrent import Activation, clipped, in_turn, input_shares, reordered, swap_time_and_batch, zeros
 from nnc.ir import INT32, Value
 
 # Each with the defaults of the alpha and the beta that it takes.
@@ -46,7 +45,7 @@ class _Direction:
         return [zeros(columns)] * 2 if bias is None else ops.split(self.own(bias, "bias"), 0, [columns] * 2)
 
     def gate(self, number: int) -> ops.Formula:
-        return in_turn(self.clip, self.activations[number])
+        return composed(self.clip, self.activations[number])
 
 
 # Takes a direction, x, its weights for x and for the hidden state, and the operator's other operands.
@@ -122,7 +121,7 @@ def rnn(
     **attributes: Any,
 ) -> list[Value]:
     def cell(way: _Direction, x: Value, w: Value, r: Value, **operands: Value | None) -> Sequence[Value]:
-        shares = input_shares(x, w, ops.Add(*way.biases(bias, w.shape[0])))
+        shares = input_projection(x, w, ops.Add(*way.biases(bias, w.shape[0])))
         return ops.Rnn(way.reverse, activation=way.gate(0)).over(shares, weights=r, **operands)
 
     return _layer(cell, ["Tanh"], x, w, r, lengths, {"hidden": hidden}, **attributes)
@@ -145,7 +144,7 @@ def gru(
         op = ops.Gru(
             way.reverse, linear_before_reset=bool(linear_before_reset), gate=way.gate(0), candidate=way.gate(1)
         )
-        return op.over(input_shares(x, w, input_bias), weights=r, bias=hidden_bias, **operands)
+        return op.over(input_projection(x, w, input_bias), weights=r, bias=hidden_bias, **operands)
 
     return _layer(cell, ["Sigmoid", "Tanh"], x, w, r, lengths, {"hidden": hidden}, **attributes)
 
@@ -168,10 +167,10 @@ def lstm(
     used = partial(reordered, gates="iofc", wanted=gates)
 
     def cell(way: _Direction, x: Value, w: Value, r: Value, **operands: Value | None) -> Sequence[Value]:
-        shares = input_shares(x, used(w), used(ops.Add(*way.biases(bias, w.shape[0]))))
+        shares = input_projection(x, used(w), used(ops.Add(*way.biases(bias, w.shape[0]))))
         if peepholes:
             operands["peepholes"] = used(ops.concat([way.own(peepholes, "peepholes"), zeros(r.shape[1])], 0))
-        squash = in_turn(way.activations[2])
+        squash = composed(way.activations[2])
         op = ops.Lstm(way.reverse, gates=gates, gate=way.gate(0), candidate=way.gate(1), squash=squash)
         return op.over(shares, weights=used(r), **operands)
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.onnx.operators.common import Ints, floating, known_int, listed_ints
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_ints
 from nnc.importers.operands import cast
 from nnc.ir import INT64, Value
 
@@ -57,7 +56,7 @@ _REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
 }
 
 
-def _enter_reduction(name: str, function: Callable[[Value, Axes], Value]) -> None:
+def _register_reduction(name: str, function: Callable[[Value, Axes], Value]) -> None:
     @converts(name)
     def reduction(
         x: Value,
@@ -73,7 +72,7 @@ def _enter_reduction(name: str, function: Callable[[Value, Axes], Value]) -> Non
         return result if keepdims else ops.squeeze(result, reduced)
 
 
-def _enter_search(name: str, extreme: Literal["max", "min"]) -> None:
+def _register_search(name: str, extreme: Literal["max", "min"]) -> None:
     @converts(name)
     def search(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
         found = ops.ArgReduce(ops.normalize_axis(axis, x.rank), extreme, bool(select_last_index))(x)
@@ -91,7 +90,7 @@ def top_k(
     return values, cast(indices, INT64)
 
 
-def _enter_scan(name: str, combine: ops.Function, neutral: int) -> None:
+def _register_scan(name: str, combine: ops.Function, neutral: int) -> None:
     @converts(name)
     def scan(x: Value, axis_operand: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
         return layers.cumulative(x, known_int(axis_operand, "axis"), combine, neutral, exclusive, reverse)
@@ -107,8 +106,8 @@ def log_cumulative_sum_exp(x: Value, *, axis: int = 0) -> Value:
 
 
 for _name, _function in _REDUCTIONS.items():
-    _enter_reduction(_name, _function)
-_enter_search("ArgMax", "max")
-_enter_search("ArgMin", "min")
-_enter_scan("CumSum", ops.Add, 0)
-_enter_scan("CumProd", ops.Mul, 1)
+    _register_reduction(_name, _function)
+_register_search("ArgMax", "max")
+_register_search("ArgMin", "min")
+_register_scan("CumSum", ops.Add, 0)
+_register_scan("CumProd", ops.Mul, 1)

@@ -6,16 +6,14 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.onnx.operators.common import Ints, choose
+from nnc.importers.onnx.operators.common import Ints, choose, converts, stated_window
 from nnc.importers.onnx.operators.linear import conv
 from nnc.importers.onnx.operators.sampling import interpolated
-from nnc.importers.onnx.operators.table import converts
-from nnc.importers.onnx.operators.windows import stated_window
 from nnc.importers.operands import require_rank, with_rank
 from nnc.ir import INT32, Value, constant, limits
 
 
-def _enter_roi_align(since: int, usual_transformation: str) -> None:
+def _register_roi_align(since: int, usual_transformation: str) -> None:
     @converts("RoiAlign", since)
     def roi_align(
         x: Value,
@@ -50,8 +48,8 @@ def _enter_roi_align(since: int, usual_transformation: str) -> None:
         return ops.channels_first(ops.AveragePool(ops.Window.of([sampling_ratio] * 2, [sampling_ratio] * 2))(values))
 
 
-_enter_roi_align(1, "output_half_pixel")
-_enter_roi_align(16, "half_pixel")
+_register_roi_align(1, "output_half_pixel")
+_register_roi_align(16, "half_pixel")
 
 
 @converts("DeformConv")

@@ -8,8 +8,7 @@ from math import ceil
 import numpy as np
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import Ints, along, choose, distinct_axes
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import Ints, along, choose, converts, distinct_axes
 from nnc.importers.operands import known, known_ints
 from nnc.ir import FLOAT32, Array, TensorType, Value, constant, limits
 from nnc.ops.quantizing import Grid

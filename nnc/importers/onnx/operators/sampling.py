@@ -6,8 +6,7 @@ from itertools import product
 from math import prod
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import along, choose, spatial_axes
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import along, choose, converts, spatial_axes
 from nnc.importers.operands import cast
 from nnc.ir import INT32, Value, constant, limits
 

@@ -8,8 +8,7 @@ from onnx import GraphProto
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.layers import captured_names, domain_of, subgraphs
-from nnc.importers.onnx.operators.common import known_int, scalar, to_front
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import converts, known_int, scalar, to_front
 from nnc.importers.operands import known_ints
 from nnc.ir import BOOL, INT64, TensorType, Value, constant
 

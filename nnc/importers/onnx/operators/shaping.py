@@ -5,8 +5,15 @@ from math import prod
 from nnc import ops
 from nnc.importers.offsets import offsets, window
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import Ints, before_and_after, choose, distinct_axes, listed_ints, scalar
-from nnc.importers.onnx.operators.table import converts
+from nnc.importers.onnx.operators.common import (
+    Ints,
+    before_and_after,
+    choose,
+    converts,
+    distinct_axes,
+    listed_ints,
+    scalar,
+)
 from nnc.importers.operands import known_ints
 from nnc.ir import INT64, Value, constant, divide_up
 from nnc.ops.checks import broadcast_shape

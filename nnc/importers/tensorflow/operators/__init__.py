@@ -20,12 +20,13 @@ from nnc.importers.tensorflow.operators import (
     tensors,
     warping,
 )
+from nnc.importers.tf_common import SHARED_CONVERTERS
 
 _FAMILIES = (
     *(bins, colours, complex, control, detection, diagonals, elementwise),
     *(images, linear, lists, recurrent, resampling, tensors, warping),
 )
-CONVERTERS: dict[str, Converter] = {
+CONVERTERS: dict[str, Converter] = SHARED_CONVERTERS | {
     op: converter for family in _FAMILIES for op, converter in family.CONVERTERS.items()
 }
 # These are dealt with as the graph is read.

@@ -25,7 +25,7 @@ def _bound(comes_before: ops.Function) -> Converter:
     return convert
 
 
-def _settled(size: Value) -> Value:
+def _constant_size(size: Value) -> Value:
     """tf.math.bincount clamps the largest number between two lengths. If those meet, the data has no say."""
     if (upper := size.producer) and upper.op == ops.Min:
         most, rest = upper.inputs
@@ -37,7 +37,7 @@ def _settled(size: Value) -> Value:
 
 def _bincount(x: Value, size: Value, weights: Value, *, binary_output: bool = False) -> Value:
     """A row of counts for each row of x. Numbers from `size` on are left out."""
-    count, lines = integer(_settled(size), "size"), x.shape[:-1]
+    count, lines = integer(_constant_size(size), "size"), x.shape[:-1]
     starts = limits.arange(prod(lines), INT32).reshape(*lines, 1) * count
     # Looking a number up fails if it is negative, as TensorFlow does.
     bins = ops.Where(ops.Less(x, 0), count + 1, ops.Min(x, count))

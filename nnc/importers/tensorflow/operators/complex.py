@@ -11,8 +11,10 @@ from nnc.importers.tf_common import complex as parts
 from nnc.ir import Value
 from nnc.ops.complex import Complex
 
-_HANDING_ON = "EnsureShape Identity Merge PlaceholderWithDefault PreventGradient RefSwitch Snapshot StopGradient Switch"
-_MEASURING = "Rank Shape ShapeN Size"
+_PASS_THROUGH = (
+    "EnsureShape Identity Merge PlaceholderWithDefault PreventGradient RefSwitch Snapshot StopGradient Switch"
+)
+_SHAPE_ONLY = "Rank Shape ShapeN Size"
 _LINEAR = """Add AddN AddV2 BroadcastTo Concat ConcatV2 Cumsum ExpandDims Fill Gather GatherNd GatherV2 Mean
     MirrorPad Neg Pack Pad PadV2 Reshape ReverseV2 Select SelectV2 Slice Split SplitV Squeeze StridedSlice Sub Sum
     Tile Transpose Unpack ZerosLike"""
@@ -53,9 +55,9 @@ CONVERTERS: dict[str, Converter] = {
 
 def on_complex_tensors(op: str, converter: Converter, is_complex: Sequence[bool]) -> Converter:
     """What takes the place of `converter` where a result is complex, or the operands that `is_complex` marks."""
-    if op in CONVERTERS or op in _HANDING_ON.split():
+    if op in CONVERTERS or op in _PASS_THROUGH.split():
         return converter
-    if op in _MEASURING.split():
+    if op in _SHAPE_ONLY.split():
         return parts.of_real_part(converter, is_complex)
     if op in _LINEAR.split():
         return parts.by_parts(converter, is_complex)

@@ -4,24 +4,24 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.detection import best_of_classes, tally
+from nnc.importers import detection
+from nnc.importers.detection import best_of_classes, count_found
 from nnc.importers.operands import cast, integer, require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import ranking
 from nnc.ir import FLOAT32, Value
 
 
 def _top_k(x: Value, k: Value, *, sorted: bool, index_type: str = "int32") -> tuple[Value, Value]:
     """Without `sorted` any order will do."""
-    values, indices = ranking.top_k(x, k)
+    values, indices = detection.top_k(x, k)
     return values, cast(indices, np.dtype(index_type))
 
 
 def _suppress(count: Value, overlap: Value, least: Value, sigma: Value | None = None) -> ops.Suppress:
     """Soft suppression ignores the overlap threshold."""
-    decay = ranking.decay(sigma)
-    limit = np.inf if decay else ranking.threshold(overlap, "overlap threshold")
-    return ops.Suppress(integer(count, "output size"), ranking.threshold(least, "score threshold"), limit, decay)
+    decay = detection.decay(sigma)
+    limit = np.inf if decay else detection.threshold(overlap, "overlap threshold")
+    return ops.Suppress(integer(count, "output size"), detection.threshold(least, "score threshold"), limit, decay)
 
 
 def _soft_suppression(
@@ -29,7 +29,7 @@ def _soft_suppression(
 ) -> tuple[Value, Value, Value]:
     if not pad_to_max_output_size:
         raise Unsupported("its output shape depends on the data", "export it with pad_to_max_output_size=True")
-    return ranking.suppressed(boxes, scores, _suppress(*limits))
+    return detection.suppressed(boxes, scores, _suppress(*limits))
 
 
 def _suppression(*operands: Value, pad_to_max_output_size: bool) -> tuple[Value, Value]:
@@ -54,7 +54,7 @@ def _combined_suppression(
     boxes, scores = ops.transpose(boxes, (0, 2, 1, 3)), ops.transpose(scores, (0, 2, 1))
     best = best_of_classes(boxes, scores, suppress, count, any_corners=True)
     picked = ops.clip(best.boxes, 0, 1) if clip_boxes else best.boxes
-    return [picked, best.scores, cast(best.classes, FLOAT32), tally(best.found)]
+    return [picked, best.scores, cast(best.classes, FLOAT32), count_found(best.found)]
 
 
 CONVERTERS: dict[str, Converter] = {

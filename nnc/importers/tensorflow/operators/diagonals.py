@@ -6,7 +6,6 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import integer, integers
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import indexing
 from nnc.ir import INT32, Array, Value, constant, limits
 
 
@@ -54,8 +53,6 @@ def _band_part(x: Value, lower: Value, upper: Value) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "MatrixBandPart": _band_part,
-    "MatrixDiag": indexing.matrix_diag,
-    "MatrixSetDiag": indexing.matrix_set_diag,
     **dict.fromkeys(["MatrixDiagV2", "MatrixDiagV3"], _matrices),
     **dict.fromkeys(["MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3"], _part),
     **dict.fromkeys(["MatrixSetDiagV2", "MatrixSetDiagV3"], _set),

@@ -1,20 +1,52 @@
-"""Pooling, normalization, and moving blocks of pixels."""
+"""Layouts, pooling, normalization, and moving blocks of pixels.
+
+TensorFlow lists the sizes of a window for every axis, in the order of `data_format`.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
 from nnc import ops
+from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.operands import cast, integers, require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
-from nnc.importers.tf_common import reduction
-from nnc.importers.tf_common import spatial as blocks
-from nnc.ir import INT32, INT64, Value, constant, limits
+from nnc.importers.tf_common import arithmetic, shaping
+from nnc.ir import INT32, INT64, Shape, Value, constant, limits
+
+T = TypeVar("T")
+
+_CHANNELS_FIRST = ("NCHW", "NCDHW", "CHANNELS_FIRST")
+_CHANNELS_LAST = ("NHWC", "NDHWC", "CHANNELS_LAST")
 
 _Ints = Sequence[int]
+
+
+def is_channels_first(data_format: str) -> bool:
+    if data_format not in _CHANNELS_FIRST + _CHANNELS_LAST:
+        raise Unsupported(f"its data_format {data_format} is not supported")
+    return data_format in _CHANNELS_FIRST
+
+
+def spatial(per_axis: Sequence[T], data_format: str, neutral: T | None = None) -> list[T]:
+    """The entries of the spatial axes. If there is a `neutral` one, the batch and the channels must have it."""
+    batch, *rest = per_axis
+    channels = rest.pop(0 if is_channels_first(data_format) else -1)
+    if neutral is not None and not batch == channels == neutral:
+        raise Unsupported("its window moves over the batch or the channels")
+    return rest
+
+
+def padded(window: ops.Window, extents: Shape, padding: str, explicit: Sequence[int], data_format: str) -> ops.Window:
+    ops.require(padding in ("VALID", "SAME", "EXPLICIT"), f"there is no padding {padding!r}")
+    if padding == "EXPLICIT":
+        pairs = list(zip(explicit[::2], explicit[1::2], strict=True))
+        return replace(window, pads=tuple(spatial(pairs, data_format, (0, 0))))
+    return window.same_padded(extents) if padding == "SAME" else window
 
 
 def _pooling(pool: Callable[[ops.Window], ops.Pool]) -> Converter:
@@ -53,7 +85,7 @@ def _max_pool_with_argmax(
     window = ops.Window.of(spatial(ksize, "NHWC", 1), spatial(strides, "NHWC", 1))
     window = padded(window, x.shape[1:3], padding, (), "NHWC")
     maxima = ops.MaxPool(window)(x)
-    pixels = ops.channels_last(layers.places_of_maxima(ops.channels_first(x), ops.channels_first(maxima), window))
+    pixels = ops.channels_last(layers.argmax_indices(ops.channels_first(x), ops.channels_first(maxima), window))
     images = limits.arange(x.shape[0], INT64).reshape(-1, 1, 1, 1) * prod(x.shape[1:]) * include_batch_in_index
     places = ops.Add(ops.Mul(pixels, x.shape[3]), images + limits.arange(x.shape[3], INT64))
     return [maxima, cast(places, np.dtype(Targmax))]
@@ -103,7 +135,7 @@ def _batch_norm_with_global_normalization(
 
 
 def _lrn(x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Value:
-    return reduction.local_response_normalization(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
+    return arithmetic.local_response_normalization(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
 
 
 def _patches(x: Value, *, ksizes: _Ints, strides: _Ints, rates: _Ints, padding: str) -> Value:
@@ -140,8 +172,6 @@ CONVERTERS: dict[str, Converter] = {
     "ExtractImagePatches": _patches,
     "DepthToSpace": _with_blocks(ops.depth_to_space),
     "SpaceToDepth": _with_blocks(ops.space_to_depth),
-    "BatchToSpace": _with_square_blocks(blocks.batch_to_space),
-    "BatchToSpaceND": blocks.batch_to_space,
-    "SpaceToBatch": _with_square_blocks(blocks.space_to_batch),
-    "SpaceToBatchND": blocks.space_to_batch,
+    "BatchToSpace": _with_square_blocks(shaping.batch_to_space),
+    "SpaceToBatch": _with_square_blocks(shaping.space_to_batch),
 }

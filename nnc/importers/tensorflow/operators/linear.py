@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from nnc import ops
-from nnc.importers import elimination, layers, resizing
-from nnc.importers.einsum import einsum
-from nnc.importers.layers import batch_matmul
+from nnc.importers import layers, linear_algebra, resizing
+from nnc.importers.layers import backward_conv, batch_matmul
+from nnc.importers.linear_algebra import einsum
 from nnc.importers.operands import cast, integers, require_rank
 from nnc.importers.source import Converter
+from nnc.importers.tensorflow.operators.images import is_channels_first, padded, spatial
 from nnc.importers.tensorflow.operators.tensors import mirror_pad
-from nnc.importers.tensorflow.operators.windows import is_channels_first, padded, spatial
-from nnc.importers.tf_common.linear import backward_conv
 from nnc.ir import Value
 
 _Ints = Sequence[int]
@@ -163,7 +162,7 @@ CONVERTERS: dict[str, Converter] = {
     ),
     "Cross": _cross,
     "Einsum": einsum,
-    "MatrixDeterminant": elimination.determinant,
-    "MatrixInverse": lambda x, *, adjoint: elimination.inverse(layers.transposed(x) if adjoint else x),
-    "MatrixSolve": lambda x, right, *, adjoint: elimination.solve(layers.transposed(x) if adjoint else x, right),
+    "MatrixDeterminant": linear_algebra.determinant,
+    "MatrixInverse": lambda x, *, adjoint: linear_algebra.inverse(layers.transposed(x) if adjoint else x),
+    "MatrixSolve": lambda x, right, *, adjoint: linear_algebra.solve(layers.transposed(x) if adjoint else x, right),
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.control import Unshaped
+from nnc.importers.control import UnshapedList
 from nnc.importers.operands import integer, integers, known
 from nnc.importers.source import Converter
 from nnc.ir import INT32, Value, constant, limits
@@ -14,12 +14,12 @@ from nnc.ops.control import PutRow
 
 
 def _reserve(length: Value, dtype: str) -> Value:
-    return Unshaped(integer(length, "length"), np.dtype(dtype))
+    return UnshapedList(integer(length, "length"), np.dtype(dtype))
 
 
 def _stack(items: Value, element_shape: Value | None = None) -> Value:
     """Elements that were never written are zeros."""
-    if not isinstance(items, Unshaped):
+    if not isinstance(items, UnshapedList):
         return items
     shape = integers(element_shape, "element shape") if element_shape else [-1]
     if min(shape, default=0) < 0:
@@ -28,7 +28,7 @@ def _stack(items: Value, element_shape: Value | None = None) -> Value:
 
 
 def _holding(items: Value, element: Value) -> Value:
-    items = items.shaped(element.shape) if isinstance(items, Unshaped) else items
+    items = items.shaped(element.shape) if isinstance(items, UnshapedList) else items
     if items.shape[1:] != element.shape:
         raise Unsupported(f"the elements of a list differ in shape: {list(items.shape[1:])} and {list(element.shape)}")
     return items

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from nnc import ops
-from nnc.importers.layers import dense
+from nnc.importers.layers import clipped, composed, dense, input_projection, zeros
 from nnc.importers.operands import cast, require_rank
-from nnc.importers.recurrent import clipped, in_turn, input_shares, zeros
 from nnc.importers.source import Converter
 from nnc.ir import FLOAT32, INT32, Value
 
@@ -33,9 +32,9 @@ def _block_lstm(gates: str) -> Callable[..., list[Value]]:
         (_, batch, features), units = x.shape, cell.shape[1]
         of_x, of_hidden = ops.split(ops.transpose(weights, (1, 0)), 1, [features, units])
         offsets = np.repeat([forget_bias * (gate == "f") for gate in gates], units).astype(FLOAT32)
-        shares = input_shares(x, of_x, ops.Add(bias, offsets))
+        shares = input_projection(x, of_x, ops.Add(bias, offsets))
         peepholes = {"i": input_peephole, "f": forget_peephole, "o": output_peephole} if use_peephole else {}
-        hiddens, _, cells = ops.Lstm(gates=gates, finish_cell=in_turn(clipped(cell_clip)), every_cell=True).over(
+        hiddens, _, cells = ops.Lstm(gates=gates, finish_cell=composed(clipped(cell_clip)), every_cell=True).over(
             shares,
             hidden=hidden,
             cell=cell,

@@ -1,10 +1,10 @@
 """The operators that nnc has a reason not to convert."""
 
-from fnmatch import fnmatchcase
 from functools import cache
 
 from nnc.errors import Unsupported
 from nnc.importers import refusals
+from nnc.importers.refusals import matches
 from nnc.importers.tensorflow.operators import CONVERTERS, STRUCTURAL
 
 _WRITERS = (
@@ -58,7 +58,3 @@ def reaches_outside(op: str) -> bool:
         return True
     takes_strings = any(operand.type == DT_STRING for operand in definition.input_arg)
     return (definition.is_stateful or takes_strings) and not matches(op, _CONTAINED)
-
-
-def matches(name: str, patterns: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns.split())

@@ -61,7 +61,7 @@ def _area(positions: Array, scale: np.float32, align_corners: bool, half_pixel_c
     return ops.Taps(indices, np.maximum(np.minimum(indices + 1, ends) - np.maximum(indices, starts), 0) / scale)
 
 
-def _blending(resize: Converter) -> Converter:
+def _in_float32(resize: Converter) -> Converter:
     """Blended pixels are float32, whatever the image was."""
     return lambda x, size, *, align_corners, half_pixel_centers=False: resize(
         cast(x, FLOAT32), size, align_corners=align_corners, half_pixel_centers=half_pixel_centers
@@ -135,9 +135,9 @@ def _samples(start: Value, end: Value, count: int, extent: int) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "CropAndResize": _crop_and_resize,
-    "ResizeArea": _blending(resizing.resizer(_area)),
-    "ResizeBicubic": _blending(resizing.resizer(_bicubic)),
-    "ResizeBilinear": _blending(resizing.resizer(resizing.bilinear)),
+    "ResizeArea": _in_float32(resizing.resizer(_area)),
+    "ResizeBicubic": _in_float32(resizing.resizer(_bicubic)),
+    "ResizeBilinear": _in_float32(resizing.resizer(resizing.bilinear)),
     "ResizeNearestNeighbor": resizing.resizer(resizing.nearest),
     "ScaleAndTranslate": _scale_and_translate,
 }

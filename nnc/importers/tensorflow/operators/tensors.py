@@ -1,25 +1,18 @@
 """Operators that shape, slice, index and reduce."""
 
 from math import prod
-from typing import Literal
 
 import numpy as np
 
 from nnc import ops
-from nnc.importers.operands import cast, integer, integers, known, pairs
+from nnc.importers.operands import integer, integers, known, pairs
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import indexing, reduction, shaping, slicing
+from nnc.importers.tf_common import arithmetic, indexing, shaping
 from nnc.ir import INT32, Value, constant, limits
-
-_MIRRORS: dict[str, ops.PadMode] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
-
-
-def _filled(value: int) -> Converter:
-    return lambda x: ops.broadcast_to(constant(value, x.dtype), x.shape)
 
 
 def mirror_pad(x: Value, paddings: Value, *, mode: str) -> Value:
-    return ops.pad(x, pairs(paddings, "paddings", x.rank), _MIRRORS[mode])
+    return ops.pad(x, pairs(paddings, "paddings", x.rank), shaping.MIRRORS[mode])
 
 
 def _gather(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
@@ -37,7 +30,7 @@ def _scatter_into(combine: ops.Function | None) -> Converter:
 
 def _update_slice(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int) -> Value:
     numbered = constant(limits.arange(x.size, INT32).reshape(x.shape))
-    places = slicing.strided_slice(numbered, begin, end, strides, **masks)  # type: ignore[arg-type]
+    places = shaping.strided_slice(numbered, begin, end, strides, **masks)  # type: ignore[arg-type]
     return ops.reshape(ops.Scatter()(ops.reshape(x, [-1]), places, ops.broadcast_to(update, places.shape)), x.shape)
 
 
@@ -67,7 +60,7 @@ def _lin_space(start: Value, stop: Value, num: Value) -> Value:
 
 
 def _euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
-    return ops.Sqrt(reduction.reducer("sum")(ops.Mul(x, x), axes, keep_dims=keep_dims))
+    return ops.Sqrt(arithmetic.reducer("sum")(ops.Mul(x, x), axes, keep_dims=keep_dims))
 
 
 def _l2_loss(x: Value) -> Value:
@@ -85,81 +78,37 @@ def _diag_part(x: Value) -> Value:
     return ops.reshape(ops.slice_axes(ops.reshape(x, [x.size]), {0: slice(None, None, prod(half) + 1)}), half)
 
 
-def _arg(extreme: Literal["max", "min"]) -> Converter:
-    def convert(x: Value, axis: Value, *, output_type: str) -> Value:
-        along = ops.normalize_axis(integer(axis, "axis"), x.rank)
-        return cast(ops.squeeze(ops.ArgReduce(along, extreme)(x), [along]), np.dtype(output_type))
-
-    return convert
-
-
 CONVERTERS: dict[str, Converter] = {
-    "BroadcastArgs": shaping.broadcast_args,
-    "Rank": lambda x: constant(x.rank, INT32),
     "Shape": lambda x, *, out_type: constant(x.shape, out_type),
     "ShapeN": lambda *tensors, out_type: [constant(x.shape, out_type) for x in tensors],
     "Size": lambda x, *, out_type: constant(x.size, out_type),
-    "Fill": lambda shape, value: ops.broadcast_to(ops.reshape(value, ()), integers(shape, "shape")),
     "LinSpace": _lin_space,
-    "OnesLike": _filled(1),
-    "Range": shaping.sequence,
-    "ZerosLike": _filled(0),
-    "BroadcastTo": lambda x, shape: ops.broadcast_to(x, integers(shape, "shape")),
-    "ExpandDims": lambda x, axis: ops.unsqueeze(x, [integer(axis, "axis")]),
+    "OnesLike": lambda x: ops.broadcast_to(constant(1, x.dtype), x.shape),
     "Reshape": lambda x, shape: ops.reshape(x, integers(shape, "shape")),
-    "Squeeze": shaping.squeeze,
-    "Tile": lambda x, repeats: ops.tile(x, integers(repeats, "repeat counts")),
-    "Transpose": lambda x, permutation: ops.transpose(x, integers(permutation, "permutation")),
     "InvertPermutation": lambda x: constant(np.argsort(integers(x, "permutation")), x.dtype),
     "ListDiff": _list_diff,
     "Concat": lambda axis, *parts: ops.concat(parts, integer(axis, "axis")),
     "ConcatV2": lambda *operands: ops.concat(operands[:-1], integer(operands[-1], "axis")),
     "Pack": lambda *parts, axis: ops.concat([ops.unsqueeze(part, [axis]) for part in parts], axis),
     "MirrorPad": mirror_pad,
-    "Pad": shaping.pad,
-    "PadV2": shaping.pad,
-    "ReverseV2": slicing.reverse,
     "Roll": _roll,
-    "Slice": slicing.sized_slice,
-    "Split": lambda axis, x, *, num_split: slicing.split(axis, x, num_splits=num_split),
-    "SplitV": lambda x, sizes, axis, *, num_split: slicing.split_v(x, sizes, axis, num_splits=num_split),
-    "StridedSlice": slicing.strided_slice,
-    "Unpack": slicing.unpack,
+    "Split": lambda axis, x, *, num_split: shaping.split(axis, x, num_splits=num_split),
+    "SplitV": lambda x, sizes, axis, *, num_split: shaping.split_v(x, sizes, axis, num_splits=num_split),
     "Diag": _diag,
     "DiagPart": _diag_part,
     "Gather": lambda x, indices: ops.Gather(0)(x, indices),
-    "GatherNd": indexing.gather_nd,
     "GatherV2": _gather,
     "ResourceGather": _resource_gather,
-    "OneHot": indexing.one_hot,
-    "ReverseSequence": indexing.reverse_sequence,
-    "ScatterNd": lambda indices, updates, shape: indexing.scatter(indices, updates, integers(shape, "shape")),
-    "SegmentSum": indexing.segment_sum,
-    "SparseToDense": indexing.sparse_to_dense,
     "TensorScatterAdd": _scatter_into(ops.Add),
     "TensorScatterMax": _scatter_into(ops.Max),
     "TensorScatterMin": _scatter_into(ops.Min),
     "TensorScatterSub": _scatter_into(ops.Sub),
     "TensorScatterUpdate": _scatter_into(None),
     "TensorStridedSliceUpdate": _update_slice,
-    "UnsortedSegmentMax": indexing.unsorted_segment("max"),
-    "UnsortedSegmentMin": indexing.unsorted_segment("min"),
-    "UnsortedSegmentProd": indexing.unsorted_segment("product"),
-    "UnsortedSegmentSum": indexing.unsorted_segment("sum"),
-    "Where": indexing.where,
-    "All": reduction.reducer("min"),
-    "Any": reduction.reducer("max"),
     "EuclideanNorm": _euclidean_norm,
     "L2Loss": _l2_loss,
-    "Max": reduction.reducer("max"),
-    "Mean": reduction.reducer("mean"),
-    "Min": reduction.reducer("min"),
-    "Prod": reduction.reducer("product"),
-    "Sum": reduction.reducer("sum"),
-    "ArgMax": _arg("max"),
-    "ArgMin": _arg("min"),
-    "Cumprod": reduction.cumprod,
-    "Cumsum": reduction.cumsum,
-    "LogSoftmax": lambda x: ops.Softmax(x.rank - 1, log=True)(x),
+    "ArgMax": lambda x, axis, *, output_type: arithmetic.arg_extreme(x, axis, "max", np.dtype(output_type)),
+    "ArgMin": lambda x, axis, *, output_type: arithmetic.arg_extreme(x, axis, "min", np.dtype(output_type)),
+    "Cumprod": arithmetic.cumprod,
     "Softmax": lambda x: ops.Softmax(x.rank - 1)(x),
 }

@@ -20,7 +20,7 @@ def _wrapped(place: Value, extent: int) -> Value:
     return ops.Where(ops.Less(place, 0), before, ops.Where(ops.Less(extent - 1, place), after, place))
 
 
-_FOLDS: dict[str, Callable[[Value, int], Value]] = {
+_FILL_MODES: dict[str, Callable[[Value, int], Value]] = {
     "NEAREST": lambda place, extent: place,
     "REFLECT": _reflected,
     "WRAP": _wrapped,
@@ -43,10 +43,10 @@ def _projective_transform(
     require_rank(x, 4)
     ops.require(transforms.shape in ((1, 8), (x.shape[0], 8)), f"its transforms {transforms.type} do not fit {x.type}")
     ops.require(interpolation in ("NEAREST", "BILINEAR"), f"there is no interpolation {interpolation!r}")
-    ops.require(fill_mode in (*_FOLDS, "CONSTANT"), f"there is no fill_mode {fill_mode!r}")
+    ops.require(fill_mode in (*_FILL_MODES, "CONSTANT"), f"there is no fill_mode {fill_mode!r}")
     images, height, width, channels = x.shape
     rows, columns, is_lost = _sources(transforms, *integers(size, "size", 2))
-    if fold := _FOLDS.get(fill_mode):
+    if fold := _FILL_MODES.get(fill_mode):
         rows, columns = ops.clip(fold(rows, height), 0, height - 1), ops.clip(fold(columns, width), 0, width - 1)
     outside = cast(ops.reshape(fill, ()), x.dtype) if fill else constant(0, x.dtype)
     table = ops.reshape(x, (images * height * width, channels))

@@ -6,11 +6,11 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.detection import Detections, best_of_classes, corners, just_below, only, rows_at, tally
+from nnc.importers import detection
+from nnc.importers.detection import Detections, best_of_classes, corners, count_found, just_below, masked, rows_at
 from nnc.importers.operands import cast, integer, require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import ranking
-from nnc.importers.tflite.options import flexbuffer_attributes
+from nnc.importers.tflite.schema import flexbuffer_attributes
 from nnc.importers.tflite.tensors import element_type
 from nnc.ir import FLOAT32, Value
 
@@ -20,7 +20,7 @@ _DEFAULTS = {"detections_per_class": 100, "use_regular_nms": False}
 
 
 def _top_k(x: Value, k: Value, *, index_type: int) -> tuple[Value, Value]:
-    values, indices = ranking.top_k(x, k)
+    values, indices = detection.top_k(x, k)
     return values, cast(indices, element_type(index_type))
 
 
@@ -28,11 +28,11 @@ def _soft_suppression(
     boxes: Value, scores: Value, count: Value, overlap: Value, least: Value, sigma: Value | None = None
 ) -> tuple[Value, Value, Value]:
     """Unlike TensorFlow, LiteRT drops a box whose overlap equals the threshold, and does so whatever the sigma."""
-    limit = just_below(ranking.threshold(overlap, "overlap threshold"))
+    limit = just_below(detection.threshold(overlap, "overlap threshold"))
     suppress = ops.Suppress(
-        integer(count, "output size"), ranking.threshold(least, "score threshold"), limit, ranking.decay(sigma)
+        integer(count, "output size"), detection.threshold(least, "score threshold"), limit, detection.decay(sigma)
     )
-    return ranking.suppressed(boxes, scores, suppress)
+    return detection.suppressed(boxes, scores, suppress)
 
 
 def _suppression(boxes: Value, scores: Value, count: Value, overlap: Value, least: Value) -> tuple[Value, Value]:
@@ -66,7 +66,7 @@ def post_process(encodings: Value, scores: Value, anchors: Value, *, custom_opti
     filling = (0, count * labels_per_box - best.scores.shape[1])
     columns = best.boxes, cast(best.classes, FLOAT32), best.scores
     padded = [ops.pad(x, [(0, 0), filling, (0, 0)][: x.rank]) for x in columns]
-    return [*padded, cast(tally(best.found), FLOAT32)]
+    return [*padded, cast(count_found(best.found), FLOAT32)]
 
 
 def _across_classes(boxes: Value, scores: Value, suppress: ops.Suppress, labels_per_box: int) -> Detections:
@@ -78,7 +78,7 @@ def _across_classes(boxes: Value, scores: Value, suppress: ops.Suppress, labels_
     best, labels = ops.TopK(2, named).apply(rows_at(scores, kept))
 
     def rows(x: Value) -> Value:
-        padded = ops.pad(only(found, x), [(0, 0), (0, 0), (0, labels_per_box - named), (0, 0)][: x.rank])
+        padded = ops.pad(masked(found, x), [(0, 0), (0, 0), (0, labels_per_box - named), (0, 0)][: x.rank])
         return ops.reshape(padded, (images, -1, *x.shape[3:]))
 
     repeated = ops.tile(ops.unsqueeze(rows_at(boxes, kept), [2]), (1, 1, named, 1))

@@ -1,17 +1,29 @@
-"""Arithmetic, comparisons, activations and conversions."""
+"""Arithmetic, activations and conversions, and the operators on complex tensors."""
 
-from functools import reduce
+from collections.abc import Sequence
 
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import cast
 from nnc.importers.source import Converter, binary, unary
-from nnc.importers.tf_common import elementwise
-from nnc.importers.tf_common.fake_quant import fake_quant
-from nnc.importers.tflite.operators.common import ACTIVATIONS, activate
-from nnc.importers.tflite.tensors import element_type
+from nnc.importers.tf_common import arithmetic
+from nnc.importers.tf_common import complex as parts
+from nnc.importers.tflite.schema import ACTIVATIONS, activate
+from nnc.importers.tflite.tensors import COMPLEX_TYPES, element_type
 from nnc.ir import FLOAT32, Value
 from nnc.ops.checks import require_float
+from nnc.ops.complex import Complex
+
+_SHAPE_ONLY = "RANK SHAPE"
+_MOVING = """BROADCAST_TO CONCATENATION EXPAND_DIMS GATHER PACK PAD RESHAPE SLICE SPLIT SPLIT_V SQUEEZE
+    STRIDED_SLICE TILE TRANSPOSE UNPACK"""
+
+_ON_COMPLEX: dict[str, Converter] = {
+    "COMPLEX_ABS": lambda z: Complex.unstacked(z).magnitude(),
+    "IMAG": lambda z: Complex.unstacked(z).imaginary,
+    "REAL": lambda z: Complex.unstacked(z).real,
+    "RFFT2D": lambda x, lengths: parts.real_transform(x, lengths, rank=2),
+}
 
 
 def _arithmetic(function: ops.Function) -> Converter:
@@ -40,60 +52,43 @@ def _convert_quantization(x: Value) -> Value:
     return x
 
 
+def on_complex_tensors(kind: str, converter: Converter, is_complex: Sequence[bool]) -> Converter:
+    """What takes the place of `converter` where a result is complex, or the operands that `is_complex` marks."""
+
+    def cast_complex(x: Value, *, in_data_type: int = 0, out_data_type: int = 0) -> Value:
+        return parts.converted(x, is_complex[0], COMPLEX_TYPES.get(out_data_type) or element_type(out_data_type))
+
+    if kind in _ON_COMPLEX:
+        return converter
+    if kind in _SHAPE_ONLY.split():
+        return parts.of_real_part(converter, is_complex)
+    if kind in _MOVING.split():
+        return parts.by_parts(converter, is_complex)
+    if kind == "MUL":
+        return parts.arithmetic(Complex.__mul__)
+    if kind == "CAST":
+        return cast_complex
+    raise Unsupported("nnc does not compute it on complex tensors")
+
+
 CONVERTERS: dict[str, Converter] = {
     "ADD": _arithmetic(ops.Add),
     "SUB": _arithmetic(ops.Sub),
     "MUL": _arithmetic(ops.Mul),
     "DIV": _arithmetic(ops.Div),
-    "ADD_N": lambda first, *others: reduce(ops.Add, others, first),
-    "ATAN2": binary(ops.Atan2),
-    "FLOOR_DIV": elementwise.floor_div,
-    "FLOOR_MOD": binary(ops.FloorMod),
-    "MAXIMUM": binary(ops.Max),
-    "MINIMUM": binary(ops.Min),
-    "POW": binary(ops.Pow),
-    "SQUARED_DIFFERENCE": lambda a, b: elementwise.square(ops.Sub(a, b)),
-    "ABS": unary(ops.Abs),
-    "CEIL": unary(ops.Ceil),
-    "COS": unary(ops.Cos),
-    "EXP": unary(ops.Exp),
-    "FLOOR": unary(ops.Floor),
-    "LOG": unary(ops.Log),
-    "NEG": unary(ops.Neg),
+    "FLOOR_DIV": arithmetic.floor_div,
     "ROUND": unary(ops.Round),
-    "RSQRT": lambda x: ops.Div(1, ops.Sqrt(x)),
-    "SIGN": unary(ops.Sign),
-    "SIN": unary(ops.Sin),
-    "SQRT": unary(ops.Sqrt),
-    "SQUARE": elementwise.square,
     **{kind: unary(activation) for kind, activation in ACTIVATIONS.items()},
-    "ELU": unary(ops.elu),
     "GELU": lambda x, *, approximate=False: ops.gelu(x, approximate),
     "HARD_SWISH": ops.hard_swish,
     "LEAKY_RELU": _leaky_relu,
-    "LOGISTIC": unary(ops.Sigmoid),
     "PRELU": binary(ops.PRelu),
     "RELU_0_TO_1": lambda x: ops.clip(x, 0, 1),
-    "TANH": unary(ops.Tanh),
-    "EQUAL": binary(ops.Equal),
-    "NOT_EQUAL": lambda a, b: ops.Not(ops.Equal(a, b)),
-    "LESS": binary(ops.Less),
-    "LESS_EQUAL": binary(ops.LessEqual),
-    "GREATER": lambda a, b: ops.Less(b, a),
-    "GREATER_EQUAL": lambda a, b: ops.LessEqual(b, a),
-    "LOGICAL_AND": binary(ops.And),
-    "LOGICAL_NOT": unary(ops.Not),
-    "LOGICAL_OR": binary(ops.Or),
-    "BITWISE_XOR": binary(ops.Xor),
-    "RIGHT_SHIFT": elementwise.right_shift,
-    "SELECT": elementwise.select,
-    "SELECT_V2": lambda condition, if_true, if_false: ops.Where(condition, if_true, if_false),
+    **_ON_COMPLEX,
     "BITCAST": _bitcast,
-    "BUCKETIZE": elementwise.bucketize,
     "CAST": _cast,
     "DENSIFY": lambda x: x,  # Sparse weights are expanded as they are read.
     "DEQUANTIZE": _convert_quantization,
     "QUANTIZE": _convert_quantization,
-    "FAKE_QUANT": fake_quant,
     "STABLEHLO_COMPOSITE": lambda *results: results,  # Its decomposition is written out as the file is read.
 }

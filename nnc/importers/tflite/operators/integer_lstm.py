@@ -8,8 +8,8 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
+from nnc.importers.layers import clipped, composed
 from nnc.importers.operands import cast
-from nnc.importers.recurrent import clipped, in_turn
 from nnc.importers.source import Layer
 from nnc.importers.tflite.quantization import quantization_of
 from nnc.ir import FLOAT32, Value
@@ -69,32 +69,34 @@ class IntegerLstm(Layer):
         return result
 
     def over(
-        self, op: ops.Lstm, state: Steps, projection_clip: float, shares: Value, given: dict[str, Value | None]
+        self, op: ops.Lstm, state: Steps, projection_clip: float, gate_inputs: Value, given: dict[str, Value | None]
     ) -> Sequence[Value]:
         """The results of `op`, which is the float layer."""
         output, projects = _steps_of(self.result, "result"), given["projection"] is not None
         hidden = self._intermediate(_HIDDEN) if self.intermediates or projects else state
-        op = replace(op, candidate=in_turn(ops.Tanh), squash=in_turn(ops.Tanh), finish_sum=in_turn(clipped(_SUM_BOUND)))
+        op = replace(
+            op, candidate=composed(ops.Tanh), squash=composed(ops.Tanh), finish_sum=composed(clipped(_SUM_BOUND))
+        )
         if projects:
             # The zero point enters the projection with the opposite sign, and the clip bounds the stored integers.
             mirrored = replace(hidden, low=-1 - hidden.high, high=-1 - hidden.low)
             bound, zero = min(int(projection_clip / output.scale), 127), state.low + 128
             kept = replace(state, low=zero - bound, high=zero + bound) if bound > 0 else state
-            op = replace(op, before_projection=in_turn(mirrored.round), finish=in_turn(kept.round))
+            op = replace(op, before_projection=composed(mirrored.round), finish=composed(kept.round))
         else:
-            op = replace(op, finish=in_turn(lambda x: hidden.stored_and_read_as(state, x)))
-        batch, units = shares.shape[1], shares.shape[2] // op.gate_count
+            op = replace(op, finish=composed(lambda x: hidden.stored_and_read_as(state, x)))
+        batch, units = gate_inputs.shape[1], gate_inputs.shape[2] // op.gate_count
         if given["gains"]:  # The norm undoes any factor, so this one gives every gate the same bound.
             scales = [self._intermediate("ifco".index(gate)).scale for gate in op.gates]
             factors = np.repeat(_SUM_STEP / np.array(scales, FLOAT32), units)
-            shares = ops.Mul(shares, factors)
+            gate_inputs = ops.Mul(gate_inputs, factors)
             given = _scaled(given, weights=factors[:, None], peepholes=factors)
         if given["peepholes"] and (states := given["hidden"]) and (width := states.shape[1]) != units:
             if width > units or (batch > 1 and self.attributes.get("time_major", self.kind == "LSTM")):
                 raise Unsupported("LiteRT mixes up the peepholes of an int8 LSTM of this shape", "use the float model")
             # It gives peepholes to only as many cells as the projection has results.
             given = _scaled(given, peepholes=np.tile(np.arange(units) < width, op.gate_count).astype(FLOAT32))
-        sequence, *ends = op.over(clipped(_SUM_BOUND)(shares), **given)
+        sequence, *ends = op.over(clipped(_SUM_BOUND)(gate_inputs), **given)
         return [sequence if output == state else state.stored_and_read_as(output, sequence), *ends]
 
     def _intermediate(self, index: int) -> Steps:

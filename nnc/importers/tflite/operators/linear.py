@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnc import ops
-from nnc.importers.layers import batch_matmul, bias_or_zeros
+from nnc.importers.layers import backward_conv, batch_matmul, bias_or_zeros
 from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import linear
-from nnc.importers.tflite.operators.common import SAME, activate, padded
+from nnc.importers.tflite.schema import SAME, activate, padded
 from nnc.ir import Operand, Value
 from nnc.ops.quantizing import known_data
 
@@ -40,7 +39,7 @@ def _convolve_backwards(
     _, *extents, _ = integers(output_shape, "output shape", x.rank)
     forward = padded(window, padding, tuple(extents))
     ops.require(forward.positions(extents) == x.shape[1:-1], f"its stated output size {extents} does not fit {x.type}")
-    return linear.backward_conv(forward, x.shape[1:-1], extents)(x, weights, _bias(bias, weights))
+    return backward_conv(forward, x.shape[1:-1], extents)(x, weights, _bias(bias, weights))
 
 
 def _conv_2d(

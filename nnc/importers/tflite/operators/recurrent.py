@@ -11,13 +11,11 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
-from nnc.importers.layers import dense
+from nnc.importers.layers import Activation, clipped, composed, dense, input_projection, swap_time_and_batch, zeros
 from nnc.importers.operands import require_rank
-from nnc.importers.recurrent import Activation, clipped, in_turn, input_shares, swap_time_and_batch, zeros
 from nnc.importers.source import Converter, Layer
-from nnc.importers.tflite.operators.common import activate
 from nnc.importers.tflite.operators.integer_lstm import IntegerLstm, Steps
-from nnc.importers.tflite.schema import circle
+from nnc.importers.tflite.schema import activate, circle
 from nnc.ir import FLOAT32, Value
 from nnc.ops.quantizing import stored_form
 
@@ -39,7 +37,7 @@ def _rounding(state: Value) -> Activation:
     return Steps.of(state).round if stored_form(state) else lambda x: x
 
 
-def _present(operand: Value | None, what: str) -> Value:
+def _required(operand: Value | None, what: str) -> Value:
     if operand is None:
         raise InvalidModel(f"its {what} is missing")
     return operand
@@ -50,11 +48,11 @@ def _padded(operands: _Optional, count: int) -> tuple[Value | None, ...]:
     return (*operands, *[None] * (count - len(operands)))
 
 
-def _shares(x: Value, weights: Value, bias: Value | None, aux: Value | None, aux_weights: Value | None) -> Value:
-    shares = input_shares(x, weights, bias)
+def _gate_inputs(x: Value, weights: Value, bias: Value | None, aux: Value | None, aux_weights: Value | None) -> Value:
+    gate_inputs = input_projection(x, weights, bias)
     if aux_weights is None:
-        return shares
-    return ops.Add(shares, input_shares(_present(aux, "auxiliary input"), aux_weights, None))
+        return gate_inputs
+    return ops.Add(gate_inputs, input_projection(_required(aux, "auxiliary input"), aux_weights, None))
 
 
 def _run_rnn(
@@ -65,9 +63,9 @@ def _run_rnn(
     aux: Value | None = None,
     aux_weights: Value | None = None,
 ) -> Sequence[Value]:
-    weights, recurrent, bias, state = map(_present, _padded(operands, 4), ("matrix", "recurrence", "bias", "state"))
-    op = ops.Rnn(reverse, in_turn(_rounding(state)), activation=in_turn(_activation(activation)))
-    return op.over(_shares(x, weights, bias, aux, aux_weights), hidden=state, weights=recurrent)
+    weights, recurrent, bias, state = map(_required, _padded(operands, 4), ("matrix", "recurrence", "bias", "state"))
+    op = ops.Rnn(reverse, composed(_rounding(state)), activation=composed(_activation(activation)))
+    return op.over(_gate_inputs(x, weights, bias, aux, aux_weights), hidden=state, weights=recurrent)
 
 
 @dataclass(frozen=True)
@@ -91,28 +89,28 @@ class _Lstm:
             operands = integer.with_implied_biases(operands)
         weights, recurrent, peepholes, biases = operands[:4], operands[4:8], operands[8:11], operands[11:15]
         (projection, projection_bias, *states), gains = operands[15:19], operands[19:]
-        hidden, cell = map(_present, states, ("hidden state", "cell state"))
+        hidden, cell = map(_required, states, ("hidden state", "cell state"))
         gates = "fco" if weights[0] is None else "ifco"
 
         def joined(parts: _Optional, what: str) -> Value:
-            return ops.concat([_present(part, what) for part in parts[-len(gates) :]], 0)
+            return ops.concat([_required(part, what) for part in parts[-len(gates) :]], 0)
 
         def optional(parts: _Optional, what: str) -> Value | None:
             return parts[-1] and joined(parts, what)
 
         bias, gain = joined(biases, "bias of a gate"), optional(gains, "layer norm of a gate")
         batch, units = x.shape[1], bias.shape[0] // len(gates)
-        activation = in_turn(_activation(self.activation))
+        activation = composed(_activation(self.activation))
         op = ops.Lstm(
             reverse,
-            in_turn(clipped(self.projection_clip if projection else 0), _rounding(hidden)),
+            composed(clipped(self.projection_clip if projection else 0), _rounding(hidden)),
             gates=gates,
             candidate=activation,
             squash=activation,
-            finish_cell=in_turn(clipped(self.cell_clip), _rounding(cell)),
+            finish_cell=composed(clipped(self.cell_clip), _rounding(cell)),
         )
         own_weights, others = joined(weights, "matrix of a gate"), optional(aux_weights, "auxiliary matrix of a gate")
-        shares = _shares(x, own_weights, None if gain else bias, aux, others)
+        gate_inputs = _gate_inputs(x, own_weights, None if gain else bias, aux, others)
         given = {
             "hidden": ops.reshape(hidden, (batch, -1)),
             "cell": ops.reshape(cell, (batch, -1)),
@@ -124,9 +122,9 @@ class _Lstm:
             "projection_bias": projection_bias,
         }
         if integer:
-            sequence, *ends = integer.over(op, Steps.of(hidden), self.projection_clip, shares, given)
+            sequence, *ends = integer.over(op, Steps.of(hidden), self.projection_clip, gate_inputs, given)
         else:
-            sequence, *ends = op.over(shares, **given)
+            sequence, *ends = op.over(gate_inputs, **given)
         return sequence, *(ops.reshape(end, state.shape) for end, state in zip(ends, (hidden, cell), strict=True))
 
 
@@ -141,18 +139,18 @@ def _one_step(x: Value, direction: _Direction) -> list[Value]:
     return [ops.squeeze(sequence, [0]), *states]
 
 
-def _arranged(x: Value, time_major: bool) -> Value:
+def _time_major(x: Value, time_major: bool) -> Value:
     """From the file's layout to [steps, batch, features], or back."""
     require_rank(x, 3)
     return x if time_major else swap_time_and_batch(x)
 
 
 def _all_steps(x: Value, time_major: bool, direction: _Direction) -> list[Value]:
-    sequence, *states = direction(_arranged(x, time_major))
-    return [_arranged(sequence, time_major), *states]
+    sequence, *states = direction(_time_major(x, time_major))
+    return [_time_major(sequence, time_major), *states]
 
 
-def _both(forward: Sequence[Value], backward: Sequence[Value], merge_outputs: bool) -> list[Value]:
+def _join_directions(forward: Sequence[Value], backward: Sequence[Value], merge_outputs: bool) -> list[Value]:
     sequences = [forward[0], backward[0]]
     return [*([ops.concat(sequences, 2)] if merge_outputs else sequences), *forward[1:], *backward[1:]]
 
@@ -176,11 +174,13 @@ def _bidirectional_rnn(
 ) -> list[Value]:
     """An auxiliary input without weights is the backward direction's input. LiteRT heeds that only if time is first."""
     *own, aux, forward_aux, backward_aux = _padded(operands, 11)
-    run = partial(_run_rnn, activation=fused_activation_function, aux=aux and _arranged(aux, time_major))
+    run = partial(_run_rnn, activation=fused_activation_function, aux=aux and _time_major(aux, time_major))
     forward = partial(run, operands=own[:4], aux_weights=forward_aux)
     backward = partial(run, operands=own[4:], aux_weights=backward_aux, reverse=True)
     backward_x = aux if aux and time_major and not forward_aux else x
-    return _both(_all_steps(x, time_major, forward), _all_steps(backward_x, time_major, backward), merge_outputs)
+    return _join_directions(
+        _all_steps(x, time_major, forward), _all_steps(backward_x, time_major, backward), merge_outputs
+    )
 
 
 def _lstm(
@@ -197,7 +197,7 @@ def _lstm(
         return _one_step(x, partial(lstm.run, operands=operands))
     if (fused_activation_function, cell_clip, proj_clip) != (_TANH, 0, 0):
         raise Unsupported("the basic kernel has only tanh, and no clipping")
-    return _basic_lstm(x, *map(_present, _padded(operands, 4), ("hidden state", "matrix", "bias", "cell state")))
+    return _basic_lstm(x, *map(_required, _padded(operands, 4), ("hidden state", "matrix", "bias", "cell state")))
 
 
 def _basic_lstm(x: Value, hidden: Value, weights: Value, bias: Value, cell: Value) -> list[Value]:
@@ -236,17 +236,19 @@ def _bidirectional_lstm(
     """Its inputs are each direction's parameters, each one's states, the auxiliary input and each one's weights."""
     operands = _padded(operands, 47)
     lstm, aux = _Lstm(fused_activation_function, cell_clip, proj_clip), operands[38]
-    run = partial(lstm.run, aux=aux and _arranged(aux, time_major))
+    run = partial(lstm.run, aux=aux and _time_major(aux, time_major))
     forward = partial(run, operands=[*operands[:17], *operands[34:36]], aux_weights=operands[39:43])
     backward = partial(run, operands=[*operands[17:34], *operands[36:38]], aux_weights=operands[43:], reverse=True)
     backward_x = aux if aux and not any(operands[39:]) else x
-    return _both(_all_steps(x, time_major, forward), _all_steps(backward_x, time_major, backward), merge_outputs)
+    return _join_directions(
+        _all_steps(x, time_major, forward), _all_steps(backward_x, time_major, backward), merge_outputs
+    )
 
 
 def _svdf(x: Value, *operands: Value | None, rank: int = 0, fused_activation_function: int = 0) -> list[Value]:
     """Each filter remembers its latest responses, the newest last. `rank` filters make one unit."""
     features, times, bias, state = _padded(operands, 4)
-    features, times, state = map(_present, (features, times, state), ("feature matrix", "time matrix", "state"))
+    features, times, state = map(_required, (features, times, state), ("feature matrix", "time matrix", "state"))
     require_rank(x, 2)
     require_rank(times, 2, "time weights")
     batch, (filters, memory) = x.shape[0], times.shape

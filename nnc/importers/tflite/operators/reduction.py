@@ -1,12 +1,13 @@
-"""Reductions, scans and normalizations."""
+"""Pooling, resizing, reductions and normalizations."""
 
-from typing import Literal
+from collections.abc import Callable
 
 from nnc import ops
-from nnc.importers.operands import cast, integer, require_rank
+from nnc.importers import resizing
+from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import reduction
-from nnc.importers.tflite.operators.common import activate
+from nnc.importers.tf_common import arithmetic
+from nnc.importers.tflite.schema import SAME, activate, padded
 from nnc.importers.tflite.tensors import element_type
 from nnc.ir import Value
 from nnc.ops.checks import require_float
@@ -16,15 +17,6 @@ _SMALLEST_L2_NORM = 1e-6
 
 def _last_axis(x: Value) -> int:
     return ops.normalize_axis(-1, x.rank)
-
-
-def _arg(extreme: Literal["max", "min"]) -> Converter:
-    def convert(x: Value, axis: Value, *, output_type: int = 0) -> Value:
-        dtype, along = element_type(output_type), ops.normalize_axis(integer(axis, "axis"), x.rank)
-        ops.require(dtype.kind == "i", f"an index cannot be {dtype}")
-        return cast(ops.squeeze(ops.ArgReduce(along, extreme)(x), [along]), dtype)
-
-    return convert
 
 
 def _softmax(x: Value, *, beta: float = 0.0) -> Value:
@@ -50,22 +42,36 @@ def _rms_norm(x: Value, gamma: Value, *, epsilon: float = 0.0) -> Value:
     return ops.Mul(ops.Div(x, ops.Sqrt(ops.Add(mean_square, epsilon))), gamma)
 
 
+def _pool(pool: Callable[[Value, ops.Window], Value]) -> Converter:
+    def convert(
+        x: Value,
+        *,
+        padding: int = SAME,
+        filter_height: int = 0,
+        filter_width: int = 0,
+        stride_h: int = 0,
+        stride_w: int = 0,
+        fused_activation_function: int = 0,
+    ) -> Value:
+        require_rank(x, 4)
+        window = padded(ops.Window.of((filter_height, filter_width), (stride_h, stride_w)), padding, x.shape[1:3])
+        return activate(pool(x, window), fused_activation_function)
+
+    return convert
+
+
 CONVERTERS: dict[str, Converter] = {
-    "MEAN": reduction.reducer("mean"),
-    "SUM": reduction.reducer("sum"),
-    "REDUCE_ALL": reduction.reducer("min"),
-    "REDUCE_ANY": reduction.reducer("max"),
-    "REDUCE_MAX": reduction.reducer("max"),
-    "REDUCE_MIN": reduction.reducer("min"),
-    "REDUCE_PROD": reduction.reducer("product"),
-    "ARG_MAX": _arg("max"),
-    "ARG_MIN": _arg("min"),
-    "CUMSUM": reduction.cumsum,
+    "ARG_MAX": lambda x, axis, *, output_type=0: arithmetic.arg_extreme(x, axis, "max", element_type(output_type)),
+    "ARG_MIN": lambda x, axis, *, output_type=0: arithmetic.arg_extreme(x, axis, "min", element_type(output_type)),
     "SOFTMAX": _softmax,
-    "LOG_SOFTMAX": lambda x: ops.Softmax(_last_axis(x), log=True)(x),
     "L2_NORMALIZATION": _l2_normalization,
-    "LOCAL_RESPONSE_NORMALIZATION": reduction.local_response_normalization,
+    "LOCAL_RESPONSE_NORMALIZATION": arithmetic.local_response_normalization,
     # Circle's own.
     "INSTANCE_NORM": _instance_norm,
     "RMS_NORM": _rms_norm,
+    "AVERAGE_POOL_2D": _pool(lambda x, window: ops.AveragePool(window)(x)),
+    "L2_POOL_2D": _pool(lambda x, window: ops.Sqrt(ops.AveragePool(window)(ops.Mul(x, x)))),
+    "MAX_POOL_2D": _pool(lambda x, window: ops.MaxPool(window)(x)),
+    "RESIZE_BILINEAR": resizing.resizer(resizing.bilinear),
+    "RESIZE_NEAREST_NEIGHBOR": resizing.resizer(resizing.nearest),
 }

@@ -1,16 +1,17 @@
-"""Operators that read, change or fill a shape."""
+"""Operators that read or change a shape, or that move a tensor's elements."""
+
+from collections.abc import Callable
 
 from nnc import ops
-from nnc.importers.operands import integer, integers, pairs
+from nnc.importers.offsets import offsets
+from nnc.importers.operands import integers, pairs, require_rank, with_rank
 from nnc.importers.source import Converter
-from nnc.importers.tf_common import shaping
-from nnc.importers.tflite.operators.common import activate
-from nnc.importers.tflite.schema import circle, name_of
+from nnc.importers.tf_common import indexing, shaping
+from nnc.importers.tflite.schema import activate, circle, name_of
 from nnc.importers.tflite.tensors import element_type
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT64, Value, constant, limits
 from nnc.ops.checks import replaced
-
-_MIRRORS: dict[str, ops.PadMode] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
+from nnc.ops.control import PutRow
 
 
 def _reshape(x: Value, shape: Value | None = None, *, new_shape: tuple[int, ...] | None = None) -> Value:
@@ -31,10 +32,10 @@ def _pack(*parts: Value, values_count: int = 0, axis: int = 0) -> Value:
 
 def _mirror_pad(x: Value, paddings: Value, *, mode: int = 0) -> Value:
     name, pads = name_of(circle.MirrorPadMode.MirrorPadMode, mode), pairs(paddings, "paddings", x.rank)
-    ops.require(name in _MIRRORS, f"there is no mirror mode {mode}")
+    ops.require(name in shaping.MIRRORS, f"there is no mirror mode {mode}")
     fits = all(max(pad) <= extent for pad, extent in zip(pads, x.shape, strict=True))
     ops.require(fits, f"its paddings {pads} are wider than {x.type}")
-    return ops.pad(x, pads, _MIRRORS[name])
+    return ops.pad(x, pads, shaping.MIRRORS[name])
 
 
 def _dilate(x: Value, dilations: Value, fill: Value) -> Value:
@@ -54,23 +55,46 @@ def _shape(x: Value, *, out_type: int = 0) -> Value:
     return constant(x.shape, dtype)
 
 
+def _with_blocks(move: Callable[[Value, tuple[int, int]], Value]) -> Converter:
+    def convert(x: Value, *, block_size: int = 0) -> Value:
+        require_rank(x, 4)
+        return move(x, (block_size, block_size))
+
+    return convert
+
+
+def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
+    """A start is moved as far as it takes for the update to fit."""
+    fits = update.rank == x.rank and all(n <= extent for n, extent in zip(update.shape, x.shape, strict=True))
+    ops.require(fits, f"its update {update.type} does not fit in {x.type}")
+    if update.size == 0:
+        return x
+    if x.rank and update.shape == (1, *x.shape[1:]):
+        place = offsets(start, "start")[0].value
+        return PutRow()(x, ops.clip(place, 0, x.shape[0] - 1), ops.squeeze(update, [0]))
+    covered = constant(True)
+    for axis, first in enumerate(shaping.coordinates(start, x, "start")):
+        extent, length = x.shape[axis], update.shape[axis]
+        if length < extent:
+            wanted = ops.Sub(limits.arange(extent, INT64), ops.clip(first, 0, extent - length))
+            nearest = ops.clip(wanted, 0, length - 1)
+            update = ops.Gather(axis)(update, nearest)
+            covered = ops.And(covered, with_rank(ops.Equal(wanted, nearest), x.rank - axis))
+    return ops.Where(covered, update, x)
+
+
 CONVERTERS: dict[str, Converter] = {
-    "EXPAND_DIMS": lambda x, axis: ops.unsqueeze(x, [integer(axis, "axis")]),
     "RESHAPE": _reshape,
-    "SQUEEZE": shaping.squeeze,
-    "TRANSPOSE": lambda x, permutation: ops.transpose(x, integers(permutation, "permutation")),
-    "BROADCAST_TO": lambda x, shape: ops.broadcast_to(x, integers(shape, "shape")),
     "CONCATENATION": _concatenation,
     "PACK": _pack,
-    "TILE": lambda x, repeats: ops.tile(x, integers(repeats, "repeat counts")),
+    "DEPTH_TO_SPACE": _with_blocks(ops.depth_to_space),
+    "SPACE_TO_DEPTH": _with_blocks(ops.space_to_depth),
     "DILATE": _dilate,
     "MIRROR_PAD": _mirror_pad,
-    "PAD": shaping.pad,
-    "PADV2": shaping.pad,
-    "BROADCAST_ARGS": shaping.broadcast_args,
-    "RANK": lambda x: constant(x.rank, INT32),
     "SHAPE": _shape,
-    "FILL": lambda shape, value: ops.broadcast_to(ops.reshape(value, ()), integers(shape, "shape")),
-    "RANGE": shaping.sequence,
-    "ZEROS_LIKE": lambda x: ops.broadcast_to(constant(0, x.dtype), x.shape),
+    "DYNAMIC_UPDATE_SLICE": _dynamic_update_slice,
+    "SPLIT": shaping.split,
+    "SPLIT_V": shaping.split_v,
+    "EMBEDDING_LOOKUP": lambda indices, table: ops.Gather(0)(table, indices),
+    "GATHER": indexing.gather,
 }

@@ -1,10 +1,18 @@
-"""The older form of a loop: Enter, Merge, Switch, NextIteration and Exit for each value that it carries."""
+"""TensorFlow 1's form of loops and branches.
+
+A loop has an Enter, Merge, Switch, NextIteration and Exit for each value that it carries. A branch has a Switch for
+each value that goes in, and a Merge for each that comes out.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from nnc.errors import InvalidModel
-from nnc.importers.tensorflow.nodes import Body, Node, in_order
+from nnc.errors import InvalidModel, Unsupported
+from nnc.importers.control import as_condition, join_branches
+from nnc.importers.tensorflow.nodes import Body, Node, NodeGraph, in_order
+from nnc.importers.tensorflow.operators.control import SWITCHES
+from nnc.ir import Value
+from nnc.ops.bodies import stand_in
 
 
 def gather_frames(nodes: Sequence[Node]) -> Sequence[Node]:
@@ -88,3 +96,53 @@ class _Frame:
             [tensor for enter in self._enters for tensor in enter.controls],
             bodies=[Body(in_order(nodes, [condition]), inputs, [condition]), Body(nodes, inputs, [*nexts, *captured])],
         )
+
+
+class Switches:
+    """Where the data decides, both sides are translated on placeholders, and each Merge makes a branch of them."""
+
+    def __init__(self, graph: NodeGraph) -> None:
+        self._graph = graph
+        self._conditions: dict[str, Value] = {}
+        self._operands: dict[str, dict[Value, Value]] = defaultdict(dict)
+        self._choices: dict[Node, tuple[Node, int] | None] = {}
+
+    def switch(self, node: Node, x: Value, condition: Value) -> list[Value | None]:
+        condition = as_condition(condition)
+        if condition.data is not None:
+            return [None, x] if condition.data else [x, None]
+        self._conditions[self._predicate(node)] = condition
+        if x.data is not None or not x.size:
+            return [x, x]
+        inner = stand_in(x)
+        self._operands[self._predicate(node)][inner] = x
+        return [inner, inner]
+
+    def merge(self, node: Node, *taken: Value) -> Value:
+        if len(taken) == 1:
+            return taken[0]
+        choices = [choice for tensor in node.inputs if (choice := self._choice(tensor))]
+        predicates, sides = {self._predicate(switch) for switch, _ in choices}, [side for _, side in choices]
+        if len(taken) > 2 or len(predicates) > 1 or sorted(sides) != [0, 1]:
+            raise Unsupported("its inputs are not the two sides of one condition")
+        (predicate,) = predicates
+        return join_branches(
+            self._conditions[predicate], self._operands[predicate], [taken[sides[0] ^ 1]], [taken[sides[0]]]
+        )[0]
+
+    def _predicate(self, switch: Node) -> str:
+        return self._graph.origin(switch.inputs[1])
+
+    def _choice(self, start: str) -> tuple[Node, int] | None:
+        """A Switch of the innermost branch that the tensor lies on, and which of its outputs leads there."""
+        pending, seen = [start], {start}
+        while pending:
+            if node := self._graph.producers.get(tensor := pending.pop()):
+                if node.op in SWITCHES:
+                    return node, node.outputs.index(tensor)
+                if node.op == "Merge" and node not in self._choices:
+                    self._choices[node] = self._choice(node.inputs[0])
+                finished = self._choices.get(node)  # A branch that has been joined is stepped over.
+                pending += (behind := [t for t in (finished[0] if finished else node).needs if t not in seen])
+                seen.update(behind)
+        return None

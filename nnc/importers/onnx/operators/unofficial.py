@@ -1,16 +1,17 @@
-"""The float operators of the domain com.microsoft that ONNX Runtime's optimizer writes. Each is taken apart again."""
+"""The float operators that ONNX does not define, but that ONNX Runtime runs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.layers import batch_matmul
+from nnc.importers.layers import batch_matmul, per_channel
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators import linear, normalization
-from nnc.importers.onnx.operators.common import choose
+from nnc.importers.onnx.operators import linear, normalization, shaping
+from nnc.importers.onnx.operators.common import Ints, choose, spatial_axes
+from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.ir import Value
+from nnc.ir import Value, constant
 
 # Their parameters have no defaults here.
 _ACTIVATIONS: dict[str, Callable[..., Value]] = {
@@ -104,7 +105,8 @@ def _skip_rms_norm(
     return _with_sum(normalization.rms_norm(total, scale, epsilon=epsilon), total, layer)
 
 
-CONVERTERS: dict[str, Converter] = {
+# Of the domain com.microsoft. ONNX Runtime's optimizer writes them, and each is taken apart again.
+FUSIONS: dict[str, Converter] = {
     "BiasGelu": lambda x, bias: ops.gelu(ops.Add(x, bias)),
     "FastGelu": lambda x, bias=None: ops.gelu(_plus(x, bias), approximate=True),
     "FusedConv": _conv,
@@ -114,4 +116,40 @@ CONVERTERS: dict[str, Converter] = {
     "QuickGelu": lambda x, *, alpha=1.702: ops.Mul(x, ops.Sigmoid(ops.Mul(x, alpha))),
     "SkipLayerNormalization": _skip_layer_norm,
     "SkipSimplifiedLayerNormalization": _skip_rms_norm,
+}
+
+
+def _image_scaler(x: Value, *, scale: float = 1.0, bias: Sequence[float] = (0.0,)) -> Value:
+    return ops.Add(ops.Mul(x, scale), per_channel(constant(bias, x.dtype), x))
+
+
+def _crop(x: Value, *, border: Ints, scale: Ints = ()) -> Value:
+    """`border` is left, top, right and bottom. `scale`, a height and a width, overrides the last two."""
+    require_rank(x, 4)
+    left, top, right, bottom = border
+    if scale:
+        bottom, right = x.shape[2] - top - scale[0], x.shape[3] - left - scale[1]
+    ops.require(min(left, top, right, bottom) >= 0, f"the crop leaves {x.type}")
+    return ops.pad(x, [(0, 0), (0, 0), (-top, -bottom), (-left, -right)])
+
+
+def _mean_variance_normalization(x: Value, *, across_channels: int = 0, normalize_variance: int = 1) -> Value:
+    """Like the operator that replaced it, it pools the batch."""
+    axes = (0, *([1] if across_channels else []), *spatial_axes(x))
+    return ops.Normalize(axes, 0)(x) if normalize_variance else ops.Sub(x, ops.Reduce("mean", axes)(x))
+
+
+# Of the default domain, in opsets that do not define them. Most were experimental until ONNX 1.5 withdrew them.
+WITHDRAWN: dict[str, Converter] = {
+    "Affine": lambda x, *, alpha=1.0, beta=0.0: ops.Add(ops.Mul(x, alpha), beta),
+    "Crop": _crop,
+    "DynamicSlice": shaping.slice_by_operands,
+    "ImageScaler": _image_scaler,
+    "LayerNormalization": normalization.layer_norm,
+    "MeanVarianceNormalization": _mean_variance_normalization,
+    "ParametricSoftplus": lambda x, *, alpha, beta: ops.Mul(ops.softplus(ops.Mul(x, beta)), alpha),
+    "Scale": lambda x, *, scale=1.0: ops.Mul(x, scale),
+    "ScaledTanh": lambda x, *, alpha, beta: ops.Mul(ops.Tanh(ops.Mul(x, beta)), alpha),
+    "SimplifiedLayerNormalization": normalization.rms_norm,
+    "ThresholdedRelu": lambda x, *, alpha=1.0: ops.Where(ops.Less(alpha, x), x, 0),
 }
