@@ -10,6 +10,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.ir import FLOAT32, Array, Graph, Node, Value, constant
+from nnc.passes.matching import is_whole
 from nnc.passes.rewrite import apply_rules, rewrite
 
 NAME = "float16-weights"
@@ -33,7 +34,7 @@ def _round_operands(node: Node) -> tuple[Value, ...] | None:
         if data is not None and data.dtype == FLOAT32 and data.size >= _FEWEST_WEIGHTS:
             rounded = _rounded(data)
             # Whole numbers count or index something.
-            if not np.array_equal(rounded, data, equal_nan=True) and not np.array_equal(np.rint(data), data):
+            if not np.array_equal(rounded, data, equal_nan=True) and not is_whole(data):
                 operands[position] = constant(rounded, name=operands[position].name)
     return None if operands == list(node.inputs) else node.op.apply(*operands, name=node.name)
 

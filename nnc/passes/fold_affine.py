@@ -8,8 +8,7 @@ import numpy as np
 from nnc.ir import Array, Graph, Node, Value
 from nnc.ir.size import Ties
 from nnc.ops import Add, Conv, ConvTranspose, Div, Mul, Sub
-from nnc.passes.matching import has_whole_weights, is_whole, per_channel_constant, sole_producer
-from nnc.passes.patterns import is_op
+from nnc.passes.matching import has_whole_weights, is_op, is_whole, per_channel_constant, sole_producer
 from nnc.passes.rewrite import Declined, Rule, apply_rules, rewrite
 
 # A folded input shift cancels after the products were rounded rather than before, so a large one would cost precision.

@@ -2,27 +2,10 @@
 
 from dataclasses import replace
 
+from nnc import ops
 from nnc.ir import Graph, Node, Value
-from nnc.ops import (
-    Abs,
-    AveragePool,
-    Conv,
-    Exp,
-    IntegerConv,
-    Max,
-    MaxPool,
-    Min,
-    Pad,
-    Pool,
-    Sigmoid,
-    Slice,
-    SumPool,
-    Window,
-    lowest,
-)
 from nnc.ops.window import add_pads
-from nnc.passes.matching import producer
-from nnc.passes.patterns import Number, X, is_op
+from nnc.passes.matching import Number, X, is_op, producer
 from nnc.passes.rewrite import Declined, apply_rules, rewrite
 
 # How many layers back a proof of non-negativity may look.
@@ -33,27 +16,28 @@ def fold_padding(graph: Graph) -> Graph:
     return apply_rules(graph, [fold_pad_into_window, fold_crop_into_conv])
 
 
-@rewrite(is_op(Conv, IntegerConv, Pool)(is_op(Pad, op="padding")(X, Number("fill"))))
+@rewrite(is_op(ops.Conv, ops.IntegerConv, ops.Pool)(is_op(ops.Pad, op="padding")(X, Number("fill"))))
 def fold_pad_into_window(
-    node: Node, op: Conv | IntegerConv | Pool, padding: Pad, x: Value, fill: float
+    node: Node, op: ops.Conv | ops.IntegerConv | ops.Pool, padding: ops.Pad, x: Value, fill: float
 ) -> Value | Declined | None:
     """op(pad(x)) == op(x) with more padding in its window, if the fill acts as the window's own padding does."""
     batch, *pads, channels = padding.pads
     if any(batch + channels):
         return None
     op = replace(op, window=replace(op.window, pads=add_pads(op.window.pads, tuple(pads))))
-    if isinstance(op, AveragePool):
+    if isinstance(op, ops.AveragePool):
         op = replace(op, counted_pads=add_pads(op.counted_pads, tuple(pads)) if op.counted_pads else tuple(pads))
-    if isinstance(op, MaxPool):
-        if fill != lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x)):
+    zero = op.input_zero if isinstance(op, ops.IntegerConv) else op.zero_point if isinstance(op, ops.SumPool) else 0
+    if isinstance(op, ops.MaxPool):
+        if fill != ops.lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x)):
             return Declined(f"its fill of {fill:g} could be a window's maximum")
-    elif fill != (op.input_zero if isinstance(op, IntegerConv) else op.zero_point if isinstance(op, SumPool) else 0):
+    elif fill != zero:
         return Declined(f"its fill of {fill:g} differs from the window's own")
     return node.rebuilt(x, *node.inputs[1:], op=op)
 
 
-@rewrite(is_op(Slice)(is_op(Conv, node="conv", op="whole", sole_user=True)))
-def fold_crop_into_conv(node: Node, op: Slice, conv: Node, whole: Conv) -> Value | None:
+@rewrite(is_op(ops.Slice)(is_op(ops.Conv, node="conv", op="whole", sole_user=True)))
+def fold_crop_into_conv(node: Node, op: ops.Slice, conv: Node, whole: ops.Conv) -> Value | None:
     """Dropping the outputs at the border of a convolution is padding its input less."""
     window = whole.window
     axes = zip(op.ranges[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
@@ -64,14 +48,14 @@ def fold_crop_into_conv(node: Node, op: Slice, conv: Node, whole: Conv) -> Value
     return cropped if cropped.shape == node.output.shape else None
 
 
-def _always_meets(window: Window, x: Value) -> bool:
+def _always_meets(window: ops.Window, x: Value) -> bool:
     """Whether no position of the window covers only padding."""
-    return all(counts.all() for counts in AveragePool(window).counts(x.shape[1:-1]))
+    return all(counts.all() for counts in ops.AveragePool(window).counts(x.shape[1:-1]))
 
 
 def _is_non_negative(value: Value, depth: int = _PROOF_DEPTH) -> bool:
     if value.data is not None:
         return bool((value.data >= 0).all())
-    if depth and (node := producer(value, Max, Min)):
-        return (any if node.op == Max else all)(_is_non_negative(operand, depth - 1) for operand in node.inputs)
-    return value.dtype.kind == "f" and producer(value, Abs, Exp, Sigmoid) is not None
+    if depth and (node := producer(value, ops.Max, ops.Min)):
+        return (any if node.op == ops.Max else all)(_is_non_negative(operand, depth - 1) for operand in node.inputs)
+    return value.dtype.kind == "f" and producer(value, ops.Abs, ops.Exp, ops.Sigmoid) is not None

@@ -8,17 +8,16 @@ from functools import partial
 from nnc.ir import Graph, verify_graph
 from nnc.ir.size import bounded_by
 from nnc.passes import float16_weights
-from nnc.passes.commute_resampling import commute_resampling
 from nnc.passes.control import inside_bodies, simplify_control
 from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.fold_affine import fold_affine, separate_biases
 from nnc.passes.fold_padding import fold_padding
 from nnc.passes.fusion import fuse_elementwise, fuse_epilogues
 from nnc.passes.hoist_elementwise import hoist_elementwise
-from nnc.passes.hoist_strides import hoist_strides
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import legalize, remove_empty_tensors
 from nnc.passes.quantized import fold_dequantized_constants
+from nnc.passes.resolution import commute_resampling, hoist_strides
 from nnc.passes.simplify import simplify
 
 _log = logging.getLogger(__name__)

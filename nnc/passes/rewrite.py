@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
 
 from nnc.ir import Graph, Node, Op, Value, topological_order
 from nnc.ops import Reshape, Transpose
-from nnc.passes.matching import Kind, is_kind
-from nnc.passes.patterns import SHARED, Captures, OpPattern
+from nnc.passes.matching import SHARED, Captures, Kind, OpPattern, is_kind
 
 Replacement = Value | Sequence[Value] | None
 
@@ -31,7 +31,7 @@ class Rule:
         self._patterns = [each for each in patterns if isinstance(each, OpPattern)]
         self.kinds = [kind for each in patterns for kind in (each.kinds if isinstance(each, OpPattern) else [each])]
         assert len(self._patterns) in (0, len(patterns)), "a rule takes kinds or patterns, not both"
-        self._function, self._parameters = function, tuple(inspect.signature(function).parameters)[1:]
+        self.function, self._parameters = function, tuple(inspect.signature(function).parameters)[1:]
 
     def build(self, node: Node) -> Replacement:
         for found in self._matches(node):
@@ -56,11 +56,17 @@ class Rule:
         return (way for pattern in self._patterns for way in pattern.match(node.outputs[0], found))
 
     def _call(self, node: Node, found: Captures) -> Replacement | Declined:
-        return self._function(node, **{name: found[name] for name in self._parameters if name in found})
+        return self.function(node, **{name: found[name] for name in self._parameters if name in found})
 
 
 def rewrite(*patterns: Kind | OpPattern) -> Callable[[Callable[..., Replacement | Declined]], Rule]:
     return lambda function: Rule(patterns, function)
+
+
+def rules_of(*modules: ModuleType) -> list[Rule]:
+    """Those that the modules define, in order."""
+    found = ((module.__name__, each) for module in modules for each in vars(module).values())
+    return [each for name, each in found if isinstance(each, Rule) and each.function.__module__ == name]
 
 
 def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:

@@ -5,24 +5,74 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import count
+from itertools import accumulate, count
 
 import jinja2
 
 from nnc import units
-from nnc.ir import Node
+from nnc.ir import Node, aligned
 from nnc.passes import declined_fusions
-from nnc.report.arena import ArenaChart
 from nnc.report.cards import family_of, shortened, title_of, visible
 from nnc.report.drawing import drawings_of
 from nnc.report.history import History
 from nnc.report.layout import BOX_HEIGHT, BOX_WIDTH
 from nnc.report.times import Times
 from nnc.resources import TEMPLATES
-from nnc.sequence import Block, CallFunction, Sequence
+from nnc.sequence import Block, CallFunction, CreateTemp, Sequence, Tensor
+from nnc.sequence.model import Arena
 from nnc.version import __version__
 
+_MOST_TICKS = 8
 _FOLDER = TEMPLATES / "report"
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    tensor: Tensor
+    offset: int
+    first: int  # The calls that it lives through, numbered from 1.
+    last: int
+    writer: CallFunction
+
+    @property
+    def is_scratch(self) -> bool:
+        return self.tensor is self.writer.scratch
+
+
+@dataclass(frozen=True)
+class ArenaChart:
+    """An arena over time: where each temporary lies, and from which call to which."""
+
+    arena: Arena
+    lifetimes: list[Lifetime]
+    live_bytes: list[int]  # During each call.
+
+    @staticmethod
+    def of(sequence: Sequence, arena: Arena) -> "ArenaChart":
+        calls: list[CallFunction] = []
+        starts: dict[Tensor, int] = {}
+        lifetimes, changes = [], [0]
+        for action in sequence.actions:
+            if isinstance(action, CallFunction):
+                calls.append(action)
+                changes.append(0)
+            elif (tensor := action.tensor) in arena.offsets:
+                size = aligned(tensor.type.nbytes)
+                if isinstance(action, CreateTemp):
+                    starts[tensor] = len(calls)
+                    changes[-1] += size
+                else:
+                    first = starts[tensor]
+                    lifetimes.append(Lifetime(tensor, arena.offsets[tensor], first + 1, len(calls), calls[first]))
+                    changes[-1] -= size
+        return ArenaChart(arena, lifetimes, list(accumulate(changes[:-1])))
+
+    @property
+    def ticks(self) -> range:
+        """Round numbers of calls."""
+        steps = (digit * 10**power for power in range(9) for digit in (1, 2, 5))
+        step = next(step for step in steps if len(self.live_bytes) <= _MOST_TICKS * step)
+        return range(step, len(self.live_bytes) + 1, step)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from nnc import ops
-from nnc.passes.commute_resampling import commute_resampling
+from nnc.passes.resolution import commute_resampling
 from tests.support.graphs import checked, conv, kinds, tensor
 
 X = tensor(1, 6, 6, 8)

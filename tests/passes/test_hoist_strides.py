@@ -1,7 +1,7 @@
 import pytest
 
 from nnc import ops
-from nnc.passes.hoist_strides import hoist_strides
+from nnc.passes.resolution import hoist_strides
 from tests.support.graphs import checked, conv, kinds, noise, tensor
 
 

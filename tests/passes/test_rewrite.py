@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.passes.patterns import Number, Var, X, is_op
+from nnc.passes.matching import Number, Var, X, is_op
 from nnc.passes.rewrite import apply_rules, rewrite
 from tests.support.graphs import graph_of, kinds, tensor
 

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 import nnc
-from nnc.report.dot import format_dot
+from nnc.report.history import format_dot
 from tests.support.branching import branching
 from tests.support.environment import tool
 from tests.support.models import DIGITS

@@ -13,8 +13,7 @@ from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import remove_empty_tensors
 from nnc.passes.quantized import is_quantized, moves
 from nnc.passes.rewrite import apply_rules
-from nnc.passes.simplify import arithmetic, movement
-from nnc.passes.simplify.sharing import share_common_subexpressions
+from nnc.passes.simplify import arithmetic, movement, share_common_subexpressions
 
 _FAMILIES = windows, elementwise, tensors, control
 

@@ -3,14 +3,14 @@
 from math import prod
 
 from nnc.ir import Graph, Node, Value
-from nnc.ops import Gather, Normalize, Reshape, Transpose, reshape
-from nnc.passes.layout.dense import fold_transpose_into_dense
-from nnc.passes.layout.permutations import common_refinement, moves_elements
+from nnc.ops import Conv, Gather, Normalize, Reshape, Transpose, reshape, transpose
+from nnc.passes.layout.cost import absorbs_transpose
 from nnc.passes.layout.regions import reorder_regions
-from nnc.passes.patterns import X, is_op
+from nnc.passes.layout.reordering import common_refinement, inverse, moves_elements
+from nnc.passes.matching import X, is_op
 from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.simplify import share_common_subexpressions
 from nnc.passes.simplify.movement import merge_reshapes, merge_transposes
-from nnc.passes.simplify.sharing import share_common_subexpressions
 
 
 def assign_layouts(graph: Graph) -> Graph:
@@ -37,6 +37,20 @@ def gather_by_vector(node: Node) -> Value | None:
     if indices.rank == 1 or x.data is not None:
         return None
     return reshape(node.rebuilt(x, reshape(indices, [-1])), node.output.shape)
+
+
+@rewrite(is_op(Conv)(is_op(Reshape, node="flatten")(is_op(Transpose, op="shuffle")(X))))
+def fold_transpose_into_dense(node: Node, flatten: Node, shuffle: Transpose, x: Value) -> Value | None:
+    """flatten(transpose(x, p)) @ w == flatten(x) @ transpose(w, inverse(p))"""
+    (_, weights, bias), permutation = node.inputs, shuffle.permutation
+    if not absorbs_transpose(flatten, x.shape, permutation):
+        return None
+    if moves_elements(permutation, x.shape):
+        shape = flatten.inputs[0].shape
+        features = (n if prod(shape[axis:]) <= weights.shape[-1] else 1 for axis, n in enumerate(shape))
+        filters = reshape(weights, (bias.size, *features))
+        weights = reshape(transpose(filters, (0, *(axis + 1 for axis in inverse(permutation)))), weights.shape)
+    return node.rebuilt(reshape(x, flatten.output.shape), weights, bias)
 
 
 @rewrite(Transpose)

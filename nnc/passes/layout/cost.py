@@ -1,12 +1,13 @@
 """What the transposes around a region would cost, were its nodes to work in other orders of axes."""
 
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from operator import mul
 
-from nnc.ir import Node, Output, Value
-from nnc.ops import Filter, Pool, Transpose
-from nnc.passes.layout.dense import absorbs_transpose
-from nnc.passes.layout.permutations import Permutation, identity, inverse, moves_elements, then
-from nnc.passes.layout.reordering import Reordering, data_operands
+from nnc.ir import Node, Output, Shape, Value
+from nnc.ops import Filter, Pool, Reshape, Transpose
+from nnc.passes.layout.reordering import Permutation, Reordering, data_operands, identity, inverse, moves_elements, then
+from nnc.passes.matching import is_dense
 
 Region = Mapping[Node, Reordering]
 
@@ -65,3 +66,12 @@ def _reads(value: Value) -> Iterator[tuple[Node, Value, Permutation]]:
             yield from ((reader, user.output, user.op.permutation) for reader in user.output.users)
         else:
             yield user, value, identity(value.rank)
+
+
+def absorbs_transpose(flatten: Node, shape: Shape, permutation: Permutation) -> bool:
+    """Whether `flatten` only feeds dense layers, and transposing a tensor of `shape` only shuffles their features."""
+    if not isinstance(flatten.op, Reshape) or not all(map(is_dense, flatten.output.users)):
+        return False
+    rows = flatten.output.size // flatten.output.shape[-1]
+    ends = list(accumulate(then(shape, permutation), mul, initial=1))
+    return rows in ends and permutation[: ends.index(rows)] == identity(ends.index(rows))

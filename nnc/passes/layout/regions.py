@@ -9,8 +9,16 @@ from collections.abc import Callable, Iterable
 from nnc.ir import Graph, Node, Value, topological_order
 from nnc.ops import Transpose, reshape, transpose
 from nnc.passes.layout.cost import FREE, Region, added_cost, untransposed
-from nnc.passes.layout.permutations import Permutation, inverse, moves_elements, then
-from nnc.passes.layout.reordering import Reordering, data_operands, reordered, reordering
+from nnc.passes.layout.reordering import (
+    Permutation,
+    Reordering,
+    data_operands,
+    inverse,
+    moves_elements,
+    reordered,
+    reordering,
+    then,
+)
 from nnc.passes.rewrite import replace_node
 
 

@@ -1,24 +1,66 @@
-"""The operators that can work in any order of axes: op(x) == transpose(op'(transpose(x, p)), inverse(q))."""
+"""Permutations of axes, and the operators that can work in any order of axes.
+
+For those, op(x) == transpose(op'(transpose(x, p)), inverse(q)).
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate, pairwise
+from operator import mul
 from typing import NamedTuple
 
-from nnc.ir import Node, Op, Value
-from nnc.ops import (
-    AlongAxis,
-    Broadcast,
-    Concat,
-    Gather,
-    Normalize,
-    Pad,
-    Pointwise,
-    Reduce,
-    Reshape,
-    Resize,
-    Slice,
-)
-from nnc.passes.layout.permutations import Permutation, across_reshape, moves_elements, then
+from nnc import ops
+from nnc.ir import Node, Op, Shape, Value
+
+# As in Transpose: axis k of the result is axis `permutation[k]` of the source.
+Permutation = tuple[int, ...]
+
+
+def identity(rank: int) -> Permutation:
+    return tuple(range(rank))
+
+
+def inverse(permutation: Permutation) -> Permutation:
+    return tuple(map(permutation.index, range(len(permutation))))
+
+
+def then(first: Permutation, second: Permutation) -> Permutation:
+    return tuple(first[axis] for axis in second)
+
+
+def moves_elements(permutation: Permutation, shape: Shape) -> bool:
+    """False if only axes of extent 1 change places, which leaves memory as it is."""
+    long_axes = [axis for axis in permutation if shape[axis] != 1]
+    return long_axes != sorted(long_axes)
+
+
+def across_reshape(permutation: Permutation, source: Shape, target: Shape) -> Permutation | None:
+    """The permutation of `target` that orders the elements as `permutation` orders those of `source`, if any does."""
+    cuts = _cuts(source) & _cuts(target)
+    source_blocks, target_blocks = _blocks(source, cuts), _blocks(target, cuts)
+    long_axes = [axis for axis in permutation if source[axis] != 1]
+    order = list(dict.fromkeys(source_blocks[axis] for axis in long_axes))
+    if long_axes != sorted(long_axes, key=lambda axis: (order.index(source_blocks[axis]), axis)):
+        return None
+    # An axis of extent 1 follows the axis before it, and so leading ones stay in front.
+    return tuple(sorted(range(len(target)), key=lambda axis: [1, *order].index(target_blocks[axis])))
+
+
+def common_refinement(first: Shape, second: Shape) -> Shape | None:
+    """The shape that becomes either of these by merging axes, if there is one. It has no axes of extent 1."""
+    cuts = sorted(_cuts(first) | _cuts(second))
+    steps = [divmod(after, before) for before, after in pairwise(cuts)]
+    return None if any(remainder for _, remainder in steps) else tuple(extent for extent, _ in steps)
+
+
+def _cuts(shape: Shape) -> set[int]:
+    """Each border between axes, as the product of the extents before it."""
+    return {1, *accumulate(shape, mul)}
+
+
+def _blocks(shape: Shape, cuts: set[int]) -> list[int]:
+    """For each axis, the cut that ends its block."""
+    return [min(cut for cut in cuts if cut >= product) for product in accumulate(shape, mul)]
 
 
 class Reordering(NamedTuple):
@@ -31,17 +73,20 @@ class Reordering(NamedTuple):
 def reordering(node: Node, value: Value, permutation: Permutation) -> Reordering | None:
     """How the node could work if `value`, its result or an operand, were transposed by `permutation`."""
     is_result = value.producer is node
-    if isinstance(node.op, Reshape):
+    if isinstance(node.op, ops.Reshape):
         other = node.inputs[0] if is_result else node.output
         carried = across_reshape(permutation, value.shape, other.shape)
         if carried is None or not moves_elements(permutation, value.shape):
             return None
         return Reordering(carried, permutation) if is_result else Reordering(permutation, carried)
-    if isinstance(node.op, Gather):
+    if isinstance(node.op, ops.Gather):
         is_flexible = node.inputs[1].rank == 1 and value is not node.inputs[1] and node.inputs[0].data is None
     else:
-        is_flexible = isinstance(node.op, Pointwise | Broadcast | Concat | Pad | Slice | Reduce | Normalize | Resize)
-        is_flexible |= isinstance(node.op, AlongAxis) and len(node.outputs) == 1
+        is_flexible = isinstance(
+            node.op,
+            ops.Pointwise | ops.Broadcast | ops.Concat | ops.Pad | ops.Slice | ops.Reduce | ops.Normalize | ops.Resize,
+        )
+        is_flexible |= isinstance(node.op, ops.AlongAxis) and len(node.outputs) == 1
     if is_flexible and value.rank == node.output.rank and (is_result or value in data_operands(node)):
         return Reordering(permutation, permutation)
     return None
@@ -49,7 +94,7 @@ def reordering(node: Node, value: Value, permutation: Permutation) -> Reordering
 
 def data_operands(node: Node) -> tuple[Value, ...]:
     """The leading operands that follow the layout, unlike indices and tables."""
-    return node.inputs if isinstance(node.op, Pointwise | Concat) else node.inputs[:1]
+    return node.inputs if isinstance(node.op, ops.Pointwise | ops.Concat) else node.inputs[:1]
 
 
 def reordered(node: Node, order: Reordering, transposed: Callable[[Value, Permutation], Value]) -> Value:
@@ -57,22 +102,22 @@ def reordered(node: Node, order: Reordering, transposed: Callable[[Value, Permut
     moved = {value: transposed(value, order.operands) for value in dict.fromkeys(data_operands(node))}
     data = [moved[value] for value in data_operands(node)]
     rest, op = list(node.inputs[len(data) :]), node.op
-    if isinstance(op, Resize):
+    if isinstance(op, ops.Resize):
         by_axis = sorted((order.result.index(axis), k) for k, axis in enumerate(op.axes))
         tables = [table for _, k in by_axis for table in rest[2 * k : 2 * k + 2]]
-        return node.rebuilt(*data, *tables, op=Resize(tuple(axis for axis, _ in by_axis)))
+        return node.rebuilt(*data, *tables, op=ops.Resize(tuple(axis for axis, _ in by_axis)))
     return node.rebuilt(*data, *rest, op=_renumbered(op, order.result))
 
 
 def _renumbered(op: Op, permutation: Permutation) -> Op:
-    if isinstance(op, Reshape | Broadcast):
+    if isinstance(op, ops.Reshape | ops.Broadcast):
         return replace(op, shape=then(op.shape, permutation))
-    if isinstance(op, Concat | Gather | AlongAxis):
+    if isinstance(op, ops.Concat | ops.Gather | ops.AlongAxis):
         return replace(op, axis=permutation.index(op.axis))
-    if isinstance(op, Reduce | Normalize):
+    if isinstance(op, ops.Reduce | ops.Normalize):
         return replace(op, axes=tuple(map(permutation.index, op.axes)))
-    if isinstance(op, Pad):
-        return Pad(tuple(op.pads[axis] for axis in permutation))
-    if isinstance(op, Slice):
-        return Slice(tuple(op.ranges[axis] for axis in permutation))
+    if isinstance(op, ops.Pad):
+        return ops.Pad(tuple(op.pads[axis] for axis in permutation))
+    if isinstance(op, ops.Slice):
+        return ops.Slice(tuple(op.ranges[axis] for axis in permutation))
     return op

@@ -6,8 +6,7 @@ from nnc.ir import FLOAT32, INT32, Array, Node, Value
 from nnc.ops import BYTES, Add, Conv, ConvTranspose, IntegerConv, MatMul, reshape
 from nnc.ops.quantizing import Grid, has_integer_kernel, integer_conv, known_data, stored_bytes, stored_form
 from nnc.passes.legalize.conv_transpose import split_into_phases
-from nnc.passes.matching import compact, per_channel_constant, sole_producer
-from nnc.passes.patterns import Var
+from nnc.passes.matching import Var, compact, per_channel_constant, sole_producer
 from nnc.passes.rewrite import Replacement, rewrite
 from nnc.passes.simplify.layers import as_dense
 
@@ -99,6 +98,3 @@ def _stored_filters(weights: Value, axis: int) -> tuple[Array, Grid] | None:
         if array.size != (((1,) * weights.rank + array.shape)[-weights.rank :])[axis]:
             return None
     return (stored, grid) if np.isfinite(grid.scale).all() else None
-
-
-RULES = [convolve_stored, fold_stored_bias, multiply_by_stored_matrix, split_stored_phases]

@@ -4,44 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnc import ops
 from nnc.ir import FLOAT32, Node, Value
-from nnc.ops import (
-    AveragePool,
-    Conv,
-    MatMul,
-    MaxPool,
-    Pool,
-    Reduce,
-    Reshape,
-    Transpose,
-    Window,
-    reshape,
-    slice_axes,
-    transpose,
-)
-from nnc.passes.patterns import Var, is_op
+from nnc.passes.matching import Var, is_op
 from nnc.passes.rewrite import rewrite
 
 
-@rewrite(AveragePool, MaxPool)
-def pool_without_window(node: Node, op: Pool) -> Value | None:
+@rewrite(ops.AveragePool, ops.MaxPool)
+def pool_without_window(node: Node, op: ops.Pool) -> Value | None:
     """A window over the whole map is a reduction, and a window of one pixel is a slice."""
     (x,), window = node.inputs, op.window
     if window.reads_one_pixel:
-        return slice_axes(x, {axis: slice(None, None, stride) for axis, stride in enumerate(window.strides, 1)})
+        return ops.slice_axes(x, {axis: slice(None, None, stride) for axis, stride in enumerate(window.strides, 1)})
     if _covers_exactly(window, x):
-        return Reduce("mean" if isinstance(op, AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
+        return ops.Reduce("mean" if isinstance(op, ops.AveragePool) else "max", tuple(range(1, x.rank - 1)))(x)
     return None
 
 
-@rewrite(Reduce)
+@rewrite(ops.Reduce)
 def drop_idle_reduction(node: Node) -> Value | None:
     """Reducing one element gives that element."""
     return node.inputs[0] if node.inputs[0].shape == node.output.shape else None
 
 
-@rewrite(Conv)
-def drop_taps_in_padding(node: Node, op: Conv) -> Value | None:
+@rewrite(ops.Conv)
+def drop_taps_in_padding(node: Node, op: ops.Conv) -> Value | None:
     """On a small map, the outer taps of a window may meet only padding. Their finite weights add nothing."""
     (x, weights, bias), window = node.inputs, op.window
     kept, pads = {}, []
@@ -55,26 +42,28 @@ def drop_taps_in_padding(node: Node, op: Conv) -> Value | None:
         pads.append((before - first * dilation, after - last * dilation))
     if tuple(pads) == window.pads or weights.data is None or not np.isfinite(weights.data).all():
         return None
-    weights = slice_axes(weights, kept)
+    weights = ops.slice_axes(weights, kept)
     smaller = replace(window, kernel=weights.shape[1:-1], pads=tuple(pads))
     return node.rebuilt(x, weights, bias, op=replace(op, window=smaller))
 
 
-@rewrite(Conv)
-def whole_map_conv_to_dense(node: Node, op: Conv) -> Value | None:
+@rewrite(ops.Conv)
+def whole_map_conv_to_dense(node: Node, op: ops.Conv) -> Value | None:
     """A window over the whole map is a dense layer on the flattened map."""
     (x, weights, bias), window = node.inputs, op.window
     if window.is_pointwise or op.groups > 1 or not _covers_exactly(window, x):
         return None
     ones = (1,) * window.rank
-    return Conv(Window.of(ones))(reshape(x, (x.shape[0], *ones, -1)), reshape(weights, (bias.size, *ones, -1)), bias)
+    return ops.Conv(ops.Window.of(ones))(
+        ops.reshape(x, (x.shape[0], *ones, -1)), ops.reshape(weights, (bias.size, *ones, -1)), bias
+    )
 
 
-def _covers_exactly(window: Window, x: Value) -> bool:
+def _covers_exactly(window: ops.Window, x: Value) -> bool:
     return not window.is_padded and window.kernel == x.shape[1:-1]
 
 
-@rewrite(MatMul)
+@rewrite(ops.MatMul)
 def constant_matmul_to_dense(node: Node) -> Value | None:
     """x @ w == conv(x, transpose(w), 0) with a pointwise window, whose weights are packed ahead of time."""
     x, matrix = node.inputs
@@ -88,41 +77,31 @@ def as_dense(x: Value, matrix: Value) -> Value | None:
     if matrix.size != rows * columns:
         return None
     ones = (1,) * (x.rank - 2)
-    weights = reshape(transpose(reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
-    return Conv(Window.of(ones))(x, weights, np.zeros(columns, x.dtype))
+    weights = ops.reshape(ops.transpose(ops.reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
+    return ops.Conv(ops.Window.of(ones))(x, weights, np.zeros(columns, x.dtype))
 
 
-_TO_BATCH = is_op(Reshape, node="merge")(is_op(Transpose, node="unweave")(Var("woven")))
-_BATCHED_CONV = is_op(Conv, node="conv", op="plain")(_TO_BATCH)
+_TO_BATCH = is_op(ops.Reshape, node="merge")(is_op(ops.Transpose, node="unweave")(Var("woven")))
+_BATCHED_CONV = is_op(ops.Conv, node="conv", op="plain")(_TO_BATCH)
 
 
-@rewrite(is_op(Reshape)(is_op(Transpose, node="weave")(is_op(Reshape)(_BATCHED_CONV))))
+@rewrite(is_op(ops.Reshape)(is_op(ops.Transpose, node="weave")(is_op(ops.Reshape)(_BATCHED_CONV))))
 def dilate_batched_conv(
-    node: Node, weave: Node, conv: Node, plain: Conv, merge: Node, unweave: Node, woven: Value
+    node: Node, weave: Node, conv: Node, plain: ops.Conv, merge: Node, unweave: Node, woven: Value
 ) -> Value | None:
     """batch_to_space(conv(space_to_batch(x, block))) == conv(x), dilated by block."""
     rank = node.output.rank - 2
     if rank < 1:
         return None
-    to_batch = Transpose((*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), 2 * rank + 1))
+    to_batch = ops.Transpose((*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), 2 * rank + 1))
     block, parts = unweave.output.shape[:rank], unweave.output.shape[rank + 1 :]
     if (
         (unweave.op, weave.op) != (to_batch, to_batch.inverse)
-        or plain.window != Window.of(plain.window.kernel)
+        or plain.window != ops.Window.of(plain.window.kernel)
         or merge.output.shape[1:] != parts
         or weave.inputs[0].shape != (*block, woven.shape[0], *conv.output.shape[1:])
     ):
         return None
-    x = reshape(woven, (woven.shape[0], *(n * b for n, b in zip(parts[:-1], block, strict=True)), parts[-1]))
+    x = ops.reshape(woven, (woven.shape[0], *(n * b for n, b in zip(parts[:-1], block, strict=True)), parts[-1]))
     dilated = replace(plain, window=replace(plain.window, dilations=block))
-    return reshape(conv.rebuilt(x, *conv.inputs[1:], op=dilated), node.output.shape)
-
-
-RULES = [
-    pool_without_window,
-    drop_idle_reduction,
-    drop_taps_in_padding,
-    whole_map_conv_to_dense,
-    constant_matmul_to_dense,
-    dilate_batched_conv,
-]
+    return ops.reshape(conv.rebuilt(x, *conv.inputs[1:], op=dilated), node.output.shape)

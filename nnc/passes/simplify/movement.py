@@ -6,72 +6,59 @@ from math import prod
 
 import numpy as np
 
+from nnc import ops
 from nnc.ir import Array, Node, Value
-from nnc.ops import (
-    Broadcast,
-    Concat,
-    Gather,
-    Pad,
-    Reshape,
-    Slice,
-    Transpose,
-    concat,
-    reshape,
-    slice_axes,
-    transpose,
-)
 from nnc.ops.movement import as_slice
 from nnc.ops.window import add_pads
-from nnc.passes.matching import producer
-from nnc.passes.patterns import Number, X, is_op
+from nnc.passes.matching import Number, X, is_op, producer
 from nnc.passes.rewrite import rewrite
 
 _MOST_RUNS = 3
 _SHORTEST_MEAN_RUN = 16
 
 
-@rewrite(Reshape, Broadcast, Pad, Concat, Slice)
+@rewrite(ops.Reshape, ops.Broadcast, ops.Pad, ops.Concat, ops.Slice)
 def drop_idle_move(node: Node) -> Value | None:
     """A move that keeps the shape, and reverses nothing, keeps everything."""
-    reverses = isinstance(node.op, Slice) and any(kept[0] > kept[-1] for kept in node.op.ranges)
+    reverses = isinstance(node.op, ops.Slice) and any(kept[0] > kept[-1] for kept in node.op.ranges)
     return node.inputs[0] if node.inputs[0].shape == node.output.shape and not reverses else None
 
 
-@rewrite(Reshape, Broadcast)
+@rewrite(ops.Reshape, ops.Broadcast)
 def merge_reshapes(node: Node) -> Value | None:
     """reshape(reshape(x)) == reshape(x). A broadcast that repeats nothing is a reshape."""
     (x,) = node.inputs
     if x.size != node.output.size:
         return None
-    if inner := producer(x, Reshape):
-        return reshape(inner.inputs[0], node.output.shape)
-    return reshape(x, node.output.shape) if isinstance(node.op, Broadcast) else None
+    if inner := producer(x, ops.Reshape):
+        return ops.reshape(inner.inputs[0], node.output.shape)
+    return ops.reshape(x, node.output.shape) if isinstance(node.op, ops.Broadcast) else None
 
 
-@rewrite(Transpose)
-def merge_transposes(node: Node, op: Transpose) -> Value | None:
+@rewrite(ops.Transpose)
+def merge_transposes(node: Node, op: ops.Transpose) -> Value | None:
     """transpose(transpose(x, p), q) == transpose(x, p[q]), and the identity permutation does nothing."""
     (x,), permutation = node.inputs, op.permutation
-    if x.producer and isinstance(inner := x.producer.op, Transpose):
-        return transpose(x.producer.inputs[0], (inner.permutation[axis] for axis in permutation))
+    if x.producer and isinstance(inner := x.producer.op, ops.Transpose):
+        return ops.transpose(x.producer.inputs[0], (inner.permutation[axis] for axis in permutation))
     return x if permutation == tuple(range(x.rank)) else None
 
 
-@rewrite(is_op(Slice)(is_op(Slice, op="inner")(X)))
-def merge_slices(node: Node, op: Slice, inner: Slice, x: Value) -> Value:
+@rewrite(is_op(ops.Slice)(is_op(ops.Slice, op="inner")(X)))
+def merge_slices(node: Node, op: ops.Slice, inner: ops.Slice, x: Value) -> Value:
     """x[a][b] == x[a[b]]"""
     ranges = (a[as_slice(b)] for a, b in zip(inner.ranges, op.ranges, strict=True))
-    return slice_axes(x, dict(enumerate(map(as_slice, ranges))))
+    return ops.slice_axes(x, dict(enumerate(map(as_slice, ranges))))
 
 
-@rewrite(is_op(Slice)(is_op(Pad, op="padding")(X)))
-def slice_inside_padding(node: Node, op: Slice, padding: Pad, x: Value) -> Value | None:
+@rewrite(is_op(ops.Slice)(is_op(ops.Pad, op="padding")(X)))
+def slice_inside_padding(node: Node, op: ops.Slice, padding: ops.Pad, x: Value) -> Value | None:
     """A slice of a padded tensor that takes none of the padding is a slice of that tensor."""
     return _slice_within(x, [before for before, _ in padding.pads], op)
 
 
-@rewrite(is_op(Slice)(is_op(Concat, node="whole", op="join")))
-def slice_one_part(node: Node, op: Slice, whole: Node, join: Concat) -> Value | None:
+@rewrite(is_op(ops.Slice)(is_op(ops.Concat, node="whole", op="join")))
+def slice_one_part(node: Node, op: ops.Slice, whole: Node, join: ops.Concat) -> Value | None:
     """A slice of a concatenation that stays within one part is a slice of that part."""
     corner = [0] * whole.output.rank
     for part in whole.inputs:
@@ -81,19 +68,19 @@ def slice_one_part(node: Node, op: Slice, whole: Node, join: Concat) -> Value | 
     return None
 
 
-def _slice_within(part: Value, corner: list[int], op: Slice) -> Value | None:
+def _slice_within(part: Value, corner: list[int], op: ops.Slice) -> Value | None:
     ranges = [range(r.start - offset, r.stop - offset, r.step) for r, offset in zip(op.ranges, corner, strict=True)]
     inside = all(0 <= r[0] < n and 0 <= r[-1] < n for r, n in zip(ranges, part.shape, strict=True))
-    return slice_axes(part, dict(enumerate(map(as_slice, ranges)))) if inside else None
+    return ops.slice_axes(part, dict(enumerate(map(as_slice, ranges)))) if inside else None
 
 
-@rewrite(is_op(Pad)(is_op(Pad, node="first", op="inner", sole_user=True)(X, Number("fill")), Number("fill")))
-def merge_pads(node: Node, op: Pad, first: Node, inner: Pad) -> Value:
+@rewrite(is_op(ops.Pad)(is_op(ops.Pad, node="first", op="inner", sole_user=True)(X, Number("fill")), Number("fill")))
+def merge_pads(node: Node, op: ops.Pad, first: Node, inner: ops.Pad) -> Value:
     """pad(pad(x, a), b) == pad(x, a + b), for one fill."""
-    return Pad(add_pads(inner.pads, op.pads))(*first.inputs)
+    return ops.Pad(add_pads(inner.pads, op.pads))(*first.inputs)
 
 
-@rewrite(Concat)
+@rewrite(ops.Concat)
 def merge_concats(node: Node) -> Value | None:
     """concat(concat(a, b), c) == concat(a, b, c), for a whole tree at once."""
     users = node.output.users
@@ -109,8 +96,8 @@ def merge_concats(node: Node) -> Value | None:
     return node.rebuilt(*parts) if parts != list(node.inputs) else None
 
 
-@rewrite(is_op(Concat)(is_op(Slice)(X)))
-def undo_split(node: Node, op: Concat, x: Value) -> Value | None:
+@rewrite(is_op(ops.Concat)(is_op(ops.Slice)(X)))
+def undo_split(node: Node, op: ops.Concat, x: Value) -> Value | None:
     """concat(x[:n], x[n:]) == x"""
     if x.shape != node.output.shape:
         return None
@@ -118,13 +105,13 @@ def undo_split(node: Node, op: Concat, x: Value) -> Value | None:
     for part in node.inputs:
         start, end = end, end + part.shape[op.axis]
         ranges[op.axis] = range(start, end)
-        if (piece := producer(part, Slice(tuple(ranges)))) is None or piece.inputs[0] is not x:
+        if (piece := producer(part, ops.Slice(tuple(ranges)))) is None or piece.inputs[0] is not x:
             return None
     return x
 
 
-@rewrite(Gather)
-def slice_evenly_spaced(node: Node, op: Gather) -> Value | None:
+@rewrite(ops.Gather)
+def slice_evenly_spaced(node: Node, op: ops.Gather) -> Value | None:
     """x[[a, a + s, a + 2 * s, ...]] == x[a::s]. A few long runs, as in a mirrored padding, are slices joined."""
     (x, indices), axis = node.inputs, op.axis
     extent = x.shape[axis]
@@ -134,7 +121,7 @@ def slice_evenly_spaced(node: Node, op: Gather) -> Value | None:
     picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
     if len(runs) > (min(indices.size // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
         return None
-    return reshape(concat([slice_axes(x, {axis: as_slice(run)}) for run in runs], axis), node.output.shape)
+    return ops.reshape(ops.concat([ops.slice_axes(x, {axis: as_slice(run)}) for run in runs], axis), node.output.shape)
 
 
 def _runs(indices: Array) -> Iterator[range]:

@@ -3,7 +3,7 @@
 from nnc.ir import Node, Value
 from nnc.ops import Add, Mul, Normalize, Reduce, Sqrt, broadcast_to
 from nnc.passes.legalize.reductions import has_normalize_kernel
-from nnc.passes.patterns import Number, Var, X, is_op
+from nnc.passes.matching import Number, Var, X, is_op
 from nnc.passes.rewrite import Declined, rewrite
 
 _MEAN = is_op(Reduce, op="mean")(X)
