@@ -45,7 +45,7 @@ def build_artifact(
         staging.reserve(manifest["files"])
         if toolchain and project.library:
             products = [project.library, project.example]
-            CMakeBuilder(toolchain).build(staging.path, name, emit == "shared", products, staging.path)
+            CMakeBuilder(toolchain).build(staging.path, name, emit == "shared", products, staging.path, fresh=True)
             shared = [staging.path / project.library] if emit == "shared" else []
             check_program(staging.path / project.example, target, toolchain, *shared)
         write_manifest(manifest, staging.path)

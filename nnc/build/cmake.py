@@ -35,8 +35,13 @@ class CMakeBuilder:
         self._objects = _user_cache("nnc") / "objects"
         self._zig_cache = _writable_zig_cache() if toolchain.name == "zig" else None
 
-    def build(self, sources: Path, name: str, shared: bool, products: list[str], destination: Path) -> None:
-        """Build the files `products` of the project `name` into `destination`, and leave nothing else behind."""
+    def build(
+        self, sources: Path, name: str, shared: bool, products: list[str], destination: Path, fresh: bool = False
+    ) -> None:
+        """Build the files `products` of the project `name` into `destination`, and leave nothing else behind.
+
+        The weights of a `fresh` project need no check.
+        """
         _log.info("building %s with %s", products[0], self._toolchain.name)
         with ExitStack() as cleanup:
             try:
@@ -60,6 +65,7 @@ class CMakeBuilder:
                 "CMAKE_CXX_COMPILER_FORCED": "ON",
                 f"{name}_SHARED": "ON" if shared else "OFF",
                 f"{name}_INSTALL": "OFF",
+                f"{name}_WEIGHTS_CHECKED": "ON" if fresh else "OFF",
                 **self._toolchain.settings,
             }
             if self._toolchain.file:

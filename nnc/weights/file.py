@@ -32,9 +32,9 @@ def write_weights(weights: WeightStore, path: Path) -> int:
 
 
 def weights_digest(path: Path) -> str:
-    """For the generated project, which looks for damage with MD5: the fastest digest that CMake has."""
+    """For the generated project, which looks for damage with it. Both Python and CMake compute SHA-1 quickly."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        return hashlib.file_digest(file, lambda: hashlib.sha1(usedforsecurity=False)).hexdigest()
 
 
 def _checksum(file: BinaryIO) -> int:

@@ -1,6 +1,6 @@
 """One blob for all that a library reads and never writes."""
 
-import hashlib
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +13,7 @@ class WeightStore:
     def __init__(self) -> None:
         self.size = 0
         self._parts: list[Array] = []  # Of bytes.
-        self._offsets: dict[bytes, int] = {}  # By the digest of each part.
+        self._offsets: dict[tuple[int, int], list[tuple[Array, int]]] = {}  # Each part's, by its size and CRC.
         self._halved: list[bytes] = []
 
     def add(self, array: Array) -> int:
@@ -22,11 +22,12 @@ class WeightStore:
         Offsets follow the order of use, so that prefetching past one layer's weights starts on the next one's.
         """
         part = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        if (digest := hashlib.sha256(part.data).digest()) not in self._offsets:
-            self._offsets[digest] = self.size
+        alike = self._offsets.setdefault((part.size, zlib.crc32(part.data)), [])
+        if (offset := next((at for other, at in alike if np.array_equal(other, part)), None)) is None:
+            alike.append((part, offset := self.size))
             self._parts.append(part)
             self.size += aligned(part.size)
-        return self._offsets[digest]
+        return offset
 
     def halve(self) -> None:
         """Store it all in less space, for the library to unpack, if that is worth the while."""
