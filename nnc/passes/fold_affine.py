@@ -119,4 +119,4 @@ def separate_biases(graph: Graph) -> Graph:
             return None
         return Add(conv.rebuilt(x, weights, np.zeros_like(bias.data)), bias, name=conv.name)
 
-    return apply_rules(graph, [separate])
+    return apply_rules(graph, [separate]) if biases else graph

@@ -98,11 +98,13 @@ def _run_in_bodies(passes: _Passes, graph: Graph, disabled: Collection[str]) -> 
 def _run(passes: _Passes, graph: Graph, disabled: Collection[str], observe: Observer | None = None) -> Graph:
     for name, run in passes:
         if name not in OPTIMISATIONS or name not in disabled:
-            before, start = len(graph.nodes), time.perf_counter()
+            before, start = graph, time.perf_counter()
             with bounded_by(graph):
                 graph = run(graph)
-            verify_graph(graph)
-            _log.info("%s: %d -> %d nodes in %.2f s", name, before, len(graph.nodes), time.perf_counter() - start)
+            if graph is not before:
+                verify_graph(graph)
+            seconds = time.perf_counter() - start
+            _log.info("%s: %d -> %d nodes in %.2f s", name, len(before.nodes), len(graph.nodes), seconds)
             if observe:
                 observe(name, graph)
     return graph
