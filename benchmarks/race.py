@@ -10,7 +10,6 @@ from typing import Any
 
 import nnc
 from benchmarks.accuracy import PEER_LIMIT, relative_error
-from benchmarks.nets import INT8_SUFFIX
 from benchmarks.peers import FRAMEWORKS, PEERS, Array, Peer, Runner
 from benchmarks.timing import against_fastest, time_rounds
 from benchmarks.workloads import Workload
@@ -64,7 +63,7 @@ def race(
     field = open_peers(workload, inputs, threads)
     with artifact.session(threads=threads) as session:
         outputs = session.run(inputs)
-        if workload.name.endswith(INT8_SUFFIX):
+        if workload.has_random_weights and any(port.quantization for port in artifact.inputs):
             # A random net amplifies one step's difference in rounding, and LiteRT's rounding depends on the processor.
             check(outputs, replace(field, expected=nnc.Interpreter(workload.load()).run(inputs)), limit=0)
             limit = math.inf

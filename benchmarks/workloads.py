@@ -30,6 +30,7 @@ class Workload:
     sample: Sequence[Array] | None = None
     is_optional: bool = False  # It was not asked for by name, so it is no failure if its framework cannot run it.
     constants: Mapping[str, Any] | None = None  # Inputs of an ONNX file that nnc fixes, and the peers are fed.
+    has_random_weights: bool = False
 
     def load(self) -> nnc.Graph:
         return nnc.load(self.files[self.source], input_shapes=self.input_shapes, constants=self.constants)
@@ -69,7 +70,7 @@ class Workload:
 def named_workload(name: str, source: str, cache: Path) -> Workload:
     """A standard net, or a model file."""
     if name in NETS:
-        return Workload(name, net_files(name, cache), source)
+        return Workload(name, net_files(name, cache), source, has_random_weights=True)
     if name == MINILM:
         return _minilm()
     path = Path(name)
