@@ -1,13 +1,12 @@
 """Writes docs/options.md from the declarations of the options: `python scripts/option_tables.py`."""
 
 from collections.abc import Mapping
-from inspect import signature
 from pathlib import Path
 from typing import is_typeddict
 
 from nnc import options
 from nnc.cli.app import COMMANDS
-from nnc.cli.arguments import VERBOSE, command_options, flags_of, keys_of, variables_of
+from nnc.cli.arguments import VERBOSE, command_options, flags_of, keys_of, parameters_of, variables_of
 from nnc.option_types import Option, Repeated, Switch, options_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "options.md"
@@ -61,7 +60,7 @@ def _command(name: str) -> str:
     if shared:
         links = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in shared)
         lines.append(f"It takes the options under {links}" + (", and these:" if own else "."))
-    groups = filter(is_typeddict, (parameter.annotation for parameter in signature(command).parameters.values()))
+    groups = filter(is_typeddict, (kind for _, kind in parameters_of(command)))
     keywords = {key: option for group in groups for key, option in options_of(group).items()}
     return _section(f"`nnc {name}`", "\n".join(lines), own, keywords)
 

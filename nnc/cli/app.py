@@ -4,18 +4,17 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from inspect import Signature, signature
+from inspect import Signature
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Annotated, Any, NoReturn, is_typeddict
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from nnc.cli.arguments import CONFIG_HELP, VERBOSE, Command, read_options, typer_parameters
+from nnc.cli.arguments import CONFIG_HELP, VERBOSE, Command, call_with, read_options, typer_parameters
 from nnc.cli.commands import bench, compile, inspect, package, profile, run, targets, verify
 from nnc.cli.text import reserving_stdout, say
 from nnc.errors import Error
-from nnc.option_types import select
 from nnc.version import __version__
 
 COMMANDS: dict[str, Command] = {
@@ -101,13 +100,9 @@ def _for_typer(command: Command) -> Command:
         from nnc.cli.console import showing_progress
 
         given = typed | read_options(typed["context"], typed, COMMANDS)
-        arguments = [
-            select(parameter.annotation, given) if is_typeddict(parameter.annotation) else given[name]
-            for name, parameter in signature(command).parameters.items()
-        ]
         verbose = given["verbose"] or given["context"].meta["verbose"]
         with reserving_stdout() if given.get("json") else nullcontext(), showing_progress(verbose):
-            command(*arguments)
+            call_with(command, given)
 
     parameters = typer_parameters(command)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -1,10 +1,12 @@
 """From a command's parameters to its flags, and from flags, variables and the config file to their values.
 
-A parameter is a positional argument, one `Annotated[type, Option(...)]`, or a group of options, given as a dict.
+A parameter is a positional argument, one `Annotated[type, Option(...)]`, a group of options (a TypedDict), or a
+dataclass whose fields are parameters again.
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args, is_typeddict
@@ -12,7 +14,7 @@ from typing import Annotated, Any, get_args, is_typeddict
 import typer
 
 from nnc.errors import Error, unknown_name
-from nnc.option_types import InputFiles, Option, Repeated, Switch, options_of
+from nnc.option_types import InputFiles, Option, Repeated, Switch, options_of, select
 
 VERBOSE = Option(Switch(), "Log each step and its time.", False, flags="--verbose -v")
 CONFIG_HELP = "A TOML file of options. A flag comes first, then NNC_<OPTION>, then this file."
@@ -21,12 +23,27 @@ _CONFIG_VERSION = 1
 Command = Callable[..., None]
 
 
+def parameters_of(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
+    for name, parameter in signature(function).parameters.items():
+        kind: Any = parameter.annotation
+        yield from parameters_of(kind) if is_dataclass(parameter.annotation) else [(name, kind)]
+
+
+def call_with(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+    def argument(name: str, kind: Any) -> Any:
+        if is_typeddict(kind):
+            return select(kind, values)
+        return call_with(kind, values) if isinstance(kind, type) and is_dataclass(kind) else values[name]
+
+    return function(*(argument(name, each.annotation) for name, each in signature(function).parameters.items()))
+
+
 def command_options(command: Command) -> dict[str, Option]:
     found: dict[str, Option] = {}
-    for name, parameter in signature(command).parameters.items():
-        if is_typeddict(parameter.annotation):
-            found |= options_of(parameter.annotation)
-        elif isinstance(option := (None, *get_args(parameter.annotation))[-1], Option):
+    for name, kind in parameters_of(command):
+        if is_typeddict(kind):
+            found |= options_of(kind)
+        elif isinstance(option := (None, *get_args(kind))[-1], Option):
             found[name] = option
     return found | {"verbose": VERBOSE}
 
@@ -47,8 +64,8 @@ def variables_of(name: str, option: Option) -> list[str]:
 def typer_parameters(command: Command) -> list[Parameter]:
     """Typer only splits the command line. An option arrives as text, or as None if its flag is absent."""
     options = command_options(command)
-    own = {name: p.annotation for name, p in signature(command).parameters.items() if not is_typeddict(p.annotation)}
-    required = {"context": typer.Context} | {name: kind for name, kind in own.items() if name not in options}
+    positional = {name: kind for name, kind in parameters_of(command) if not is_typeddict(kind) and name not in options}
+    required = {"context": typer.Context} | positional
     optional: dict[str, Any] = {}
     for name, option in options.items():
         syntax, (flag, *aliases) = option.syntax, flags_of(name, option)
@@ -91,12 +108,6 @@ def read_options(context: typer.Context, typed: Mapping[str, Any], commands: Map
                 context.fail("the order of the inputs is unclear: give one --input for all the files, or one for each")
             values[name] = [*values[name], *further]
     return values
-
-
-def refuse_flags(context: typer.Context, names: Iterable[str], reason: str) -> None:
-    """The environment and the config file also serve other commands, so only a flag is a mistake."""
-    for flag in filter(None, map(context.meta["flags"].get, names)):
-        context.fail(f"{flag} {reason}")
 
 
 def _read_config(path: Path, command: str, commands: Mapping[str, Command]) -> dict[str, Any]:

@@ -2,32 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nnc.errors import Error, require_known
+from nnc.errors import Error
 from nnc.ir import Array, Port, bind_inputs, ports_by_name
-from nnc.ops.pixels import PerChannel
 from nnc.tensor_files.arrays import read_archive, read_npy
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Preprocessing):
     """A folder or a file of samples, whose pixels of 0 to 255 become (pixel - mean) * scale.
 
     Pictures for a float input need `mean` or `scale`.
     """
 
     path: str | os.PathLike[str]
-    _: KW_ONLY
-    mean: PerChannel = None
-    scale: PerChannel = None
-    channel_order: str = "rgb"
-    layout: str = "auto"
 
 
 # Of an iterable, each item is an array, or for several inputs a list in order or a dict by name.
@@ -52,7 +46,7 @@ def read_samples(data: CalibrationData, ports: Sequence[Port]) -> list[list[Arra
 
 def _from_files(calibration: Calibration, ports: Sequence[Port]) -> Iterator[list[Array]]:
     """Subfolders count. Hidden files, and those of other kinds such as a list of labels, do not."""
-    root, preprocessing = Path(calibration.path), _preprocessing(calibration)
+    root = Path(calibration.path)
     if not root.exists():
         raise Error(f"the calibration data {root} does not exist")
     visible = (path for path in root.rglob("*") if not any(p.startswith(".") for p in path.relative_to(root).parts))
@@ -69,18 +63,12 @@ def _from_files(calibration: Calibration, ports: Sequence[Port]) -> Iterator[lis
         raise Error(f"cannot read {error.filename or root}: {error.strerror}") from None
     if pictures and len(ports) != 1:
         raise Error(f"a picture cannot feed the model's {len(ports)} inputs", "give an .npz file for each sample")
-    yield from ([array] for array in (read_pictures(pictures, ports[0], preprocessing) if pictures else ()))
+    yield from ([array] for array in (read_pictures(pictures, ports[0], calibration) if pictures else ()))
 
 
 def _by_name(path: Path, ports: Sequence[Port]) -> Iterator[tuple[str, Array]]:
     for (name, array), port in zip(read_archive(path, None, ports_by_name(ports)), ports, strict=False):
         yield name or port.name, array
-
-
-def _preprocessing(calibration: Calibration) -> Preprocessing:
-    require_known("channel order", calibration.channel_order, ("rgb", "bgr"))
-    require_known("layout", calibration.layout, ("auto", "nhwc", "nchw"))
-    return Preprocessing(calibration.mean, calibration.scale, calibration.channel_order, calibration.layout)
 
 
 def _unstacked(item: Any, ports: Sequence[Port], origin: str) -> list[list[Array]]:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Op, Value, topological_order
+from nnc.ir import Array, Graph, Op, Value, topological_order
 
-_CROWD = 16  # So many slices of one size are judged together: the worst of them would only measure chance.
-_WIDE = 64  # Among so many, sizes that trail off without a gap still belong to the crowd.
+_MANY = 16  # So many slices of one size are judged together: the worst of them would only measure chance.
+_WIDE = 64  # Among so many, sizes that trail off without a gap still form one cluster.
 _GAP = 4  # The ratio at which two sizes are apart.
-_STANDS_OUT = 8  # An error of so many times the crowd's median is no chance.
+_STANDS_OUT = 8  # An error of so many times the cluster's median is no chance.
 _NEAR_ZERO = 0.05  # Of probabilities, as a share of the largest.
 
 
@@ -29,18 +29,24 @@ class PartError:
     part: str = ""  # An index such as "[:, 4:7]", or nothing for the whole output.
 
 
-def worst_part(output: Value, references: Sequence[Array], results: Sequence[Array]) -> PartError:
+def compare_runs(graph: Graph, exact: Sequence[list[Array]], rounded: Sequence[list[Array]]) -> dict[str, PartError]:
+    """`exact` holds the outputs of the float `graph` for each sample."""
+    columns = zip(graph.outputs, zip(*exact, strict=True), zip(*rounded, strict=True), strict=True)
+    return {output.name: _worst_part(output, references, results) for output, references, results in columns}
+
+
+def _worst_part(output: Value, references: Sequence[Array], results: Sequence[Array]) -> PartError:
     """`output` belongs to the float graph, which gave `references`, one for each sample."""
     if not output.size:
         return PartError(0.0)
     if output.dtype.kind != "f":
         return PartError(float(np.mean([np.mean(a != b) for a, b in zip(references, results, strict=True)])))
-    elements, ending = _Slices.of(references, results), _ending(output)
+    elements, head = _Slices.of(references, results), _head(output)
     size, gap = np.sqrt(elements.square.mean()), np.sqrt(elements.error.mean())
     worst = PartError(float(gap / size) if size else float(gap > 0))
     for axis in (axis for axis, extent in enumerate(output.shape) if extent > 1 and size and np.isfinite(gap)):
-        is_dense = output.size >= _CROWD * output.shape[axis]
-        for indices, error in _part_errors(elements.along(axis), ending, is_dense):
+        is_dense = output.size >= _MANY * output.shape[axis]
+        for indices, error in _part_errors(elements.along(axis), head, is_dense):
             if error > worst.error and len(indices) < output.shape[axis]:
                 worst = PartError(error, f"[{':, ' * axis}{_index_text(np.sort(indices))}]")
             elif error > worst.error:
@@ -79,30 +85,30 @@ class _Slices(NamedTuple):
         return _Slices(mean, square, error, self.low.min(rest), self.high.max(rest), observations)
 
 
-def _ending(output: Value) -> list[Op]:
+def _head(output: Value) -> list[Op]:
     """What follows the last convolutions and products."""
     products = ops.Conv | ops.ConvTranspose | ops.MatMul
     return [node.op for node in topological_order([output], known=lambda node: isinstance(node.op, products))]
 
 
-def _part_errors(slices: _Slices, ending: list[Op], is_dense: bool) -> Iterator[tuple[Array, float]]:
+def _part_errors(slices: _Slices, head: list[Op], is_dense: bool) -> Iterator[tuple[Array, float]]:
     """A dense output has a prediction for each of many anchors, pixels or steps."""
     rest = np.arange(len(slices.mean))
-    softmaxes = [op for op in ending if isinstance(op, ops.Softmax)]
+    softmaxes = [op for op in head if isinstance(op, ops.Softmax)]
     if any(op.log for op in softmaxes):  # A certainty's logarithm is near zero, and only its absolute error matters.
         slices = slices._replace(square=np.where(slices.high == 0, np.maximum(slices.square, 1), slices.square))
-    if any(not op.log for op in softmaxes) or ops.Sigmoid in ending or ops.Exp in ending:
+    if any(not op.log for op in softmaxes) or ops.Sigmoid in head or ops.Exp in head:
         is_probability = (slices.low == 0) & (slices.high <= 1)
         if slices.square[is_probability].any():
-            yield from _probabilities(slices, rest[is_probability], as_one=ops.Sigmoid not in ending and not is_dense)
+            yield from _probabilities(slices, rest[is_probability], as_one=ops.Sigmoid not in head and not is_dense)
             rest = rest[~is_probability]
     pending = [rest]
     while pending:
         if len(members := pending.pop()):
-            typical, is_kin, are_logits = _kin(slices, members, rectified=ops.Max in ending)
-            yield from _judge(slices, members[is_kin], typical, are_logits)
+            typical, in_cluster, are_logits = _cluster(slices, members, rectified=ops.Max in head)
+            yield from _judge(slices, members[in_cluster], typical, are_logits)
             is_larger = slices.square[members] > typical**2
-            pending += [members[~is_kin & is_larger], members[~is_kin & ~is_larger]]
+            pending += [members[~in_cluster & is_larger], members[~in_cluster & ~is_larger]]
 
 
 def _probabilities(slices: _Slices, members: Array, as_one: bool) -> Iterator[tuple[Array, float]]:
@@ -114,12 +120,12 @@ def _probabilities(slices: _Slices, members: Array, as_one: bool) -> Iterator[tu
     for group in groups:
         square = slices.square[group].mean()
         yield group, float(np.sqrt(slices.error[group].mean() / square))
-        if len(group) < _CROWD and not as_one:
+        if len(group) < _MANY and not as_one:
             yield from _each(group, np.sqrt(slices.error[group] / np.maximum(slices.square[group], square)))
 
 
-def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array, bool]:
-    """The median size of these slices, which of them are of its kind, and whether those look like logits."""
+def _cluster(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array, bool]:
+    """The median size of these slices, which of them are in its cluster, and whether those look like logits."""
     mean, size = slices.mean[members], np.sqrt(slices.square[members])
     if not size.any():
         return float(np.sqrt(slices.square.mean())), size == 0, False
@@ -136,22 +142,22 @@ def _kin(slices: _Slices, members: Array, rectified: bool) -> tuple[float, Array
     if len(members) >= _WIDE and is_core.mean() > 1 / 3:
         below = ranked[ranked <= typical]
         least = min(least, below[1:][below[1:] > below[:-1] * _GAP].max(initial=0))
-    if len(members) >= _CROWD and rectified and not slices.low[members].any():  # Features that seldom fire.
+    if len(members) >= _MANY and rectified and not slices.low[members].any():  # Features that seldom fire.
         least = 0
     return typical, ((size >= least) | (size == 0)) & (size <= typical * _GAP), are_logits
 
 
-def _judge(slices: _Slices, kin: Array, typical: float, are_logits: bool) -> Iterator[tuple[Array, float]]:
-    """In a crowd, and among logits, no slice is judged more strictly than the typical one."""
-    is_crowd = len(kin) >= _CROWD
-    least = typical if is_crowd or are_logits else typical / 2
-    errors = np.sqrt(slices.error[kin] / np.maximum(slices.square[kin], least**2))
-    if is_crowd:
-        yield kin, float(np.sqrt(np.mean(errors**2)))
-        is_ordinary = slices.square[kin] >= np.median(slices.square[kin]) / 4
+def _judge(slices: _Slices, cluster: Array, typical: float, are_logits: bool) -> Iterator[tuple[Array, float]]:
+    """In a large cluster, and among logits, no slice is judged more strictly than the typical one."""
+    are_many = len(cluster) >= _MANY
+    least = typical if are_many or are_logits else typical / 2
+    errors = np.sqrt(slices.error[cluster] / np.maximum(slices.square[cluster], least**2))
+    if are_many:
+        yield cluster, float(np.sqrt(np.mean(errors**2)))
+        is_ordinary = slices.square[cluster] >= np.median(slices.square[cluster]) / 4
         stands_out = errors > _STANDS_OUT * np.median(errors[is_ordinary])
-        kin, errors = kin[stands_out], errors[stands_out]
-    yield from _each(kin, errors)
+        cluster, errors = cluster[stands_out], errors[stands_out]
+    yield from _each(cluster, errors)
 
 
 def _each(members: Array, errors: Array) -> Iterator[tuple[Array, float]]:

@@ -1,20 +1,26 @@
-"""Which layers of a float graph go into integers, and which tensors between them get a grid."""
+"""Which layers of a float graph go into integers, and that graph with Quantize and Dequantize around them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from nnc import ops
-from nnc.ir import FLOAT32, Graph, Node, Value
-from nnc.ops.quantizing import has_integer_kernel
+from nnc.errors import Error
+from nnc.ir import FLOAT32, INT32, Array, Graph, Node, Output, Quantization, Value
+from nnc.ops.quantizing import Grid, has_integer_kernel, known_data
 from nnc.passes.matching import has_constant_parameters, producer
 from nnc.passes.quantized.moves import picks_elements
+
+_LARGEST_WEIGHT = 127
+_LARGEST_BIAS = 2**29  # It leaves the products room in int32.
 
 
 @dataclass(frozen=True)
 class Plan:
     layers: frozenset[Node]
     # Each tensor that is stored in 8 bits, with the first of those that share its grid.
-    leaders: dict[Value, Value]
+    representatives: dict[Value, Value]
 
 
 def make_plan(graph: Graph, kept: Collection[str]) -> Plan:
@@ -106,11 +112,11 @@ def _is_inside_a_layer(x: Value, layers: Collection[Node], sources: dict[Value, 
 
 def _share_grids(gridded: list[Value], layers: Collection[Node]) -> dict[Value, Value]:
     """Moves, max pools and concatenations cost nothing if their operands and their result have one grid."""
-    leaders = {x: x for x in gridded}
+    representatives = {x: x for x in gridded}
 
-    def leader(x: Value) -> Value:
-        while leaders[x] is not x:
-            x = leaders[x]
+    def find(x: Value) -> Value:
+        while representatives[x] is not x:
+            x = representatives[x]
         return x
 
     for x in gridded:
@@ -118,8 +124,65 @@ def _share_grids(gridded: list[Value], layers: Collection[Node]) -> dict[Value, 
         while pending:
             node = pending.pop().producer
             for operand in _variables(node) if node in layers and node and _keeps_values(node) else ():
-                if operand in leaders:
-                    leaders[leader(x)] = leader(operand)
+                if operand in representatives:
+                    representatives[find(x)] = find(operand)
                 else:
                     pending.append(operand)
-    return {x: leader(x) for x in gridded}
+    return {x: find(x) for x in gridded}
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """What replaces the operands of integer layers."""
+
+    grids: Mapping[Value, Grid]
+    parameters: Mapping[Node, tuple[Value, Value]]
+
+    @staticmethod
+    def of(plan: Plan, grids: Mapping[Value, Grid], means: Mapping[Value, Array]) -> "Rounding":
+        filters = (node for node in plan.layers if is_filter(node))
+        return Rounding(grids, {n: _parameters(n, grids[n.inputs[0]], means[n.inputs[0]]) for n in filters})
+
+    def rounded(self, original: Value, value: Value) -> Value:
+        if (grid := self.grids.get(original)) is None:
+            return value
+        stored = grid.quantize(value)
+        real = grid.dequantize(stored)
+        assert stored.producer and real.producer
+        stored.producer.name = real.producer.name = original.producer.name if original.producer else original.name
+        return real
+
+    def applied(self, node: Node, operands: list[Value]) -> tuple[Value, ...]:
+        if node in self.parameters:
+            operands = [operands[0], *self.parameters[node]]
+        return node.op.apply(*operands, name=node.name)
+
+
+def rebuild(graph: Graph, plan: Plan, rounding: Rounding) -> dict[Value, Value]:
+    """Each tensor's counterpart. A float layer that reads another float layer sees no rounding."""
+    exact = {value: value for value in graph.arguments}
+    rounded = {value: rounding.rounded(value, value) for value in graph.arguments}
+    for node in (node for node in graph.nodes if not isinstance(node.op, Output)):
+        operands = [(rounded if node in plan.layers else exact).get(x, x) for x in node.inputs]
+        for original, result in zip(node.outputs, rounding.applied(node, operands), strict=True):
+            result.name = original.name
+            rounded[original] = rounding.rounded(original, result)
+            exact[original] = rounded[original] if node in plan.layers else result
+    return exact
+
+
+def _parameters(node: Node, grid: Grid, mean: Array) -> tuple[Value, Value]:
+    """Symmetric weights with a scale for each filter, and a bias that cancels the mean of their rounding errors."""
+    weights, bias = (np.asarray(value.data) for value in node.inputs[1:])
+    if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+        raise Error(f"the weights of {node.name!r} hold an infinity or a NaN", "name the layer with --keep-float")
+    largest = np.abs(weights).reshape(len(weights), -1).max(axis=1).astype(np.float64)
+    scales = np.maximum(largest / _LARGEST_WEIGHT, np.abs(bias) / (float(grid.scale) * _LARGEST_BIAS))
+    scales = np.maximum(scales, np.finfo(FLOAT32).tiny / min(float(grid.scale), 1))
+    filters = Grid.of(Quantization(tuple(scales), (0,) * len(scales), 0), np.dtype(np.int8), weights.ndim)
+    real_weights = filters.dequantize(filters.quantize(weights))
+
+    (drift,) = node.op.run([mean, known_data(real_weights) - weights, np.zeros_like(bias)])
+    corrected = bias - drift.reshape(-1, len(bias)).mean(axis=0)
+    sums = Grid(grid.scale * filters.scale.reshape(-1), np.zeros((), INT32))
+    return real_weights, sums.dequantize(sums.quantize(corrected))

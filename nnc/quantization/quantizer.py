@@ -1,22 +1,35 @@
-"""The steps of post-training quantization."""
+"""The steps of post-training quantization, and the error of each layer."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from math import inf
 from numbers import Real
 
+import numpy as np
+
 from nnc.errors import Error, unknown_name
-from nnc.ir import Graph, Output
+from nnc.interpreter import Interpreter
+from nnc.ir import Array, Graph, Output, Value
 from nnc.passes import fold_layers
-from nnc.passes.quantized import float_layers, is_quantized
+from nnc.passes.quantized import float_layers, fold_dequantized_constants, is_quantized
 from nnc.progress import step
 from nnc.quantization.calibration import CalibrationData, read_samples
-from nnc.quantization.errors import LayerError, layer_errors
-from nnc.quantization.search import Search, spread
+from nnc.quantization.plan import Plan, Rounding
+from nnc.quantization.search import Search, subsample
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """Both errors are root mean squares, over that of the float layer's result."""
+
+    name: str
+    operator: str
+    own: float  # From its own weights and operands, with every earlier layer in float. `keep_float` removes it.
+    accumulated: float  # With every earlier layer quantized too.
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ def quantize_graph(
     outcome = Search(graph, samples, named).within(max_error)
     best, errors = outcome.attempt, outcome.errors
     with step("Measuring the error of each layer"):
-        layers = layer_errors(graph, best.plan, best.rounding, best.counterparts, spread(samples))
+        layers = _layer_errors(graph, best.plan, best.rounding, best.counterparts, subsample(samples))
     if outcome.kept:
         names = ", ".join(map(repr, outcome.kept))
         _log.warning("kept in float, so that every part of an output is within %g%%: %s", max_error * 100, names)
@@ -82,3 +95,31 @@ def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:
             raise unknown_name("layer", pattern, names)
         kept |= found
     return kept
+
+
+def _layer_errors(
+    graph: Graph, plan: Plan, rounding: Rounding, counterparts: dict[Value, Value], samples: Sequence[list[Array]]
+) -> tuple[LayerError, ...]:
+    """One graph computes each layer three times: in float, quantized alone, and quantized with the rest."""
+    layers = [node for node in graph.nodes if node in plan.layers and any(x in rounding.grids for x in node.inputs)]
+    probes: list[Value] = []
+    for node in layers:
+        (alone,) = rounding.applied(node, [rounding.rounded(x, x) for x in node.inputs])
+        probes += [node.output, alone, counterparts[node.output]]
+    probe = Graph(graph.inputs, [(str(k), value) for k, value in enumerate(probes)], state=graph.state)
+    interpreter = Interpreter(fold_dequantized_constants(probe))
+    squares = np.zeros((len(layers), 3))
+    for sample in samples:
+        results = interpreter.run(sample)
+        squares += [_squares(*results[k : k + 3]) for k in range(0, len(results), 3)]
+    rows = zip(layers, map(_relative, squares), strict=True)
+    return tuple(LayerError(node.name, node.op.kind, *errors) for node, errors in rows)
+
+
+def _squares(reference: Array, *others: Array) -> list[float]:
+    wide = reference.astype(np.float64)
+    return [float(np.square(array).sum()) for array in (wide, *(other - wide for other in others))]
+
+
+def _relative(squares: Array) -> list[float]:
+    return [float(np.sqrt(error / squares[0])) if squares[0] else float(error > 0) for error in squares[1:]]

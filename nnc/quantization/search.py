@@ -1,21 +1,20 @@
 """Choosing the layers that stay in float, so that every part of every output is within a budget."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import hypot
 
 from nnc.errors import Error
-from nnc.ir import Array, Graph, Node, Value, divide_up
+from nnc.ir import Graph, Node, Value, divide_up
 from nnc.passes import lower_to_integers
 from nnc.passes.quantized import fold_dequantized_constants
 from nnc.progress import step
-from nnc.quantization.errors import compare_runs, run_samples
-from nnc.quantization.layers import Rounding, rebuild
-from nnc.quantization.parts import PartError
-from nnc.quantization.plan import Plan, is_filter, make_plan
+from nnc.quantization.parts import PartError, compare_runs
+from nnc.quantization.plan import Plan, Rounding, is_filter, make_plan, rebuild
 from nnc.quantization.statistics import CLIPPING_COSTS, Statistics
+from nnc.sensitivity import Runs, interpret
 
 _HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
 _LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
@@ -42,29 +41,29 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Evaluation:
     """Samples, on which quantized graphs are compared with the float one."""
 
     graph: Graph
-    samples: Sequence[list[Array]]
+    samples: Runs
 
     @cached_property
-    def exact(self) -> list[list[Array]]:
-        return run_samples(self.graph, self.samples)
+    def exact(self) -> Runs:
+        return interpret(self.graph, self.samples)
 
     def errors(self, quantized: Graph) -> dict[str, PartError]:
-        return compare_runs(self.graph, self.exact, run_samples(quantized, self.samples))
+        return compare_runs(self.graph, self.exact, interpret(quantized, self.samples))
 
     def worst(self, quantized: Graph) -> float:
         return _worst(self.errors(quantized))
 
 
-def spread(samples: Sequence[list[Array]], most: int = _FEW) -> Sequence[list[Array]]:
+def subsample(samples: Runs, most: int = _FEW) -> Runs:
     return samples[:: divide_up(len(samples), most)]
 
 
 class Search:
-    def __init__(self, graph: Graph, samples: Sequence[list[Array]], kept: Collection[str]) -> None:
+    def __init__(self, graph: Graph, samples: Runs, kept: Collection[str]) -> None:
         self._graph, self._kept = graph, frozenset(kept)
         self._plan = make_plan(graph, kept)
         if not self._plan.layers:
@@ -72,30 +71,30 @@ class Search:
             raise Error(message, "leave out --quantize")
         self._statistics = Statistics(graph, samples)
         output_bytes = sum(y.size * y.dtype.itemsize for y in graph.outputs)
-        self._all = _Trial(graph, spread(samples, max(_MOST_BYTES // max(output_bytes, 1), _FEW)))
+        self._all = _Evaluation(graph, subsample(samples, max(_MOST_BYTES // max(output_bytes, 1), _FEW)))
 
     def within(self, budget: float) -> Outcome:
         with step("Calibrating"):
-            few = _Trial(self._graph, spread(self._all.samples))
+            few = _Evaluation(self._graph, subsample(self._all.samples))
             whole = self._best((), few)
         with step("Measuring the error of each output"):
-            runs = run_samples(whole.graph, self._all.samples)
+            runs = interpret(whole.graph, self._all.samples)
             errors = compare_runs(self._graph, self._all.exact, runs)
         if _worst(errors) <= budget:
             return Outcome(whole, errors)
 
-        samples = self._telling_first(runs)
+        samples = self._worst_first(runs)
         with step("Finding the layers that err most"):
             ranked = self._ranked(whole, self._affordable(samples, len(whole.plan.layers), least=2))
         with step("Choosing the layers to keep in float"):
-            trial, goal = self._affordable(samples, 16, least=_FEW), budget * _HEADROOM
-            while found := self._fewest(ranked, trial, goal):
+            evaluation, goal = self._affordable(samples, 16, least=_FEW), budget * _HEADROOM
+            while found := self._fewest(ranked, evaluation, goal):
                 kept, attempt = found
                 if (worst := _worst(measured := self._all.errors(attempt.graph))) <= budget:
                     return Outcome(attempt, measured, kept)
-                goal = min(goal, trial.worst(attempt.graph)) * min(budget / worst, _HEADROOM)
+                goal = min(goal, evaluation.worst(attempt.graph)) * min(budget / worst, _HEADROOM)
                 if not goal:  # These samples do not show the error.
-                    trial, goal = self._all, budget * _HEADROOM
+                    evaluation, goal = self._all, budget * _HEADROOM
         name = max(errors, key=lambda name: errors[name].error)
         raise Error(
             f"int8 changes {name!r}{errors[name].part} by {errors[name].error:.1%} on the calibration data, and to get "
@@ -103,9 +102,9 @@ class Search:
             "leave out --quantize, check that the calibration data is typical, or allow more with --max-error",
         )
 
-    def _best(self, kept: Collection[str], trial: _Trial) -> Attempt:
+    def _best(self, kept: Collection[str], evaluation: _Evaluation) -> Attempt:
         attempts = (self._attempt(kept, cost) for cost in CLIPPING_COSTS)
-        return min(attempts, key=lambda each: sum(part.error for part in trial.errors(each.graph).values()))
+        return min(attempts, key=lambda each: sum(part.error for part in evaluation.errors(each.graph).values()))
 
     def _attempt(self, kept: Collection[str], clipping_cost: float) -> Attempt:
         plan = make_plan(self._graph, self._kept.union(kept))
@@ -120,7 +119,7 @@ class Search:
         state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
         return Graph(graph.inputs, results, graph.source and replace(graph.source, quantized_by_nnc=True), state)
 
-    def _telling_first(self, runs: list[list[Array]]) -> list[list[Array]]:
+    def _worst_first(self, runs: Runs) -> Runs:
         """The samples that err most, in turns with ordinary ones. With state, their order is part of the data."""
         samples, exact = self._all.samples, self._all.exact
         if self._graph.state:
@@ -130,14 +129,14 @@ class Search:
         order = dict.fromkeys(k for pair in zip(by_error, range(len(samples)), strict=True) for k in pair)
         return [samples[k] for k in order]
 
-    def _affordable(self, samples: list[list[Array]], runs: int, least: int) -> _Trial:
+    def _affordable(self, samples: Runs, runs: int, least: int) -> _Evaluation:
         """As many samples as can be run so often."""
         elements = sum(y.size for node in self._graph.nodes for y in node.outputs)
         run = _work(self._plan)[1] + _PRODUCTS_PER_ELEMENT * elements
         count = min(int(_PRODUCTS / max(run * runs, 1)), _MOST_SAMPLES)
-        return _Trial(self._graph, samples[: max(count, least)])
+        return _Evaluation(self._graph, samples[: max(count, least)])
 
-    def _ranked(self, whole: Attempt, trial: _Trial) -> dict[str, float]:
+    def _ranked(self, whole: Attempt, evaluation: _Evaluation) -> dict[str, float]:
         """The layers, by what each does to the outputs when it alone is quantized."""
         plan, grids, parameters = whole.plan, whole.rounding.grids, whole.rounding.parameters
 
@@ -146,7 +145,7 @@ class Search:
                 {x: grids[x] for x in node.inputs if x in grids}, {node: parameters[node]} if is_filter(node) else {}
             )
             alone = self._assembled(rebuild(self._graph, Plan(frozenset([node]), {}), own))
-            return trial.worst(fold_dequantized_constants(alone))
+            return evaluation.worst(fold_dequantized_constants(alone))
 
         layers = [node for node in self._graph.nodes if node in plan.layers and any(x in grids for x in node.inputs)]
         errors = {node: error(node) for node in layers}
@@ -158,16 +157,18 @@ class Search:
                 ranked.setdefault(each.name, errors[each])
         return ranked
 
-    def _fewest(self, ranked: dict[str, float], trial: _Trial, goal: float) -> tuple[tuple[str, ...], Attempt] | None:
+    def _fewest(
+        self, ranked: dict[str, float], evaluation: _Evaluation, goal: float
+    ) -> tuple[tuple[str, ...], Attempt] | None:
         """The shortest start of `ranked` that meets the goal in float, less what it turns out not to need."""
         names, errors = tuple(ranked), list(ranked.values())
         # Independent errors add in squares.
         guess = next(count for count in range(1, len(names) + 1) if hypot(*errors[count:]) <= goal)
-        clipping_cost = self._best(names[:guess], trial).clipping_cost
+        clipping_cost = self._best(names[:guess], evaluation).clipping_cost
 
         @cache
         def passes(kept: tuple[str, ...]) -> bool:
-            return trial.worst(self._attempt(kept, clipping_cost).graph) <= goal
+            return evaluation.worst(self._attempt(kept, clipping_cost).graph) <= goal
 
         low, high = (0, guess) if passes(names[:guess]) else (guess + 1, len(names))
         kept = names[: bisect_left(range(high), True, low, key=lambda count: passes(names[:count]))]

@@ -29,20 +29,20 @@ class Statistics:
 
     def grids(self, plan: Plan, clipping_cost: float, widest: Plan | None = None) -> dict[Value, Grid]:
         """One for each tensor in `plan`. Later plans will have some of the layers of `widest`."""
-        if missing := plan.leaders.keys() - self._ranges.keys():
+        if missing := plan.representatives.keys() - self._ranges.keys():
             later = {x for node in widest.layers for x in node.inputs} if widest else set()
             self._collect(
                 missing | {x for x in later if x.data is None and x.dtype == FLOAT32 and x not in self._ranges}
             )
         groups: dict[Value, list[Value]] = {}
-        for value, leader in plan.leaders.items():
+        for value, first in plan.representatives.items():
             if not np.isfinite(self._ranges[value]).all():
                 layer = value.producer.name if value.producer else value.name
                 hint = "check the calibration data, or name the layers that read it with --keep-float"
                 raise Error(f"{layer!r} gives an infinity or a NaN on the calibration data", hint)
-            groups.setdefault(leader, []).append(value)
-        grids = {leader: best_grid(*self._merged(values), clipping_cost) for leader, values in groups.items()}
-        return {value: grids[leader] for value, leader in plan.leaders.items()}
+            groups.setdefault(first, []).append(value)
+        grids = {first: best_grid(*self._merged(values), clipping_cost) for first, values in groups.items()}
+        return {value: grids[first] for value, first in plan.representatives.items()}
 
     def _collect(self, values: Collection[Value]) -> None:
         ranges = dict.fromkeys(values, (0.0, 0.0))

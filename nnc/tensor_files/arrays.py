@@ -53,7 +53,8 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
         else:
             array = _read_array(source, port) if isinstance(source, Path) else source
             arrays[port.name] = array[None] if (1, *array.shape) == port.shape else array
-    if not pictures and preprocessing.changes_values and not any(map(pixel_format, ports)):
+    changes_values = preprocessing.rescales or preprocessing.channel_order != "rgb"
+    if not pictures and changes_values and not any(map(pixel_format, ports)):
         _log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
     return bind_inputs(ports, arrays)
 

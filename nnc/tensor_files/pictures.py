@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from nnc.errors import Error
+from nnc.errors import Error, require_known
 from nnc.files import require_content
 from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
 from nnc.ops import Quantize
@@ -25,7 +25,7 @@ _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".
 _BAD_PICTURE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Preprocessing:
     """(pixel - mean) * scale, with one number or one for each of the model's channels."""
 
@@ -34,9 +34,9 @@ class Preprocessing:
     channel_order: str = "rgb"
     layout: str = "auto"
 
-    @property
-    def changes_values(self) -> bool:
-        return self.rescales or self.channel_order != "rgb"
+    def __post_init__(self) -> None:
+        require_known("channel order", self.channel_order, ("rgb", "bgr"))
+        require_known("layout", self.layout, ("auto", "nhwc", "nchw"))
 
     @property
     def rescales(self) -> bool:

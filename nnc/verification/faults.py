@@ -12,9 +12,8 @@ from nnc.ir import Graph, Node, Output
 from nnc.sensitivity import Runs, cut
 from nnc.verification.flips import allow_for_flips
 from nnc.verification.frameworks import Framework
-from nnc.verification.measure import first_failure
 from nnc.verification.report import Comparison, Difference, Fault
-from nnc.verification.trial import Trial
+from nnc.verification.trial import Trial, first_failure
 
 
 def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | None:

@@ -11,9 +11,8 @@ from dataclasses import replace
 from nnc.errors import Error
 from nnc.ir import Array, Graph, Node, Value
 from nnc.sensitivity import Runs, cut, gaps, hides_jumps, jumps
-from nnc.verification.measure import closest_to_failing, first_failure
 from nnc.verification.report import Comparison
-from nnc.verification.trial import Trial
+from nnc.verification.trial import Trial, closest_to_failing, first_failure
 
 Engine = Callable[[Graph], Runs]
 

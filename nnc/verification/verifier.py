@@ -1,8 +1,9 @@
 """The verification itself: choose inputs, run every engine, compare."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,16 +16,19 @@ from nnc.options import CodeOptions, SessionOptions, VerifyOptions
 from nnc.passes import float16_weights
 from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
+from nnc.quantization import compare_runs
 from nnc.run import Placement
 from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
-from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, largest
+from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, Runs, gaps, largest
 from nnc.verification.faults import compiler_fault
 from nnc.verification.flips import allow_for_flips
 from nnc.verification.frameworks import Unavailable
-from nnc.verification.outside import beside_framework
-from nnc.verification.report import Comparison, Report
-from nnc.verification.rounding import account_for_rounding, quantization_losses
-from nnc.verification.trial import Trial
+from nnc.verification.reference import compare_with_framework
+from nnc.verification.report import Comparison, Loss, Report
+from nnc.verification.trial import Allowance, Trial
+
+# Beyond this share of an output's largest value, the rounding harms the model and is no excuse.
+_MOST_ALLOWANCE = 2e-2
 
 
 @with_options
@@ -61,7 +65,7 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
     if fell_back:
         notes.append("the CPU did all the work for lack of an OpenCL device, so the GPU's kernels were not checked")
     if pipeline.rounds_weights(graph):
-        strict, lenient, note = account_for_rounding(graph, pipeline, trial, got)
+        strict, lenient, note = _account_for_rounding(graph, pipeline, trial, got)
         comparisons = [Comparison("interpreter", lenient.compare(graph, got, expected, reach)), strict]
         notes.append(note)
     else:
@@ -78,7 +82,7 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
 
     fault = None
     try:
-        comparison, fault, remarks = beside_framework(graph, lenient, runs, expected, reach, comparisons[-1])
+        comparison, fault, remarks = compare_with_framework(graph, lenient, runs, expected, reach, comparisons[-1])
         comparisons.append(comparison)
         notes += remarks
     except Unavailable as reason:
@@ -87,7 +91,7 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
     if fault is None and not is_compiled_right:
         with step("Finding the first layer that diverges"):
             fault = compiler_fault(graph, pipeline.without(float16_weights.NAME), trial)
-    losses = quantization_losses(graph, trial, None if arrays is None else runs)
+    losses = _quantization_losses(graph, trial, None if arrays is None else runs)
     return Report(tuple(comparisons), fault, tuple(notes), unchecked, losses)
 
 
@@ -108,3 +112,41 @@ def _without_finite_values(graph: Graph, outputs: list[Array]) -> tuple[str, ...
     """NaN agrees with NaN whatever the code computes. A constant output has nothing to compute."""
     rows = zip(graph.results, outputs, strict=True)
     return tuple(name for (name, value), y in rows if value.data is None and y.size and not np.isfinite(y).any())
+
+
+def _account_for_rounding(
+    graph: Graph, pipeline: Pipeline, trial: Trial, got: list[Array]
+) -> tuple[Comparison, Trial, str]:
+    """The strict comparison with the rounded model, the trial for references that are not rounded, and a note.
+
+    That trial allows each output just what the rounding alone moves it by, in the interpreter, on these inputs.
+    """
+    rounded, exact = (
+        trial.after_passes(graph, each)[-1] for each in (pipeline, pipeline.without(float16_weights.NAME))
+    )
+    effects = list(map(trial.measure_whole, graph.outputs, rounded, exact))
+    allowances = {
+        effect.name: Allowance(min(effect.error, _MOST_ALLOWANCE), moves)
+        for effect, moves in zip(effects, map(gaps, rounded, exact), strict=True)
+    }
+    worst = max(effects, key=lambda effect: effect.error)
+    note = (
+        f"float16 weights alone move {worst.name!r} by {worst.error:.1e}. Other references allow for that in floats, "
+        f"up to {_MOST_ALLOWANCE:g}; --disable {float16_weights.NAME} avoids it"
+    )
+    strict = Comparison("interpreter with float16 weights", trial.compare(graph, got, rounded))
+    strict = allow_for_flips(strict, graph, trial, got, partial(trial.compiled, pipeline=pipeline), pipeline.run_passes)
+    return strict, replace(trial, allowances=allowances), note
+
+
+def _quantization_losses(graph: Graph, trial: Trial, got: Runs | None) -> tuple[Loss, ...]:
+    """On the calibration data, and in `got` if the user gave the inputs. Drawn ones are not typical."""
+    if graph.before_quantization is None or graph.quantization_record is None:
+        return ()
+    record: dict[str, Any] = dict(graph.quantization_record)
+    original, budget, parts = graph.before_quantization, record["max_error"], record["worst_parts"]
+    losses = [Loss(name, parts.get(name, ""), error, budget, "calibration") for name, error in record["errors"].items()]
+    if got is not None:
+        measured = compare_runs(original, trial.interpreted(original), got)
+        losses += [Loss(name, worst.part, worst.error, budget, "given") for name, worst in measured.items()]
+    return tuple(losses)

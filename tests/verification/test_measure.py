@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from nnc.verification.measure import difference, on_own_scale
+from nnc.verification.trial import difference, on_own_scale
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 
 import nnc
 from nnc.api import Pipeline
-from nnc.verification import frameworks, outside
+from nnc.verification import frameworks, reference
 from tests.support.environment import package
 from tests.support.faults import break_kernel, break_pass
 from tests.support.models import DIGITS, write_onnx
@@ -91,7 +91,7 @@ def test_a_mismatch_stands_if_the_framework_hides_its_layers(tmp_path, monkeypat
     def unavailable(*_):
         raise frameworks.Unavailable
 
-    monkeypatch.setattr(outside, "import_fault", unavailable)
+    monkeypatch.setattr(reference, "import_fault", unavailable)
     graph = detector(tmp_path)
     detector(tmp_path, gain=2)
     assert not nnc.verify(graph)

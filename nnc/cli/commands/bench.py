@@ -1,37 +1,17 @@
 from contextlib import ExitStack
 from typing import Annotated
 
-import typer
-
-from nnc.cli.model import (
-    Inputs,
-    Json,
-    ModelOptions,
-    ModelOrArtifact,
-    Runs,
-    is_artifact,
-    open_model,
-    read_files,
-    session_of,
-)
+from nnc.cli.model import Json, ModelOrArtifact, Runs, is_artifact
 from nnc.cli.text import EMULATED, say, say_json, say_table
 from nnc.option_types import Option, Repeated, Word
-from nnc.options import (
-    CodeOptions,
-    SessionOptions,
-)
+from nnc.options import CodeOptions
 from nnc.units import counted, seconds_text
 
 _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}
 
 
 def bench(
-    context: typer.Context,
     model: ModelOrArtifact,
-    files: Inputs,
-    loading: ModelOptions,
-    code: CodeOptions,
-    running: SessionOptions,
     runs: Runs,
     compare: Annotated[list[str], Option(Repeated(Word("NAME")), "Also time a build without this optimisation.", ())],
     json: Json,
@@ -42,18 +22,18 @@ def bench(
     from nnc.api import Pipeline
     from nnc.profiling import time_sessions
     from nnc.progress import step
-    from nnc.samples import safe_inputs
 
-    if compare and is_artifact(model):
-        context.fail(f"--compare needs the model file, and {model} is already compiled")
+    if compare and is_artifact(model.path):
+        model.context.fail(f"--compare needs the model file, and {model.path} is already compiled")
+    code, threads = model.code, model.running["threads"]
     rivals: dict[str, CodeOptions] = {name: {**code, "disable": [*code["disable"], name]} for name in compare}
     for name, rival in rivals.items():
         if Pipeline.of(**rival).disabled == Pipeline.of(**code).disabled:
-            context.fail(f"--compare {name} would time the same build twice: it is already disabled")
-    opened = open_model(context, model, loading)
-    arrays = read_files(files, opened.inputs, loading) if files else safe_inputs(opened.inputs, seed=0)
+            model.context.fail(f"--compare {name} would time the same build twice: it is already disabled")
+    opened = model.open()
+    arrays = model.read_inputs(opened.inputs, or_random=True)
     with ExitStack() as stack:
-        sessions = [stack.enter_context(session_of(opened, each, running)) for each in (code, *rivals.values())]
+        sessions = [stack.enter_context(model.session(opened, each)) for each in (code, *rivals.values())]
         with step("Timing"):
             times = time_sessions(sessions, arrays, runs)
 
@@ -61,12 +41,12 @@ def bench(
     without = dict(zip(rivals, others, strict=True))
     device, emulated, gpu = sessions[0].device, sessions[0].emulated, sessions[0].opencl_device
     if json:
-        conditions = {"device": device, "emulated": emulated, "threads": running["threads"], "runs": len(times[0])}
+        conditions = {"device": device, "emulated": emulated, "threads": threads, "runs": len(times[0])}
         figures = {**_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}}
         say_json({**conditions, "opencl_device": gpu, **figures})
         return
     say(
-        f"{counted(len(times[0]), 'run')} on {counted(running['threads'], 'thread')} of {device}"
+        f"{counted(len(times[0]), 'run')} on {counted(threads, 'thread')} of {device}"
         + (f", and on {gpu}" if gpu else "")
     )
     heading = [("", "as chosen", *(f"without {name}" for name in without))] if without else []

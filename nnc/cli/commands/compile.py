@@ -2,41 +2,28 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import nnc
-from nnc.cli.arguments import refuse_flags
-from nnc.cli.model import (
-    Model,
-    ModelOptions,
-    after_quantizing,
-    load_model,
-)
+from nnc.cli.model import Model
 from nnc.cli.text import say, say_ports, say_table
-from nnc.option_types import File, Option, options_of
-from nnc.options import (
-    CompileOptions,
-    PictureOptions,
-)
+from nnc.option_types import File, Option
+from nnc.options import CompileOptions
 from nnc.units import bytes_text, seconds_text
 
 
 def compile(
-    context: typer.Context,
     model: Model,
-    loading: ModelOptions,
     options: CompileOptions,
     out_dir: Annotated[
         Path | None, Option(File("DIR"), "Where to write.", flags="--out-dir -o", unset="artifacts/NAME")
     ],
 ) -> None:
     """Compile a model into a C++ library."""
-    if not loading["preprocess"] and not loading["quantize"]:
+    if not model.loading["preprocess"] and not model.quantizing["quantize"]:
         reason = "needs --preprocess FORMAT to be compiled in, or --quantize to apply to calibration"
-        refuse_flags(context, options_of(PictureOptions), reason)
+        model.refuse_flags(model.pictures, reason)
     folder = out_dir or Path("artifacts", options["name"])
-    graph = load_model(context, model, loading, show_layers=True)
-    _summarise(nnc.compile(graph, folder, **after_quantizing(options)), folder)
+    graph = model.load(show_layers=True)
+    _summarise(nnc.compile(graph, folder, **model.remaining(options)), folder)
 
 
 def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:

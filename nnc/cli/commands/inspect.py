@@ -2,20 +2,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 import nnc
-from nnc.cli.model import (
-    Json,
-    Model,
-    ModelOptions,
-    load_model,
-)
+from nnc.cli.model import Json, Model
 from nnc.cli.text import say, say_json, say_ports, say_table
 from nnc.option_types import Option, Switch
-from nnc.options import (
-    CodeOptions,
-)
+from nnc.options import CodeOptions
 from nnc.units import bytes_text, counted, flops_text
 
 if TYPE_CHECKING:
@@ -24,9 +15,7 @@ if TYPE_CHECKING:
 
 
 def inspect(
-    context: typer.Context,
     model: Model,
-    loading: ModelOptions,
     code: CodeOptions,
     ir: Annotated[bool, Option(Switch(), "Print the graph after the passes; --optimize none skips most.", False)],
     sequence: Annotated[bool, Option(Switch(), "Print the kernel calls and the arena's plan.", False)],
@@ -38,7 +27,7 @@ def inspect(
     from nnc.sequence import format_sequence
 
     pipeline = Pipeline.of(**code)
-    graph = load_model(context, model, loading)
+    graph = model.load()
     lowered = pipeline.lower(graph)
     listings = {}
     if ir:
@@ -52,7 +41,7 @@ def inspect(
     elif listings:
         say("\n\n".join(listings.values()))
     else:
-        say(f"{model.name} ({facts['format']})")
+        say(f"{model.path.name} ({facts['format']})")
         say_ports(graph.inputs, graph.outputs)
         _say_facts(facts)
 

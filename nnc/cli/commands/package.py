@@ -1,40 +1,28 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import nnc
-from nnc.cli.arguments import refuse_flags
-from nnc.cli.model import (
-    Model,
-    ModelOptions,
-    after_quantizing,
-    load_model,
-)
+from nnc.cli.model import Model
 from nnc.cli.text import say, say_ports
-from nnc.option_types import File, Option, options_of
-from nnc.options import (
-    PackageOptions,
-    PictureOptions,
-    TargetOptions,
-)
+from nnc.option_types import File, Option
+from nnc.options import PackageOptions, TargetOptions
 from nnc.units import bytes_text
 
 
 def package(
-    context: typer.Context,
     model: Model,
-    loading: ModelOptions,
     options: PackageOptions,
     package_path: Annotated[
         Path | None, Option(File("PATH"), "Where to write.", flags="--package-path -o", unset="MODEL.nnpackage")
     ],
 ) -> None:
     """Write a model as an NN Package, with its graph in Circle."""
-    if not loading["preprocess"] and not loading["quantize"]:
-        refuse_flags(context, options_of(PictureOptions), "needs --quantize, to apply to calibration")
-    graph = load_model(context, model, loading, show_layers=True)
-    path = nnc.write_package(graph, package_path or f"{model.resolve().stem}.nnpackage", **after_quantizing(options))
+    if not model.loading["preprocess"] and not model.quantizing["quantize"]:
+        model.refuse_flags(model.pictures, "needs --quantize, to apply to calibration")
+    graph = model.load(show_layers=True)
+    path = nnc.write_package(
+        graph, package_path or f"{model.path.resolve().stem}.nnpackage", **model.remaining(options)
+    )
     size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
     say(f"Wrote {path}, {bytes_text(size)}")
     say_ports(graph.inputs, graph.outputs)

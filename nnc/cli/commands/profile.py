@@ -4,24 +4,10 @@ from json import dumps, loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import nnc
-from nnc.cli.model import (
-    Inputs,
-    Json,
-    Model,
-    ModelOptions,
-    Runs,
-    load_model,
-    read_files,
-)
+from nnc.cli.model import Json, ModelToRun, Runs
 from nnc.cli.text import EMULATED, say, say_json, say_table
 from nnc.option_types import File, Option
-from nnc.options import (
-    CodeOptions,
-    SessionOptions,
-)
 from nnc.units import counted, seconds_text
 
 if TYPE_CHECKING:
@@ -30,12 +16,7 @@ if TYPE_CHECKING:
 
 
 def profile(
-    context: typer.Context,
-    model: Model,
-    files: Inputs,
-    loading: ModelOptions,
-    code: CodeOptions,
-    running: SessionOptions,
+    model: ModelToRun,
     runs: Runs,
     trace: Annotated[Path | None, Option(File(), "Also write a Chrome trace.")],
     save_profile: Annotated[
@@ -48,7 +29,6 @@ def profile(
     from nnc.api import Pipeline
     from nnc.files import replacing, require_replaceable
     from nnc.profiling import chrome_trace, measure_devices, profile_graph
-    from nnc.samples import safe_inputs
 
     if save_profile and trace:
         raise nnc.Error(
@@ -58,14 +38,14 @@ def profile(
         require_replaceable(save_profile, "a profile of nnc's", b'"nnc-profile"')
     if trace:
         require_replaceable(trace, "a trace", b'"traceEvents"')
-    graph = load_model(context, model, loading)
-    arrays = read_files(files, graph.inputs, loading) if files else safe_inputs(graph.inputs, seed=0)
+    graph = model.load()
+    arrays = model.read_inputs(graph.inputs, or_random=True)
     if save_profile:
-        code.update({"backend": "opencl", "profile": None, "pin": None})
-        measured = measure_devices(graph, arrays, Pipeline.of(**code), runs, running)
+        model.code.update({"backend": "opencl", "profile": None, "pin": None})
+        measured = measure_devices(graph, arrays, Pipeline.of(**model.code), runs, model.running)
         measured.write(save_profile)
         return say_json(loads(save_profile.read_text())) if json else _say_devices(measured, save_profile)
-    found = profile_graph(graph, arrays, Pipeline.of(**code), runs, **running)
+    found = profile_graph(graph, arrays, Pipeline.of(**model.code), runs, **model.running)
     if json:
         calls = [{**asdict(call), **found.rates(call)} for call in found.calls]
         say_json({**asdict(found), "calls": calls, "seconds": found.total.seconds, **found.rates(found.total)})

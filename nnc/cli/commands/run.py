@@ -1,34 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import nnc
-from nnc.cli.arguments import refuse_flags
-from nnc.cli.model import (
-    Inputs,
-    ModelOptions,
-    ModelOrArtifact,
-    is_artifact,
-    open_model,
-    read_files,
-    session_of,
-)
+from nnc.cli.model import ModelOrArtifact, is_artifact
 from nnc.cli.text import say
 from nnc.option_types import File, Option, Switch, number
-from nnc.options import (
-    CodeOptions,
-    SessionOptions,
-)
 
 
 def run(
-    context: typer.Context,
     model: ModelOrArtifact,
-    files: Inputs,
-    loading: ModelOptions,
-    code: CodeOptions,
-    running: SessionOptions,
     labels: Annotated[Path | None, Option(File(), "Class names, one to a line.")],
     top_k: Annotated[
         int | None, Option(number("K", int, least=1), "Show the K highest scores.", unset="5 with labels")
@@ -40,12 +20,12 @@ def run(
     from nnc.cli.results import read_labels, say_outputs
     from nnc.tensor_files.arrays import check_output_file, save_outputs
 
-    if interpreter and is_artifact(model):
-        context.fail(f"--interpreter needs the model file, and {model} is already compiled")
+    if interpreter and is_artifact(model.path):
+        model.context.fail(f"--interpreter needs the model file, and {model.path} is already compiled")
     if interpreter:
-        refuse_flags(context, ["device"], "does not apply: --interpreter runs on this machine")
-    opened = open_model(context, model, loading)
-    arrays = read_files(files, opened.inputs, loading)
+        model.refuse_flags(["device"], "does not apply: --interpreter runs on this machine")
+    opened = model.open()
+    arrays = model.read_inputs(opened.inputs)
     names = read_labels(labels, opened.outputs) if labels else None
     if save:
         check_output_file(save, len(opened.outputs))
@@ -53,7 +33,7 @@ def run(
     if interpreter and isinstance(opened, nnc.Graph):
         results = nnc.Interpreter(opened).run(arrays)
     else:
-        with session_of(opened, code, running) as session:
+        with model.session(opened, model.code) as session:
             results = session.run(arrays)
 
     say_outputs(opened.outputs, results, names, top_k)

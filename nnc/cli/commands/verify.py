@@ -1,22 +1,10 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import typer
-
 import nnc
-from nnc.cli.model import (
-    Inputs,
-    Json,
-    Model,
-    ModelOptions,
-    after_quantizing,
-    load_model,
-    read_files,
-)
+from nnc.cli.model import Json, ModelToRun
 from nnc.cli.text import say, say_json, say_table
-from nnc.options import (
-    VerifyOptions,
-)
+from nnc.options import VerifyOptions
 from nnc.units import counted
 
 if TYPE_CHECKING:
@@ -29,21 +17,19 @@ _SCOPES = {
 }
 
 
-def verify(
-    context: typer.Context, model: Model, files: Inputs, loading: ModelOptions, options: VerifyOptions, json: Json
-) -> None:
+def verify(model: ModelToRun, options: VerifyOptions, json: Json) -> None:
     """Check the code against the interpreter and the framework."""
-    graph = load_model(context, model, loading)
-    report = nnc.verify(graph, read_files(files, graph.inputs, loading) if files else None, **after_quantizing(options))
+    graph = model.load()
+    report = nnc.verify(graph, model.read_inputs(graph.inputs) if model.input else None, **model.remaining(options))
     if json:
         content = asdict(report)
         for comparison, fields in zip(report.comparisons, content["comparisons"], strict=True):
             fields["passed"] = comparison.passed
         say_json({"passed": report.passed, **content})
     else:
-        _say_report(report, f"{model.name} in int8" if report.losses else model.name)
+        _say_report(report, f"{model.path.name} in int8" if report.losses else model.path.name)
     if not report.passed:
-        raise _error(report, model.name)
+        raise _error(report, model.path.name)
 
 
 def _say_report(report: "Report", model: str) -> None:

@@ -1,33 +1,75 @@
-"""The interpreter beside the framework, one layer at a time.
+"""The comparison with the model's own framework, which alone can show a fault in import.
 
-Runtimes round differently, and a step's difference in one layer grows in the next. So each layer gets the framework's
-own operands, where a wrong import still stands out.
+Runtimes round quantized layers differently, and a step's difference in one layer grows in the next. So there each layer
+gets the framework's own operands, where a wrong import still stands out.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from nnc.ir import Array, Graph, Node, Output, Value
 from nnc.ops import Dequantize, Requantize
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized
-from nnc.sensitivity import Runs, cut
-from nnc.verification.frameworks import Framework
-from nnc.verification.measure import closest_to_failing, difference, difference_in_steps
+from nnc.progress import step
+from nnc.sensitivity import FLOAT16_DISTURBANCE, Reach, Runs, cut, jumps
+from nnc.verification.faults import import_fault
+from nnc.verification.flips import allow_for_flips
+from nnc.verification.frameworks import Framework, Unavailable, open_framework
 from nnc.verification.report import Comparison, Difference, Fault
-from nnc.verification.trial import Trial
+from nnc.verification.trial import Trial, closest_to_failing, difference, difference_in_steps
+
+# A framework may round a float16 model's tensors after every layer, where nnc keeps them in float32.
+_FLOAT16_TOLERANCE = 2e-2
+# Frameworks approximate sigmoid and tanh to a few roundings of 1.0, however small the result.
+_SIGMOID_NOISE = 4 * 2.0**-23
 
 # Two steps of 8 bits, as a share of their range.
 _ROUNDING = 2 / 255
 
 
-def has_integers(graph: Graph) -> bool:
+def compare_with_framework(
+    graph: Graph, trial: Trial, got: Runs, expected: list[Array], reach: Reach, inside: Comparison
+) -> tuple[Comparison, Fault | None, list[str]]:
+    """The comparison, the import's fault if it has one, and notes. `inside` compared the code with the interpreter."""
+    if graph.source and graph.source.quantized_by_nnc:
+        raise Unavailable("it runs the float model, which `nnc verify` checks without --quantize")
+    trial, notes = replace(trial, sigmoid_noise=_SIGMOID_NOISE, is_exact=False), []
+    with step("Running the model's own framework"):
+        framework = open_framework(graph)
+        if framework.computes_in_float16:
+            trial = replace(trial, tolerance=max(trial.tolerance, _FLOAT16_TOLERANCE), disturbance=FLOAT16_DISTURBANCE)
+            reach = trial.reach(graph)
+            notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
+        if _has_integers(graph):
+            return *_compare_by_layer(graph, framework, trial, got), notes
+        results = framework.run(trial.arrays, [output.name for output in graph.outputs], len(trial.runs))
+    references = [results[output.name] for output in graph.outputs]
+    comparison = Comparison(framework.name, trial.compare(graph, got[-1], references, reach))
+    if comparison.passed:
+        return comparison, None, notes
+
+    # A framework that cannot show its inner tensors leaves the failure unexplained.
+    with step("Finding the first layer that diverges"), suppress(Unavailable):
+        direct = Comparison(framework.name, trial.compare(graph, references, expected, reach))
+        imported = allow_for_flips(direct, graph, trial, references, partial(_on_frameworks_operands, framework, trial))
+        if not imported.passed:
+            fault = _compare_by_layer(graph, framework, trial, got)[1] if jumps(graph) else None
+            return comparison, fault or import_fault(graph, framework, trial), notes
+        if inside.passed and (scope := (inside if direct.passed else imported).scope) != "end to end":
+            return replace(imported, scope=scope, end_to_end=comparison.errors), None, notes
+    return comparison, None, notes
+
+
+def _has_integers(graph: Graph) -> bool:
     """Whether tensors or weights are quantized, so that the framework rounds in ways of its own."""
     return is_quantized(graph) or any(isinstance(node.op, Dequantize) for node in graph.nodes)
 
 
-def compare_by_layer(graph: Graph, framework: Framework, trial: Trial, got: Runs) -> tuple[Comparison, Fault | None]:
+def _compare_by_layer(graph: Graph, framework: Framework, trial: Trial, got: Runs) -> tuple[Comparison, Fault | None]:
     """The comparison holds the outputs, and the tensor before them that comes closest to failing."""
-    if has_integers(graph):  # The framework does not show its state, whose steps would add up.
+    if _has_integers(graph):  # The framework does not show its state, whose steps would add up.
         trial = replace(trial, runs=trial.runs[:1])
     outputs = [output.name for output in graph.outputs]
     runs = _tensors(graph, framework, trial, outputs)
@@ -40,7 +82,7 @@ def compare_by_layer(graph: Graph, framework: Framework, trial: Trial, got: Runs
     return Comparison(framework.name, rows, "layer by layer", figures), next(faults, None)
 
 
-def on_frameworks_operands(framework: Framework, trial: Trial, graph: Graph) -> Runs:
+def _on_frameworks_operands(framework: Framework, trial: Trial, graph: Graph) -> Runs:
     """The outputs of a part of the model, each computed from the last tensors before it that the framework has."""
     fed, trial = _feed(graph, _tensors(graph, framework, trial, []), trial)
     return trial.interpreted(cut(graph, fed, graph.outputs))
@@ -66,7 +108,7 @@ def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> It
     part = cut(graph, fed, [], list(layers))
     # The framework may use integers where nnc uses float: on quantized weights, or between quantized tensors.
     inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, Dequantize)}
-    reach, in_steps = trial.reach(part), has_integers(graph)
+    reach, in_steps = trial.reach(part), _has_integers(graph)
     for k, ((value, node), got) in enumerate(zip(layers.items(), trial.interpreted(part)[-1], strict=True)):
         reference, drift = references[value.name], DRIFT * (node.name in inexact)
         if value.name not in outputs and _overflows_frameworks(node):
