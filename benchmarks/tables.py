@@ -7,7 +7,7 @@ from benchmarks.results import Results, engines_of, setting
 
 _LEGENDS = {
     "speed": "Times are medians, each with its share of the cores' peak. The ratio is the fastest peer's time over "
-    "nnc's, with its quartiles over the rounds.",
+    "nnc's within a round: its median and quartiles, which need not follow from the median times.",
     "footprint": "nnc's figures are its whole process's. The peers' leave out Python, and their time its imports.",
 }
 

@@ -17,11 +17,11 @@ _INTRODUCTION = """\
 # Operators
 
 The operators that each importer reads, under the format's own names. An operator may still be refused for an attribute,
-a type, or an operand that must be known at compile time; the error then says which. [formats.md](formats.md) tells how
-to add one. `python scripts/operator_table.py` writes this page.
+a type, or an operand that must be known at compile time; the error then says which. You can add one
+[as a plugin](custom-operators.md) or [to nnc](architecture.md#an-operator). `python scripts/operator_table.py` writes this page.
 """
 _ON_DEVICE = """\
-What [the on-device runtime](runtime.md) runs without a compiled artifact. This covers all that `nnc package` writes.
+What [the device runtime](runtime.md) runs without a compiled artifact. This covers all that `nnc package` writes.
 
 - An operand that a shape depends on (a new shape, axes, paddings, sizes) must be constant, or follow from the inputs'
   shapes. Gather indices and the start of a slice may depend on the data; one out of range fails the run.
@@ -50,7 +50,7 @@ def _section(title: str, operators: Collection[str], remarks: str = "") -> str:
 
 def page() -> str:
     formats = (_section(_TITLES.get(x, x.title()), importer(x).supported_operators()) for x in sorted(FORMATS))
-    return "\n".join([_INTRODUCTION, *formats, _section("The on-device runtime", runtime_operators(), _ON_DEVICE)])
+    return "\n".join([_INTRODUCTION, *formats, _section("The device runtime", runtime_operators(), _ON_DEVICE)])
 
 
 if __name__ == "__main__":

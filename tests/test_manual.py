@@ -13,7 +13,7 @@ from nnc.cli import app, main
 from tests.support.environment import ROOT, tool
 from tests.support.manual import PAGES, blocks_of, furnish, prose_of
 
-TOOLS = {"dot": "graphviz", "unzip": "unzip", "pkg-config": "pkgconf"}
+TOOLS = {"dot": "graphviz", "unzip": "unzip", "pkg-config": "pkgconf", "qemu-arm": "qemu-user"}
 
 
 def cases():

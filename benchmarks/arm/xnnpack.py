@@ -40,7 +40,7 @@ def count(layers: Iterable[Convolution], counter: Counter, root: Path, folder: P
     """`root` holds the unpacked Debian packages."""
     abi, libraries = counter.abi, root / "usr/lib" / counter.abi.triple
     if not (libraries / "libXNNPACK.so").exists():
-        raise nnc.Error(f"{root} has no XNNPACK for {abi.debian_name}", "docs/arm-performance.md says how to get it")
+        raise nnc.Error(f"{root} has no XNNPACK for {abi.debian_name}", "benchmarks/README.md says how to get it")
     kept = libraries / f"instruction_counts_{counter.core}.json"
     counts = {tuple(layer): n for layer, n in json.loads(kept.read_text())} if kept.exists() else {}
     if new := sorted({*layers} - counts.keys()):

@@ -12,18 +12,16 @@ A block whose first line is a comment with a file's name is saved as that file.
 import re
 import shlex
 import sys
-import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-import nnc
 from benchmarks.caffe_files import write_caffemodel, write_init_net
 from tests.support.environment import ROOT, package
 from tests.support.models import write_onnx
 
-PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
 
 _BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _FILE_NAME = re.compile(r"(?:#|//|/\*) ([\w-]+\.\w+)(?: \*/)?\n")
@@ -61,10 +59,9 @@ def furnish(folder, text):
     """Writes those of the stand-ins that `text` names."""
     for name, target in {"examples": ROOT / "examples", "tests": ROOT / "tests", ".venv": sys.prefix}.items():
         (folder / name).symlink_to(target)
-    for names, write in _STAND_INS.items():
-        for name in names.split():
-            if name in text:
-                write(folder / name)
+    for name, write in _STAND_INS.items():
+        if name in text:
+            write(folder / name)
     if "scale.py" in text:
         write_onnx(folder / "model.onnx", "(float[4] x) => (float[4] y) { y = com.example.Scale<by = 3.0>(x) }")
 
@@ -73,19 +70,7 @@ def _classifier(path):
     text = """(float[1,3,8,8] image) => (float[1,10] scores) {
         conv1 = Conv(image, w)  active = Relu(conv1)  head = Conv(active, v)  scores = Flatten(head) }"""
     draw = np.random.default_rng(0).standard_normal
-    return write_onnx(path, text, w=draw((4, 3, 8, 8), np.float32), v=draw((10, 4, 1, 1), np.float32))
-
-
-def _quantized_classifier(path):
-    text = """(uint8[1,3,8,8] image) => (float[1,10] scores) {
-        real = DequantizeLinear(image, step)  conv1 = Conv(real, w)  scores = Flatten(conv1) }"""
-    return write_onnx(path, text, step=np.array(1 / 255, np.float32), w=np.ones((10, 3, 8, 8), np.float32))
-
-
-def _flatbuffer(path, write=_classifier):
-    container = nnc.write_package(nnc.load(write(path)), path.with_suffix(".zip"))
-    with zipfile.ZipFile(container) as archive:
-        path.write_bytes(archive.read("model.circle"))
+    write_onnx(path, text, w=draw((4, 3, 8, 8), np.float32), v=draw((10, 4, 1, 1), np.float32))
 
 
 def _photo(path):
@@ -95,6 +80,10 @@ def _photo(path):
 def _photos(path):
     path.mkdir()
     _photo(path / "photo.jpg")
+
+
+def _first_program(path):
+    path.write_text(next(block.text for block in blocks_of("docs/guides/first-model.md") if block.file == path.name))
 
 
 def _caffe(path):
@@ -120,13 +109,10 @@ def _tensorflow(path):
 
 
 _STAND_INS = {
-    "model.onnx resnet18.onnx": _classifier,
-    "model.tflite mobilenet.tflite": _flatbuffer,
-    "mobilenet_v2_quant.tflite": lambda path: _flatbuffer(path, _quantized_classifier),
-    "app.c": lambda path: path.write_text(next(b.text for b in blocks_of("docs/library.md") if b.file == "app.c")),
+    "model.onnx": _classifier,
+    "app.c": _first_program,
     "photo.jpg": _photo,
     "photos": _photos,
-    "labels.txt": lambda path: path.write_text("".join(f"class {k}\n" for k in range(10))),
     "deploy.prototxt": _caffe,
     "predict_net.pb": _caffe2,
     "frozen.pb": _tensorflow,
