@@ -18,7 +18,8 @@ _INTRODUCTION = """\
 
 The operators that each importer reads, under the format's own names. An operator may still be refused for an attribute,
 a type, or an operand that must be known at compile time; the error then says which. You can add one
-[as a plugin](custom-operators.md) or [to nnc](architecture.md#an-operator). `python scripts/operator_table.py` writes this page.
+[as a plugin](custom-operators.md) or [to nnc](architecture.md#an-operator).
+`python scripts/operator_table.py` writes this page.
 """
 _ON_DEVICE = """\
 What [the device runtime](runtime.md) runs without a compiled artifact. This covers all that `nnc package` writes.
