@@ -28,8 +28,8 @@ What [the device runtime](runtime.md) runs without a compiled artifact. This cov
   shapes. Gather indices and the start of a slice may depend on the data; one out of range fails the run.
 - Elements may be float16, float32, float64, bool or integers of 8 to 64 bits. With a scale, integers of 8 and 16 bits
   stand for real numbers. Only weights, `QUANTIZE` and `DEQUANTIZE` may have a scale for each channel.
-- Layers on 8 bits round as nnc's interpreter does, so they may differ from LiteRT by a step. `PRELU`, and arithmetic
-  with a quantized constant, may differ from the interpreter by a step too.
+- Layers on 8 bits round as nnc's interpreter does, so they may differ from LiteRT by a step. In `PRELU`, and in
+  arithmetic with a quantized constant, a value halfway between two steps may round either way.
 - Float layers with quantized weights compute in float. A fully quantized LSTM is refused in a bare file: package it.
 
 """
