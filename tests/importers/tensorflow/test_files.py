@@ -235,7 +235,8 @@ def test_keras_allocates_no_weights_that_the_file_cannot_hold(keras, tmp_path):
 
 
 def test_damage_never_escapes_as_a_raw_exception(tf, tmp_path):
-    load_damaged(Recording("pitfalls/tf_nchw_graph").model.read_bytes(), tmp_path / "m", 300, format="tensorflow")
+    case = Recording("pitfalls/tf_nchw_graph")
+    load_damaged(case.model.read_bytes(), tmp_path / "m", 300, format="tensorflow", outputs=case.description["outputs"])
 
 
 def test_a_damaged_saved_model_never_escapes_as_a_raw_exception(saved_model, tmp_path):
