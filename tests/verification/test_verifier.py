@@ -40,7 +40,7 @@ def test_a_fault_in_import(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "layer", "optimisation"), [("fold-affine", "conv1", "fold-affine"), ("legalize", "dense", None)]
+    ("name", "layer", "optimisation"), [("fold-padding", "conv1", "fold-padding"), ("legalize", "dense", None)]
 )
 def test_a_fault_in_a_pass(digits, monkeypatch, name, layer, optimisation):
     break_pass(monkeypatch, name, layer)
