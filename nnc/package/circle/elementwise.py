@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.importers.tflite.schema import circle
 from nnc.ir import BOOL, FLOAT32, Node, Op, Value, constant, placeholder
 from nnc.package.circle.builtin import Builtin, builtin, builtin_behind
-from nnc.passes.matching import either_order, producer, scalar, sole_producer
+from nnc.passes.matching import Pattern, Var, either_order, is_op, producer, scalar, sole_producer
 from nnc.passes.rewrite import rewrite
 
 _ON_NUMBERS: dict[Op, str] = {
@@ -82,19 +82,16 @@ def recognise_function(node: Node) -> Value | None:
         "RSQRT": lambda x: ops.Div(1, ops.Sqrt(x)),
     }
     for code, function in functions.items() if node.output.dtype == FLOAT32 else ():
-        found: dict[Value, Value] = {}
-        if _matches(node.output, function(x := placeholder("x", ())), found) and found[x].shape == node.output.shape:
-            return builtin(code, node.output, found[x])
+        for found in _pattern(function(placeholder("x", ()))).match(node.output, {}):
+            if found["x"].shape == node.output.shape:
+                return builtin(code, node.output, found["x"])
     return None
 
 
-def _matches(value: Value, pattern: Value, found: dict[Value, Value]) -> bool:
-    if pattern.data is not None:
-        return scalar(value) == scalar(pattern)
-    if pattern.producer is None:
-        return found.setdefault(pattern, value) is value
-    node, operands = producer(value, pattern.producer.op), pattern.producer.inputs
-    return node is not None and all(_matches(*pair, found) for pair in zip(node.inputs, operands, strict=True))
+def _pattern(value: Value) -> Pattern:
+    if (node := value.producer) is None:
+        return Var(value.name)
+    return is_op(node.op)(*(_pattern(x) if x.data is None else x.data.item() for x in node.inputs))
 
 
 @rewrite(*_SPELLED)

@@ -15,7 +15,7 @@ from nnc.package.circle.builtin import Builtin, builtin_behind
 from nnc.passes.matching import either_order, sole_producer
 from nnc.passes.quantized import moves
 from nnc.passes.quantized.filters import INT32_LIMIT, SAME_SCALE, exact_steps, multiply_by_stored_matrix
-from nnc.passes.rewrite import rewrite
+from nnc.passes.rewrite import rewrite, rules_of
 
 # The axis of the weights that holds the output channels.
 _FILTERS = {"CONV_2D": 0, "FULLY_CONNECTED": 0, "DEPTHWISE_CONV_2D": 3}
@@ -173,7 +173,7 @@ def write_dequantize(node: Node) -> Value:
 
 
 SPELLING = [
-    *moves.RULES,
+    *rules_of(moves),
     multiply_by_stored_matrix,
     absorb_bias,
     quantize_before_moving,

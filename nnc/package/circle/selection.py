@@ -12,7 +12,7 @@ from nnc.passes.control import inside_bodies
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import remove_empty_tensors
 from nnc.passes.quantized import is_quantized, moves
-from nnc.passes.rewrite import apply_rules
+from nnc.passes.rewrite import apply_rules, rules_of
 from nnc.passes.simplify import arithmetic, movement, share_common_subexpressions
 
 _FAMILIES = windows, elementwise, tensors, control
@@ -37,7 +37,7 @@ def optimise(graph: Graph, is_body: bool = False) -> Graph:
     if not is_quantized(graph):
         return inside_bodies(fold_layers(graph, is_body), lambda body: optimise(body, is_body=True))
     graph = apply_rules(share_common_subexpressions(remove_empty_tensors(graph)), [moves.move_constants])
-    return apply_rules(assign_layouts(apply_rules(graph, movement.RULES)), movement.RULES)
+    return apply_rules(assign_layouts(apply_rules(graph, rules_of(movement))), rules_of(movement))
 
 
 def spell_out(graph: Graph) -> Graph:

@@ -80,6 +80,3 @@ def find_extreme_stored(node: Node) -> Value | None:
     """argmax(dequantize(x)) == argmax(x)"""
     form = stored_bytes(node.inputs[0])
     return node.rebuilt(form[0]) if form else None
-
-
-RULES = [move_constants, pick_stored, pad_stored, join_stored, find_extreme_stored]

@@ -131,17 +131,3 @@ def _runs(indices: Array) -> Iterator[range]:
         length = 1 + int(np.argmax(np.append(steps != step, True))) if step else 1
         yield range(int(indices[0]), int(indices[length - 1]) + (step or 1), step or 1)
         indices = indices[length:]
-
-
-RULES = [
-    drop_idle_move,
-    merge_reshapes,
-    merge_transposes,
-    merge_slices,
-    slice_inside_padding,
-    slice_one_part,
-    merge_pads,
-    merge_concats,
-    undo_split,
-    slice_evenly_spaced,
-]
