@@ -5,12 +5,13 @@
 // Every argument is a constant and the work is out of line, so a call costs the C++ compiler a few instructions.
 #pragma once
 
-#ifdef NNC_PROFILING
-#include <time.h>
-#endif
-
 #include "model/frame.h"
 #include "model/routine.h"
+#include "threads/float_mode.h"
+
+#ifdef NNC_PROFILING
+#include "platform/platform.h"
+#endif
 
 namespace nnc {
 namespace {
@@ -40,19 +41,13 @@ constexpr Place writes[] = {sizeof...(places), places...};
 // A call in a loop keeps its first start, and the sum of its durations.
 class Stopwatch {
  public:
-  explicit Stopwatch(RunFrame& frame) : record_(frame.times), start_(now()) {
+  explicit Stopwatch(RunFrame& frame) : record_(frame.times), start_(nanoseconds()) {
     frame.times += 2;
     if (record_[0] == 0) record_[0] = start_;
   }
-  ~Stopwatch() { record_[1] += now() - start_; }
+  ~Stopwatch() { record_[1] += nanoseconds() - start_; }
 
  private:
-  static int64_t now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return int64_t(time.tv_sec) * 1000000000 + time.tv_nsec;
-  }
-
   int64_t* record_;
   int64_t start_;
 };
@@ -65,7 +60,6 @@ struct SharedCall {
 
   static void run(const void* context, int thread, int begin, int end) {
     const SharedCall& call = *static_cast<const SharedCall*>(context);
-    const ScopedFloatMode mode;
     Args args = call.args;
     if (thread) args.scratch = call.frame.worker_scratch + size_t(thread - 1) * call.frame.worker_scratch_size;
     call.routine.run(&args, begin, end);

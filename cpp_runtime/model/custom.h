@@ -1,9 +1,8 @@
 // Calling a custom operator. `Function` is generated beside the user's source, and describes the tensors to its kernel.
 #pragma once
 
-#include <stdio.h>
-
 #include "model/call.h"
+#include "model/report.h"
 
 namespace nnc {
 namespace {
@@ -29,7 +28,7 @@ const char* custom(void* frame, const char* title, const Place* inputs, const Pl
                    Place scratch) {
   if (call(frame, {run_custom<Function>, 1, 0}, inputs, outputs, parameters, scratch)) return nullptr;
   char* const message = static_cast<char*>(address(*static_cast<RunFrame*>(frame), scratch));
-  snprintf(message, kCustomMessageBytes, "%s: %s", title, *reinterpret_cast<const char**>(message));
+  Report(message, kCustomMessageBytes).add("%s: %s", title, *reinterpret_cast<const char**>(message));
   return message;
 }
 

@@ -6,7 +6,6 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 namespace nnc {
 namespace {
@@ -22,11 +21,11 @@ inline void unpack_weights(const char* from, char* to, size_t size) {
   constexpr uint16_t kEscape = 0x7fff;
   for (char* const end = to + size; to < end;) {
     SegmentHeader header;
-    memcpy(&header, from, sizeof header);
+    __builtin_memcpy(&header, from, sizeof header);
     from += sizeof header;
     const size_t words = size_t(header.words);
     if (!header.is_halved) {
-      memcpy(to, from, 4 * words);
+      __builtin_memcpy(to, from, 4 * words);
       from += 4 * words, to += 4 * words;
       continue;
     }
@@ -34,11 +33,11 @@ inline void unpack_weights(const char* from, char* to, size_t size) {
     from += 2 * words;
     for (size_t k = 0; k < words; ++k, to += 4) {
       uint16_t half;
-      memcpy(&half, halves + 2 * k, 2);
+      __builtin_memcpy(&half, halves + 2 * k, 2);
       const uint32_t magnitude = half & 0x7fffu;
       uint32_t word = (half & 0x8000u) << 16 | (magnitude ? (magnitude << 13) + (header.exponent_offset << 23) : 0);
-      if (half == kEscape) memcpy(&word, from, 4), from += 4;
-      memcpy(to, &word, 4);
+      if (half == kEscape) __builtin_memcpy(&word, from, 4), from += 4;
+      __builtin_memcpy(to, &word, 4);
     }
   }
 }

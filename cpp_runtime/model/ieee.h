@@ -1,5 +1,6 @@
 // The kernels need IEEE 754 arithmetic: they round by adding and subtracting, test for NaN and infinity, and order
-// their sums. Compiler options and the processor's mode can both take it away. Include it before the kernels.
+// their sums. Compiler options can take it away, and so can the processor's mode: see threads/float_mode.h. Include it
+// before the kernels.
 #pragma once
 
 #include <stdint.h>
@@ -41,48 +42,6 @@ __attribute__((used)) void refuse_fast_math(float x) {
 #pragma float_control(precise, on)
 #pragma clang diagnostic pop
 #endif
-
-// While it lives, the thread rounds to nearest and keeps subnormals. A program that is linked with -ffast-math starts
-// with them flushed to zero.
-class ScopedFloatMode {
- public:
-  ScopedFloatMode() : callers_(read()) {
-    if (callers_ & kDepartures) write(callers_ & ~kDepartures);
-  }
-  ScopedFloatMode(const ScopedFloatMode&) = delete;
-  ~ScopedFloatMode() {
-    if (callers_ & kDepartures) write(callers_);
-  }
-
- private:
-#if defined(__SSE2__)
-  static constexpr uintptr_t kDepartures = 0xe040;  // MXCSR's FTZ, RC and DAZ.
-  static uintptr_t read() { return __builtin_ia32_stmxcsr(); }
-  static void write(uintptr_t mode) { __builtin_ia32_ldmxcsr(uint32_t(mode)); }
-#elif defined(__aarch64__)
-  static constexpr uintptr_t kDepartures = 0x1c00000;  // FPCR's FZ and RMode.
-  static uintptr_t read() {
-    uintptr_t mode;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-  }
-  static void write(uintptr_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
-#elif defined(__ARM_FP)
-  static constexpr uintptr_t kDepartures = 0x1c00000;  // FPSCR's FZ and RMode.
-  static uintptr_t read() {
-    uintptr_t mode;
-    asm volatile("vmrs %0, fpscr" : "=r"(mode));
-    return mode;
-  }
-  static void write(uintptr_t mode) { asm volatile("vmsr fpscr, %0" : : "r"(mode) : "memory"); }
-#else
-  static constexpr uintptr_t kDepartures = 0;
-  static uintptr_t read() { return 0; }
-  static void write(uintptr_t) {}
-#endif
-
-  const uintptr_t callers_;
-};
 
 }  // namespace
 }  // namespace nnc

@@ -1,27 +1,27 @@
 // An instance of a compiled model: what is behind the C API. `Api` is the generated description of one model.
 #pragma once
 
-#include <stdlib.h>
-
 #include "model/frame.h"
 #include "model/halves.h"
-#include "model/mapping.h"
-#include "model/no_device.h"
 #include "model/options.h"
 #include "model/ports.h"
-#include "model/processor.h"
 #include "model/report.h"
 #include "model/state.h"
 #include "model/weights.h"
-#include "threads/affinity.h"
-#include "threads/big_cores.h"
 #include "threads/thread_pool.h"
 
 namespace nnc {
 namespace {
 
 // For failures that have no instance to hold them.
-thread_local char thread_error[1024];
+NNC_THREAD_LOCAL char thread_error[1024];
+
+// In place of opencl::Device, in a library that computes only on the CPU.
+struct NoDevice {
+  bool open(const void*, const char*, const char*, const char*, Report&) { return true; }
+  const char* name() const { return nullptr; }
+  bool end_run(Report&) { return true; }
+};
 
 template <class Api>
 class Model {
@@ -40,8 +40,8 @@ class Model {
     if (options.affinity && !affinity.bound()) report.add("options.affinity names no processor that may be used");
     if (!result || report.failed()) return Status::kInvalidArgument;
 
-    void* memory;
-    if (posix_memalign(&memory, alignof(Model), sizeof(Model))) {
+    void* const memory = allocate(sizeof(Model), alignof(Model));
+    if (!memory) {
       report.add("cannot allocate the model");
       return Status::kOutOfResources;
     }
@@ -57,7 +57,7 @@ class Model {
 
   static void destroy(Model* model) {
     if (model) model->~Model();
-    free(model);
+    deallocate(model);
   }
 
   static Status run(Model* model, const Tensor* inputs, size_t input_count, Tensor* outputs, size_t output_count,
@@ -126,7 +126,7 @@ class Model {
     if constexpr (kUnpacked != 0) {
       char* const unpacked = weights_.allocate(kUnpacked);
       if (!unpacked) {
-        report.add("cannot allocate %zu bytes for the weights: %s", kUnpacked, strerror(errno));
+        report.add("cannot allocate %zu bytes for the weights: %s", kUnpacked, system_error());
         return Status::kOutOfResources;
       }
       unpack_weights(weights, unpacked, kUnpacked);
@@ -137,12 +137,12 @@ class Model {
     const size_t size = Api::arena_size(threads_);
     regions_[RunFrame::kArena] = options.arena ? static_cast<char*>(options.arena) : arena_.allocate(size);
     if (!regions_[RunFrame::kArena]) {
-      report.add("cannot allocate an arena of %zu bytes: %s", size, strerror(errno));
+      report.add("cannot allocate an arena of %zu bytes: %s", size, system_error());
       return Status::kOutOfResources;
     }
 
     if (!state_.allocate()) {
-      report.add("cannot allocate the state: %s", strerror(errno));
+      report.add("cannot allocate the state: %s", system_error());
       return Status::kOutOfResources;
     }
     reset(this);
@@ -154,12 +154,10 @@ class Model {
       return Status::kDeviceError;
     }
 
-#if defined(__arm__) || defined(__aarch64__)
-    if (!options.affinity && !options.parallel_for) big_cores_ = big_cores(allowed_processors(), threads_);
-#endif
-    const ScopedAffinity for_workers(big_cores_);
-    if (const int error = pool_.start(threads_, options.parallel_for, options.parallel_for_context)) {
-      report.add("cannot start %d threads: %s", threads_, strerror(error));
+    if (!options.affinity && !options.parallel_for) preferred_ = preferred_processors(threads_);
+    const ScopedAffinity for_workers(preferred_);
+    if (!pool_.start(threads_, options.parallel_for, options.parallel_for_context)) {
+      report.add("cannot start %d threads: %s", threads_, system_error());
       return Status::kOutOfResources;
     }
     return Status::kOk;
@@ -171,7 +169,7 @@ class Model {
     for (size_t k = 0; k != Api::output_count; ++k) regions_[RunFrame::output(k)] = static_cast<char*>(outputs[k].data);
     regions_[RunFrame::kState] = state_.current();
     regions_[RunFrame::kNextState] = state_.next();
-    if (Api::timed_calls != 0) memset(times_, 0, sizeof times_);
+    if (Api::timed_calls != 0) __builtin_memset(times_, 0, sizeof times_);
     RunFrame frame = {regions_,
                       regions_[RunFrame::kArena] + Api::arena_size(1),
                       Api::arena_size(2) - Api::arena_size(1),
@@ -180,7 +178,7 @@ class Model {
                       Api::timed_calls != 0 ? times_ : nullptr,
                       device_.name() ? &device_ : nullptr};
     // A default must not move the caller to where its program has since forbidden it.
-    const ScopedAffinity affinity(big_cores_ ? big_cores_ & allowed_processors() : affinity_);
+    const ScopedAffinity affinity(preferred_ ? preferred_ & allowed_processors() : affinity_);
     pool_.wake();
     const char* failure = Api::run(&frame);
     pool_.rest();
@@ -196,7 +194,7 @@ class Model {
   typename Api::Device device_;
   int threads_ = 1;
   uint64_t affinity_ = 0;
-  uint64_t big_cores_ = 0;  // In place of an affinity.
+  uint64_t preferred_ = 0;  // In place of an affinity.
   char* regions_[RunFrame::output(kPorts)] = {};
   int64_t times_[2 * Api::timed_calls + 1] = {};
   char error_[2048 * (kPorts + 1)];  // Room for every problem of every tensor.

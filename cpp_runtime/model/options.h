@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 #include "model/report.h"
 
@@ -35,7 +34,7 @@ Options read_options(const Options* given, Report& report) {
   if (given && has_known_layout(*given)) {
     // A size of 0 may hide the first version, so only a library that needs the later fields reads them.
     const bool has_later_fields = given->size ? given->size > kFirstSize<Options> : Api::uses_device;
-    memcpy(&options, given, has_later_fields ? sizeof options : kFirstFields<Options>);
+    __builtin_memcpy(&options, given, has_later_fields ? sizeof options : kFirstFields<Options>);
   } else if (given) {
     report.add("options.size is %zu, but this library's options have %zu bytes", given->size, sizeof options);
   }

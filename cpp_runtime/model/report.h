@@ -3,7 +3,8 @@
 
 #include <stdarg.h>
 #include <stddef.h>
-#include <stdio.h>
+
+#include "platform/platform.h"
 
 namespace nnc {
 namespace {
@@ -46,7 +47,7 @@ class Report {
 
  private:
   __attribute__((format(printf, 2, 0))) void write(const char* format, va_list arguments) {
-    const int written = vsnprintf(buffer_ + length_, capacity_ - length_, format, arguments);
+    const int written = format_text(buffer_ + length_, capacity_ - length_, format, arguments);
     if (written > 0) length_ = length_ + size_t(written) < capacity_ ? length_ + size_t(written) : capacity_ - 1;
   }
 
@@ -54,6 +55,14 @@ class Report {
   size_t capacity_;
   size_t length_ = 0;
 };
+
+// `feature` is a member of Processor.
+[[maybe_unused]] void require_feature(Report& report, bool present, const char* feature, const char* target) {
+  if (present) return;
+  if (report.failed()) return report.append(", %s", feature);
+  report.add("this library was compiled for %s; compile for a lower --target, as this processor or its system lacks %s",
+             target, feature);
+}
 
 }  // namespace
 }  // namespace nnc

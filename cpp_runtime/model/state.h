@@ -7,9 +7,6 @@
 // holds when the file is saved again, and the source's when it is imported in another way.
 #pragma once
 
-#include <string.h>
-
-#include "model/mapping.h"
 #include "model/report.h"
 
 namespace nnc {
@@ -26,7 +23,6 @@ class State {
  public:
   explicit State(const StateLayout& layout) : layout_(layout) {}
 
-  // Sets errno on failure.
   bool allocate() {
     if (layout_.size == 0) return true;
     current_ = memory_.allocate(2 * layout_.size);
@@ -46,9 +42,9 @@ class State {
   void reset(const char* weights) {
     if (!current_) return;
     if (layout_.initial < 0) {
-      memset(current_, 0, layout_.size);
+      __builtin_memset(current_, 0, layout_.size);
     } else {
-      memcpy(current_, weights + layout_.initial, layout_.size);
+      __builtin_memcpy(current_, weights + layout_.initial, layout_.size);
     }
   }
 
@@ -60,10 +56,10 @@ class State {
     char* const saved = static_cast<char*>(buffer);
     const Header header = {kMagic, kVersion, adler32(current_, layout_.size), layout_.graph_hash, layout_.size};
     const Trailer trailer = {kTrailerMagic, layout_.source_hash};
-    memcpy(saved, &header, sizeof header);
+    __builtin_memcpy(saved, &header, sizeof header);
     if (current_) {
-      memcpy(saved + sizeof header, current_, layout_.size);
-      memcpy(saved + sizeof header + layout_.size, &trailer, sizeof trailer);
+      __builtin_memcpy(saved + sizeof header, current_, layout_.size);
+      __builtin_memcpy(saved + sizeof header + layout_.size, &trailer, sizeof trailer);
     }
     return Status::kOk;
   }
@@ -75,10 +71,11 @@ class State {
     }
     const char* const saved = static_cast<const char*>(buffer);
     Header header = {};
-    if (size >= sizeof header) memcpy(&header, saved, sizeof header);
+    if (size >= sizeof header) __builtin_memcpy(&header, saved, sizeof header);
     const size_t end = sizeof header + layout_.size;
     Trailer trailer = {};
-    if (current_ && size > end) memcpy(&trailer, saved + end, (size < saved_size() ? size : saved_size()) - end);
+    if (current_ && size > end)
+      __builtin_memcpy(&trailer, saved + end, (size < saved_size() ? size : saved_size()) - end);
     const bool has_trailer = trailer.magic == kTrailerMagic, is_whole = size >= (has_trailer ? saved_size() : end);
     const bool has_this_source = has_trailer ? trailer.source_hash == layout_.source_hash : layout_.is_import_changed;
     if (header.magic != kMagic) {
@@ -91,7 +88,7 @@ class State {
     } else if (header.size != layout_.size || !(header.graph_hash == layout_.graph_hash || has_this_source)) {
       report.add("the state was saved by another model");
     } else if (current_) {
-      memcpy(current_, saved + sizeof header, layout_.size);
+      __builtin_memcpy(current_, saved + sizeof header, layout_.size);
     }
     return report.failed() ? Status::kInvalidState : Status::kOk;
   }

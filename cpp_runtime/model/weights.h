@@ -2,16 +2,8 @@
 // lines of 64 bytes. Everything is little-endian. In version 1 they are used in place; in version 2, see halves.h.
 #pragma once
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "model/mapping.h"
 #include "model/report.h"
 
 namespace nnc {
@@ -42,7 +34,7 @@ inline uint64_t weights_checksum(const char* data, size_t size) {
   uint64_t sums[2 * kLanes] = {};
   for (size_t offset = 0; offset < size; offset += 4 * kLanes) {
     uint32_t line[kLanes];
-    memcpy(line, data + offset, sizeof line);
+    __builtin_memcpy(line, data + offset, sizeof line);
     for (int lane = 0; lane < kLanes; ++lane) sums[kLanes + lane] += sums[lane] += line[lane];
   }
   uint64_t checksum = 0;
@@ -57,8 +49,8 @@ inline uint64_t weights_checksum(const char* data, size_t size) {
 inline const char* weights_problem(const char* file, uint64_t size, const WeightsSource& expected, bool is_checked) {
   WeightsHeader header;
   if (size < sizeof header) return "it is not an nnc weights file";
-  memcpy(&header, file, sizeof header);
-  if (memcmp(header.magic, "NNCWGHTS", sizeof header.magic)) return "it is not an nnc weights file";
+  __builtin_memcpy(&header, file, sizeof header);
+  if (__builtin_memcmp(header.magic, "NNCWGHTS", sizeof header.magic)) return "it is not an nnc weights file";
   if (header.version != (expected.unpacked_size ? 2 : 1))
     return "it has another format version, or is from a compilation with other options";
   if (header.size != expected.size || header.checksum != expected.checksum) {
@@ -72,35 +64,10 @@ inline const char* weights_problem(const char* file, uint64_t size, const Weight
   return intact ? nullptr : "it is damaged: its checksum is wrong";
 }
 
-// Sets `path` to the file `name` beside the library or program that holds this code, if there is such a file.
-inline bool find_beside_code(const char* name, char (&path)[PATH_MAX]) {
-  FILE* maps = fopen("/proc/self/maps", "re");
-  if (!maps) return false;
-  const unsigned long long code = reinterpret_cast<uintptr_t>(&weights_checksum);
-  char* slash = nullptr;
-  for (char line[PATH_MAX]; !slash && fgets(line, sizeof line, maps);) {
-    unsigned long long begin, end;
-    if (sscanf(line, "%llx-%llx", &begin, &end) != 2 || code < begin || code >= end) continue;
-    if (const char* file = strchr(line, '/')) slash = strrchr(strcpy(path, file), '/');
-  }
-  fclose(maps);
-  if (!slash || size_t(slash + 1 - path) + strlen(name) >= sizeof path) return false;
-  strcpy(slash + 1, name);
-  return access(path, F_OK) == 0;
-}
-
 // Sets `file` to the mapped content, and returns what is wrong with it, or null.
 inline const char* map_weights(const char* path, const WeightsSource& expected, Mapping& mapping, const char*& file) {
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return strerror(errno);
-  struct stat status;
-  const bool plausible =
-      !fstat(descriptor, &status) && S_ISREG(status.st_mode) && uint64_t(status.st_size) >= sizeof(WeightsHeader);
-  file = plausible ? mapping.map_file(descriptor, size_t(status.st_size)) : nullptr;
-  const int error = errno;
-  close(descriptor);
-  if (!file) return plausible ? strerror(error) : "it is not an nnc weights file";
-  return weights_problem(file, uint64_t(status.st_size), expected, false);
+  size_t size;
+  return (file = mapping.map_file(path, size)) ? weights_problem(file, size, expected, false) : system_error();
 }
 
 // Embedded weights cannot change, so a process reads them through at most once.
@@ -116,7 +83,7 @@ inline const char* embedded_problem(const WeightsSource& source) {
 
 // Returns the weights, or reports why not and returns null. `path` may be null.
 inline const char* load_weights(const WeightsSource& source, const char* path, Mapping& mapping, Report& report) {
-  char beside[PATH_MAX];
+  char beside[kLongestPath];
   if (!path) path = !source.embedded && find_beside_code(source.file_name, beside) ? beside : source.file_name;
   const char* file = source.embedded;
   const char* problem = file ? embedded_problem(source) : map_weights(path, source, mapping, file);

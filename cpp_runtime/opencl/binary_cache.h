@@ -2,13 +2,7 @@
 // whatever goes wrong with it, the program is built from its source.
 #pragma once
 
-#include <limits.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "platform/linux_drivers.h"
 
 namespace nnc {
 namespace {
@@ -41,40 +35,17 @@ class BinaryCache {
 
   bool enabled() const { return path_[0]; }
 
-  // The binary, for the caller to free; null if there is none that is whole.
-  char* read(size_t& size) const {
-    FILE* file = enabled() ? fopen(path_, "rbe") : nullptr;
-    if (!file) return nullptr;
-    Header header;
-    struct stat status;
-    const bool plausible = !fstat(fileno(file), &status) && fread(&header, sizeof header, 1, file) == 1 &&
-                           uint64_t(status.st_size) - sizeof header == header.size;
-    size = plausible ? size_t(header.size) : 0;
-    char* binary = size ? static_cast<char*>(malloc(size)) : nullptr;
-    bool whole = binary && fread(binary, size, 1, file) == 1;
-    fclose(file);
-    if (whole) {
-      const Header expected = header_of(binary, size);
-      whole = !memcmp(&header, &expected, sizeof header);
-    }
-    if (!whole) free(binary);
-    return whole ? binary : nullptr;
+  // The binary, which lies in `mapping`; null if there is none that is whole.
+  const char* read(Mapping& mapping, size_t& size) const {
+    const char* const file = enabled() ? mapping.map_file(path_, size) : nullptr;
+    if (!file || size <= sizeof(Header)) return nullptr;
+    const Header expected = header_of(file + sizeof(Header), size -= sizeof(Header));
+    return memcmp(file, &expected, sizeof expected) ? nullptr : file + sizeof(Header);
   }
 
-  // Under another name first, so that nobody reads half of it.
   void write(const char* binary, size_t size) const {
-    char partial[sizeof path_ + 8];
-    snprintf(partial, sizeof partial, "%s.XXXXXX", path_);
-    for (char* slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
-      *slash = 0;
-      mkdir(partial, 0700);
-    }
-    const int file = mkstemp(partial);
-    if (file < 0) return;
     const Header header = header_of(binary, size);
-    const bool written = ::write(file, &header, sizeof header) == ssize_t(sizeof header) &&
-                         ::write(file, binary, size) == ssize_t(size) && !fsync(file);
-    if (close(file) || !written || rename(partial, path_)) unlink(partial);
+    publish_file(path_, &header, sizeof header, binary, size);
   }
 
  private:
@@ -88,7 +59,7 @@ class BinaryCache {
   }
 
   uint64_t key_;
-  char path_[PATH_MAX];
+  char path_[kLongestPath];
 };
 
 }  // namespace opencl

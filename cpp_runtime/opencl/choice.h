@@ -28,7 +28,7 @@ class Chooser {
     if (!wanted && !(wanted = getenv("NNC_OPENCL_DEVICE"))) wanted = "";
     if (DriverOwner::is_ancestor()) return report_.add("%s", kForked), false;
     const ListingLock lock;
-    const char* const named = secure_getenv("NNC_OPENCL_LIBRARY");
+    const char* const named = trusted_variable("NNC_OPENCL_LIBRARY");
     if (named && *named) {
       if (!add_library(named)) return report_.add("cannot load $NNC_OPENCL_LIBRARY: %s", not_found_), false;
     } else {
@@ -45,8 +45,8 @@ class Chooser {
 
   // Only as far as it takes. A loader may lack the vendor's driver, and still offer others, such as Mesa or PoCL.
   void search_libraries(const char* wanted) {
-    if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs")) {
-      add_platforms(RTLD_DEFAULT);  // The program's own stands in for the loader.
+    if (find_symbol(loaded_libraries(), "clGetPlatformIDs")) {
+      add_platforms(loaded_libraries());  // The program's own stands in for the loader.
     } else {
       add_library("libOpenCL.so.1");
       if (!find(wanted)) add_library("libOpenCL.so");
@@ -76,10 +76,9 @@ class Chooser {
     }
   }
 
-  // None is ever unloaded, because drivers keep threads.
   bool add_library(const char* name) {
-    if (void* const library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return add_platforms(library), true;
-    if (const char* problem = dlerror(); problem && !*not_found_)
+    if (void* const library = load_library(name)) return add_platforms(library), true;
+    if (const char* problem = loader_error(); problem && !*not_found_)
       snprintf(not_found_, sizeof not_found_, "%s", problem);
     return false;
   }

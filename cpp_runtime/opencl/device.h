@@ -1,8 +1,6 @@
 // One instance's OpenCL device: its buffers, its kernels with their arguments set, and one queue that runs in order.
 #pragma once
 
-#include <time.h>
-
 #include "opencl/program.h"
 
 namespace nnc {
@@ -68,7 +66,7 @@ class Device {
 
   // Even after a failure, nothing is left that could touch the caller's memory. Returns whether all went well.
   bool end_run(Report& report) {
-    if (queue_ && is_forked()) return report.add("%s", kForked), false;
+    if (queue_ && fork_.is_child()) return report.add("%s", kForked), false;
     if (finished_ < queued_) check(cl_.Finish(queue_), "clFinish");
     for (size_t k = 0; k < queued_; ++k) {
       if (plan_->timed && !status_) record_time(commands_[k]);
@@ -80,21 +78,13 @@ class Device {
     return succeeded(status, failed_, report);
   }
 
-  static int64_t now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return int64_t(time.tv_sec) * 1000000000 + time.tv_nsec;
-  }
-
  private:
   struct Command {
     Handle event;
     int64_t* times;
   };
 
-  // A forked child must not call the driver, not even to release what it holds.
-  bool is_forked() const { return getpid() != process_; }
-  bool is_usable() const { return !status_ && !is_forked(); }
+  bool is_usable() const { return !status_ && !fork_.is_child(); }
 
   bool allocate_tables(Report& report) {
     const auto allocate = [](auto*& table, size_t count) {
@@ -165,7 +155,7 @@ class Device {
 
   Handle* begin_command(int64_t* times, bool awaited) {
     Command& command = commands_[queued_++] = {nullptr, times};
-    if (plan_->timed) times[0] = now();
+    if (plan_->timed) times[0] = nanoseconds();
     return awaited || plan_->timed ? &command.event : nullptr;
   }
 
@@ -194,12 +184,12 @@ class Device {
   }
 
   void close() {
-    if (!is_forked()) release_objects();
+    if (!fork_.is_child()) release_objects();
     free(buffers_), free(kernels_), free(groups_), free(commands_);
     buffers_ = kernels_ = nullptr, groups_ = nullptr, commands_ = nullptr;
   }
 
-  const pid_t process_ = getpid();
+  ForkDetector fork_;  // A child must not call the driver, not even to release what it holds.
   Driver cl_ = {};
   Choice choice_ = {};
   const Plan* plan_ = nullptr;

@@ -2,19 +2,8 @@
 // on a machine without its driver.
 #pragma once
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "model/report.h"
+#include "platform/linux_drivers.h"
 
 namespace nnc {
 namespace {
@@ -68,65 +57,15 @@ struct Driver {
 #undef NNC_DECLARE
 
   bool bind(void* library, Report& report) {
-#define NNC_FIND(Result, name, ...)                                             \
-  if (!(name = reinterpret_cast<decltype(name)>(dlsym(library, "cl" #name)))) { \
-    report.add("the OpenCL library lacks cl%s", #name);                         \
-    return false;                                                               \
+#define NNC_FIND(Result, name, ...)                                                   \
+  if (!(name = reinterpret_cast<decltype(name)>(find_symbol(library, "cl" #name)))) { \
+    report.add("the OpenCL library lacks cl%s", #name);                               \
+    return false;                                                                     \
   }
     NNC_OPENCL_FUNCTIONS(NNC_FIND)
 #undef NNC_FIND
     return true;
   }
-};
-
-// A driver's threads do not survive a fork, and the child would wait for them for ever. So the first process to use a
-// driver leaves a mapping named after itself. Like the driver, and unlike a variable, that is common to all models,
-// outlives their libraries, passes to a forked child and ends at exec.
-class DriverOwner {
- public:
-  static bool is_ancestor() {
-    const long owner = find();
-    return owner && owner != getpid();
-  }
-
-  static void claim() {
-    if (find()) return;
-    constexpr unsigned kCloseOnExec = 1;
-    char name[64];
-    snprintf(name, sizeof name, "%s%ld", kMark, long(getpid()));
-    const int file = int(syscall(SYS_memfd_create, name, kCloseOnExec));  // glibc has it only since 2.27.
-    if (file >= 0) mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0), close(file);
-  }
-
- private:
-  static constexpr char kMark[] = "nnc-opencl-owner-";
-
-  static long find() {
-    FILE* const maps = fopen("/proc/self/maps", "re");
-    if (!maps) return 0;
-    long owner = 0;
-    for (char line[256]; !owner && fgets(line, sizeof line, maps);) {
-      if (const char* const mark = strstr(line, kMark)) owner = atol(mark + strlen(kMark));
-    }
-    fclose(maps);
-    return owner;
-  }
-};
-
-// PoCL crashes if two threads are the first to list its devices. A mutex here would hold back only this library's
-// threads, and a fork could leave it locked; a lock on the process's own folder has neither fault.
-class ListingLock {
- public:
-  ListingLock() {
-    while (folder_ >= 0 && flock(folder_, LOCK_EX) && errno == EINTR) continue;
-  }
-  ListingLock(const ListingLock&) = delete;
-  ~ListingLock() {
-    if (folder_ >= 0) flock(folder_, LOCK_UN), close(folder_);
-  }
-
- private:
-  const int folder_ = open("/proc/self", O_RDONLY | O_CLOEXEC);
 };
 
 constexpr char kForked[] = "OpenCL was started before this process was forked; fork first, or start a new program";

@@ -42,15 +42,14 @@ class ProgramBuilder {
 
   bool from_binary(const BinaryCache& cache) {
     size_t size;
-    char* binary = cache.read(size);
+    Mapping mapping;
+    const char* binary = cache.read(mapping, size);
     if (!binary) return false;
     int32_t status;
     program_ = cl_.CreateProgramWithBinary(context_, 1, &choice_.device, &size, &binary, nullptr, &status);
     char ignored[1];
     Report unheard(ignored, sizeof ignored);
-    const bool usable = !status && compile(unheard);
-    free(binary);
-    if (usable) return true;
+    if (!status && compile(unheard)) return true;
     for (size_t k = 0; k < plan_.launches.size; ++k) release(cl_.ReleaseKernel, kernels_[k]);
     release(cl_.ReleaseProgram, program_);
     return false;

@@ -33,7 +33,6 @@ class Ranges {
     const int most = wanted < kLowHalf ? int(wanted) : int(kLowHalf);
     job_ = job;
     count_ = job.items < most ? job.items : most;
-    float_mode_ = float_mode();
     dealt_ += uint32_t(count_);
     for (int thread = threads_ - 1; thread >= 0; --thread) {
       __atomic_store_n(&runs_[thread].bounds, first_of(thread) | first_of(thread + 1) << 16, __ATOMIC_RELEASE);
@@ -75,11 +74,9 @@ class Ranges {
   }
 
   void compute(int thread, int range) const {
-    const uintptr_t own_mode = float_mode();
+    const ScopedFloatMode mode;
     const int64_t items = job_.items;
-    if (own_mode != float_mode_) set_float_mode(float_mode_);
     job_.run(job_.context, thread, int(items * range / count_), int(items * (range + 1) / count_));
-    if (own_mode != float_mode_) set_float_mode(own_mode);
   }
 
   // Grouped by who writes them: nobody, the dealer, everybody.
@@ -87,7 +84,6 @@ class Ranges {
   int threads_ = 0;
   alignas(128) Job job_ = {};
   int count_ = 0;
-  uintptr_t float_mode_ = 0;
   uint32_t dealt_ = 0;  // Ranges of all jobs so far, as is `finished_`. Both wrap around.
   alignas(128) uint32_t finished_ = 0;
 };

@@ -2,14 +2,9 @@
 // whole inference, spin between its jobs, and sleep between inferences.
 #pragma once
 
-#include <errno.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <stddef.h>
 
+#include "platform/platform.h"
 #include "threads/ranges.h"
 
 namespace nnc {
@@ -23,7 +18,7 @@ class Spinner {
 
   void wait() {
     if (tired()) {
-      sched_yield();
+      yield_processor();
       return;
     }
     ++turns_;
@@ -47,30 +42,30 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
 
   ~ThreadPool() {
-    if (!is_forked()) stop_workers();
-    free(workers_);
-    free(runs_);
+    if (!fork_.is_child()) stop_workers();
+    deallocate(workers_);
+    deallocate(runs_);
   }
 
-  // `threads` counts the caller. Given a `parallel_for`, the pool borrows its threads. Returns an errno value.
-  int start(int threads, ParallelFor parallel_for = nullptr, void* context = nullptr) {
+  // `threads` counts the caller. Given a `parallel_for`, the pool borrows its threads.
+  bool start(int threads, ParallelFor parallel_for = nullptr, void* context = nullptr) {
     threads_ = threads;
     parallel_for_ = parallel_for;
     context_ = context;
-    if (threads == 1) return 0;
+    if (threads == 1) return true;
     const size_t bytes = size_t(threads) * sizeof(Ranges::Run);
-    if (const int error = posix_memalign(&runs_, alignof(Ranges::Run), bytes)) return error;
-    ranges_.attach(static_cast<Ranges::Run*>(memset(runs_, 0, bytes)), threads);
-    return parallel_for ? 0 : start_workers();
+    if (!(runs_ = allocate(bytes, alignof(Ranges::Run)))) return false;
+    ranges_.attach(static_cast<Ranges::Run*>(__builtin_memset(runs_, 0, bytes)), threads);
+    return parallel_for || start_workers();
   }
 
   // Bracket an inference. In a forked child the caller works alone.
   void wake() {
-    if (threads_ > 1 && is_forked()) threads_ = 1, started_ = 0;
-    if (started_) announce(kRunning);
+    if (threads_ > 1 && fork_.is_child()) threads_ = 1, started_ = 0;
+    if (started_) state_.store_and_wake(kRunning);
   }
   void rest() {
-    if (started_) __atomic_store_n(&state_, kResting, __ATOMIC_RELAXED);
+    if (started_) state_.store(kResting);
   }
 
   // The caller works as thread 0, and returns when all items are done.
@@ -91,45 +86,30 @@ class ThreadPool {
   struct Worker {
     ThreadPool* pool;
     int thread;
-    pthread_t handle;
+    Thread handle;
   };
 
-  // A child has none of the threads, but its copies of the mutex and the condition still count them. A handler for
-  // pthread_atfork would outlive a library that is unloaded.
-  bool is_forked() const { return getpid() != process_; }
-
-  void stop_workers() {
-    if (started_) announce(kStopping);
-    for (int index = 0; index < started_; ++index) pthread_join(workers_[index].handle, nullptr);
-    pthread_cond_destroy(&changed_);
-    pthread_mutex_destroy(&mutex_);
+  bool start_workers() {
+    workers_ = static_cast<Worker*>(allocate(size_t(threads_ - 1) * sizeof(Worker), alignof(max_align_t)));
+    for (; workers_ && started_ < threads_ - 1; ++started_) {
+      Worker& worker = workers_[started_] = {this, started_ + 1, {}};
+      if (!worker.handle.start(worker_main, &worker)) return false;
+    }
+    return workers_;
   }
 
-  int start_workers() {
-    workers_ = static_cast<Worker*>(calloc(size_t(threads_ - 1), sizeof(Worker)));
-    if (!workers_) return ENOMEM;
-    // Workers inherit this mask, and so leave the program's signals to the program's threads. Faults are their own.
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    constexpr int kFaults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-    for (const int fault : kFaults) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    int error = 0;
-    while (!error && started_ < threads_ - 1) {
-      Worker& worker = workers_[started_];
-      worker.pool = this;
-      worker.thread = started_ + 1;
-      error = pthread_create(&worker.handle, nullptr, worker_main, &worker);
-      started_ += !error;
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return error;
+  void stop_workers() {
+    if (started_) state_.store_and_wake(kStopping);
+    for (int index = 0; index < started_; ++index) workers_[index].handle.join();
+    state_.destroy();
   }
 
   static void* worker_main(void* argument) {
     const Worker& worker = *static_cast<Worker*>(argument);
-    while (worker.pool->sleep()) worker.pool->serve(worker.thread);
-    return nullptr;
+    for (WaitableInt& state = worker.pool->state_;; worker.pool->serve(worker.thread)) {
+      state.sleep_while(kResting);
+      if (state.load() == kStopping) return nullptr;
+    }
   }
 
   // Returns a moment after an inference ends, unless the next one starts within that grace.
@@ -138,7 +118,7 @@ class ThreadPool {
       if (ranges_.has_work(thread)) {
         ranges_.work(thread);
         spinner = {};
-      } else if (state() == kRunning) {
+      } else if (state_.load() == kRunning) {
         spinner.wait();
         grace = {};
       } else {
@@ -147,34 +127,15 @@ class ThreadPool {
     }
   }
 
-  // Returns false when the pool stops.
-  bool sleep() {
-    pthread_mutex_lock(&mutex_);
-    while (state() == kResting) pthread_cond_wait(&changed_, &mutex_);
-    pthread_mutex_unlock(&mutex_);
-    return state() != kStopping;
-  }
-
-  void announce(int state) {
-    pthread_mutex_lock(&mutex_);
-    __atomic_store_n(&state_, state, __ATOMIC_RELAXED);
-    pthread_mutex_unlock(&mutex_);
-    pthread_cond_broadcast(&changed_);
-  }
-
-  int state() const { return __atomic_load_n(&state_, __ATOMIC_RELAXED); }
-
   Ranges ranges_;
   void* runs_ = nullptr;
-  const pid_t process_ = getpid();
+  ForkDetector fork_;  // A child has none of the workers.
   int threads_ = 1;
   ParallelFor parallel_for_ = nullptr;
   void* context_ = nullptr;
   Worker* workers_ = nullptr;
   int started_ = 0;
-  int state_ = kResting;
-  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
-  pthread_cond_t changed_ = PTHREAD_COND_INITIALIZER;
+  WaitableInt state_;
 };
 
 }  // namespace

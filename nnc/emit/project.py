@@ -67,7 +67,7 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         raise Unsupported(
             f"{sequence.weights.stored_size:,} bytes of weights are too many to embed", "use --weights-mode file"
         )
-    if project.target.architecture == "armv7":
+    if project.target.pointer_bits == 32:
         _require_32_bit_sizes(sequence, project.target)
     name, network = project.name, Network(sequence)
     simd_header = f"simd/{project.target.instruction_set.name}.h"
@@ -115,7 +115,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         unit.path: _environment().get_template("kernels.cpp.j2").render(facts, unit=unit) for unit in network.units
     }
 
-    headers = included_headers(["model/model.h", *network.headers.union(*(unit.headers for unit in network.units))])
+    needed = network.headers.union(*(unit.headers for unit in network.units))
+    headers = included_headers(["model/model.h", project.target.platform_header, *needed])
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
         headers |= included_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}

@@ -30,6 +30,13 @@ class Target:
     description: str
     abi: Abi | None = None  # With one, the target can be cross-compiled and emulated.
     core: str | None = None  # A board's fastest, or the nearest that GCC, Clang and QEMU all know.
+    system: str = "linux"
+    pointer_bits: int = 64  # With any architecture: at most.
+
+    @property
+    def platform_header(self) -> str:
+        """Within cpp_runtime/."""
+        return f"platform/{self.system}.h"
 
     @property
     def toolchain_file(self) -> str:
@@ -64,6 +71,10 @@ class Target:
         return tuple(dict.fromkeys((*self.instruction_set.features, *extensions)))
 
 
+def _armv7(name: str, description: str, abi: Abi, core: str | None = None) -> Target:
+    return Target(name, "armv7", NEON32, description, abi, core, pointer_bits=32)
+
+
 # Those without a core go from the least demanding to the most, within an architecture.
 TARGETS = {
     target.name: target
@@ -74,7 +85,7 @@ TARGETS = {
         Target("x86-64-v3-vnni", "x86_64", AVX2_VNNI, "x86 with AVX-VNNI, for faster int8: Alder Lake and later"),
         Target("x86-64-v4", "x86_64", AVX512, "x86 with AVX-512: Skylake servers, Zen 4 and later"),
         Target("x86-64-v4-vnni", "x86_64", AVX512_VNNI, "x86 with AVX-512 VNNI, for faster int8: Cascade Lake, Zen 4"),
-        Target("armv7", "armv7", NEON32, "32-bit ARM with NEON, hard-float", HARD_FLOAT),
+        _armv7("armv7", "32-bit ARM with NEON, hard-float", HARD_FLOAT),
         Target("aarch64", "aarch64", NEON64, "any 64-bit ARM processor (NEON)", ARM64),
         Target(
             "aarch64-dotprod",
@@ -83,8 +94,8 @@ TARGETS = {
             "64-bit ARM with sdot, for faster int8: Cortex-A55, A76",
             ARM64,
         ),
-        Target("odroid-xu4", "armv7", NEON32, "the Odroid XU4 under Ubuntu", HARD_FLOAT, "cortex-a15"),
-        Target("tizen-armv7l", "armv7", NEON32, "32-bit Tizen (softfp), as on the Odroid XU4", SOFTFP, "cortex-a15"),
+        _armv7("odroid-xu4", "the Odroid XU4 under Ubuntu", HARD_FLOAT, "cortex-a15"),
+        _armv7("tizen-armv7l", "32-bit Tizen (softfp), as on the Odroid XU4", SOFTFP, "cortex-a15"),
         Target("tizen-tm2", "aarch64", NEON64, "the Tizen TM2 (Exynos 5433), 64-bit", ARM64, "cortex-a57"),
         Target("exynos8890", "aarch64", NEON64, "the Exynos 8890, 64-bit", ARM64, "cortex-a57"),
         Target("raspberry-pi-3", "aarch64", NEON64, "the Raspberry Pi 3, 64-bit", ARM64, "cortex-a53"),

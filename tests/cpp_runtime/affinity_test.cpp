@@ -1,9 +1,6 @@
 // A machine of eight processors, some of them offline. The scheduler's calls and its files are replaced here.
-#include "threads/affinity.h"
-
-#include <sys/mman.h>
-
 #include "check.h"
+#include "platform/linux.h"
 
 static uint64_t mask, online;
 static bool has_proc;

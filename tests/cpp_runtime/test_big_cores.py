@@ -1,13 +1,11 @@
 import pytest
 
-from nnc.resources import CPP_RUNTIME
 from tests.support.devices import write_sysfs
 from tests.support.environment import tool
-from tests.support.native import WARNINGS, run
+from tests.support.native import RUNTIME_FLAGS, WARNINGS, run
 
 PROGRAM = """
-#include <stdlib.h>
-#include "threads/big_cores.h"
+#include "platform/linux.h"
 int main(int, char** argv) { printf("%d", int(nnc::big_cores(atoi(argv[1]), atoi(argv[2]), argv[3]))); }
 """
 XU4 = {"frequencies": [1_400_000] * 4 + [2_000_000] * 4}
@@ -16,7 +14,7 @@ XU4 = {"frequencies": [1_400_000] * 4 + [2_000_000] * 4}
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("big_cores") / "program"
-    run(tool("g++", "g++"), "-std=c++17", *WARNINGS, f"-I{CPP_RUNTIME}", "-xc++", "-", "-o", path, input=PROGRAM)
+    run(tool("g++", "g++"), "-std=c++17", *WARNINGS, *RUNTIME_FLAGS, "-xc++", "-", "-o", path, input=PROGRAM)
     return path
 
 

@@ -2,15 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from nnc.resources import CPP_RUNTIME
 from tests.support.environment import ROOT, tool
-from tests.support.native import WARNINGS, run, without_address_randomisation
+from tests.support.native import RUNTIME_FLAGS, WARNINGS, run, without_address_randomisation
 from tests.support.toolchains import toolchain
 
 
 def test_the_pool_under_the_thread_sanitizer(tmp_path):
     source, program = Path(__file__).with_name("thread_pool_test.cpp"), tmp_path / "test"
-    includes = [f"-I{CPP_RUNTIME}", f"-I{ROOT / 'tests/support'}"]
+    includes = [*RUNTIME_FLAGS, f"-I{ROOT / 'tests/support'}"]
     run(tool("g++", "g++"), "-std=c++17", "-O1", "-fsanitize=thread", *WARNINGS, *includes, source, "-o", program)
     assert run(*without_address_randomisation(), program) == ""
 

@@ -9,13 +9,12 @@ from nnc.backends.cpp import Instance, struct
 from nnc.emit import Project, check_library_name, write_project
 from nnc.emit.names import comment, string_literal
 from nnc.emit.network import Network
-from nnc.resources import CPP_RUNTIME
 from nnc.sequence.model import Arena, Sequence
 from nnc.targets import find_target
 from nnc.weights import WeightStore
 from nnc.weights.file import write_weights
 from tests.support.environment import tool
-from tests.support.native import WARNINGS, run
+from tests.support.native import RUNTIME_FLAGS, WARNINGS, run
 from tests.support.toy import HOSTILE, toy_runtime, toy_sequence
 
 
@@ -101,5 +100,5 @@ def test_both_sides_compute_the_same_checksum_and_it_sees_order(tmp_path):
           const char* file;
           return !!nnc::map_weights("weights", {{nullptr, "", {lines.nbytes}, {checksum}u}}, mapping, file);
         }}"""
-    run(tool("g++", "g++"), "-std=c++17", f"-I{CPP_RUNTIME}", "-xc++", "-", input=program, cwd=tmp_path)
+    run(tool("g++", "g++"), "-std=c++17", *RUNTIME_FLAGS, "-xc++", "-", input=program, cwd=tmp_path)
     run(tmp_path / "a.out", cwd=tmp_path)

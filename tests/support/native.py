@@ -4,6 +4,9 @@ import platform
 import subprocess
 from functools import cache
 
+from nnc.resources import CPP_RUNTIME
+
+RUNTIME_FLAGS = (f"-I{CPP_RUNTIME}", '-DNNC_PLATFORM_HEADER="platform/linux.h"')
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 

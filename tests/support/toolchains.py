@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from nnc.resources import CPP_RUNTIME
 from nnc.targets import TARGETS, InstructionSet, host_architecture, runs_on_host
 from nnc.targets.abis import ARM64, HARD_FLOAT, SOFTFP
 from nnc.targets.instruction_sets import NEON32, NEON64, NEON64_DOTPROD
 from tests.support.environment import ROOT, package, tool
+from tests.support.native import RUNTIME_FLAGS
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
@@ -43,7 +43,7 @@ class Toolchain:
     def compile(self, source, output, *options):
         isa = self.instruction_set
         command = [*self.compiler, "-std=c++17", "-O2", "-fno-math-errno", *WARNINGS, *isa.flags, *options]
-        command += [f'-DNNC_SIMD_HEADER="simd/{isa.name}.h"', f"-I{CPP_RUNTIME}", f"-I{ROOT}", source, "-o", output]
+        command += [f'-DNNC_SIMD_HEADER="simd/{isa.name}.h"', *RUNTIME_FLAGS, f"-I{ROOT}", source, "-o", output]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[:6000]
         return output

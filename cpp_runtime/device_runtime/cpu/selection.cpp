@@ -4,7 +4,7 @@
 
 #include "cpu/blocking.h"
 #include "cpu/filters.h"
-#include "model/processor.h"
+#include "model/report.h"
 
 namespace nnc::rt {
 namespace {

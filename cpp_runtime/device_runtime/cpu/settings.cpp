@@ -3,17 +3,16 @@
 #include <stdlib.h>
 
 #include "base/switch.h"
+#include "plan/step.h"
 
 namespace nnc::rt {
 namespace {
 
-constexpr long kMostThreads = 64;
-
 bool read_threads(const char* value, int& threads, Error& error) {
   char* end = nullptr;
   const long count = strtol(value, &end, 10);
-  if (end == value || *end || count < -1 || count > kMostThreads) {
-    return error.invalid("NUM_THREADS is '%s', not a number up to %ld", value, kMostThreads);
+  if (end == value || *end || count < -1 || count > Workers::kMostThreads) {
+    return error.invalid("NUM_THREADS is '%s', not a number up to %d", value, Workers::kMostThreads);
   }
   return threads = count > 0 ? int(count) : 1, true;  // ONE asks for the default with -1.
 }

@@ -3,6 +3,7 @@
 #include "gpu/profile.h"
 #include "gpu/queue.h"
 #include "plan/plan.h"
+#include "platform/platform.h"
 
 namespace nnc::rt::gpu {
 namespace {
@@ -41,9 +42,9 @@ struct CpuTimer : Offload {
     Timed(Step& step, Samples& times, const int& run) : Step(step), inner(step), samples(times), turn(run) {}
     bool run(Workers& workers, Error&) override {
       Error ignored;  // Made-up data may have no result.
-      const int64_t start = now();
+      const int64_t start = nanoseconds();
       inner.run(workers, ignored);
-      return samples.nanoseconds[turn] += now() - start, true;
+      return samples.nanoseconds[turn] += nanoseconds() - start, true;
     }
   };
 
@@ -118,10 +119,10 @@ bool time_crossing(Queue& queue, int32_t elements, void* from, void* to, double&
   Samples samples;
   for (int64_t& sample : samples.nanoseconds) {
     Queue::Times unused;
-    const int64_t start = now();
+    const int64_t start = nanoseconds();
     queue.add({Command::kUpload, 0, &tensor}, from, &unused), queue.add({Command::kDownload, 0, &tensor}, to, &unused);
     if (!queue.end_run(error)) return false;
-    sample = (now() - start) / 2;
+    sample = (nanoseconds() - start) / 2;
   }
   return microseconds = samples.median_us(), true;
 }
@@ -133,12 +134,12 @@ bool time_launches(Queue& queue, const Work& work, void* from, void* to, Profile
   if (!times.data || !samples.data) return false;
   Samples gaps;
   for (int turn = 0; turn < kRuns; ++turn) {
-    const int64_t start = now();
+    const int64_t start = nanoseconds();
     for (size_t k = 0; k < times.size; ++k) {
       queue.add(work.commands[k], work.commands[k].kind == Command::kUpload ? from : to, &times[k]);
     }
     if (!queue.end_run(error)) return false;
-    gaps.nanoseconds[turn] = now() - start;
+    gaps.nanoseconds[turn] = nanoseconds() - start;
     for (size_t k = 0; k < times.size; ++k) {
       gaps.nanoseconds[turn] -= samples[k].nanoseconds[turn] = times[k].start_and_duration[1];
     }

@@ -51,8 +51,6 @@ bool find_device(DeviceName& name, Error& error) {
   });
 }
 
-int64_t now() { return opencl::Device::now(); }
-
 Queue::~Queue() {
   if (state_) static_cast<State*>(state_)->~State();
 }

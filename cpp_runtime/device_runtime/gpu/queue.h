@@ -12,8 +12,6 @@ struct DeviceName {
 // The device that a queue would open.
 bool find_device(DeviceName& name, Error& error);
 
-int64_t now();  // In nanoseconds.
-
 class Queue {
  public:
   // When a command started, and how long it took. It is filled in by the `end_run` of a timed queue.

@@ -5,6 +5,7 @@
 #include "model/ieee.h"
 #include "nnfw/types.h"
 #include "package/bytes.h"
+#include "threads/float_mode.h"
 
 namespace nnc::rt {
 namespace {

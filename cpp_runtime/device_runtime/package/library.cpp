@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "model/processor.h"
+#include "model/report.h"
 
 namespace nnc::rt {
 namespace {

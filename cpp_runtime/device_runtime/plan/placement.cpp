@@ -1,8 +1,7 @@
 // Where a program's tensors lie: in the caller's buffers where they can, and otherwise in one arena.
-#include <sys/mman.h>
-
 #include "plan/arena.h"
 #include "plan/program.h"
+#include "platform/platform.h"
 
 namespace nnc::rt {
 namespace {
@@ -17,7 +16,7 @@ struct CopyToPort : Step {
 
 // Layers stride through the arena, and huge pages spare them most TLB misses.
 char* allocate_arena(uint64_t size, Heap& heap, Error& error) {
-  constexpr size_t kHugePage = size_t(2) << 20;
+  constexpr size_t kHugePage = Mapping::kHugePage;
   char* const start = static_cast<char*>(heap.bytes(size, error, size >= kHugePage ? kHugePage : Heap::kAlignment));
 #ifdef MADV_HUGEPAGE
   if (start && size >= kHugePage) madvise(start, size_t(size - size % kHugePage), MADV_HUGEPAGE);

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "model/ieee.h"
+#include "threads/float_mode.h"
 
 namespace nnc::rt {
 namespace {

@@ -8,6 +8,7 @@ namespace nnc::rt {
 // The threads of a plan, each with its own scratch.
 class Workers {
  public:
+  static constexpr int kMostThreads = 64;
   using Work = void (*)(const void* context, void* scratch, int begin, int end);
 
   Workers() = default;
@@ -25,7 +26,7 @@ class Workers {
 
  private:
   Heap heap_;
-  void* pool_ = nullptr;
+  void* state_ = nullptr;
   char* scratch_ = nullptr;
   size_t scratch_bytes_ = 0;
 };

@@ -1,28 +1,25 @@
 #include "plan/step.h"
-#include "threads/affinity.h"
-#include "threads/big_cores.h"
 #include "threads/thread_pool.h"
 
 namespace nnc::rt {
 namespace {
 
 // These have internal linkage, so the header cannot name them.
-struct Team {
+struct State {
   ThreadPool pool;
   uint64_t cores = 0;  // The big ones, if the threads keep to those.
   alignas(ScopedAffinity) char caller[sizeof(ScopedAffinity)];
 };
 
-Team& team(void* opaque) { return *static_cast<Team*>(opaque); }
+State& state_of(void* opaque) { return *static_cast<State*>(opaque); }
 
 }  // namespace
 
 Workers::~Workers() {
-  if (pool_) team(pool_).~Team();
+  if (state_) state_of(state_).~State();
 }
 
 bool Workers::start(int threads, uint64_t scratch_bytes, Error& error) {
-  constexpr int kMostThreads = 64;
   if (threads < 1 || threads > kMostThreads) {
     return error.invalid("the number of threads is %d, not between 1 and %d", threads, kMostThreads);
   }
@@ -31,24 +28,21 @@ bool Workers::start(int threads, uint64_t scratch_bytes, Error& error) {
   }
   scratch_bytes_ = size_t(scratch_bytes + Heap::kAlignment - 1) / Heap::kAlignment * Heap::kAlignment;
   scratch_ = static_cast<char*>(heap_.bytes(uint64_t(scratch_bytes_) * threads, error));
-  if (!scratch_ || !(pool_ = heap_.make<Team>(error))) return false;
-#if defined(__arm__) || defined(__aarch64__)
-  team(pool_).cores = big_cores(allowed_processors(), threads);
-#endif
-  const ScopedAffinity for_workers(team(pool_).cores);
-  const int failure = team(pool_).pool.start(threads);
-  return !failure || error.device("cannot start %d threads: %s", threads, strerror(failure));
+  if (!scratch_ || !(state_ = heap_.make<State>(error))) return false;
+  state_of(state_).cores = preferred_processors(threads);
+  const ScopedAffinity for_workers(state_of(state_).cores);
+  return state_of(state_).pool.start(threads) || error.device("cannot start %d threads: %s", threads, system_error());
 }
 
 void Workers::wake() {
-  Team& own = team(pool_);
+  State& own = state_of(state_);
   new (Placed{own.caller}) ScopedAffinity(own.cores ? own.cores & allowed_processors() : 0);
   own.pool.wake();
 }
 
 void Workers::rest() {
-  team(pool_).pool.rest();
-  reinterpret_cast<ScopedAffinity*>(team(pool_).caller)->~ScopedAffinity();
+  state_of(state_).pool.rest();
+  reinterpret_cast<ScopedAffinity*>(state_of(state_).caller)->~ScopedAffinity();
 }
 
 void Workers::share(Work work, const void* context, int items, int chunks) {
@@ -62,7 +56,7 @@ void Workers::share(Work work, const void* context, int items, int chunks) {
     const Call& each = *static_cast<const Call*>(opaque);
     each.work(each.context, each.workers.scratch(thread), begin, end);
   };
-  team(pool_).pool.run({run, &call, items, chunks});
+  state_of(state_).pool.run({run, &call, items, chunks});
 }
 
 }  // namespace nnc::rt

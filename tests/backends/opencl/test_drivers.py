@@ -7,7 +7,7 @@ import pytest
 
 from nnc.resources import CPP_RUNTIME
 from tests.support.environment import tool
-from tests.support.native import WARNINGS, run
+from tests.support.native import RUNTIME_FLAGS, WARNINGS, run
 
 PROGRAM = """
 #include <pthread.h>
@@ -40,7 +40,7 @@ def mocks(tmp_path_factory):
         tool("g++", "g++"),
         "-std=c++17",
         *WARNINGS,
-        f"-I{CPP_RUNTIME}",
+        *RUNTIME_FLAGS,
         "-xc++",
         "-",
         "-ldl",

@@ -1,18 +1,11 @@
-// Whether this processor can run the network. The compiler's own builtin would bring a static constructor along.
+// An x86 processor's features, on any system. The compiler's own builtin would bring a static constructor along.
 #pragma once
 
-#if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__arm__) || defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
-
-#include "model/report.h"
 
 namespace nnc {
 namespace {
 
-#if defined(__x86_64__)
 // Its members are named as in /proc/cpuinfo. An instruction counts only if the system also saves its registers.
 struct Processor {
   Processor() {
@@ -38,25 +31,6 @@ struct Processor {
   bool fma = false, avx2 = false, avx512f = false, avx512bw = false, avx512dq = false, avx512vl = false;
   bool avx_vnni = false, avx512_vnni = false;
 };
-#elif defined(__arm__) || defined(__aarch64__)
-// Only the kernel may ask an ARM processor. The bits are those of its <asm/hwcap.h>, which a sysroot may lack.
-struct Processor {
-  static bool has(int bit) { return getauxval(AT_HWCAP) >> bit & 1; }
-
-#if defined(__arm__)
-  bool neon = has(12), vfpv4 = has(16), idiva = has(17);
-#else
-  bool asimd = has(1), asimddp = has(20);
-#endif
-};
-#endif
-
-[[maybe_unused]] void require_feature(Report& report, bool present, const char* feature, const char* target) {
-  if (present) return;
-  if (report.failed()) return report.append(", %s", feature);
-  report.add("this library was compiled for %s; compile for a lower --target, as this processor or its system lacks %s",
-             target, feature);
-}
 
 }  // namespace
 }  // namespace nnc

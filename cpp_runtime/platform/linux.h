@@ -1,17 +1,47 @@
-// Keeping threads on chosen processors, such as the big cores of a big.LITTLE chip.
+// Linux: POSIX, and what only its kernel tells about the processors and the process.
 #pragma once
 
-#include <fcntl.h>
-#include <sched.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "platform/posix.h"
+// The first header has to be the one that sets the size of file offsets.
+#include <sys/auxv.h>
 #include <sys/syscall.h>
-#include <unistd.h>
+
+#if defined(__x86_64__)
+#include "platform/x86.h"
+#endif
 
 namespace nnc {
 namespace {
+
+#if defined(__arm__) || defined(__aarch64__)
+// Only the kernel may ask an ARM processor. The bits are those of its <asm/hwcap.h>, which a sysroot may lack.
+struct Processor {
+  static bool has(int bit) { return getauxval(AT_HWCAP) >> bit & 1; }
+
+#if defined(__arm__)
+  bool neon = has(12), vfpv4 = has(16), idiva = has(17);
+#else
+  bool asimd = has(1), asimddp = has(20);
+#endif
+};
+#endif
+
+// Sets `path` to the file `name` beside the library or program that holds this code, if there is such a file.
+__attribute__((cold, noinline)) inline bool find_beside_code(const char* name, char (&path)[kLongestPath]) {
+  FILE* maps = fopen("/proc/self/maps", "re");
+  if (!maps) return false;
+  const unsigned long long code = reinterpret_cast<uintptr_t>(&find_beside_code);
+  char* slash = nullptr;
+  for (char line[PATH_MAX]; !slash && fgets(line, sizeof line, maps);) {
+    unsigned long long begin, end;
+    if (sscanf(line, "%llx-%llx", &begin, &end) != 2 || code < begin || code >= end) continue;
+    if (const char* file = strchr(line, '/')) slash = strrchr(strcpy(path, file), '/');
+  }
+  fclose(maps);
+  if (!slash || size_t(slash + 1 - path) + strlen(name) >= sizeof path) return false;
+  strcpy(slash + 1, name);
+  return access(path, F_OK) == 0;
+}
 
 // Those that the calling thread may run on; 0 if some of them have no bit.
 inline uint64_t allowed_processors() {
@@ -98,6 +128,40 @@ class ScopedAffinity {
   cpu_set_t previous_;
   bool bound_ = false, changed_ = false;
 };
+
+// All of `processors` but the slowest kind, so that a chip with three kinds keeps its middle cores. Cores of one kind
+// can differ a little. `attribute` is a file in each processor's folder; if one lacks it, none counts as faster.
+inline uint64_t faster_cores(uint64_t processors, const char* folder, const char* attribute) {
+  uint64_t speeds[64] = {}, slowest = UINT32_MAX, faster = 0;
+  for (int processor = 0; processor < 64; ++processor) {
+    if (!(processors >> processor & 1)) continue;
+    char path[512], speed[16];
+    snprintf(path, sizeof path, "%s/cpu%d/%s", folder, processor, attribute);
+    read_start(path, speed);
+    if ((speeds[processor] = strtoul(speed, nullptr, 10)) < slowest) slowest = speeds[processor];
+  }
+  for (int processor = 0; processor < 64; ++processor) {
+    if (slowest && speeds[processor] * 10 > slowest * 11) faster |= uint64_t(1) << processor;
+  }
+  return faster;
+}
+
+// The big ones among `allowed`; 0 if the cores are all alike, or if there is not a big one for each thread.
+inline uint64_t big_cores(uint64_t allowed, int threads, const char* folder = "/sys/devices/system/cpu") {
+  uint64_t big = faster_cores(allowed, folder, "cpu_capacity");
+  if (!big) big = faster_cores(allowed, folder, "cpufreq/cpuinfo_max_freq");  // Not every kernel knows capacities.
+  return __builtin_popcountll(big) >= threads ? big : 0;
+}
+
+// Where so many threads should run, or 0 for anywhere. On a big.LITTLE chip, the others would wait for a little core
+// at the end of every layer.
+inline uint64_t preferred_processors([[maybe_unused]] int threads) {
+#if defined(__arm__) || defined(__aarch64__)
+  return big_cores(allowed_processors(), threads);
+#else
+  return 0;
+#endif
+}
 
 }  // namespace
 }  // namespace nnc
