@@ -1,5 +1,5 @@
 // When a sum is taken in blocks. It needs no vector layer, so that the device runtime's planner can ask too.
-// nnc/ops/sums.py and opencl/kernels/common.cl have the same limits.
+// nnc/ops/reduction.py and opencl/kernels/common.cl have the same limits.
 #pragma once
 
 #include <stdint.h>

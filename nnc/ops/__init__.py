@@ -70,14 +70,13 @@ from nnc.ops.elementwise import (
 )
 from nnc.ops.fused import Formula, Fused, Literal, Step
 from nnc.ops.linear import Conv, ConvTranspose, Filter, MatMul
-from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from nnc.ops.pooling import AveragePool, MaxPool, Pool
 from nnc.ops.quantized import Dequantize, IntegerConv, Lookup, Quantize, Requantize, SumPool
 from nnc.ops.ranking import Suppress, TopK
 from nnc.ops.recurrent import Gru, Lstm, Recurrent, Rnn, activation_formula
 from nnc.ops.reduction import AlongAxis, ArgReduce, Normalize, Reduce, Reduction, Softmax, highest, lowest
 from nnc.ops.resampling import Resize, Taps, resize
-from nnc.ops.scatter import Scatter
 from nnc.ops.shaping import (
     PadMode,
     broadcast_to,

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc.ir import Array, Op, Shape, TensorType, divide_up
 from nnc.ops.checks import broadcast_shape, common_dtype, require, require_float
-from nnc.ops.sums import matrix_product, sum_type
+from nnc.ops.reduction import matrix_product, sum_type
 from nnc.ops.window import Window
 
 

@@ -1,4 +1,4 @@
-"""Operators that move elements without computing on them."""
+"""Operators that move elements. Only a scatter may also combine those that meet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from math import prod
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Op, Shape, TensorType, Value
+from nnc.ir import INT32, Array, Op, Shape, TensorType, Value
 from nnc.ops.checks import broadcast_shape, common_dtype, replaced, require, require_axes
+from nnc.ops.elementwise import Function
+from nnc.ops.reduction import sum_type
 from nnc.ops.window import Pads
 
 
@@ -134,3 +136,32 @@ def as_slice(indices: range) -> slice:
 
 def _outside(indices: Array, extent: int) -> Array:
     return np.asarray(indices[(indices < -extent) | (indices >= extent)])
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """x, in which `updates[k]` replaces the row `places[k]`, or is combined with it, for each k in turn.
+
+    An update whose place is no row of x is left out.
+    """
+
+    combine: Function | None = None
+
+    def infer(self, x: TensorType, places: TensorType, updates: TensorType) -> TensorType:
+        common_dtype(x, updates)
+        require(places.dtype == INT32, f"the places {places} are not int32")
+        fits = x.rank > 0 and updates.shape == (*places.shape, *x.shape[1:])
+        require(fits, f"the updates {updates} do not fit the indices")
+        if self.combine:
+            self.combine.infer(x, x)
+        return x
+
+    def evaluate(self, x: Array, places: Array, updates: Array) -> Array:
+        result = x.astype(sum_type(x.dtype, places.size) if self.combine else x.dtype)
+        inside = (places >= 0) & (places < len(x))
+        if self.combine:
+            assert isinstance(self.combine.meaning, np.ufunc)
+            self.combine.meaning.at(result, places[inside], updates[inside].astype(result.dtype))
+        else:
+            result[places[inside]] = updates[inside]
+        return result.astype(x.dtype, copy=False)

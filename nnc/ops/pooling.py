@@ -9,8 +9,7 @@ import numpy as np
 
 from nnc.ir import Array, Op, Shape, TensorType
 from nnc.ops.checks import require, require_float
-from nnc.ops.reduction import lowest
-from nnc.ops.sums import sum_type
+from nnc.ops.reduction import lowest, sum_type
 from nnc.ops.window import Pads, Window
 
 

@@ -15,8 +15,7 @@ from nnc.ir import FLOAT32, INT32, Array, Op, Operand, Shape, TensorType, Value,
 from nnc.ops.checks import require
 from nnc.ops.elementwise import Pointwise, Sigmoid, Tanh
 from nnc.ops.fused import Formula, Literal, Step
-from nnc.ops.reduction import Normalize
-from nnc.ops.sums import matrix_product
+from nnc.ops.reduction import Normalize, matrix_product
 
 T = TypeVar("T")
 Activation = Callable[[Value], Value]

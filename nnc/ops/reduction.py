@@ -1,17 +1,22 @@
-"""Operators that combine the elements along some axes."""
+"""Operators that combine the elements along some axes, and when a sum is too long to add in turn in float32."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 from typing import Literal
 
 import numpy as np
 
-from nnc.ir import INT64, Array, DType, Op, TensorType
+from nnc.ir import INT64, Array, DType, Op, TensorType, Value
 from nnc.ops.checks import replaced, require, require_axes, require_float
-from nnc.ops.sums import sum_type
+from nnc.ops.elementwise import Add
 
 Reduction = Literal["sum", "mean", "product", "max", "min"]
+
+# cpp_runtime/kernels/sum_limits.h has the same limits.
+_MOST_PLAIN_TERMS, _MOST_PLAIN_DEPTH = 512, 4608
+_SLAB = 4096  # Of the depth, which is widened so much at a time.
 
 
 def lowest(dtype: DType) -> float:
@@ -126,3 +131,31 @@ class Normalize(Op):
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
         return 5 * result.size
+
+
+def is_long_sum(terms: int) -> bool:
+    return terms > _MOST_PLAIN_TERMS
+
+
+def is_deep_layer(depth: int) -> bool:
+    """Whether the kernel of a layer with weights sums in blocks."""
+    return depth > _MOST_PLAIN_DEPTH
+
+
+def add_up(terms: Sequence[Value]) -> Value:
+    """In turn, so that each sum can be an epilogue, but by halves where that would lose accuracy."""
+    half = len(terms) // 2
+    return Add(add_up(terms[:half]), add_up(terms[half:])) if is_long_sum(len(terms)) else reduce(Add, terms)
+
+
+def sum_type(dtype: DType, terms: int) -> DType:
+    """What the interpreter sums in."""
+    return np.dtype(np.float64) if dtype.kind == "f" and is_long_sum(terms) else dtype
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    depth, dtype = a.shape[-1], np.result_type(a, b)
+    if (wide := sum_type(dtype, depth)) == dtype:
+        return np.asarray(a @ b)
+    slabs = (slice(first, first + _SLAB) for first in range(0, depth, _SLAB))
+    return np.asarray(sum(a[..., slab].astype(wide) @ b[..., slab, :].astype(wide) for slab in slabs), dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from nnc.ir import INT32, Array, Op, Operand, TensorType, Value
 from nnc.ops.checks import BYTES, replaced, require, require_axes, require_float
 from nnc.ops.movement import Gather
-from nnc.ops.sums import sum_type
+from nnc.ops.reduction import sum_type
 
 
 @dataclass(frozen=True)

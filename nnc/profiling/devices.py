@@ -12,7 +12,7 @@ from nnc.errors import Error
 from nnc.ir import FLOAT32, Arrays, Graph, Node, placeholder
 from nnc.profiling.timing import time_calls
 from nnc.samples import safe_inputs
-from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, Schedule, fingerprint
+from nnc.scheduling import DeviceProfile, OperatorSize, OperatorTime, Schedule, TransferCost, fingerprint
 from nnc.sequence import CallFunction, Sequence, Wait
 
 _ROUND_TRIPS = 4
@@ -61,7 +61,7 @@ def measure_devices(
         pipeline.offload.gpu_precision,
         running.get("threads", 1),
         with_gpu.opencl_device,
-        Crossing(small, size / max(large - small, size / _FASTEST_CROSSING)),
+        TransferCost(small, size / max(large - small, size / _FASTEST_CROSSING)),
         tuple(
             OperatorTime(n.name, n.op.kind, cpu.get(n, 0), gpu.get(n, 0) if n in able else None) for n in graph.nodes
         ),

@@ -7,5 +7,5 @@
 from nnc.scheduling.crossings import interleave
 from nnc.scheduling.offload import BACKENDS, Offload
 from nnc.scheduling.operators import OperatorSize, OperatorTime
-from nnc.scheduling.profile import Crossing, DeviceProfile, fingerprint
+from nnc.scheduling.profile import DeviceProfile, TransferCost, fingerprint
 from nnc.scheduling.timeline import Prediction, Schedule, Span, trace_events

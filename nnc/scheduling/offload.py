@@ -104,7 +104,7 @@ def _read_profile(path: Path) -> DeviceProfile | ExecTimes:
 
 
 def _without_lone_moves(graph: Graph, able: set[Node], forced: set[Node]) -> frozenset[Node]:
-    """A move is worth no crossing: it is on the GPU only if it leads to or from arithmetic there."""
+    """A move is worth no transfer: it is on the GPU only if it leads to or from arithmetic there."""
     computing = forced | {node for node in able if not opencl.is_move(node)}
     following, leading = set(computing), set(computing)
     for node in filter(able.__contains__, graph.nodes):
@@ -125,7 +125,7 @@ def _fastest(graph: Graph, profile: DeviceProfile, able: set[Node], forced: set[
         gpu = time.opencl if node in able and time.opencl is not None else time.cpu if node in forced else inf
         reads, writes = (tuple(numbers[x] for x in xs if x in numbers) for xs in (node.inputs, node.outputs))
         jobs.append(Job(inf if node in forced else time.cpu, gpu, reads, writes))
-    problem = Problem(jobs, [profile.crossing.seconds(value.type.nbytes) for value in values])
+    problem = Problem(jobs, [profile.transfer.seconds(value.type.nbytes) for value in values])
     plan = best_plan(problem)
 
     def span(step: Step) -> Span:

@@ -18,10 +18,10 @@ from nnc.backends.layer import Layer
 from nnc.errors import Error
 from nnc.ir import Graph, Node, Output
 from nnc.scheduling.operators import OperatorTime
-from nnc.scheduling.profile import Crossing, DeviceProfile, amount, fingerprint
+from nnc.scheduling.profile import DeviceProfile, TransferCost, amount, fingerprint
 
 _BACKENDS = {"cpu": ("cpu", "acl_neon", "ruy", "xnnpack"), "opencl": ("acl_cl", "gpu_cl")}
-_CROSSING = Crossing(0, 400e6)  # What onert assumes.
+_TRANSFER = TransferCost(0, 400e6)  # What onert assumes.
 _UNSUPPORTED = 2**31 - 1  # Its time for an operator that a backend refused.
 _NAMES: dict[type, tuple[str, ...]] = {
     ops.MaxPool: ("MaxPool2D", "Pool2D"),
@@ -68,7 +68,7 @@ class ExecTimes:
                 message = f"the exec_time.json has no CPU time for {_names(node)[0]}, which layer {node.name!r} is"
                 raise Error(message, "it is of another model: measure this one with `nnc profile MODEL -o FILE`")
             operators.append(OperatorTime(node.name, node.op.kind, cpu or 0, 0 if cpu is None else gpu))
-        return DeviceProfile(fingerprint(graph), target, gpu_precision, None, None, _CROSSING, tuple(operators))
+        return DeviceProfile(fingerprint(graph), target, gpu_precision, None, None, _TRANSFER, tuple(operators))
 
     def _seconds(self, node: Node, device: str) -> float | None:
         """On the fastest backend. Between measured sizes it is interpolated, and beyond them in proportion."""

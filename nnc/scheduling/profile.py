@@ -20,7 +20,7 @@ _MEASURE = "measure it with `nnc profile MODEL -o FILE`"
 _OF_THE_RUNTIME = "runtime:"  # Starts the fingerprint of a profile that the on-device runtime gathered.
 
 
-class Crossing(NamedTuple):
+class TransferCost(NamedTuple):
     """The cost of moving a tensor between the host and the device."""
 
     latency: float
@@ -37,7 +37,7 @@ class DeviceProfile:
     gpu_precision: str
     threads: int | None  # None where it is not known, as is the device.
     opencl_device: str | None
-    crossing: Crossing
+    transfer: TransferCost
     operators: tuple[OperatorTime, ...]  # For each node of the optimised graph.
     sizes: tuple[OperatorSize, ...] = ()  # For each operator, or for none.
 
@@ -69,8 +69,8 @@ class DeviceProfile:
             "format_version": FORMAT_VERSION,
             **{key: getattr(self, key) for key in ("model", "target", "gpu_precision", "threads", "opencl_device")},
             "transfer": {
-                "latency_us": _microseconds(self.crossing.latency),
-                "bytes_per_us": self.crossing.bytes_per_second / 1e6,
+                "latency_us": _microseconds(self.transfer.latency),
+                "bytes_per_us": self.transfer.bytes_per_second / 1e6,
             },
             "operators": [
                 {"layer": layer, "operator": operator, "cpu_us": _microseconds(cpu), "opencl_us": _microseconds(gpu)}
@@ -100,7 +100,7 @@ class DeviceProfile:
                 str(document["gpu_precision"]),
                 None if document["threads"] is None else int(amount(document["threads"])),
                 None if document["opencl_device"] is None else str(document["opencl_device"]),
-                Crossing(amount(transfer["latency_us"]) / 1e6, rate * 1e6),
+                TransferCost(amount(transfer["latency_us"]) / 1e6, rate * 1e6),
                 tuple(map(_operator, document["operators"])),
                 _sizes(document["operators"]),
             )

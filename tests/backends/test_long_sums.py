@@ -7,7 +7,7 @@ import nnc
 from nnc import ops
 from nnc.backends.opencl.gpus import LARGE, MALI
 from nnc.ir import INT32
-from nnc.ops.sums import add_up
+from nnc.ops.reduction import add_up
 from nnc.passes.quantized import lower_to_integers
 from tests.support import opencl
 from tests.support.compiled import merged

@@ -28,7 +28,7 @@ from nnc.importers.caffe import caffemodel
 from nnc.importers.caffe2 import model as caffe2
 from nnc.importers.onnx.parameters import parameter_inputs
 from nnc.importers.registry import recognise
-from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
+from nnc.scheduling import DeviceProfile, OperatorTime, TransferCost, fingerprint
 from tests.damage.harm import LARGE_EXTENTS
 from tests.importers.tflite.cases import ALL_CASES
 from tests.importers.tflite.writer import model_of
@@ -192,9 +192,9 @@ def artifact(folder, random):
 def _write_profile(folder):
     graph = Pipeline.of().prepare(_digits())
     times = tuple(OperatorTime(node.name, node.op.kind, 1e-3, 1e-4) for node in graph.nodes)
-    DeviceProfile(fingerprint(graph), Pipeline.of().target.name, "float32", 1, "GPU", Crossing(1e-6, 1e9), times).write(
-        folder / "p.json"
-    )
+    DeviceProfile(
+        fingerprint(graph), Pipeline.of().target.name, "float32", 1, "GPU", TransferCost(1e-6, 1e9), times
+    ).write(folder / "p.json")
 
 
 def profile(folder, random):

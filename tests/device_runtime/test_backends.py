@@ -15,7 +15,7 @@ import nnc
 from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph
-from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorSize, OperatorTime, fingerprint
+from nnc.scheduling import DeviceProfile, Offload, OperatorSize, OperatorTime, TransferCost, fingerprint
 from tests.importers.tflite.writer import fed, floats, model_of, weights
 from tests.support.caffe_models import seeded_caffemodel
 from tests.support.compiled import merged
@@ -67,7 +67,9 @@ def write_profile(path, graph=None, gpu=lambda _: 5.0, sized=True, **changes):
         OperatorTime(node.name, node.op.kind, cpu := size.multiply_adds / 1e6, cpu * gpu(node.name))
         for node, size in zip(graph.nodes, sizes, strict=True)
     )
-    profile = DeviceProfile(fingerprint(graph), pipeline.target.name, "float32", 1, None, Crossing(1e-6, 1e9), times)
+    profile = DeviceProfile(
+        fingerprint(graph), pipeline.target.name, "float32", 1, None, TransferCost(1e-6, 1e9), times
+    )
     replace(profile, sizes=sizes * sized).write(path)
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     return path
@@ -307,7 +309,7 @@ def test_inception_v3_from_a_gathered_profile_and_on_both_backends(nnfw, log, tm
     profile = gather(nnfw, package, graph, path := tmp_path / "p.json", log, tolerance=2e-4)
 
     equal = tuple(time._replace(opencl=time.opencl and time.cpu) for time in profile.operators)
-    replace(profile, operators=equal, crossing=Crossing(0, 1e12)).write(path)
+    replace(profile, operators=equal, transfer=TransferCost(0, 1e12)).write(path)
     assert_right(session := Session(nnfw, package, PROFILE=path), graph, tolerance=2e-4)
     assert {backend for backend, kind, _ in placement(log()) if kind == "CONV_2D"} == {"cpu", "opencl"}
     inputs = [random_inputs(graph, seed) for seed in range(2)]

@@ -11,7 +11,7 @@ import pytest
 
 import nnc
 from nnc.importers.tflite.schema import circle
-from nnc.scheduling.profile import Crossing, DeviceProfile
+from nnc.scheduling.profile import DeviceProfile, TransferCost
 from nnc.targets import find_target
 from tests.support.environment import ROOT
 from tests.support.graphs import random_inputs
@@ -145,7 +145,7 @@ def test_a_plugin_is_carried_and_runs_only_when_named(tmp_path):
 @pytest.mark.slow
 def test_artifacts_and_profiles(small, tmp_path):
     target, profile = find_target("host").name, tmp_path / "profile.json"
-    DeviceProfile("model", target, "float32", 1, None, Crossing(0, 1), ()).write(profile)
+    DeviceProfile("model", target, "float32", 1, None, TransferCost(0, 1), ()).write(profile)
     folder = nnc.write_package(small, tmp_path / "folder", artifacts=["host"], profiles=[profile])
     described = json.loads((folder / MANIFEST).read_text())["nnc"]
     assert described["profiles"] == [{"path": "profiles/0.json", "format": "nnc", "target": target}]

@@ -10,7 +10,7 @@ import nnc
 from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph, placeholder
-from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, fingerprint
+from nnc.scheduling import DeviceProfile, OperatorTime, TransferCost, fingerprint
 from tests.support.branching import branching
 from tests.support.environment import tool
 from tests.support.graphs import conv, graph_of, tensor
@@ -119,7 +119,7 @@ def test_times_come_from_either_kind_of_profile(tmp_path):
     pipeline = Pipeline.of()
     prepared = pipeline.prepare(graph)
     operators = tuple(OperatorTime("", "", k / 1e3, None) for k, _ in enumerate(prepared.nodes, 1))
-    DeviceProfile(fingerprint(prepared), pipeline.target.name, "float32", 1, None, Crossing(0, 1), operators).write(
+    DeviceProfile(fingerprint(prepared), pipeline.target.name, "float32", 1, None, TransferCost(0, 1), operators).write(
         path
     )
     assert times()[0] == times(backend="hetero")[0] == [["1.00"], ["2.00"], [], [], ["3.00"]]

@@ -12,7 +12,7 @@ from nnc.api import Pipeline
 from nnc.backends.opencl import has_kernel
 from nnc.ir import Graph
 from nnc.profiling import chrome_trace, profile_graph
-from nnc.scheduling import Crossing, DeviceProfile, OperatorTime, Schedule, fingerprint
+from nnc.scheduling import DeviceProfile, OperatorTime, Schedule, TransferCost, fingerprint
 from nnc.sequence import Transfer, Wait
 from tests.support.caffe_models import seeded_caffemodel
 from tests.support.compiled import merged
@@ -106,7 +106,7 @@ def test_a_mixed_inception_v3_is_right_every_time_and_keeps_both_devices_busy(tm
     graph = nnc.load(prototxt, weights=seeded_caffemodel(prototxt, tmp_path / "net.caffemodel"))
     prepared = host.prepare(graph)
     equal = tuple(OperatorTime(n.name, n.op.kind, n.flops / 2e10, n.flops / 2e10) for n in prepared.nodes)
-    profile = DeviceProfile(fingerprint(prepared), host.target.name, "float32", None, None, Crossing(0, 4e8), equal)
+    profile = DeviceProfile(fingerprint(prepared), host.target.name, "float32", None, None, TransferCost(0, 4e8), equal)
     profile.write(tmp_path / "equal.json")
     options = {"backend": "hetero", "profile": tmp_path / "equal.json"}
 

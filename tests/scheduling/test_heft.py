@@ -13,7 +13,7 @@ import nnc
 from nnc.api import Pipeline
 from nnc.build.runtime_target import target_files
 from nnc.resources import CPP_RUNTIME
-from nnc.scheduling import Crossing, DeviceProfile, Offload, OperatorTime, fingerprint, heft, offload
+from nnc.scheduling import DeviceProfile, Offload, OperatorTime, TransferCost, fingerprint, heft, offload
 from nnc.scheduling.heft import single_device
 from nnc.scheduling.timeline import Job, Plan, Problem
 from nnc.targets import find_target
@@ -128,7 +128,7 @@ def test_inception_v3_on_a_model_of_the_xu4(tmp_path, best_plan, monkeypatch):
     graph = pipeline.prepare(nnc.load(prototxt, weights=seeded_caffemodel(prototxt, tmp_path / "net.caffemodel")))
     per_flop = 0.533 / sum(node.flops for node in graph.nodes)
     times = tuple(OperatorTime(n.name, n.op.kind, n.flops * per_flop, n.flops * per_flop) for n in graph.nodes)
-    profile = DeviceProfile(fingerprint(graph), "odroid-xu4", "float32", 4, None, Crossing(0, 400e6), times)
+    profile = DeviceProfile(fingerprint(graph), "odroid-xu4", "float32", 4, None, TransferCost(0, 400e6), times)
     monkeypatch.setattr(offload, "best_plan", best_plan)
     predicted = Offload("hetero", profile=profile).schedule(graph, pipeline.target).prediction
     print(f"{predicted.seconds * 1e3:.0f} ms, {0.533 / predicted.seconds:.3f} times faster")

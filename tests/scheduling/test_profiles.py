@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.api import OPTIMISATIONS, Pipeline
 from nnc.ir import Graph
 from nnc.profiling import measure_devices
-from nnc.scheduling import Crossing, DeviceProfile, OperatorSize, OperatorTime, fingerprint
+from nnc.scheduling import DeviceProfile, OperatorSize, OperatorTime, TransferCost, fingerprint
 from tests.support.graphs import conv, random_inputs, tensor
 from tests.support.models import follow_each_layer_with, write_onnx
 
@@ -25,7 +25,7 @@ def write_profile(path, gpu=1e-3, device=None, **changes):
     pipeline = Pipeline.of()
     graph = pipeline.prepare(two_branches())
     times = tuple(OperatorTime(n.name, n.op.kind, 1e-3 * (n.op.kind == "Conv"), gpu) for n in graph.nodes)
-    DeviceProfile(fingerprint(graph), pipeline.target.name, "float32", 1, device, Crossing(1e-5, 1e9), times).write(
+    DeviceProfile(fingerprint(graph), pipeline.target.name, "float32", 1, device, TransferCost(1e-5, 1e9), times).write(
         path
     )
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
@@ -185,7 +185,7 @@ def fitted(path, profile=None, side=8, **options):
     sizes = tuple(map(OperatorSize.of, graph.nodes))
     times = tuple(OperatorTime(n.name, n.op.kind, x.multiply_adds, 1) for n, x in zip(graph.nodes, sizes, strict=True))
     if profile is None:
-        return DeviceProfile(fingerprint(graph), target, "float32", 1, None, Crossing(0, 1), times, sizes)
+        return DeviceProfile(fingerprint(graph), target, "float32", 1, None, TransferCost(0, 1), times, sizes)
     found = profile.for_graph(graph, target, "float32").operators
     assert [x[:3] for x in found] == [x[:3] for x in times]
     return found

@@ -9,7 +9,7 @@ from nnc.backends.cpp import Constant, Instance, element_type
 from nnc.backends.cpu.tiling import Tile
 from nnc.backends.layer import Layer
 from nnc.ir import INT32, Array
-from nnc.ops.sums import is_deep_layer
+from nnc.ops.reduction import is_deep_layer
 from nnc.targets import InstructionSet, Product
 
 _FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.

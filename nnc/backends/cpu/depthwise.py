@@ -13,7 +13,7 @@ from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
 from nnc.ir import Array, divide_up
-from nnc.ops.sums import is_long_sum
+from nnc.ops.reduction import is_long_sum
 from nnc.targets import InstructionSet
 
 _HEADER = "kernels/depthwise.h"

@@ -63,7 +63,7 @@ def _say_devices(measured: "DeviceProfile", path: Path) -> None:
     for layer, operator, cpu, gpu in measured.operators:
         rows += [(seconds_text(cpu), "" if gpu is None else seconds_text(gpu), operator, layer)] if cpu or gpu else []
     say_table(">><<", rows)
-    latency, rate = measured.crossing
+    latency, rate = measured.transfer
     say(
         f"On {measured.opencl_device}, a transfer takes {seconds_text(latency)} and then moves {rate / 1e9:.2f} GB/s.",
         f"Wrote {path}; compile with --backend hetero --profile {shlex.quote(str(path))}",

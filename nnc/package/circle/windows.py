@@ -12,7 +12,7 @@ from nnc.importers import resizing
 from nnc.importers.tflite.schema import SAME, VALID
 from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, placeholder
 from nnc.ops.quantizing import stored_form
-from nnc.ops.sums import add_up
+from nnc.ops.reduction import add_up
 from nnc.package.circle.builtin import builtin, int32s, refusal
 from nnc.passes.legalize.conv_transpose import split_into_phases
 from nnc.passes.legalize.windows import pool_separably, sum_over_depth

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc.ir import FLOAT32, Node, Shape, Value
 from nnc.ops import Add, Cast, Div, Equal, Exp, Log1p, Mul, Normalize, Reduce, Scatter, Softmax, Sqrt, Sub, Where
-from nnc.ops.sums import is_long_sum
+from nnc.ops.reduction import is_long_sum
 from nnc.passes.rewrite import rewrite
 
 _WIDEN = Cast(np.dtype(np.float64))

@@ -29,7 +29,7 @@ from nnc.ops import (
     squeeze,
     transpose,
 )
-from nnc.ops.sums import add_up
+from nnc.ops.reduction import add_up
 from nnc.passes.legalize.reductions import consecutive_runs
 from nnc.passes.matching import sole_producer
 from nnc.passes.rewrite import rewrite
