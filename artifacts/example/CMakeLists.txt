@@ -36,8 +36,8 @@ target_compile_options(digits PRIVATE "${overriding}")
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 # The weights are checked before they are embedded, which spares digits_create from reading them.
 file(WRITE "${PROJECT_BINARY_DIR}/check_weights.cmake" [[
-file(MD5 "${weights}" digest)
-if(NOT digest STREQUAL "4fe050ab9cff85ed23cad31603b7365d")
+file(SHA1 "${weights}" digest)
+if(NOT digest STREQUAL "87b672040d90db7824604b544fd7604ada86eda3")
   message(FATAL_ERROR "${weights} is damaged, or from another compilation: copy it again, or compile the model again")
 endif()
 file(TOUCH weights.checked)
@@ -45,7 +45,9 @@ file(TOUCH weights.checked)
 add_custom_command(OUTPUT weights.checked VERBATIM
   COMMAND "${CMAKE_COMMAND}" "-Dweights=${PROJECT_SOURCE_DIR}/digits_weights.bin" -P check_weights.cmake
   DEPENDS digits_weights.bin digits.cpp "${PROJECT_BINARY_DIR}/check_weights.cmake")
-target_sources(digits PRIVATE "${PROJECT_BINARY_DIR}/weights.checked")
+if(NOT digits_WEIGHTS_CHECKED) # Set by nnc, which has only just written them.
+  target_sources(digits PRIVATE "${PROJECT_BINARY_DIR}/weights.checked")
+endif()
 set_source_files_properties(digits.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin"
   COMPILE_DEFINITIONS "digits_WEIGHTS_CHECKED=1;digits_WEIGHTS_PATH=\"digits_weights.bin\"")
 
