@@ -1,15 +1,39 @@
 """Legalisation: rewrite what no kernel computes in terms of what kernels do compute."""
 
-from nnc.ir import Graph
-from nnc.passes.legalize import conv_transpose, empty, fourier, reductions, resampling, rows, windows
-from nnc.passes.rewrite import apply_rules
+import numpy as np
 
-
-def remove_empty_tensors(graph: Graph) -> Graph:
-    """Runs first, so that no other rule has to think of empty tensors."""
-    return apply_rules(graph, empty.RULES)
+from nnc.errors import InvalidModel
+from nnc.ir import Graph, Nested, Node, Op, Value, constant
+from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, Scatter, broadcast_to, concat
+from nnc.passes.legalize import conv_transpose, fourier, indexing, reductions, windows
+from nnc.passes.rewrite import apply_rules, rewrite, rules_of
 
 
 def legalize(graph: Graph) -> Graph:
-    families = conv_transpose, windows, reductions, resampling, rows, fourier
-    return apply_rules(graph, [rule for family in families for rule in family.RULES])
+    return apply_rules(graph, rules_of(conv_transpose, windows, reductions, indexing, fourier))
+
+
+def remove_empty_tensors(graph: Graph) -> Graph:
+    """No kernel reads or writes one. This runs first, so that no other rule has to think of them."""
+    return apply_rules(graph, [fold_empty_operands])
+
+
+@rewrite(Op)
+def fold_empty_operands(node: Node) -> Value | None:
+    """An empty operand adds nothing: what is left is the other parts, the fill, the bias or a neutral element."""
+    if not node.op.foldable or all(value.size for value in (*node.inputs, *node.outputs)):
+        return None
+    if len(node.outputs) > 1 or isinstance(node.op, Nested):
+        return None  # The other results still need computing; whatever reads an empty one folds.
+    result = node.output
+    if not result.size:
+        return constant(np.empty(result.shape, result.dtype))
+    if isinstance(node.op, Concat):
+        return concat(node.inputs, node.op.axis)
+    if isinstance(node.op, Pad | Conv | ConvTranspose):
+        return broadcast_to(node.inputs[-1], result.shape)
+    if isinstance(node.op, Scatter):
+        return node.inputs[0]
+    if isinstance(node.op, Gather):
+        raise InvalidModel(f"layer {node.name!r} picks elements from the empty tensor {node.inputs[0].type}")
+    return node.rebuilt(*(np.zeros(value.shape, value.dtype) for value in node.inputs))

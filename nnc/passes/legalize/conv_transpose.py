@@ -27,13 +27,12 @@ class _Phase(NamedTuple):
 
 
 @rewrite(ConvTranspose)
-def split_into_phases(node: Node) -> Value:
+def split_into_phases(node: Node, op: ConvTranspose) -> Value:
     """y[j * stride + r] == sum(w[t] * x[j + (r + pad - t * dilation) / stride]) over the taps t that divide evenly.
 
     For each phase r, that is a convolution with those taps in reverse. Weaving the phases together gives y.
     """
-    assert isinstance(node.op, ConvTranspose)
-    window, groups = node.op.window, node.op.groups
+    window, groups = op.window, op.groups
     x, weights, bias = node.inputs
     extents, channels = node.output.shape[1:-1], bias.size
     limits.require_steps(prod(window.strides))
@@ -88,6 +87,3 @@ def _phase(window: Window, axis: int, remainder: int, inputs: int, outputs: int)
 def _convolve(x: Value, weights: Value, bias: Value, reaches: Sequence[_Reach], groups: int) -> Value:
     window = Window.of([r.kernel for r in reaches], None, [r.dilation for r in reaches], [r.pads for r in reaches])
     return Conv(window, groups)(slice_axes(x, {axis: r.inputs for axis, r in enumerate(reaches, 1)}), weights, bias)
-
-
-RULES = [split_into_phases]

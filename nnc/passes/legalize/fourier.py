@@ -19,9 +19,8 @@ LONGEST_MATRIX = 2048
 
 
 @rewrite(Fourier)
-def fit_transform_to_kernel(node: Node) -> Value | None:
-    op, dtype = node.op, node.output.dtype
-    assert isinstance(op, Fourier)
+def fit_transform_to_kernel(node: Node, op: Fourier) -> Value | None:
+    dtype = node.output.dtype
     has_kernel = _is_smooth(op.length) and (isinstance(op, FFT) or op.length % 2 == 0)
     if dtype != FLOAT32 and op.length > LONGEST_MATRIX:
         message = f"layer {node.name!r}: nnc transforms at most {LONGEST_MATRIX} points of {dtype}, not {op.length}"
@@ -73,6 +72,3 @@ def _bluestein(z: Complex, length: int) -> Complex:
     waves[lags] = np.exp(1j * np.pi * (lags**2 % (2 * length)) / length)
     chirp, response = (Complex.of_array(x.astype(np.complex64)) for x in (waves[:length].conj(), np.fft.fft(waves)))
     return inverse_fft(fft(z * chirp, size) * response, size).map(_first(length)) * chirp
-
-
-RULES = [fit_transform_to_kernel]

@@ -24,34 +24,19 @@ def has_normalize_kernel(x: Value, axes: Sequence[int]) -> bool:
 
 
 @rewrite(Reduce)
-def reduce_in_runs(node: Node) -> Value | None:
-    """reduce(x, a + b) == reduce(reduce(x, a), b)"""
-    assert isinstance(node.op, Reduce)
-    (x,) = node.inputs
-    runs = consecutive_runs(node.op.axes, x.shape)
-    if len(runs) <= 1:
-        return None
-    for run in runs:
-        x = Reduce(node.op.reduction, run)(x)
-    return x
-
-
-@rewrite(Reduce)
-def widen_long_product(node: Node) -> Value | None:
+def widen_long_product(node: Node, op: Reduce) -> Value | None:
     """Every factor adds a rounding error, in whatever order they are taken, so many are multiplied in float64."""
-    assert isinstance(node.op, Reduce)
     (x,) = node.inputs
-    if node.op.reduction != "product" or x.dtype != FLOAT32 or not is_long_sum(x.size // node.output.size):
+    if op.reduction != "product" or x.dtype != FLOAT32 or not is_long_sum(x.size // node.output.size):
         return None
     return Cast(FLOAT32)(node.rebuilt(_WIDEN(x)))
 
 
 @rewrite(Scatter)
-def widen_long_scatter(node: Node) -> Value | None:
+def widen_long_scatter(node: Node, op: Scatter) -> Value | None:
     """The kernel combines updates in place, so where many may meet in one row it does so in float64."""
-    assert isinstance(node.op, Scatter)
     x, places, updates = node.inputs
-    if node.op.combine not in (Add, Sub, Mul, Div) or x.dtype != FLOAT32:
+    if op.combine not in (Add, Sub, Mul, Div) or x.dtype != FLOAT32:
         return None
     most = places.size if places.data is None else np.unique(places.data, return_counts=True)[1].max(initial=0)
     if not is_long_sum(most):
@@ -59,12 +44,23 @@ def widen_long_scatter(node: Node) -> Value | None:
     return Cast(FLOAT32)(node.rebuilt(_WIDEN(x), places, _WIDEN(updates)))
 
 
-@rewrite(Normalize)
-def spell_out_normalize(node: Node) -> Value | None:
-    """normalize(x) == c / sqrt(mean(c * c) + epsilon), where c == x - mean(x)."""
-    assert isinstance(node.op, Normalize)
+@rewrite(Reduce)
+def reduce_in_runs(node: Node, op: Reduce) -> Value | None:
+    """reduce(x, a + b) == reduce(reduce(x, a), b)"""
     (x,) = node.inputs
-    return None if has_normalize_kernel(x, node.op.axes) else normalized(x, node.op)
+    runs = consecutive_runs(op.axes, x.shape)
+    if len(runs) <= 1:
+        return None
+    for run in runs:
+        x = Reduce(op.reduction, run)(x)
+    return x
+
+
+@rewrite(Normalize)
+def spell_out_normalize(node: Node, op: Normalize) -> Value | None:
+    """normalize(x) == c / sqrt(mean(c * c) + epsilon), where c == x - mean(x)."""
+    (x,) = node.inputs
+    return None if has_normalize_kernel(x, op.axes) else normalized(x, op)
 
 
 def normalized(x: Value, op: Normalize) -> Value:
@@ -74,19 +70,15 @@ def normalized(x: Value, op: Normalize) -> Value:
 
 
 @rewrite(Softmax)
-def spell_out_softmax(node: Node) -> Value | None:
+def spell_out_softmax(node: Node, op: Softmax) -> Value | None:
     """softmax(x) == exp(s) / sum(exp(s)), where s == x - max(x)."""
-    assert isinstance(node.op, Softmax)
-    (x,), axes = node.inputs, (node.op.axis,)
+    (x,), axes = node.inputs, (op.axis,)
     if x.dtype == FLOAT32:
         return None
     shifted = Sub(x, Reduce("max", axes)(x))
     powers, total = Exp(shifted), Reduce("sum", axes)
-    if not node.op.log:
+    if not op.log:
         return Div(powers, total(powers))
     is_peak = Equal(shifted, 0)
     ties = Sub(total(Cast(x.dtype)(is_peak)), 1)
     return Sub(shifted, Log1p(Add(total(Where(is_peak, 0, powers)), ties)))
-
-
-RULES = [widen_long_product, widen_long_scatter, reduce_in_runs, spell_out_normalize, spell_out_softmax]
