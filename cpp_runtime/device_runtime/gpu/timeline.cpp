@@ -14,7 +14,7 @@ void Schedule::copy(const Schedule& other) {
 }
 
 bool Timeline::link(Heap& heap, Error& error) {
-  readers = heap.array<List<int>>(crossings.size, error), tensors_ = heap.array<Whereabouts>(crossings.size, error);
+  readers = heap.array<List<int>>(crossings.size, error), tensors_ = heap.array<Residency>(crossings.size, error);
   if (!readers.data || !tensors_.data) return false;
   for (int number = 0; number < int(jobs.size); ++number) {
     for (const int tensor : jobs[number].reads) {
@@ -25,7 +25,7 @@ bool Timeline::link(Heap& heap, Error& error) {
 }
 
 double Timeline::simulate(const Schedule& schedule) {
-  for (Whereabouts& tensor : tensors_) tensor = {};
+  for (Residency& tensor : tensors_) tensor = {};
   double host = 0, queue = 0;
   for (const int number : schedule.order) {
     const Job& job = jobs[number];

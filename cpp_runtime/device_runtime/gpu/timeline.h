@@ -37,11 +37,11 @@ class Timeline {
   double simulate(const Schedule& schedule);
 
  private:
-  struct Whereabouts {
+  struct Residency {
     double on_host_at;
     bool on_device;
   };
-  Span<Whereabouts> tensors_;
+  Span<Residency> tensors_;
 };
 
 // Everything on one device, but for what may only run on the other.
