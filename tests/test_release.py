@@ -208,6 +208,9 @@ def keras_lstm(module, name):
         x = keras.Input(batch_shape=(1, 2, 3))
         hidden = keras.layers.LSTM(4, stateful=True, return_sequences=True)(x)
         keras.Model(x, keras.layers.LSTM(4, stateful=True)(hidden)).save(folder / name)
+        if name.endswith(".h5"):  # The release read only the LSTMs from before this key.
+            with package("h5py", "h5py").File(folder / name, "r+") as file:
+                file.attrs["model_config"] = file.attrs["model_config"].replace('"time_major": false, ', "")
         return folder / name
 
     return write
