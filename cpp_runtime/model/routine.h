@@ -4,8 +4,11 @@
 #include "kernels/args.h"
 #include "model/ieee.h"
 
-// Weak, because two models in one program may have a kernel in common.
-#define NNC_ROUTINE extern __attribute__((weak, visibility("hidden"))) const Routine
+#define NNC_TEXT(word) #word
+#define NNC_SYMBOL(prefix, name) asm(NNC_TEXT(prefix) #name)
+#define NNC_ROUTINE(name) extern __attribute__((visibility("hidden"))) const Routine name NNC_SYMBOL(NNC_PREFIX, name)
+// Weak, for a build that compiles every source file and so meets each unit twice.
+#define NNC_DEFINE_ROUTINE(name) __attribute__((weak)) NNC_ROUTINE(name)
 
 namespace nnc {
 

@@ -51,7 +51,7 @@ class KernelView:
 
 @dataclass(frozen=True)
 class Unit:
-    """It knows nothing of the library's name or weights, so that its object serves any model with these kernels."""
+    """It knows nothing of the weights, so that its object serves any model with these kernels."""
 
     kernels: list[KernelView]
 

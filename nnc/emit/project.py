@@ -9,7 +9,7 @@ import jinja2
 
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
-from nnc.emit.headers import included_headers, kernel_abi
+from nnc.emit.headers import included_headers
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, pixel_inputs, view_ports
 from nnc.emit.names import check_library_name, comment, string_literal
 from nnc.emit.network import Network
@@ -93,7 +93,6 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "device": network.device,
         "prediction": sequence.prediction,
         "simd_header": simd_header,
-        "kernel_abi": kernel_abi(project.target),
     }
     templates = {
         f"{name}.h": "api.h.j2",

@@ -44,7 +44,7 @@ class WeightStore:
 
     def chunks(self) -> Iterator[memoryview]:
         """The blob as it is stored, piece by piece, without a copy of the whole."""
-        yield from map(memoryview, self._halved)
+        yield from (memoryview(segment) for segment in self._halved)
         for part in () if self._halved else self._parts:
             yield part.data
             yield memoryview(bytes(aligned(part.size) - part.size))

@@ -52,7 +52,7 @@ def test_other_weights_and_another_name_compile_no_kernel_again(units_compiled, 
     done, total = [record.progress for record in caplog.records if hasattr(record, "progress")][-1]
     assert done == total > 2
 
-    compile_and_check(1, tmp_path / "retrained", name="other", emit="static")
+    compile_and_check(1, tmp_path / "retrained", name="other")
     assert units_compiled() == 0
 
     for entry in (tmp_path / "cache/nnc/objects").iterdir():
