@@ -12,6 +12,7 @@ set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
 if(digits_SHARED)
   add_library(digits SHARED)
+  target_compile_definitions(digits PRIVATE NNC_PREFIX=)
 else()
   add_library(digits STATIC)
 endif()

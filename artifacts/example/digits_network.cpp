@@ -11,20 +11,18 @@
 #include "layers/kernels_6d849404948e.cpp"
 #endif
 
-namespace nnc::NNC_KERNELS {
-#pragma GCC visibility push(hidden)
+namespace nnc::layers {
 // layers/kernels_6d849404948e.cpp
-extern const Routine Conv_58bea71396bd;
-extern const Routine Conv_3eaa77769cdb;
-extern const Routine Conv_6770c22a64da;
-extern const Routine Softmax_b5c1227a95e1;
-#pragma GCC visibility pop
-}  // namespace nnc::NNC_KERNELS
+NNC_ROUTINE(Conv_58bea71396bd);
+NNC_ROUTINE(Conv_3eaa77769cdb);
+NNC_ROUTINE(Conv_6770c22a64da);
+NNC_ROUTINE(Softmax_b5c1227a95e1);
+}  // namespace nnc::layers
 
 // Returns what went wrong, or null. Offsets are in bytes; runtime/model/call.h explains a call.
 extern "C" __attribute__((visibility("hidden"))) const char* digits_network([[maybe_unused]] void* frame) {
   using namespace nnc::calls;
-  using namespace nnc::NNC_KERNELS;
+  using namespace nnc::layers;
 
   // conv1
   // float32[1x8x8x1] -> float32[1x8x8x8]; direct 3x3 pad 1+1,1+1, 8x8 tile

@@ -6,7 +6,7 @@
 #include "kernels/lines.h"
 #include "model/routine.h"
 
-namespace nnc::NNC_KERNELS {
+namespace nnc::layers {
 
 namespace {
 namespace types::Conv_58bea71396bd {
@@ -51,7 +51,7 @@ using Kernel = nnc::Conv<Geometry_1, nnc::Tile<8, 1, 8, 1>, Formula_1>;
 }  // namespace types::Conv_58bea71396bd
 }  // namespace
 static_assert(scratch_fits<types::Conv_58bea71396bd::Kernel>(120));
-NNC_ROUTINE Conv_58bea71396bd = kernel_routine<types::Conv_58bea71396bd::Kernel>(0);
+NNC_DEFINE_ROUTINE(Conv_58bea71396bd) = kernel_routine<types::Conv_58bea71396bd::Kernel>(0);
 
 namespace {
 namespace types::Conv_3eaa77769cdb {
@@ -96,7 +96,7 @@ using Kernel = nnc::Conv<Geometry_1, nnc::Tile<4, 2, 4, 2>, Formula_1>;
 }  // namespace types::Conv_3eaa77769cdb
 }  // namespace
 static_assert(scratch_fits<types::Conv_3eaa77769cdb::Kernel>(864));
-NNC_ROUTINE Conv_3eaa77769cdb = kernel_routine<types::Conv_3eaa77769cdb::Kernel>(0);
+NNC_DEFINE_ROUTINE(Conv_3eaa77769cdb) = kernel_routine<types::Conv_3eaa77769cdb::Kernel>(0);
 
 namespace {
 namespace types::Conv_6770c22a64da {
@@ -133,7 +133,7 @@ using Kernel = nnc::Conv<Geometry_1, nnc::Tile<1, 2, 1, 2>, nnc::NoFormula>;
 }  // namespace types::Conv_6770c22a64da
 }  // namespace
 static_assert(scratch_fits<types::Conv_6770c22a64da::Kernel>(0));
-NNC_ROUTINE Conv_6770c22a64da = kernel_routine<types::Conv_6770c22a64da::Kernel>(0);
+NNC_DEFINE_ROUTINE(Conv_6770c22a64da) = kernel_routine<types::Conv_6770c22a64da::Kernel>(0);
 
 namespace {
 namespace types::Softmax_b5c1227a95e1 {
@@ -146,6 +146,6 @@ using Kernel = nnc::Softmax<Geometry_1, false>;
 }  // namespace types::Softmax_b5c1227a95e1
 }  // namespace
 static_assert(scratch_fits<types::Softmax_b5c1227a95e1::Kernel>(0));
-NNC_ROUTINE Softmax_b5c1227a95e1 = kernel_routine<types::Softmax_b5c1227a95e1::Kernel>(0);
+NNC_DEFINE_ROUTINE(Softmax_b5c1227a95e1) = kernel_routine<types::Softmax_b5c1227a95e1::Kernel>(0);
 
-}  // namespace nnc::NNC_KERNELS
+}  // namespace nnc::layers
