@@ -99,14 +99,14 @@ def test_sources_build_with_cmake_and_are_compiled_over(release, digits, tmp_pat
 
 
 @pytest.mark.parametrize("artifacts", [[], pytest.param(["host"], marks=slow)], ids=["plain", "with an artifact"])
-def test_packages_load_here_and_in_the_device_runtime(release, digits, artifacts, request, tmp_path):
+def test_packages_load_here_and_in_the_device_runtime(release, digits, artifacts, nnfw, tmp_path):
     paths = tmp_path / "folder", tmp_path / "zip.nnpackage"
     program = f"for path in folder, zip: nnc.write_package(nnc.load(model), path, artifacts={artifacts})"
     release(program, model=MODEL, folder=paths[0], zip=paths[1])
     arrays, expected = digits
     for path in paths:
         assert_close(nnc.Interpreter(nnc.load(path)).run(arrays), expected)
-        session = device.Session(request.getfixturevalue("nnfw"), path)
+        session = device.Session(nnfw, path, FORBID_CODE=0)
         assert_close(session.run(arrays), expected)
         assert bool(session.artifact) == bool(artifacts)
         session.close()
