@@ -5,7 +5,7 @@ from math import prod
 
 from nnc import ops
 from nnc.backends.geometry import Access
-from nnc.backends.kernel import Embedding, Kernel, Pitches, Task
+from nnc.backends.kernel import Kernel, Pitches, Task, View
 from nnc.ir import Node, Shape, Value
 
 COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape)
@@ -35,12 +35,10 @@ def copy_tasks(node: Node, copier: Copier) -> Iterator[Task]:
             lambda p: (Access.of(y, p), Access(tuple(Access.of(x, p).strides[k] for k in order))),
         )
     elif isinstance(op, ops.Reshape):
-        yield _copy(
-            node, copier, x, (x.size,), lambda _: (Access((1,)), Access((1,))), Embedding(y, x), accepts_pitch=False
-        )
+        yield _copy(node, copier, x, (x.size,), lambda _: (Access((1,)), Access((1,))), View(y, x), accepts_pitch=False)
     else:
-        embedding = Embedding(x, y) if x.shape == y.shape else None
-        yield _copy(node, copier, x, y.shape, lambda p: (Access.of(y, p), Access.of(x, p, y.shape)), embedding)
+        view = View(x, y) if x.shape == y.shape else None
+        yield _copy(node, copier, x, y.shape, lambda p: (Access.of(y, p), Access.of(x, p, y.shape)), view)
 
 
 def _region_copy(
@@ -53,13 +51,13 @@ def _region_copy(
     def accesses(pitch: Pitches) -> tuple[Access, Access]:
         return (region(pitch), Access.of(part, pitch)) if into_whole else (Access.of(part, pitch), region(pitch))
 
-    embedding = None
+    view = None
     cut = [axis for axis, indices in enumerate(ranges) if indices != range(whole.shape[axis])]
     if all(indices.step == 1 for indices in ranges):
         contiguous = prod(part.shape[: max(cut, default=0)]) == 1
         if contiguous or cut == [whole.rank - 1]:
-            embedding = Embedding(part, whole, region(lambda value: value.shape[-1]).start, contiguous)
-    return _copy(node, copier, part if into_whole else whole, part.shape, accesses, embedding)
+            view = View(part, whole, region(lambda value: value.shape[-1]).start, contiguous)
+    return _copy(node, copier, part if into_whole else whole, part.shape, accesses, view)
 
 
 def _copy(
@@ -68,10 +66,10 @@ def _copy(
     source: Value,
     shape: Shape,
     accesses: Callable[[Pitches], tuple[Access, Access]],
-    embedding: Embedding | None = None,
+    view: View | None = None,
     accepts_pitch: bool = True,
 ) -> Task:
     def kernel(pitch: Pitches) -> Kernel:
         return copier(node, shape, accesses(pitch))
 
-    return Task((node,), (source,), (node.output,), kernel, accepts_pitch, embedding=embedding)
+    return Task((node,), (source,), (node.output,), kernel, accepts_pitch, view=view)

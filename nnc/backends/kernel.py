@@ -56,7 +56,7 @@ class Launch(Kernel):
 
 
 @dataclass(frozen=True)
-class Embedding:
+class View:
     """`part` is the elements of `whole` from `offset` on: all in one run, or else the same columns of every row."""
 
     part: Value
@@ -75,7 +75,7 @@ class Task:
     kernel: Callable[[Pitches], Kernel]
     accepts_pitch: bool = False  # Otherwise all its tensors are dense.
     overwritable: tuple[Value, ...] = ()  # Inputs whose memory the output may share, element for element.
-    embedding: Embedding | None = None  # For a copy: the placement that would make it needless.
+    view: View | None = None  # For a copy: the placement that would make it needless.
     bodies: tuple["Body", ...] = ()  # For a branch or a loop, whose kernel runs them: see cpp_runtime/model/flow.h.
 
 

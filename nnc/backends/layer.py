@@ -1,15 +1,15 @@
-"""A node as the kernels see it."""
+"""A node as the kernels see it, and the small tables that those of both devices take as parameters."""
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnc import ops
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Array, Node, Op, Value
+from nnc.ir import Array, Node, Op, Shape, Value
 
 
 class Layer(NamedTuple):
@@ -70,3 +70,33 @@ class Layer(NamedTuple):
         """For a kernel that has all of the core's inputs but the first among its parameters."""
         inputs = (self.inputs[0], *self.operands)
         return Task((self.node,), inputs, (self.output,), kernel, accepts_pitch, self.overwritable)
+
+
+def matrix_numbers(layer: Layer) -> Array:
+    """For each matrix of a product, which matrices of its two factors it takes."""
+    leading = layer.output.shape[:-2]
+    numbers = [np.broadcast_to(np.arange(prod(x.shape[:-2])).reshape(x.shape[:-2]), leading) for x in layer.inputs]
+    return np.stack(numbers, axis=-1).astype(np.int32)
+
+
+def average_shares(op: ops.AveragePool, x: Shape) -> Array:
+    """1 / count for each output row, and then for each output column."""
+    counts = [np.ones(1)] * (2 - op.window.rank) + op.counts(x[1:-1])
+    return np.asarray(1 / np.maximum(np.concatenate(counts), 1), np.float32)
+
+
+def resampling(x: Value, axes: Shape, tables: Sequence[Array | None]) -> tuple[dict[str, Any], Array]:
+    """The sizes, and the taps of the rows and of the columns. With one axis, there is one row that stays."""
+    *before, columns = map(_taps, tables[::2], tables[1::2])
+    rows, first, last = before[0] if before else np.array([[(0, 1)]], columns.dtype), axes[0], axes[-1]
+    sizes = {"in_h": prod(x.shape[first:last]), "in_w": x.shape[last], "channels": prod(x.shape[last + 1 :])}
+    sizes |= {"out_h": len(rows), "out_w": len(columns), "taps_h": rows.shape[1], "taps_w": columns.shape[1]}
+    return sizes, np.concatenate([rows, columns], axis=None)
+
+
+def _taps(indices: Array | None, weights: Array | None) -> Array:
+    assert indices is not None and weights is not None
+    weight_type = np.float32 if weights.dtype.kind == "f" else np.int32
+    taps = np.empty(indices.shape, [("index", np.int32), ("weight", weight_type)])
+    taps["index"], taps["weight"] = indices, weights
+    return taps

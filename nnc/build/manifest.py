@@ -28,7 +28,7 @@ class CallInfo(TypedDict):
     layers: list[str]
     kernel: str
     method: str
-    device: NotRequired[str]
+    device: str
     flops: int
     inputs: list[list[int]]
     outputs: list[list[int]]
@@ -50,20 +50,7 @@ class _Port(TypedDict):
     alias: NotRequired[str]
 
 
-class _Additions(TypedDict, total=False):
-    """What early manifests of this format version lack."""
-
-    toolchain: str | None  # As the user chose them.
-    sysroot: str | None
-    self_test: bool
-    unpacked_weights_bytes: int  # What an instance allocates for weights that are stored as float16.
-    state: list[dict[str, Any]]
-    saved_state_bytes: int
-    opencl: OpenCLInfo | None  # None if the CPU does all the work.
-    predicted_seconds: dict[str, float] | None  # By the profile: of the schedule, and of each device alone.
-
-
-class Manifest(_Additions):
+class Manifest(TypedDict):
     format: str
     format_version: int
     nnc_version: str
@@ -79,6 +66,14 @@ class Manifest(_Additions):
     arena_bytes_per_extra_thread: int
     weights_bytes: int
     calls: list[CallInfo] | None  # Only in a profiling build.
+    toolchain: str | None  # As the user chose them.
+    sysroot: str | None
+    self_test: bool
+    unpacked_weights_bytes: int  # What an instance allocates for weights that are stored as float16.
+    state: list[dict[str, Any]]
+    saved_state_bytes: int
+    opencl: OpenCLInfo | None  # None if the CPU does all the work.
+    predicted_seconds: dict[str, float] | None  # By the profile: of the schedule, and of each device alone.
     sources_sha256: str
     library: str | None
     example_program: str | None

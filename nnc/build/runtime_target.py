@@ -2,6 +2,7 @@
 
 from nnc.backends.cpu import direct, tiling
 from nnc.backends.opencl import gpus, windows
+from nnc.emit.project import cmake_flags
 from nnc.ops.recurrent import NORM_EPSILON
 from nnc.passes.quantized import sums, tables, terms
 from nnc.scheduling import heft
@@ -13,16 +14,7 @@ _MOST_VECTORS = 4
 
 def target_files(target: Target) -> dict[str, str]:
     """The texts, by their names in the folder NNC_TARGET_DIR."""
-    return {"target.cmake": _cmake(target), "target.h": _header(target)}
-
-
-def _cmake(target: Target) -> str:
-    return f"""\
-set(NNC_KERNEL_FLAGS {" ".join(target.kernel_flags)})
-if(CMAKE_CXX_COMPILER MATCHES "zig[^/]*$")
-  set(NNC_KERNEL_FLAGS {" ".join(target.zig_kernel_flags)})
-endif()
-"""
+    return {"target.cmake": cmake_flags(target), "target.h": _header(target)}
 
 
 def _header(target: Target) -> str:

@@ -1,7 +1,7 @@
 """A sequence's calls, spelled out for the template to print."""
 
-from dataclasses import dataclass
 from itertools import zip_longest
+from typing import NamedTuple
 
 from nnc.backends.kernel import Kernel
 from nnc.emit.custom import CustomCall, CustomCode
@@ -11,15 +11,10 @@ from nnc.ops.custom import Custom
 from nnc.sequence import Block, CallFunction, Sequence, Tensor, Wait
 
 
-@dataclass(frozen=True)
-class CallView:
-    layers: str
-    shapes: str
-    method: str
+class CallView(NamedTuple):
+    call: CallFunction
     kernel: str = ""
     arguments: str = ""
-    failure: str | None = None
-    runs_blocks: bool = False
     custom: CustomCall | None = None
     commands: tuple[str, ...] = ()  # In place of all that, statements that drive the OpenCL device.
 
@@ -61,7 +56,7 @@ class Network:
     def _view_command(self, call: CallFunction, following: CallFunction | None) -> CallView:
         assert self.device
         self.headers.add("opencl/calls.h")
-        return CallView(*_describe(call), commands=self.device.statements(call, following, self._place))
+        return CallView(call, commands=self.device.statements(call, following, self._place))
 
     def _name_block(self, block: Block) -> str:
         calls, name = self._view_block(block), f"block_{len(self.blocks) + 1}"
@@ -86,11 +81,9 @@ class Network:
         if custom or call.blocks:
             self.headers.add(kernel.type.header)
         return CallView(
-            *_describe(call),
+            call,
             kernel="" if custom else _name(kernel, self.flows if call.blocks else self.kernels),
             arguments=", ".join(arguments),
-            failure=kernel.failure,
-            runs_blocks=bool(call.blocks),
             custom=custom,
         )
 
@@ -108,8 +101,3 @@ def _name(kernel: Kernel, known: dict[str, KernelView]) -> str:
     view = known.setdefault(view.name, view)
     view.scratch_bytes = min(view.scratch_bytes, kernel.scratch_bytes)
     return view.name
-
-
-def _describe(call: CallFunction) -> tuple[str, str, str]:
-    shapes = [", ".join(str(tensor.type) for tensor in tensors) for tensors in (call.inputs, call.outputs)]
-    return ", ".join(filter(None, call.layers)), " -> ".join(filter(None, shapes)), call.kernel.method

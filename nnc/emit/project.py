@@ -1,6 +1,8 @@
 """The generated project: which files it has, and what each template is told."""
 
 import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +11,6 @@ import jinja2
 
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
-from nnc.emit.headers import included_headers
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, pixel_inputs, view_ports
 from nnc.emit.names import check_library_name, comment, string_literal
 from nnc.emit.network import Network
@@ -21,7 +22,7 @@ from nnc.scheduling import trace_events
 from nnc.sequence import Sequence
 from nnc.targets import Target
 from nnc.version import __version__
-from nnc.weights.file import weights_digest, write_weights
+from nnc.weights.store import weights_digest, write_weights
 
 EMIT_KINDS = ("source", "static", "shared")
 WEIGHTS_MODES = ("embedded", "file")
@@ -29,6 +30,8 @@ WEIGHTS_MODES = ("embedded", "file")
 # Code reaches its data with signed 32-bit offsets.
 _MOST_EMBEDDED_BYTES = 2_000_000_000
 _MOST_BYTES_ON_32_BITS = 2**31 - 1
+
+_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,6 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "N": name,
         "project": project,
         "embedded": embedded,
-        "version": __version__,
         "inputs": view_ports("INPUT", sequence.inputs),
         "outputs": view_ports("OUTPUT", sequence.outputs),
         "pixels": pixel_inputs(sequence),
@@ -109,15 +111,13 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         facts["weights_digest"] = weights_digest(folder / project.weights)
     if network.device:
         templates[f"{name}_opencl.h"] = "opencl.h.j2"
-    files = {path: _environment().get_template(template).render(facts) for path, template in templates.items()}
-    files |= {
-        unit.path: _environment().get_template("kernels.cpp.j2").render(facts, unit=unit) for unit in network.units
-    }
+    files = {path: _render(template, **facts) for path, template in templates.items()}
+    files |= {unit.path: _render("kernels.cpp.j2", **facts, unit=unit) for unit in network.units}
 
     needed = network.headers.union(*(unit.headers for unit in network.units))
-    headers = included_headers(["model/model.h", project.target.platform_header, *needed])
+    headers = _included_headers(["model/model.h", project.target.platform_header, *needed])
     if any("NNC_SIMD_HEADER" in text for text in headers.values()):
-        headers |= included_headers([simd_header])
+        headers |= _included_headers([simd_header])
     files |= {f"runtime/{path}": text for path, text in headers.items()}
     files |= _custom_files(network.custom, name) | _toolchain_files(project.target)
     if prediction := sequence.prediction:
@@ -128,15 +128,20 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
 
 def write_custom_library(custom: CustomCode, name: str, target: Target, folder: Path) -> None:
     """A project for custom operators alone, whose library exports a function for each call."""
-    facts = {"N": name, "version": __version__, "target": target, "units": custom.units.values()}
-    build = _environment().get_template("custom_library.cmake.j2").render(facts)
+    build = _render("custom_library.cmake.j2", N=name, target=target, units=custom.units.values())
     _write({"CMakeLists.txt": build} | _custom_files(custom, name) | _toolchain_files(target), folder)
+
+
+def cmake_flags(target: Target) -> str:
+    """The statements that set NNC_KERNEL_FLAGS, which zig spells in its own way."""
+    usual, zig = (f"set(NNC_KERNEL_FLAGS {' '.join(each)})" for each in (target.kernel_flags, target.zig_kernel_flags))
+    return usual if usual == zig else f'{usual}\nif(CMAKE_CXX_COMPILER MATCHES "zig[^/]*$")\n  {zig}\nendif()'
 
 
 def _custom_files(custom: CustomCode, name: str) -> dict[str, str]:
     files = {}
     for unit in custom.units.values():
-        files[unit.path] = _environment().get_template("custom.c.j2").render(N=name, version=__version__, unit=unit)
+        files[unit.path] = _render("custom.c.j2", N=name, unit=unit)
         files[f"custom/{CUSTOM_HEADER}"] = (CPP_RUNTIME / CUSTOM_HEADER).read_text(encoding="utf-8")
         # Surrogates carry the bytes of a source that is not UTF-8.
         files |= {f"custom/{unit.name}/{p}": text.decode(errors="surrogateescape") for p, text in unit.files.items()}
@@ -165,6 +170,10 @@ def _require_32_bit_sizes(sequence: Sequence, target: Target) -> None:
         )
 
 
+def _render(template: str, **facts: object) -> str:
+    return _environment().get_template(template).render(facts)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -175,4 +184,17 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(comment=comment, string_literal=string_literal)
+    generated = f"Generated by nnc {__version__}: compiling the model again replaces it."
+    environment.globals.update(version=__version__, generated=generated, cmake_flags=cmake_flags)
     return environment
+
+
+def _included_headers(roots: Iterable[str]) -> dict[str, str]:
+    """The text of `roots` and of all that they include, by their paths within cpp_runtime/."""
+    headers: dict[str, str] = {}
+    pending = list(roots)
+    while pending:
+        if (header := pending.pop()) not in headers:
+            headers[header] = (CPP_RUNTIME / header).read_text(encoding="utf-8")
+            pending += _INCLUDE.findall(headers[header])
+    return headers

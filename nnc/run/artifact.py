@@ -13,11 +13,11 @@ from nnc.build.cmake import CMakeBuilder
 from nnc.build.elf import check_program
 from nnc.build.manifest import MANIFEST, REPORT, Manifest, TensorInfo, read_manifest
 from nnc.errors import Error
+from nnc.run.channel import Served
 from nnc.run.devices import Emulator, Program, find_device
 from nnc.run.library import Library
 from nnc.run.placement import GpuChoice, Placement, note_device
-from nnc.run.served import Served
-from nnc.run.session import Runner, Session
+from nnc.run.session import Session
 from nnc.targets import ToolchainChoice, find_target
 
 
@@ -33,7 +33,7 @@ class Artifact:
         self.library = path / manifest["library"] if manifest["library"] else None
         self.example_program = path / manifest["example_program"] if manifest["example_program"] else None
         self.report = path / REPORT if REPORT in manifest["files"] else None
-        self._choice = ToolchainChoice(manifest.get("toolchain"), manifest.get("sysroot"))
+        self._choice = ToolchainChoice(manifest["toolchain"], manifest["sysroot"])
         self._temporary: dict[str, Path] = {}
 
     @classmethod
@@ -67,29 +67,19 @@ class Artifact:
             raise Error(f"{self.path} has been compiled into since it was opened", "open it again with Artifact.open")
         calls = None if self.manifest["calls"] is None else len(self.manifest["calls"])
         weights = self.path / self.manifest["weights_file"] if self.manifest["weights_mode"] == "file" else None
-        state_size = self.manifest.get("saved_state_bytes")
-        opencl = self.manifest.get("opencl")
+        opencl = self.manifest["opencl"]
         gpu = GpuChoice.of(opencl_device, cpu_fallback, isinstance(elsewhere, Emulator), is_profiled=calls is not None)
-        runner: Runner
+        runner: Library | Served
         if elsewhere is None:
-            library, where, emulated = self._shared_library(), "this machine", False
+            library = self._shared_library()
             runner = Library(library, self.name, self.inputs, self.outputs, placement, weights, gpu if opencl else None)
         else:
-            channel, emulated = elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ()))
-            runner, where = Served(channel), channel.where
-        name, reason = runner.opencl_device() if opencl else (None, "")
+            runner = Served(elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ())))
+        name = None
         if opencl:
+            name, reason = runner.opencl_device()
             note_device(name, reason, placement.threads, opencl)
-        return Session(
-            runner,
-            self.inputs,
-            self.outputs,
-            calls,
-            device=where,
-            emulated=emulated,
-            state_size=state_size,
-            opencl_device=name,
-        )
+        return Session(runner, self.inputs, self.outputs, calls, self.manifest["saved_state_bytes"], name)
 
     def _shared_library(self) -> Path:
         if self.library and self.manifest["emit"] == "shared":
@@ -97,8 +87,6 @@ class Artifact:
         return self._built_for_now(f"lib{self.name}.so", shared=True)
 
     def _server(self, placement: Placement, weights: Path | None, flags: tuple[str, ...]) -> Program:
-        if "example/serve.h" not in self.manifest["files"]:
-            raise Error(f"{self.path} is from an nnc that could not run it on a device", "compile the model again")
         executable = self.example_program or self._built_for_now(f"{self.name}_example", shared=False)
         library = self.library if self.manifest["emit"] == "shared" else None
         companions = tuple(filter(None, (library, weights)))

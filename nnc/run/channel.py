@@ -1,30 +1,37 @@
-"""A child process that nnc talks to through its standard input and output."""
+"""A model in a child process: the example program with --serve. templates/example/serve.h.j2 has the protocol."""
 
 import logging
 import os
 import shlex
 import signal
+import struct
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
+
 from nnc.errors import Error
+from nnc.ir import Array
 
 _log = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 5
 _SHOWN_LINES = 10
 
+_PROTOCOL = "1"
+
 
 class Channel:
-    """`where` and `hint` go into the error if the process stops."""
+    """A process's standard input and output. `where` and `hint` go into the error if it stops."""
 
     def __init__(self, command: Sequence[str], where: str, hint: str, folder: Path | None = None) -> None:
         _log.debug("%s", shlex.join(command))
-        self.where, self.hint = where, hint
+        self.where, self.hint, self.emulated = where, hint, False
         self._owner = os.getpid()
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - A pipe could fill up and stall the process.
         try:
@@ -92,3 +99,73 @@ class Channel:
             lines = file.read().decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
         reason = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return Error("\n  ".join([f"running on {self.where} failed ({reason})", *lines]), self.hint)
+
+
+class Served:
+    """It has the methods of a `Library`. Times are by the clock of the machine that computes."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self.where, self.emulated = channel, channel.where, channel.emulated
+        with channel.exchange():
+            if (version := channel.line_after(b"nnc-serve ")) != _PROTOCOL:
+                raise Error(f"the program speaks protocol {version}, not {_PROTOCOL}", "compile the model again")
+            if failure := self._outcome():
+                raise Error(f"on {channel.where}: {failure}")
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        self.time(inputs, outputs, 1)
+
+    def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        return partial(self.run, inputs, outputs)
+
+    def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
+        seconds: list[float] = []
+        failure = ""
+        with self._channel.exchange():
+            self._request(b"r", runs, *(array.tobytes() for array in inputs))
+            while len(seconds) < runs and not (failure := self._outcome()):
+                seconds.append(self._numbers(1)[0] / 1e9)
+            for array in () if failure else outputs:
+                array[...] = np.frombuffer(self._channel.receive(array.nbytes), array.dtype).reshape(array.shape)
+        if failure:
+            raise Error(failure)
+        return seconds
+
+    def profile(self, count: int) -> list[int]:
+        with self._channel.exchange():
+            self._request(b"p", count)
+            return self._numbers(count)
+
+    def opencl_device(self) -> tuple[str | None, str]:
+        with self._channel.exchange():
+            self._request(b"d", 0)
+            return self._outcome() or None, self._outcome()
+
+    def reset(self) -> None:
+        with self._channel.exchange():
+            self._request(b"z", 0)
+
+    def save_state(self, size: int) -> bytes:
+        return self._exchange_state(b"s", size, b"", reply_size=size)
+
+    def restore_state(self, saved: bytes) -> None:
+        self._exchange_state(b"l", len(saved), saved, reply_size=0)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _exchange_state(self, letter: bytes, count: int, data: bytes, reply_size: int) -> bytes:
+        with self._channel.exchange():
+            self._request(letter, count, data)
+            if not (failure := self._outcome()):
+                return self._channel.receive(reply_size)
+        raise Error(failure)
+
+    def _request(self, letter: bytes, count: int, *data: bytes) -> None:
+        self._channel.send(struct.pack("<cq", letter, count), *data)
+
+    def _numbers(self, count: int) -> list[int]:
+        return list(struct.unpack(f"<{count}q", self._channel.receive(8 * count)))
+
+    def _outcome(self) -> str:
+        return self._channel.receive(self._numbers(1)[0]).decode(errors="replace")

@@ -8,7 +8,6 @@ import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 from nnc.errors import Error
 from nnc.run.channel import Channel
@@ -36,16 +35,7 @@ class Program:
     arguments: tuple[str, ...]
 
 
-class Started(NamedTuple):
-    channel: Channel
-    emulated: bool
-
-
-class Device(Protocol):
-    def start(self, program: Program) -> Started: ...
-
-
-def find_device(name: str | None, target: Target, sysroot: str | None = None) -> Device | None:
+def find_device(name: str | None, target: Target, sysroot: str | None = None) -> Emulator | Remote | None:
     """None stands for this process, which is the default for what this machine can run."""
     if name is None and runs_on_host(target):
         return None
@@ -75,9 +65,11 @@ class Emulator:
         if target.emulated_core == "cortex-a76":
             self._hint = f"{target.name} needs QEMU 7.1 or later (see `{abi.emulator} --version`); {self._hint}"
 
-    def start(self, program: Program) -> Started:
+    def start(self, program: Program) -> Channel:
         command = [*self._command, f"./{program.executable.name}", *program.arguments]
-        return Started(Channel(command, "QEMU", self._hint, program.executable.parent), emulated=True)
+        channel = Channel(command, "QEMU", self._hint, program.executable.parent)
+        channel.emulated = True
+        return channel
 
 
 class Remote:
@@ -99,7 +91,7 @@ class Remote:
             self._command += [flag, parts[part]] if parts[part] else []
         self._command += ["--", parts["host"].strip("[]"), shlex.join(["sh", "-c", _REMOTE_SHELL])]
 
-    def start(self, program: Program) -> Started:
+    def start(self, program: Program) -> Channel:
         channel = Channel(self._command, self._url, f"check that `ssh {self._url}` logs in")
         with channel.exchange():
             emulator = self._emulator_on(channel, self._architecture(channel))
@@ -114,7 +106,8 @@ class Remote:
             if library := os.environ.get("NNC_OPENCL_LIBRARY"):
                 command = f"NNC_OPENCL_LIBRARY={shlex.quote(library)} {command}"
             channel.send(f'LD_LIBRARY_PATH=".${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" {command}; exit\n'.encode())
-        return Started(channel, emulated=bool(emulator))
+        channel.emulated = bool(emulator)
+        return channel
 
     def _architecture(self, channel: Channel) -> str:
         """A 32-bit system on a 64-bit kernel runs 64-bit programs only if it also has their loader."""

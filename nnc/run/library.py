@@ -31,7 +31,6 @@ class _Options(ctypes.Structure):
         ("weights_file", c_char_p),
         ("parallel_for", c_void_p),
         ("parallel_for_context", c_void_p),
-        # A library from before these accepts them as long as they are zero.
         ("cpu_fallback", c_int),
         ("opencl_device", c_char_p),
         ("opencl_cache", c_char_p),
@@ -39,7 +38,9 @@ class _Options(ctypes.Structure):
 
 
 class Library:
-    """A shared library and one `N_model` of it."""
+    """A shared library and one `N_model` of it. A session calls it from one thread at a time."""
+
+    where, emulated = "this machine", False
 
     def __init__(
         self,
@@ -78,6 +79,7 @@ class Library:
             raise self._failure()
 
     def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        """`run` on these arrays, for calling many times. The caller keeps them alive."""
         self._point_at(inputs, outputs)
         model, reads, read_count, writes, write_count = self._arguments
         reads, writes = (type(tensors).from_buffer_copy(tensors) for tensors in (reads, writes))
@@ -104,6 +106,7 @@ class Library:
         return list(self._function("profile", POINTER(c_int64))(self._model)[:count])
 
     def opencl_device(self) -> tuple[str | None, str]:
+        """Before the first run: the device's name, or else why the instance fell back to the CPU."""
         name = self._function("opencl_device", c_char_p)(self._model)
         return name and name.decode(errors="replace"), self._failure().message
 

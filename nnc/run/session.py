@@ -3,14 +3,16 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nnc.errors import Error
 from nnc.ir import Array, Arrays, DType, Port, Shape, bind_inputs, saved_bytes
+from nnc.run.channel import Served
+from nnc.run.library import Library
 
 # Up to this size, copying tensors to and from fixed buffers is quicker than finding and passing their addresses.
 _MOST_STAGED_BYTES = 32 * 1024
@@ -23,44 +25,20 @@ class CallTime(NamedTuple):
     duration: float
 
 
-class Runner(Protocol):
-    """One instance of a compiled model, wherever it runs. The session calls it from one thread at a time."""
-
-    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None: ...
-    def reset(self) -> None: ...
-    def save_state(self, size: int) -> bytes: ...
-    def restore_state(self, saved: bytes) -> None: ...
-    def close(self) -> None: ...
-    def time(self, inputs: Sequence[Array], outputs: Sequence[Array], runs: int) -> list[float]:
-        """The seconds of each run, by the clock of the machine that computes."""
-
-    def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        """`run` on these arrays, for calling many times. The caller keeps them alive."""
-
-    def opencl_device(self) -> tuple[str | None, str]:
-        """Before the first run: the device's name, or else why the instance fell back to the CPU."""
-
-    def profile(self, count: int) -> list[int]:
-        """The first numbers of `N_profile`."""
-
-
 class Session:
     """Calls from several threads take turns; open a session for each to run them at once."""
 
     def __init__(
         self,
-        runner: Runner,
+        runner: Library | Served,
         inputs: Sequence[Port],
         outputs: Sequence[Port],
         call_count: int | None,
-        *,
-        device: str = "this machine",
-        emulated: bool = False,
-        state_size: int | None = None,
+        state_size: int,
         opencl_device: str | None = None,
     ) -> None:
-        self.device = device  # In words.
-        self.emulated = emulated  # If so, times say nothing about the real processor.
+        self.device = runner.where  # In words.
+        self.emulated = runner.emulated  # If so, times say nothing about the real processor.
         self.opencl_device = opencl_device  # None if the CPU does all the work.
         self._runner = runner
         self._inputs = inputs
@@ -119,11 +97,10 @@ class Session:
     def save_state(self) -> bytes:
         """The recurrent state, for `restore_state` of any session, interpreter or library of the same model."""
         with self._lock:
-            return self._open_runner().save_state(self._require_state_size())
+            return self._open_runner().save_state(self._state_size)
 
     def restore_state(self, saved: bytes) -> None:
         """Another model's state, or a damaged one, is refused and changes nothing."""
-        self._require_state_size()
         with self._lock:
             self._open_runner().restore_state(saved_bytes(saved))
 
@@ -160,12 +137,7 @@ class Session:
                 return arrays
         return bind_inputs(self._inputs, arrays)
 
-    def _require_state_size(self) -> int:
-        if self._state_size is None:
-            raise Error("this library is from an nnc that could not save state", "compile the model again")
-        return self._state_size
-
-    def _open_runner(self) -> Runner:
+    def _open_runner(self) -> Library | Served:
         if self._closed:
             raise Error("this session is closed", "open another with artifact.session()")
         return self._runner

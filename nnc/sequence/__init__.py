@@ -11,8 +11,8 @@ from nnc.sequence.model import (
     Transfer,
     Transpose,
     Wait,
+    format_sequence,
 )
-from nnc.sequence.printer import format_sequence
 from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
 
 __all__ = [

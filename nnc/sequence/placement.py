@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nnc.backends.kernel import Embedding, Task
+from nnc.backends.kernel import Task, View
 from nnc.ir import Graph, Value
 
 
@@ -15,22 +15,22 @@ class Place(NamedTuple):
 
 
 class Placement:
-    """A forest of embeddings: a value lives inside its parent, and a root owns memory.
+    """A forest of views: a value lives inside its parent, and a root owns memory.
 
     Say a [4, 3] is the last three columns of b [4, 8]. Then a starts at offset 5 with pitch 8, and so does anything
     inside a. That takes kernels that accept a pitch, and views that keep a's rows: a reshape has no pitch to follow.
     """
 
     def __init__(self, graph: Graph, tasks: Sequence[Task], in_place: bool) -> None:
-        self._parent: dict[Value, Embedding] = {}
-        self._children: dict[Value, list[Embedding]] = defaultdict(list)
+        self._parent: dict[Value, View] = {}
+        self._children: dict[Value, list[View]] = defaultdict(list)
         self._callers = {*graph.arguments, *graph.roots}
         self._dense = {x for task in tasks if not task.accepts_pitch for x in (*task.inputs, *task.outputs)}
         # Views of an input first: they always save a copy, and can move along with it afterwards.
-        copies = [(task, task.embedding) for task in tasks if task.embedding and in_place]
+        copies = [(task, task.view) for task in tasks if task.view and in_place]
         needless = set()
-        for task, embedding in sorted(copies, key=lambda copy: copy[1].part not in copy[0].outputs):
-            if self._embed(embedding):
+        for task, view in sorted(copies, key=lambda copy: copy[1].part not in copy[0].outputs):
+            if self._add_view(view):
                 needless.add(task)
         self.tasks = [task for task in tasks if task not in needless]
 
@@ -45,12 +45,12 @@ class Placement:
                 pitch = _row(link.part)
         return Place(owner, offset, pitch)
 
-    def _links(self, value: Value) -> Iterable[Embedding]:
+    def _links(self, value: Value) -> Iterable[View]:
         while link := self._parent.get(value):
             yield link
             value = link.whole
 
-    def _embed(self, wanted: Embedding) -> bool:
+    def _add_view(self, wanted: View) -> bool:
         root = self.sole_owner(wanted.part)
         whole = self.place(wanted.whole)
         if root is None or root is whole.owner:
@@ -59,7 +59,7 @@ class Placement:
         keeps_rows = _row(root) == _row(wanted.part) and (not wanted.contiguous or _row(root) == _row(wanted.whole))
         if becomes_pitched and not (keeps_rows and self._accepts_pitch(root)):
             return False
-        link = self._parent[root] = Embedding(root, wanted.whole, wanted.offset, wanted.contiguous)
+        link = self._parent[root] = View(root, wanted.whole, wanted.offset, wanted.contiguous)
         self._children[wanted.whole].append(link)
         return True
 

@@ -82,12 +82,12 @@ def _overwrites(placement: Placement) -> dict[Value, Value]:
     taken: dict[Value, Value] = {}
 
     for task in placement.tasks:
-        heir = placement.sole_owner(task.outputs[0]) if task.overwritable else None
-        for operand in task.overwritable if heir and heir not in written else ():
+        output = placement.sole_owner(task.outputs[0]) if task.overwritable else None
+        for operand in task.overwritable if output and output not in written else ():
             owner = placement.sole_owner(operand)
             read_otherwise = any(x is not operand and placement.place(x).owner is owner for x in task.inputs)
-            if heir and owner and last_use[owner] is task and not read_otherwise:
-                taken[heir] = taken.get(owner, owner)
+            if output and owner and last_use[owner] is task and not read_otherwise:
+                taken[output] = taken.get(owner, owner)
                 break
         written.update(placement.place(x).owner for x in task.outputs)
     return taken

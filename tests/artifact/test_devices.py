@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from nnc import Artifact, Error
-from nnc.run.channel import Channel
+from nnc.run.channel import Channel, Served
 from nnc.run.devices import Program, Remote, find_device
-from nnc.run.served import Served
 from nnc.targets import TARGETS, host_architecture
 from tests.support.devices import emulator
 from tests.support.toy import FAILURE, assert_toy_outputs, build_toy, toy_inputs
@@ -88,7 +87,7 @@ def test_an_emulator_that_lacks_the_core_is_told_its_minimum(tmp_path, monkeypat
     old.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Error, match=r"(?s)unable to find CPU model.*needs QEMU 7\.1"):
-        Served(find_device("qemu", TARGETS["raspberry-pi-5"]).start(Program(old, (), ())).channel)
+        Served(find_device("qemu", TARGETS["raspberry-pi-5"]).start(Program(old, (), ())))
 
 
 def test_a_source_artifact_is_built_for_the_occasion(tmp_path):

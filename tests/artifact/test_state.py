@@ -1,7 +1,5 @@
 """State that is kept between runs, in the interpreter and in a library."""
 
-import json
-import shutil
 import subprocess
 
 import numpy as np
@@ -12,8 +10,7 @@ from nnc import ops
 from nnc.api import Pipeline
 from nnc.ir import Graph, Variable, constant, placeholder
 from nnc.run import Session
-from nnc.run.channel import Channel
-from nnc.run.served import Served
+from nnc.run.channel import Channel, Served
 from tests.support.devices import emulator
 from tests.support.graphs import random_inputs
 from tests.support.models import follow_each_layer_with, write_rnn
@@ -160,13 +157,3 @@ def test_new_state_is_written_in_place():
     sequence = Pipeline.of().lower(graph)
     assert [call.kernel.method for call in sequence.calls] == ["copy", "exp"]
     assert sequence.arena.size == 0 and sequence.state.initial is None
-
-
-def test_a_manifest_from_before_state_still_runs(artifact, tmp_path):
-    folder = shutil.copytree(artifact.path, tmp_path / "old")
-    manifest = {key: value for key, value in artifact.manifest.items() if "state" not in key}
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    with nnc.Artifact.open(folder).session() as session:
-        assert_runs_from(session, 0, 1)
-        with pytest.raises(nnc.Error, match="compile the model again"):
-            session.save_state()

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.row_pipelines import RowPipeline
-from nnc.backends.cpu.window import Pooling
+from nnc.backends.cpu.window import Depthwise, Pooling
 from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.tiling import Tile
+from nnc.backends.cpu.window import Depthwise
 from nnc.backends.layer import Layer
 from nnc.ir import placeholder
 from nnc.resources import CPP_RUNTIME

@@ -12,7 +12,7 @@ from nnc.emit.network import Network
 from nnc.sequence.model import Arena, Sequence
 from nnc.targets import find_target
 from nnc.weights import WeightStore
-from nnc.weights.file import write_weights
+from nnc.weights.store import write_weights
 from tests.support.environment import tool
 from tests.support.native import RUNTIME_FLAGS, WARNINGS, run
 from tests.support.toy import HOSTILE, toy_runtime, toy_sequence

@@ -4,8 +4,7 @@ import numpy as np
 
 from nnc.ir import TensorType
 from nnc.sequence import CreateTemp, DestroyTemp, Storage, Tensor
-from nnc.sequence.arena import plan_arena
-from nnc.sequence.occupancy import Occupancy
+from nnc.sequence.arena import Occupancy, plan_arena
 
 
 def test_a_buffer_takes_the_lowest_bytes_that_are_free_for_all_its_life():

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpu import depthwise, select_tasks, tiling, winograd
+from nnc.backends.cpu import select_tasks, tiling, winograd
 from nnc.backends.cpu.cook_toom import cook_toom
-from nnc.backends.cpu.depthwise import Depthwise
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.row_pipelines import RowPipeline
-from nnc.backends.cpu.window import Pooling
+from nnc.backends.cpu.window import Depthwise, Pooling
 from nnc.backends.cpu.winograd import LateWinograd
 from nnc.backends.layer import Layer
 from nnc.errors import InvalidModel
@@ -180,5 +179,5 @@ def run_time_cases(shapes, families, count, monkeypatch):
     with monkeypatch.context() as patch:
         for module in tiling, winograd:
             patch.setattr(module, "candidate_tiles", lambda *_: [(tile, 1)])
-        patch.setattr(depthwise, "tile_pixels", lambda *_: (3, 1))
+        patch.setattr("nnc.backends.cpu.window.tile_pixels", lambda *_: (3, 1))
         return [shapes.case(family, static=False) for family in families for _ in range(count)]

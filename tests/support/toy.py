@@ -91,7 +91,7 @@ def toy_runtime():
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(CPP_RUNTIME, folder, dirs_exist_ok=True)
         shutil.copy(Path(__file__).with_name("toy_kernels.h"), Path(folder, _HEADER))
-        with mock.patch("nnc.emit.headers.CPP_RUNTIME", Path(folder)):
+        with mock.patch("nnc.emit.project.CPP_RUNTIME", Path(folder)):
             yield
 
 

@@ -33,8 +33,7 @@ class _Product(NamedTuple):
 
     @property
     def padded_columns(self) -> int:
-        whole_panels = self.tile.panels(self.columns.stop - self.columns.start) - 1
-        return whole_panels * self.tile.width + self.tile.last_vectors * self.tile.lanes
+        return self.tile.padded(self.columns.stop - self.columns.start)
 
     def packed(self) -> Array:
         weights, bias = self.weights.data, self.bias.data if self.bias else np.zeros(self.weights.shape[0])

@@ -1,25 +1,26 @@
 """Choosing a kernel for every node of a legalised graph."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from nnc import ops
 from nnc.backends.copies import COPIES, copy_tasks
-from nnc.backends.cpu import ranking, tensors
-from nnc.backends.cpu.depthwise import Depthwise
+from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpu import tensors
 from nnc.backends.cpu.direct import DirectConv
-from nnc.backends.cpu.flow import flow_task
-from nnc.backends.cpu.fourier import fourier_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
-from nnc.backends.cpu.tensors import custom_tasks, pixel_tasks
 from nnc.backends.cpu.tied_weights import TiedWeights
+from nnc.backends.cpu.tiling import LINE_FLOATS
 from nnc.backends.cpu.walks import copy_kernel, divisor_checks, map_task
-from nnc.backends.cpu.window import Pooling, WindowPlan
-from nnc.backends.cpu.winograd_variants import winograd_plans
-from nnc.backends.kernel import Task
+from nnc.backends.cpu.window import Depthwise, Pooling, WindowPlan
+from nnc.backends.cpu.winograd import winograd_plans
+from nnc.backends.kernel import Body, Kernel, Task
 from nnc.backends.layer import Layer
-from nnc.ir import Graph, Nested, Node, Op, Output
+from nnc.errors import Unsupported
+from nnc.ir import Graph, Nested, Node, Op, Output, bodies_of, placeholder, round_up
+from nnc.ops.control import Loop
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.ops.pixels import ReadPixels
@@ -39,15 +40,18 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Pad: tensors.pad_tasks,
     ops.Reduce: tensors.reduce_tasks,
     ops.Resize: tensors.resize_tasks,
-    ops.Scatter: ranking.scatter_tasks,
+    ops.Scatter: tensors.scatter_tasks,
     ops.Softmax: tensors.softmax_tasks,
-    ops.Suppress: ranking.suppress_tasks,
-    ops.TopK: ranking.top_k_tasks,
-    Custom: custom_tasks,
-    ReadPixels: pixel_tasks,
-    **dict.fromkeys((FFT, RealFFT, InverseRealFFT), fourier_tasks),
+    ops.Suppress: tensors.suppress_tasks,
+    ops.TopK: tensors.top_k_tasks,
+    Custom: tensors.custom_tasks,
+    ReadPixels: tensors.pixel_tasks,
+    **dict.fromkeys((FFT, RealFFT, InverseRealFFT), tensors.fourier_tasks),
     **dict.fromkeys((ops.Gru, ops.Lstm, ops.Rnn), recurrent_tasks),
 }
+
+
+_PEAK_STEPS = 500_000
 
 
 def select_tasks(
@@ -85,7 +89,7 @@ def select_tasks(
         elif tied.packs_table_of(layer):
             tasks += tied.gather_tasks(layer)
         elif isinstance(node.op, Nested):
-            tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
+            tasks.append(_flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):
             tasks += [*divisor_checks(node), map_task(node, node.op, node.inputs, isa)]
         elif isinstance(node.op, (*COPIES, Output)):
@@ -104,3 +108,45 @@ def _window_plan(layer: Layer, isa: InstructionSet, winograd: bool) -> WindowPla
     plans = winograd_plans(layer, isa) if winograd and isinstance(layer.op, ops.Conv) else ()
     best = min(plans, key=lambda plan: plan.cycles, default=None)
     return best if best and best.cycles < _WINOGRAD_MARGIN * direct.cycles else direct
+
+
+def _flow_task(node: Node, select: Callable[[Graph], list[Task]]) -> Task:
+    """For a branch or a loop. `select` gives the tasks of a body."""
+    if isinstance(node.op, Loop):
+        kernel, runs = _loop_kernel(node, node.op), node.op.steps or 1
+    else:
+        geometry = struct("Geometry", inputs=len(node.inputs) - 1, outputs=len(node.outputs))
+        kernel, runs = Kernel(Instance("If", "model/flow.h", (geometry,)), "branch"), 1
+    bodies = tuple(Body(body, select(body), runs) for body in bodies_of(node))
+    return Task((node,), node.inputs, node.outputs, lambda _: kernel, bodies=bodies)
+
+
+def _loop_kernel(node: Node, op: Loop) -> Kernel:
+    input_bytes, output_bytes = (tuple(x.type.nbytes for x in xs) for xs in (op.body.inputs, op.body.outputs))
+    spares = (0, *accumulate(round_up(size, 4 * LINE_FLOATS) for size in output_bytes[: op.carried]))
+    if max(*spares, *input_bytes[: op.rows.stop], *output_bytes) >= 2**31:
+        raise Unsupported(f"layer {node.name!r}: a step of the loop passes on 2 GiB or more", "use smaller shapes")
+    geometry = struct(
+        "Geometry",
+        steps=-1 if op.steps is None else op.steps,
+        carried=op.carried,
+        scanned=op.scanned,
+        inputs=len(input_bytes),
+        outputs=len(output_bytes),
+        input_bytes=input_bytes[: op.rows.stop] or (0,),
+        output_bytes=output_bytes,
+        spares=spares,
+    )
+    method = "loop on a condition" if op.steps is None else f"loop of {op.steps} steps"
+    return Kernel(Instance("Loop", "model/flow.h", (geometry,)), method, scratch_bytes=spares[-1])
+
+
+def peak_task(isa: InstructionSet) -> tuple[Graph, list[Task], int]:
+    """Nothing but multiply-adds, to measure a core's best: a graph for the interface, its tasks, and their flops."""
+    x = placeholder("x", (isa.lanes,))
+    graph = Graph([x], {"y": ops.Neg(x, name="peak")})
+    stand_in, output = graph.nodes
+    chains = max(rows * vectors for vectors, rows in enumerate(isa.tiles, start=1))  # As many as a tile has sums.
+    kernel = Kernel(Instance("Peak", "kernels/peak.h", (struct("Geometry", steps=_PEAK_STEPS, chains=chains),)), "peak")
+    task = Task((stand_in,), stand_in.inputs, stand_in.outputs, lambda _: kernel)
+    return graph, [task, *copy_tasks(output, copy_kernel)], 2 * _PEAK_STEPS * chains * isa.lanes

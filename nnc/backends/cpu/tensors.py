@@ -1,28 +1,26 @@
 """Tasks for the operators whose kernels take dense tensors of a fixed rank."""
 
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Method, element_type, literal, struct
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type, scalar_formula, vector_formula
-from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
+from nnc.backends.cpu.tiling import LINE_FLOATS, best_tile, chunks_for, even_block
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer
-from nnc.backends.tables import matrix_numbers, resize_taps
-from nnc.ir import FLOAT32, Shape, Value, divide_up
+from nnc.backends.layer import Layer, matrix_numbers, resampling
+from nnc.ir import FLOAT32, Array, Shape, divide_up, round_up
 from nnc.ops.custom import Custom
+from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.ops.pixels import LUMA, ReadPixels
 from nnc.targets import InstructionSet
 
 _MESSAGE_BYTES = 1024  # As in cpp_runtime/model/custom.h.
 
-
-def _dense(value: Value) -> int:
-    return value.shape[-1]
+_CANDIDATE_BYTES = 12
 
 
 def reduce_tasks(layer: Layer, op: ops.Reduce, isa: InstructionSet) -> Iterator[Task]:
@@ -86,7 +84,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
         return
     tile, cycles = best_tile(isa, rows, depth, columns)
     block_tiles = even_block(divide_up(rows, tile.rows), min(isa.cache_bytes // 4 // (4 * depth), 256) // tile.rows)
-    geometry = struct("Geometry", **sizes, **epilogue_geometry(layer, _dense), block_tiles=block_tiles)
+    geometry = struct("Geometry", **sizes, **epilogue_geometry(layer, lambda _: columns), block_tiles=block_tiles)
     type_ = Instance("MatMul", "kernels/matmul.h", (geometry, tile.type, epilogue_type(layer)))
     scratch_bytes = 4 * depth * tile.width
     yield layer.dense_task(
@@ -96,38 +94,23 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
 
 def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[Task]:
     x, *tables = layer.inputs
-    dtype = tables[1].dtype
-    taps = resize_taps([table.data for table in tables])
-    (out_h, taps_h), (out_w, taps_w) = (table.shape for table in taps)
-    first, last = op.axes[0], op.axes[-1]
-    in_w, channels = x.shape[last], prod(x.shape[last + 1 :])
-    in_pixels = last == x.rank - 2  # Whether the kernel's pixels are the tensor's own rows, as an epilogue's are.
+    sizes, taps = resampling(x, op.axes, [table.data for table in tables])
+    batch, channels = prod(x.shape[: op.axes[0]]), sizes["channels"]
+    in_pixels = (
+        op.axes[-1] == x.rank - 2
+    )  # Whether the kernel's pixels are the tensor's own rows, as an epilogue's are.
 
     def kernel(pitch: Pitches) -> Kernel:
         pixel_pitch = pitch if in_pixels else lambda _: channels
-        geometry = struct(
-            "Geometry",
-            batch=prod(x.shape[:first]),
-            in_h=prod(x.shape[first:last]),
-            in_w=in_w,
-            in_pitch=pixel_pitch(x),
-            out_h=out_h,
-            out_w=out_w,
-            channels=channels,
-            taps_h=taps_h,
-            taps_w=taps_w,
-            **epilogue_geometry(layer, pixel_pitch),
-        )
+        pitches = epilogue_geometry(layer, pixel_pitch)
+        geometry = struct("Geometry", batch=batch, **sizes, in_pitch=pixel_pitch(x), **pitches)
+        arguments = (geometry, epilogue_type(layer), element_type(x.dtype), element_type(tables[1].dtype))
         return Kernel(
-            Instance(
-                "Resize",
-                "kernels/resize.h",
-                (geometry, epilogue_type(layer), element_type(x.dtype), element_type(dtype)),
-            ),
-            f"resize, {taps_h}x{taps_w} taps",
-            np.concatenate([table.reshape(-1) for table in taps]),
-            scratch_bytes=4 * in_w * channels,
-            chunks=chunks_for(layer.output.size / min(channels, isa.lanes) * (taps_w + 3)),
+            Instance("Resize", "kernels/resize.h", arguments),
+            f"resize, {sizes['taps_h']}x{sizes['taps_w']} taps",
+            taps,
+            scratch_bytes=4 * sizes["in_w"] * channels,
+            chunks=chunks_for(layer.output.size / min(channels, isa.lanes) * (sizes["taps_w"] + 3)),
         )
 
     yield layer.pitched_task(kernel, accepts_pitch=in_pixels)
@@ -174,3 +157,79 @@ def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[T
     )
     kernel = Kernel(type_, f"pixels, {op.source} to {op.result}", chunks=chunks_for(x.size / 4), takes_row_stride=True)
     yield layer.dense_task(kernel)
+
+
+def top_k_tasks(layer: Layer, op: ops.TopK, isa: InstructionSet) -> Iterator[Task]:
+    (x,) = layer.inputs
+    outer, extent, inner = Lines.around(x.shape, op.axis, op.axis)
+    geometry = struct("Geometry", outer=outer, extent=extent, inner=inner, k=op.k, largest=op.largest)
+    type_ = Instance("TopK", "kernels/ranking.h", (geometry, element_type(x.dtype)))
+    entry_bytes = 2 * max(x.dtype.itemsize, 4)
+    cycles = 2 * x.size + 20 * outer * inner * op.k * op.k.bit_length()
+    yield layer.dense_task(Kernel(type_, f"top {op.k}", scratch_bytes=entry_bytes * op.k, chunks=chunks_for(cycles)))
+
+
+def suppress_tasks(layer: Layer, op: ops.Suppress, isa: InstructionSet) -> Iterator[Task]:
+    images, classes, boxes = layer.inputs[1].shape
+    geometry = struct(
+        "Geometry",
+        images=images,
+        classes=classes,
+        boxes=boxes,
+        count=op.count,
+        score_threshold=float(op.score_threshold),
+        overlap_threshold=float(op.overlap_threshold),
+        decay=float(op.decay),
+    )
+    type_ = Instance("Suppress", "kernels/ranking.h", (geometry,))
+    chunks = chunks_for(images * classes * (4 * boxes + 10 * op.count**2))
+    yield layer.dense_task(
+        Kernel(type_, "non-maximum suppression", scratch_bytes=_CANDIDATE_BYTES * boxes, chunks=chunks)
+    )
+
+
+def scatter_tasks(layer: Layer, op: ops.Scatter, isa: InstructionSet) -> Iterator[Task]:
+    x, places, updates = layer.inputs
+    geometry = struct("Geometry", rows=x.shape[0], inner=prod(x.shape[1:]), count=places.size)
+    combine = scalar_formula(ops.Formula.of(op.combine, 2), [x.dtype] * 2) if op.combine else "nnc::Replace"
+    type_ = Instance("Scatter", "kernels/scatter.h", (geometry, combine, element_type(x.dtype)))
+    # Every range reads all the places, so a thread takes its share whole.
+    yield layer.dense_task(Kernel(type_, "scatter", chunks=min(chunks_for(x.size / isa.lanes + updates.size), 1)))
+
+
+def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Task]:
+    """cpp_runtime/kernels/fft.h describes the method and the tables."""
+    points = op.length if isinstance(op, FFT) else op.length // 2
+    rows = _best_rows(points, isa.lanes)
+    columns = points // rows
+    tables = [
+        _roots(np.arange(rows), rows),
+        _roots(np.arange(columns), columns),
+        _roots(np.outer(np.arange(rows), np.arange(columns)), points),
+    ]
+    if isinstance(op, RealFFT):
+        tables.append(-0.5j * _roots(np.arange(points), op.length))
+    elif isinstance(op, InverseRealFFT):
+        tables.append(1j / op.length * _roots(-np.arange(points), op.length))
+    plane = round_up(points, LINE_FLOATS)  # Planes start on cache lines.
+    geometry = struct("Geometry", batch=prod(layer.inputs[0].shape[:-1]), rows=rows, columns=columns, plane=plane)
+    kernel = Kernel(
+        Instance(op.kind, "kernels/fft.h", (geometry,)),
+        f"fft, {rows}x{columns} points",
+        np.concatenate([part.reshape(-1) for table in tables for part in (table.real, table.imag)]).astype(FLOAT32),
+        scratch_bytes=4 * plane * FLOAT32.itemsize,
+        chunks=chunks_for(2 * layer.node.flops / isa.lanes),
+    )
+    yield layer.dense_task(kernel)
+
+
+def _best_rows(points: int, lanes: int) -> int:
+    """The matrix that fills the fewest vectors, along its rows and along its columns; of those, the squarest."""
+    return min(
+        (rows for rows in range(isqrt(points), 0, -1) if points % rows == 0),
+        key=lambda rows: rows * divide_up(points // rows, lanes) + points // rows * divide_up(rows, lanes),
+    )
+
+
+def _roots(powers: Array, order: int) -> Array:
+    return np.asarray(np.exp(-2j * np.pi * powers / order))

@@ -55,13 +55,16 @@ class Tile:
     def panels(self, columns: int) -> int:
         return divide_up(columns, self.width)
 
+    def padded(self, columns: int) -> int:
+        return (self.panels(columns) - 1) * self.width + self.last_vectors * self.lanes
+
     def pack(self, bias: Array, weights: Array) -> Array:
         """bias [groups, columns] and weights [groups, depth, columns] as panels, each led by its bias.
 
         Floats stay floats, and integers become bytes.
         """
         groups, depth, columns = weights.shape
-        padded = (self.panels(columns) - 1) * self.width + self.last_vectors * self.lanes
+        padded = self.padded(columns)
         dtype = np.dtype(np.float32) if weights.dtype.kind == "f" else weights.dtype
         column_bytes = 4 + depth * dtype.itemsize
         packed = np.zeros((groups, column_bytes * padded), np.uint8)

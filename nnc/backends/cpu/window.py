@@ -1,17 +1,24 @@
-"""What the plans for a sliding-window layer have in common, and the simplest of them: a pool's."""
+"""What the plans for a sliding-window layer have in common, and the simplest: a pool's and a depthwise layer's."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type, struct
+from nnc.backends.cpu.arithmetic import product_type
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type
-from nnc.backends.cpu.tiling import chunks_for
+from nnc.backends.cpu.tiling import Tile, chunks_for
 from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer
-from nnc.backends.tables import average_shares
-from nnc.ir import FLOAT32, divide_up
+from nnc.backends.layer import Layer, average_shares
+from nnc.ir import FLOAT32, Array, divide_up
+from nnc.ops.reduction import is_long_sum
 from nnc.targets import InstructionSet
+
+_HEADER = "kernels/depthwise.h"
+_FLOAT_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 
 
 class WindowPlan(ABC):
@@ -57,3 +64,51 @@ class Pooling(WindowPlan):
             average_shares(op, x.shape) if isinstance(op, ops.AveragePool) else None,
             chunks=chunks_for(self.cycles),
         )
+
+
+class _Slice(NamedTuple):
+    """The channels that a tile computes together. Mirrors FloatSlice and IntegerSlice in the kernel."""
+
+    vectors: int
+    most_pixels: int
+    bias: Array  # In the order of the sums.
+    geometry: dict[str, Constant]
+    arguments: tuple[Instance, ...] = ()  # What the kernel's template takes after its formula.
+    description: str = ""
+
+
+class Depthwise(WindowPlan):
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        super().__init__(layer, isa)
+        self.cycles = self.plane.out_pixels * divide_up(self.plane.in_channels, isa.lanes) * self.plane.taps
+
+    def kernel(self, pitch: Pitches) -> Kernel:
+        weights, bias = self.layer.weights_and_bias()
+        channels = self._slice(bias)
+        pixels, last_pixels = tile_pixels(self.plane.out_w, channels.most_pixels)
+        tile = Tile(pixels, channels.vectors, pixels, channels.vectors, self.isa.lanes)
+        geometry = struct("Geometry", **self.geometry(pitch), **channels.geometry)
+        arguments = (geometry, pixels, last_pixels, epilogue_type(self.layer), *channels.arguments)
+        return Kernel(
+            Instance("Depthwise", _HEADER, arguments),
+            f"depthwise {self.window}{channels.description}",
+            tile.pack(channels.bias[None], weights.reshape(len(weights), -1).T[None]),
+            chunks=chunks_for(self.cycles),
+        )
+
+    def _slice(self, bias: Array) -> _Slice:
+        op, isa = self.layer.op, self.isa
+        if not isinstance(op, ops.IntegerConv):
+            if not is_long_sum(self.plane.taps):
+                return _Slice(1, _FLOAT_PIXELS, bias, {})
+            return _Slice(1, _FLOAT_PIXELS, bias, {}, (Instance("LongFloatSlice", _HEADER, ()),), ", summed in blocks")
+        if not isa.pairs.takes_halves:  # Then one vector sums a slice's even channels, and one the odd.
+            bias = np.pad(bias, (0, -len(bias) % (2 * isa.lanes))).reshape(-1, isa.lanes, 2).swapaxes(1, 2).ravel()
+        type_ = Instance("IntegerSlice", _HEADER, (product_type(isa.pairs), element_type(self.layer.inputs[0].dtype)))
+        return _Slice(2, isa.integer_depthwise_pixels, bias, {"input_zero": op.input_zero}, (type_,), ", int8")
+
+
+def tile_pixels(width: int, most: int) -> tuple[int, int]:
+    """In each tile of a row, and in its last."""
+    pixels = divide_up(width, divide_up(width, most))
+    return pixels, (width - 1) % pixels + 1

@@ -1,13 +1,14 @@
-"""The plans for one variant of Winograd convolution, and what they are expected to cost."""
+"""Winograd convolution: the variants that are accurate enough for a layer, their plans and their costs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
-from nnc.backends.cpu.cook_toom import Transform
+from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
 from nnc.backends.cpu.formulas import epilogue_type
 from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, chunks_for, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
@@ -23,6 +24,13 @@ _LATE_SUMS = 24  # The registers that the transform of the weights leaves free.
 _LATE_CHUNK = 16  # The channels must come in multiples of this.
 _MOST_LATE_CHANNELS = 1024  # It keeps one running sum, which would lose accuracy over more.
 _LATE_SLOWDOWN = 1.35  # Its loads and its arithmetic are both at their limits, and get in each other's way.
+
+# Nets stack dozens of 3x3 layers, and each amplifies the errors of those before it: at 29, Inception v3 was off by
+# 2.3e-4 of its largest logit. Larger kernels are few, and gain more.
+_MOST_ERROR_GROWTH = 12  # Up to F(4x5, 3x3).
+_MOST_ERROR_GROWTH_OF_LARGE_KERNELS = 35  # Up to F(4x4, 5x5) and F(1x6, 1x7).
+_WEIGHT_RANGE = 2.0**32  # Within it, no transformed weight or product of an admitted patch overflows or vanishes.
+_EXACT_BITS = 12  # Weights of no more bits, times inputs of as many, have exact products.
 
 
 class Winograd(WindowPlan):
@@ -101,7 +109,7 @@ class Winograd(WindowPlan):
             prefetch_output=large_output,
         )
         panels = tile.pack(bias[None], self._stored_weights(taps).reshape(1, -1, plane.out_channels))
-        arguments = (geometry, tile.type, transform_type(down), transform_type(across), epilogue_type(self.layer))
+        arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), epilogue_type(self.layer))
         return Kernel(
             Instance("Winograd", "kernels/winograd.h", (*arguments, *self._weights_type())),
             f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {self._describe(tile)}",
@@ -152,7 +160,7 @@ def _missed(working_bytes: float, cache_bytes: float) -> float:
     return min(max((working_bytes / cache_bytes - 0.5) / 0.75, 0), 1)
 
 
-def transform_type(transform: Transform) -> Struct:
+def _transform_type(transform: Transform) -> Struct:
     def rows(matrix: Array) -> Constant:
         return tuple(tuple(map(float, row)) for row in matrix.astype(np.float32))
 
@@ -198,7 +206,7 @@ class LateWinograd(Winograd):
         return ()
 
     def _weights_type(self) -> tuple[Instance, ...]:
-        down, across = (transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
+        down, across = (_transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
         return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
 
     def _describe(self, tile: Tile) -> str:
@@ -206,3 +214,46 @@ class LateWinograd(Winograd):
 
     def _input_floats(self) -> int:
         return self.block * self.plane.in_channels
+
+
+def winograd_plans(layer: Layer, isa: InstructionSet) -> Iterator[Winograd]:
+    assert isinstance(layer.op, ops.Conv)
+    window = layer.op.window
+    if layer.op.groups > 1 or window.is_pointwise or max(window.dilations) > 1:
+        return
+    if not _weights_suit(layer.weights_and_bias()[0]):
+        return
+
+    def transforms(taps: int, stride: int) -> list[Transform]:
+        if taps <= stride:
+            return [cook_toom(1, 1)] if taps == 1 else []
+        return [
+            cook_toom(n, taps, stride)
+            for n in range(2, MOST_POINTS)
+            if (n - 1) * stride + taps <= MOST_POINTS + stride - 1
+        ]
+
+    limit = _MOST_ERROR_GROWTH if max(window.kernel) <= 3 else _MOST_ERROR_GROWTH_OF_LARGE_KERNELS
+    for down, across in product(*map(transforms, (1, *window.kernel)[-2:], (1, *window.strides)[-2:])):
+        if down.points * across.points > 1 and down.error_growth * across.error_growth <= limit:
+            yield Winograd(layer, isa, down, across)
+            if LateWinograd.suits(layer, isa):
+                yield LateWinograd(layer, isa, down.with_plain_weights, across.with_plain_weights)
+
+
+def _weights_suit(weights: Array) -> bool:
+    """Whether the weights are ordinary ones, of which nobody expects more than the transforms can give.
+
+    A direct sum is exact on whole numbers and short binary fractions, and is not moved by what a filter ignores.
+    """
+    magnitudes = np.abs(weights).reshape(len(weights), -1, weights.shape[-1])  # [filters, taps, channels]
+    largest = magnitudes.max(axis=(1, 2))
+    if not 1 / _WEIGHT_RANGE < largest.max() < _WEIGHT_RANGE:
+        return False
+    is_live = largest > largest.max() / _WEIGHT_RANGE  # Training leaves some filters as zeros or denormals.
+    filters, exponents = magnitudes[is_live], np.frexp(largest[is_live])[1]
+    scaled = np.ldexp(filters, np.maximum(_EXACT_BITS - exponents, 0)[:, None, None])
+    is_exact = (scaled == np.rint(scaled)).all(axis=(1, 2))
+    reads_tap, reads_channel = filters.any(axis=2), filters.any(axis=1)
+    reads_few_channels = 2 * reads_channel.sum(axis=1) <= reads_channel.any(axis=0).sum()
+    return bool(reads_tap.all() and not is_exact.any() and not reads_few_channels.any())

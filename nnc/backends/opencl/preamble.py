@@ -88,7 +88,7 @@ def indices(extents: Shape) -> list[str]:
     return [f"{text} % {extents[k]}" if k else text for k, text in enumerate(divided)]
 
 
-class Ending(NamedTuple):
+class Epilogue(NamedTuple):
     """What common.cl's FINISH does. A formula may take one more operand than these: the kernel's own result."""
 
     output: Rows
@@ -96,9 +96,9 @@ class Ending(NamedTuple):
     operands: Sequence[Rows] = ()
 
     @staticmethod
-    def of(layer: Layer, pitch: Pitches) -> "Ending":
+    def of(layer: Layer, pitch: Pitches) -> "Epilogue":
         operands = [*map(Rows.at_pitch, layer.operand_pitches(pitch))]
-        return Ending(Rows.at_pitch(pitch(layer.output)), layer.epilogue, operands)
+        return Epilogue(Rows.at_pitch(pitch(layer.output)), layer.epilogue, operands)
 
     @property
     def defines(self) -> dict[str, str | int]:
@@ -116,16 +116,16 @@ def launch(
     file: str,
     method: str,
     items: int,
-    ending: Ending | None,
+    epilogue: Epilogue | None,
     *,
     split: int = 1,
     parameters: Array | None = None,
     distances: Iterable[int] = (),
     **constants: int | str,
 ) -> Launch:
-    """`distances` are those between the vectors that the kernel reads or writes, apart from the ending's rows."""
-    defines = {name.upper(): value for name, value in constants.items()} | (ending.defines if ending else {})
-    rows = (ending.output, *ending.operands) if ending else ()
+    """`distances` are those between the vectors that the kernel reads or writes, apart from the epilogue's rows."""
+    defines = {name.upper(): value for name, value in constants.items()} | (epilogue.defines if epilogue else {})
+    rows = (epilogue.output, *epilogue.operands) if epilogue else ()
     return Launch(
         Instance(file, f"opencl/kernels/{file}.cl", ()),
         method,

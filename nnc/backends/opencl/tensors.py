@@ -10,10 +10,9 @@ from nnc import ops
 from nnc.backends.copies import copy_tasks
 from nnc.backends.geometry import Access, Lines, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer
+from nnc.backends.layer import Layer, matrix_numbers, resampling
 from nnc.backends.opencl.gpus import Gpu
-from nnc.backends.opencl.preamble import Ending, Rows, float_literal, indices, launch, vectors
-from nnc.backends.tables import matrix_numbers, resize_taps
+from nnc.backends.opencl.preamble import Epilogue, Rows, float_literal, indices, launch, vectors
 from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up
 
 _FOLDS = {
@@ -34,7 +33,7 @@ def _walk(gpu: Gpu, method: str, shape: Shape, accesses: Sequence[Access], formu
         for k, access in enumerate(accesses)
     )
     items = prod(extents) * vectors(columns)
-    return launch(gpu, "map", method, items, Ending(output, formula, operands), columns=columns)
+    return launch(gpu, "map", method, items, Epilogue(output, formula, operands), columns=columns)
 
 
 def map_tasks(layer: Layer, op: ops.Pointwise, gpu: Gpu) -> Iterator[Task]:
@@ -64,7 +63,7 @@ def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: 
     (x,) = layer.inputs
     outer, extent, inner = Lines.of(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes)
     items, channels = outer * vectors(inner), prod(x.shape[-1:])
-    ending = Ending.of(layer, lambda _: inner if isinstance(op, ops.Reduce) else channels)
+    epilogue = Epilogue.of(layer, lambda _: inner if isinstance(op, ops.Reduce) else channels)
     constants: dict[str, Any]
     if isinstance(op, ops.Reduce):
         method, (combine, identity) = str(op.reduction), _FOLDS[op.reduction]
@@ -76,7 +75,7 @@ def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: 
         method, constants = "normalize", {"epsilon": float_literal(op.epsilon), "channels": channels}
     split = gpu.split(items, gpu.splits(extent if inner > 1 else vectors(extent)))
     constants |= {"extent": extent, "inner": inner, "split": split, "distances": [inner if inner > 1 else extent]}
-    yield layer.dense_task(launch(gpu, "lines", method, items, ending, **constants))
+    yield layer.dense_task(launch(gpu, "lines", method, items, epilogue, **constants))
 
 
 def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
@@ -88,7 +87,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
         "matmul",
         f"matrix product, {pixels}x4 tile",
         divide_up(rows, pixels) * others,
-        Ending.of(layer, lambda _: columns),
+        Epilogue.of(layer, lambda _: columns),
         parameters=matrix_numbers(layer),
         rows=rows,
         depth=layer.inputs[0].shape[-1],
@@ -110,28 +109,22 @@ def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
 
 
 def _resample(layer: Layer, axes: Shape, tables: Sequence[Array | None], gpu: Gpu) -> Task:
-    x, first, last = layer.inputs[0], axes[0], axes[-1]
-    rows, columns = resize_taps(tables)
-    channels, in_pixels = prod(x.shape[last + 1 :]), last == x.rank - 2
+    x = layer.inputs[0]
+    sizes, taps = resampling(x, axes, tables)
+    channels, in_pixels = sizes["channels"], axes[-1] == x.rank - 2
 
     def kernel(pitch: Pitches) -> Kernel:
         pixel_pitch = pitch if in_pixels else lambda _: channels
         return launch(
             gpu,
             "resize",
-            "gather" if isinstance(layer.op, ops.Gather) else f"resize, {rows.shape[1]}x{columns.shape[1]} taps",
+            "gather" if isinstance(layer.op, ops.Gather) else f"resize, {sizes['taps_h']}x{sizes['taps_w']} taps",
             layer.output.size // channels * vectors(channels),
-            Ending.of(layer, pixel_pitch),
-            parameters=np.concatenate([rows, columns], axis=None),
+            Epilogue.of(layer, pixel_pitch),
+            parameters=taps,
             distances=[pixel_pitch(x)],
-            in_h=prod(x.shape[first:last]),
-            in_w=x.shape[last],
             in_pitch=pixel_pitch(x),
-            out_h=len(rows),
-            out_w=len(columns),
-            taps_h=rows.shape[1],
-            taps_w=columns.shape[1],
-            channels=channels,
+            **sizes,
         )
 
     return layer.pitched_task(kernel, accepts_pitch=in_pixels)
@@ -148,7 +141,7 @@ def pad_tasks(layer: Layer, op: ops.Pad, gpu: Gpu) -> Iterator[Task]:
         "pad",
         "pad",
         y.size // columns * vectors(columns),
-        Ending(Rows.at_pitch(columns)),
+        Epilogue(Rows.at_pitch(columns)),
         columns=columns,
         in_columns=prod(x.shape[last:]),
         before=op.pads[last][0] * inner if op.pads else 0,

@@ -8,10 +8,9 @@ import numpy as np
 from nnc import ops
 from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer
+from nnc.backends.layer import Layer, average_shares
 from nnc.backends.opencl.gpus import Gpu
-from nnc.backends.opencl.preamble import Ending, launch, vectors
-from nnc.backends.tables import average_shares
+from nnc.backends.opencl.preamble import Epilogue, launch, vectors
 from nnc.ir import Array, divide_up
 
 WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
@@ -48,7 +47,7 @@ def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) ->
         "conv",
         f"convolution {op.window}, {pixels}x4 tile" + f", split {split} ways" * (split > 1),
         items,
-        Ending.of(layer, pitch),
+        Epilogue.of(layer, pitch),
         split=split,
         parameters=np.concatenate([_whole_vectors(bias.reshape(op.groups, outputs)), panels], axis=None),
         distances=[in_pitch * (inputs >= 4), *(n for n in (inputs, outputs) if op.groups > 1 and n >= 4)],
@@ -77,7 +76,7 @@ def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane, pitch: Pit
         "window",
         f"{kind.replace('_', ' ')} {op.window}",
         divide_up(plane.out_w, pixels) * others,
-        Ending.of(layer, pitch),
+        Epilogue.of(layer, pitch),
         parameters=parameters,
         distances=[in_pitch],
         **vars(plane),
