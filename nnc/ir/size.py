@@ -38,9 +38,14 @@ class Ties:
             if (data := value.data) is not None and data.size >= _FEWEST_TIED_ELEMENTS:
                 key = (data.dtype, data.squeeze().shape, data.flat[:: data.size // _SAMPLES].tobytes())
                 is_new, first = key not in firsts, firsts.setdefault(key, data)
-                if not value.sole_user if is_new else np.array_equal(first.squeeze(), data.squeeze()):
+                if not value.sole_user if is_new else np.array_equal(_bits(first), _bits(data)):
                     self._groups[id(first)] = self._groups[id(data)] = id(first)
 
     def group(self, value: Value) -> int | None:
         """The same for constants that are tied to each other, and None for all others."""
         return self._groups.get(id(value.data))
+
+
+def _bits(array: Array) -> Array:
+    """As numbers, 0.0 would equal -0.0, and NaN nothing."""
+    return array.squeeze().view(f"u{array.itemsize}")

@@ -54,3 +54,10 @@ def test_tables_that_differ_in_one_element_stay_apart():
     other[500, 33] += 1
     graph = graph_of(ops.MatMul()(ops.Gather(0)(TABLE, tensor(7, dtype=np.int64)), other.T))
     assert Pipeline.of().lower(graph).weights.size > 2 * TABLE.nbytes
+
+
+def test_tables_that_differ_in_the_sign_of_a_zero_stay_apart():
+    first, second = TABLE.copy(), TABLE.copy()
+    first[500, 33], second[500, 33] = 0.0, -0.0
+    graph = graph_of(ops.MatMul()(ops.Gather(0)(first, tensor(7, dtype=np.int64)), second.T))
+    assert Pipeline.of().lower(graph).weights.size > 2 * TABLE.nbytes
