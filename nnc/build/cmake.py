@@ -140,8 +140,8 @@ class CMakeBuilder:
 
 
 def _user_cache(name: str) -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - It never raises.
-    return Path(caches, name).absolute()
+    usual = Path("/", os.path.expanduser("~/.cache"))  # noqa: PTH111 - Without a home it keeps the ~, and never raises.
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual, name).absolute()
 
 
 def _writable_zig_cache() -> Path | None:

@@ -70,6 +70,9 @@ def test_clang_s_unsafe_math_changes_no_result_where_it_cannot_be_seen(tmp_path,
     options = ["-std=c++17", "-O0", "-funsafe-math-optimizations", "-Inet", "-Inet/runtime", "-pthread", "-o", "main"]
     run(tool("clang++", "clang"), *options, "net/net.cpp", "net/net_network.cpp", "-xc++", "main.c", cwd=tmp_path)
     assert_rounds(tmp_path / "main")
+    (unit,) = tmp_path.glob("net/layers/*.cpp")  # A build may also compile it by itself.
+    code = run(tool("clang++", "clang"), *options[:5], "-S", "-emit-llvm", "-o", "-", unit, cwd=tmp_path)
+    assert "fadd" in code and "fadd reassoc" not in code
 
 
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])

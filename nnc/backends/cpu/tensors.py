@@ -96,9 +96,7 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
     x, *tables = layer.inputs
     sizes, taps = resampling(x, op.axes, [table.data for table in tables])
     batch, channels = prod(x.shape[: op.axes[0]]), sizes["channels"]
-    in_pixels = (
-        op.axes[-1] == x.rank - 2
-    )  # Whether the kernel's pixels are the tensor's own rows, as an epilogue's are.
+    in_pixels = op.axes[-1] == x.rank - 2  # Whether its pixels are the tensor's own rows, as an epilogue's are.
 
     def kernel(pitch: Pitches) -> Kernel:
         pixel_pitch = pitch if in_pixels else lambda _: channels
