@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.corpus import UNLISTED
-from tests.support.devices import ssh_server
+from tests.support.devices import emulator, ssh_server
 from tests.support.environment import NO_DATA, TEST_DATA, missing
 from tests.support.opencl import pocl_settings
 from tests.support.runtime import built_once
 from tests.support.seeded import reseed
+from tests.support.toy import build_toy
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
@@ -69,3 +70,23 @@ def pocl(tmp_path_factory, monkeypatch):
         missing("PoCL", "apt-get install pocl-opencl-icd")
     for name, value in pocl_settings(tmp_path_factory.getbasetemp()).items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def shared_toy(tmp_path_factory):
+    return build_toy(tmp_path_factory.mktemp("shared") / 'a café; "$x" #1\\' / "out")
+
+
+@pytest.fixture(scope="session")
+def static_toys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("static")
+    one = build_toy(folder / "one", name="one", emit="static", profiling=True)
+    two = build_toy(folder / "two", seed=1, name="two", emit="static", weights_mode="file", target="scalar")
+    return one, two
+
+
+@pytest.fixture(scope="session")
+def xu4_toy(tmp_path_factory):
+    emulator("odroid-xu4")
+    folder = tmp_path_factory.mktemp("xu4") / "a café, $x"
+    return build_toy(folder, target="odroid-xu4", weights_mode="file", profiling=True)

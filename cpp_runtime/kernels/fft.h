@@ -99,7 +99,6 @@ class Transform {
         free_(static_cast<float*>(args.scratch)),
         taken_(free_ + 2 * g.plane) {}
 
-  static constexpr size_t scratch_bytes(const Geometry& g) { return sizeof(float) * 4 * g.plane; }
   constexpr int points() const { return g_.rows * g_.columns; }
 
   // The pair of planes that was not handed out last.
@@ -186,7 +185,7 @@ struct FFT {
   Geometry g;
 
   constexpr int items() const { return g.batch; }
-  constexpr size_t scratch_bytes() const { return fft::Transform<Geometry>::scratch_bytes(g); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * 4 * g.plane; }
 
   void run(const Args& args, int begin, int end) const {
     fft::Transform<Geometry> transform(g, args);
@@ -205,7 +204,7 @@ struct RealFFT {
   Geometry g;
 
   constexpr int items() const { return g.batch; }
-  constexpr size_t scratch_bytes() const { return fft::Transform<Geometry>::scratch_bytes(g); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * 4 * g.plane; }
 
   void run(const Args& args, int begin, int end) const {
     fft::Transform<Geometry> transform(g, args);
@@ -231,7 +230,7 @@ struct InverseRealFFT {
   Geometry g;
 
   constexpr int items() const { return g.batch; }
-  constexpr size_t scratch_bytes() const { return fft::Transform<Geometry>::scratch_bytes(g); }
+  constexpr size_t scratch_bytes() const { return sizeof(float) * 4 * g.plane; }
 
   void run(const Args& args, int begin, int end) const {
     fft::Transform<Geometry> transform(g, args);

@@ -1,4 +1,4 @@
-// AVX-512. vector.h describes what an instruction set provides.
+// AVX-512. vector.h and integers.h describe what an instruction set provides.
 #pragma once
 
 #include <immintrin.h>
@@ -35,4 +35,58 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) {
 }  // namespace
 }  // namespace nnc
 
-#include "simd/integers/avx512.h"
+#include "simd/integers/x86.h"
+
+namespace nnc {
+namespace {
+
+NNC_INLINE Ints load_first(const int32_t* from, int count) {
+  return Ints(_mm512_maskz_loadu_epi32(first_lanes(count), from));
+}
+NNC_INLINE void store_first(int32_t* to, Ints x, int count) {
+  _mm512_mask_storeu_epi32(to, first_lanes(count), __m512i(x));
+}
+
+template <class Byte>
+NNC_INLINE Shorts load_shorts(const Byte* from, int count) {
+  const __m256i x = count >= 32 ? read_as<__m256i>(from) : _mm256_maskz_loadu_epi8((1u << count) - 1, from);
+  return Shorts(kIsSigned<Byte> ? _mm512_cvtepi8_epi16(x) : _mm512_cvtepu8_epi16(x));
+}
+template <class Byte>
+NNC_INLINE Ints load_ints(const Byte* from, int count) {
+  const __m128i x = count >= 16 ? read_as<__m128i>(from) : _mm_maskz_loadu_epi8(first_lanes(count), from);
+  return Ints(kIsSigned<Byte> ? _mm512_maskz_cvtepi8_epi32(kAllLanes, x) : _mm512_maskz_cvtepu8_epi32(kAllLanes, x));
+}
+template <class Byte>
+NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
+  const __m512i low = _mm512_packs_epi32(__m512i(x[0]), __m512i(x[1]));
+  const __m512i high = _mm512_packs_epi32(__m512i(x[2]), __m512i(x[3]));
+  const __m512i by_quarters = kIsSigned<Byte> ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high);
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  const __m512i bytes = _mm512_maskz_permutexvar_epi32(kAllLanes, order, by_quarters);
+  if (count >= 64) return write_as(to, bytes);
+  // A masked store is slow wherever its whole width crosses a cache line, so each is as narrow as can be.
+  if (count <= 16) return store_chunk(to, _mm512_maskz_extracti32x4_epi32(0xff, bytes, 0), count);
+  const __m256i half = _mm512_maskz_extracti64x4_epi64(0xff, bytes, 0);
+  if (count < 32) return _mm256_mask_storeu_epi8(to, (1u << count) - 1, half);
+  write_as(to, half);
+  if (count == 48) return write_as(to + 32, _mm512_maskz_extracti32x4_epi32(0xff, bytes, 2));
+  if (count > 32) {
+    _mm256_mask_storeu_epi8(to + 32, (1u << (count - 32)) - 1, _mm512_maskz_extracti64x4_epi64(0xff, bytes, 1));
+  }
+}
+NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
+  const auto half = [&](const uint8_t* from) NNC_INLINE_LAMBDA {
+    return Ints(_mm512_permutex2var_epi32(read_as<__m512i>(from), __m512i(index >> 2), read_as<__m512i>(from + 64)));
+  };
+  return ((index & 128) == 0 ? half(table) : half(table + 128)) >> 8 * (index & 3) & 255;
+}
+
+NNC_INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
+  return add_in_turn(sums, Ints(_mm512_madd_epi16(__m512i(a), __m512i(b))));
+}
+
+}  // namespace
+}  // namespace nnc
+
+#include "simd/integers/adjacent_pairs.h"

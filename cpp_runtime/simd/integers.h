@@ -1,4 +1,4 @@
-// The vector layer's integers. An instruction set's header in integers/ provides:
+// The vector layer's integers. An instruction set's header provides:
 //
 //   Ints, Shorts              vectors of kLanes int32_t, and of twice as many int16_t
 //   to_floats

@@ -1,6 +1,7 @@
-"""C++ types as data. They are hashable, so that equal layers share one kernel instantiation."""
+"""C++ as data. Types are hashable, so that equal layers share one kernel instantiation; users' text stays text."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,3 +64,17 @@ def literal(scalar: Array | np.generic) -> str:
     else:
         text = f"{np.float32(value)!s}f" if suffix else repr(value)
     return f"nnc::cast<nnc::Half>({text})" if dtype.itemsize == 2 else text
+
+
+def comment(text: str) -> str:
+    """For a C or C++ comment of either kind: nothing in it can end, continue or nest one."""
+    escaped = text.encode("unicode_escape").decode("ascii")
+    escaped = re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", lambda match: f"\\x{ord(match[0]):02x}", escaped)
+    return escaped.replace(r"\\", r"\x5c")
+
+
+def string_literal(text: str) -> str:
+    """A C string with the UTF-8 of `text`. Octal escapes, unlike hexadecimal ones, cannot swallow what follows."""
+    data = text.encode(errors="backslashreplace").replace(b"\0", rb"\0")
+    plain = set(range(32, 127)) - set(b'"\\?')
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data) + '"'

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nnc.backends.cpp import literal
+from nnc.backends.cpp import literal, string_literal
 from nnc.emit.c_names import linked_names
-from nnc.emit.names import string_literal
 from nnc.errors import Error
-from nnc.ir import TensorType
 from nnc.ops.custom import C_SUFFIXES, Attribute, Custom
 
 HEADER = "nnc_custom.h"
@@ -30,12 +28,9 @@ class AttributeView:
 @dataclass(frozen=True)
 class CustomCall:
     function: str  # What the network calls, after the library's prefix.
-    kernel: str
     title: str
-    inputs: Sequence[TensorType | None]
-    outputs: Sequence[TensorType]
+    op: Custom
     attributes: Sequence[AttributeView]
-    scratch_bytes: int
 
 
 @dataclass
@@ -70,12 +65,9 @@ class CustomCode:
             self.units[path] = _read_unit(f"unit_{len(self.units) + 1}", path)
         call = CustomCall(
             function=f"custom_{len(self.calls) + 1}",
-            kernel=op.operator.symbol,
             title=f"layer {layer!r:.200} ({op.kind:.100})",
-            inputs=op.operands,
-            outputs=op.results,
+            op=op,
             attributes=[_view_attribute(name, value) for name, value in op.attributes],
-            scratch_bytes=op.scratch_bytes,
         )
         self.units[path].calls.append(call)
         return call

@@ -1,14 +1,28 @@
 """The facts of the C API that the header, its implementation and Python's binding share."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.errors import Unsupported
+from nnc.errors import Error, Unsupported
 from nnc.ir import Shape
 from nnc.ops.pixels import ReadPixels
 from nnc.sequence import Block, Tensor
+
+_LONGEST = 100
+
+_TAKEN = {
+    "its header would hide a system header": "alloca arm_neon assert complex cpuid ctype dlfcn elf endian "
+    "errno fcntl features fenv float getopt immintrin inttypes limits locale malloc math sched semaphore "
+    "setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings time uchar unistd "
+    "wchar wctype",
+    "its library would hide a system library": "c dl gcc gcc_s m rt",
+    "its functions or macros would collide with the system's": "F R W X clnt cnd epoll memfd mtx pthread pthread_attr "
+    "pthread_cond pthread_key pthread_mutex sem svc thrd timer timerfd tss",
+    "CMake reserves it": "all clean debug edit_cache general help install optimized preinstall rebuild_cache",
+}
 
 MAX_THREADS = 256
 
@@ -17,6 +31,17 @@ _TYPES = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 uin
 TYPE_CODES = {name: code for code, name in enumerate(_TYPES.split(), start=1)}
 
 _LARGEST_EXTENT = 2**31 - 1
+
+
+def check_library_name(name: str) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name) or len(name) > _LONGEST:
+        raise Error(
+            f"{name!r} cannot name a library, because the name becomes the prefix of its C functions",
+            f"use up to {_LONGEST} letters, digits and single underscores between them, starting with a letter",
+        )
+    for reason, names in _TAKEN.items():
+        if name in names.split():
+            raise Error(f"{name!r} cannot name a library: {reason}", f"choose another, such as {name}_net")
 
 
 def max_rank(shapes: Iterable[Shape]) -> int:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import jinja2
 
+from nnc.backends.cpp import comment, string_literal
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
-from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank, pixel_inputs, view_ports
-from nnc.emit.names import check_library_name, comment, string_literal
+from nnc.emit.interface import MAX_THREADS, TYPE_CODES, check_library_name, max_rank, pixel_inputs, view_ports
 from nnc.emit.network import Network
 from nnc.emit.self_test import SelfTest
 from nnc.errors import Unsupported, require_known

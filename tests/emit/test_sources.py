@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from nnc import Error
-from nnc.backends.cpp import Instance, struct
-from nnc.emit import Project, check_library_name, write_project
-from nnc.emit.names import comment, string_literal
+from nnc.backends.cpp import Instance, comment, string_literal, struct
+from nnc.emit import Project, write_project
+from nnc.emit.interface import check_library_name
 from nnc.emit.network import Network
 from nnc.sequence.model import Arena, Sequence
 from nnc.targets import find_target

@@ -1,6 +1,5 @@
 """The CPU backend: kernel choice, the cost model and weight packing."""
 
-from nnc.backends.cpu.full_vectors import fill_vectors
-from nnc.backends.cpu.selection import OPTIMISATIONS, peak_task, select_tasks
+from nnc.backends.cpu.selection import OPTIMISATIONS, fill_vectors, peak_task, select_tasks
 
 __all__ = ["OPTIMISATIONS", "fill_vectors", "peak_task", "select_tasks"]

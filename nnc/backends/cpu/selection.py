@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any
 
 from nnc import ops
@@ -9,6 +10,7 @@ from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu import tensors
 from nnc.backends.cpu.direct import DirectConv
+from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.tied_weights import TiedWeights
@@ -19,11 +21,13 @@ from nnc.backends.cpu.winograd import winograd_plans
 from nnc.backends.kernel import Body, Kernel, Task
 from nnc.backends.layer import Layer
 from nnc.errors import Unsupported
-from nnc.ir import Graph, Nested, Node, Op, Output, bodies_of, placeholder, round_up
+from nnc.ir import Graph, Nested, Node, Op, Output, Value, bodies_of, placeholder, round_up
 from nnc.ops.control import Loop
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.ops.pixels import ReadPixels
+from nnc.passes.control import inside_bodies
+from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.targets import InstructionSet
 
 OPTIMISATIONS = {
@@ -150,3 +154,31 @@ def peak_task(isa: InstructionSet) -> tuple[Graph, list[Task], int]:
     kernel = Kernel(Instance("Peak", "kernels/peak.h", (struct("Geometry", steps=_PEAK_STEPS, chains=chains),)), "peak")
     task = Task((stand_in,), stand_in.inputs, stand_in.outputs, lambda _: kernel)
     return graph, [task, *copy_tasks(output, copy_kernel)], 2 * _PEAK_STEPS * chains * isa.lanes
+
+
+def fill_vectors(graph: Graph, lanes: int) -> Graph:
+    """Rewrites that depend on the width of a vector. The passes know no target, so they cannot make them."""
+
+    @rewrite(ops.Fused)
+    def detach_epilogue(node: Node) -> Value | None:
+        """On its own a formula runs over whole vectors, wherever pixels end."""
+        layer = Layer.of(node)
+        assert layer.epilogue
+        wasteful = 2 * prod(layer.output.shape[-1:]) <= lanes and not is_short(layer.epilogue)
+        if not wasteful and not layer.straddles_rows(lanes):
+            return None
+        return layer.epilogue(node.rebuilt(*layer.inputs, op=layer.op), *layer.operands)
+
+    @rewrite(ops.Softmax)
+    def turn_short_lines(node: Node) -> Value | None:
+        """softmax(x, last axis) == softmax(x.T, first axis).T, which has a line in every lane."""
+        (x,), op = node.inputs, node.op
+        assert isinstance(op, ops.Softmax)
+        extent = x.shape[op.axis]
+        if prod(x.shape[op.axis + 1 :]) > 1 or 2 * extent > lanes or x.size < lanes * extent:
+            return None
+        turned = ops.Softmax(0, op.log)(ops.transpose(ops.reshape(x, (-1, extent)), (1, 0)))
+        return ops.reshape(ops.transpose(turned, (1, 0)), x.shape)
+
+    graph = inside_bodies(graph, lambda body: fill_vectors(body, lanes))
+    return apply_rules(graph, [detach_epilogue, turn_short_lines])

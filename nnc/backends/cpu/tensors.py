@@ -190,7 +190,7 @@ def scatter_tasks(layer: Layer, op: ops.Scatter, isa: InstructionSet) -> Iterato
     x, places, updates = layer.inputs
     geometry = struct("Geometry", rows=x.shape[0], inner=prod(x.shape[1:]), count=places.size)
     combine = scalar_formula(ops.Formula.of(op.combine, 2), [x.dtype] * 2) if op.combine else "nnc::Replace"
-    type_ = Instance("Scatter", "kernels/scatter.h", (geometry, combine, element_type(x.dtype)))
+    type_ = Instance("Scatter", "kernels/copy.h", (geometry, combine, element_type(x.dtype)))
     # Every range reads all the places, so a thread takes its share whole.
     yield layer.dense_task(Kernel(type_, "scatter", chunks=min(chunks_for(x.size / isa.lanes + updates.size), 1)))
 
