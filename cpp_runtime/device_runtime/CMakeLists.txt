@@ -1,4 +1,4 @@
-# The on-device runtime. `nnc runtime` builds it with NNC_TARGET_DIR, where it has written the target's settings.
+# The device runtime. `nnc runtime` builds it with NNC_TARGET_DIR, where it has written the target's settings.
 cmake_minimum_required(VERSION 3.18)
 project(nnc_runtime LANGUAGES C CXX)
 include("${NNC_TARGET_DIR}/target.cmake")

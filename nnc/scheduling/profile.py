@@ -17,7 +17,7 @@ FORMAT = "nnc-profile"
 FORMAT_VERSION = 1
 
 _MEASURE = "measure it with `nnc profile MODEL -o FILE`"
-_OF_THE_RUNTIME = "runtime:"  # Starts the fingerprint of a profile that the on-device runtime gathered.
+_OF_THE_RUNTIME = "runtime:"  # Starts the fingerprint of a profile that the device runtime gathered.
 
 
 class TransferCost(NamedTuple):
@@ -44,7 +44,7 @@ class DeviceProfile:
     def for_graph(self, graph: Graph, target: str, gpu_precision: str) -> DeviceProfile:
         """With a time for each node of an optimised graph of the same model."""
         if self.model.startswith(_OF_THE_RUNTIME):
-            raise Error("the profile is of the on-device runtime's layers, and not of compiled ones", _MEASURE)
+            raise Error("the profile is of the device runtime's layers, and not of compiled ones", _MEASURE)
         if self.target != target:
             hint = f"compile with --target {self.target}, or {_MEASURE} on this device"
             raise Error(f"the profile was measured on another device: {self.target}, not {target}", hint)

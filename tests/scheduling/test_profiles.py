@@ -104,7 +104,7 @@ def test_wrong_options(options, message):
         ({"format_version": 2}, "format version 2"),
         ({"format_version": "1"}, "damaged: its format_version is '1'"),
         ({"format": "other"}, "neither a profile"),
-        ({"model": "runtime:0123456789abcdef"}, "of the on-device runtime's layers"),
+        ({"model": "runtime:0123456789abcdef"}, "of the device runtime's layers"),
         ({"operators": []}, "of another model"),
         ({"operators": [{"layer": "a"}]}, "damaged: it lacks 'opencl_us'"),
         ({"transfer": {"latency_us": float("nan"), "bytes_per_us": 1}}, "damaged: nan is not a number"),

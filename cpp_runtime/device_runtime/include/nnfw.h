@@ -1,4 +1,4 @@
-/* The native API of nnc's on-device runtime. Its names, numbers and layouts are those of Samsung's ONE, so a program
+/* The native API of nnc's device runtime. Its names, numbers and layouts are those of Samsung's ONE, so a program
  * that was built for either library runs with the other. This is C99 and C++; link with -lnnfw.
  *
  *   nnfw_session* session;

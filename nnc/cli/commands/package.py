@@ -36,7 +36,7 @@ def runtime(
         Path, Option(File("DIR"), "Where to write.", Path("artifacts/runtime"), flags="--runtime-dir -o")
     ],
 ) -> None:
-    """Build the on-device runtime: libnnfw.so, libneuralnetworks.so and their headers."""
+    """Build the device runtime: libnnfw.so, libneuralnetworks.so and their headers."""
     from nnc.build.device_runtime import LIBRARIES
 
     folder = nnc.build_runtime(runtime_dir, **options)
