@@ -4,5 +4,3 @@ So that `nnc --help` answers at once, modules that it loads import numpy, rich a
 """
 
 from nnc.cli.app import main
-
-__all__ = ["main"]

@@ -3,13 +3,3 @@
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, max_rank
 from nnc.emit.project import Project, write_custom_library, write_project
 from nnc.emit.self_test import SelfTest
-
-__all__ = [
-    "MAX_THREADS",
-    "TYPE_CODES",
-    "Project",
-    "SelfTest",
-    "max_rank",
-    "write_custom_library",
-    "write_project",
-]

@@ -2,5 +2,3 @@
 
 from nnc.importers.boundary import Boundary
 from nnc.importers.registry import FORMATS, import_model
-
-__all__ = ["FORMATS", "Boundary", "import_model"]

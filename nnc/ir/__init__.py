@@ -1,9 +1,5 @@
 """The graph IR: typed dataflow with static shapes. The operators themselves are in `nnc.ops`."""
 
-# The imports are the package's interface.
-# mypy: implicit-reexport
-# ruff: noqa: F401
-
 from nnc.ir.binding import Arrays, Port, bind_inputs, ports_by_name
 from nnc.ir.builder import DivisionByZero, Op, Operand, Output, constant, placeholder
 from nnc.ir.extents import ALIGNMENT, aligned, divide_up, round_up

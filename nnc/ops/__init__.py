@@ -1,9 +1,5 @@
 """The operator set. Each operator keeps its attributes, shape rule and numpy meaning together."""
 
-# The imports are the package's interface.
-# mypy: implicit-reexport
-# ruff: noqa: F401
-
 from nnc.ops.checks import BYTES, normalize_axis, require
 from nnc.ops.elementwise import (
     Abs,

@@ -1,5 +1,3 @@
 """Writing NN Packages. `nnc.importers.nnpackage` reads them."""
 
 from nnc.package.packaging import write_package
-
-__all__ = ["write_package"]

@@ -3,5 +3,3 @@
 from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.pipeline import OPTIMISATIONS, Observer, fold_layers, run_passes
 from nnc.passes.quantized import lower_to_integers
-
-__all__ = ["OPTIMISATIONS", "Observer", "declined_fusions", "fold_layers", "lower_to_integers", "run_passes"]

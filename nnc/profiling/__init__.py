@@ -3,5 +3,3 @@
 from nnc.profiling.devices import measure_devices
 from nnc.profiling.layers import Call, Profile, chrome_trace, peak_gflops, profile_graph
 from nnc.profiling.timing import time_sessions
-
-__all__ = ["Call", "Profile", "chrome_trace", "measure_devices", "peak_gflops", "profile_graph", "time_sessions"]

@@ -3,5 +3,3 @@
 from nnc.report.history import History
 from nnc.report.page import render_page
 from nnc.report.times import read_times
-
-__all__ = ["History", "read_times", "render_page"]

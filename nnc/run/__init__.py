@@ -4,5 +4,3 @@ from nnc.run.artifact import Artifact
 from nnc.run.devices import find_device
 from nnc.run.placement import Placement
 from nnc.run.session import CallTime, Session
-
-__all__ = ["Artifact", "CallTime", "Placement", "Session", "find_device"]

@@ -14,19 +14,3 @@ from nnc.sequence.model import (
     format_sequence,
 )
 from nnc.sequence.sequencer import OPTIMISATIONS, sequence_graph
-
-__all__ = [
-    "OPTIMISATIONS",
-    "Block",
-    "CallFunction",
-    "CreateTemp",
-    "DestroyTemp",
-    "Sequence",
-    "Storage",
-    "Tensor",
-    "Transfer",
-    "Transpose",
-    "Wait",
-    "format_sequence",
-    "sequence_graph",
-]

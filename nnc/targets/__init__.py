@@ -11,17 +11,3 @@ from nnc.targets.catalogue import (
 )
 from nnc.targets.instruction_sets import InstructionSet, Product
 from nnc.targets.toolchains import Toolchain, ToolchainChoice
-
-__all__ = [
-    "TARGETS",
-    "InstructionSet",
-    "Product",
-    "Target",
-    "Toolchain",
-    "ToolchainChoice",
-    "architecture_of",
-    "find_target",
-    "host_architecture",
-    "is_native",
-    "runs_on_host",
-]

@@ -2,5 +2,3 @@
 
 from nnc.verification.report import Comparison, Difference, Fault, Loss, Report
 from nnc.verification.verifier import verify
-
-__all__ = ["Comparison", "Difference", "Fault", "Loss", "Report", "verify"]

@@ -1,5 +1,3 @@
 """A library's constants and packed weights: where each lies, and how they are stored."""
 
 from nnc.weights.store import WeightStore
-
-__all__ = ["WeightStore"]

@@ -1,5 +1,3 @@
 """The CPU backend: kernel choice, the cost model and weight packing."""
 
 from nnc.backends.cpu.selection import OPTIMISATIONS, fill_vectors, peak_task, select_tasks
-
-__all__ = ["OPTIMISATIONS", "fill_vectors", "peak_task", "select_tasks"]

@@ -3,14 +3,3 @@
 from nnc.backends.opencl.gpus import PRECISIONS, Gpu, gpu_for
 from nnc.backends.opencl.selection import has_kernel, is_move, node_tasks, tensor_inputs
 from nnc.backends.opencl.tensors import conversion_task
-
-__all__ = [
-    "PRECISIONS",
-    "Gpu",
-    "conversion_task",
-    "gpu_for",
-    "has_kernel",
-    "is_move",
-    "node_tasks",
-    "tensor_inputs",
-]

@@ -11,8 +11,6 @@ from nnc.importers.onnx.support import supported_operators
 from nnc.importers.protobuf import LENGTH_PREFIXED, VARINT, first_fields, keys
 from nnc.importers.source import SourceModel
 
-__all__ = ["read", "recognises", "supported_operators"]
-
 _IR_VERSION = (onnx.ModelProto.IR_VERSION_FIELD_NUMBER, VARINT)
 _GRAPH = (onnx.ModelProto.GRAPH_FIELD_NUMBER, LENGTH_PREFIXED)
 

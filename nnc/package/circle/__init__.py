@@ -1,5 +1,3 @@
 """The Circle writer. Rules turn a graph into Circle's operators, and `writer` lays those out as a file."""
 
 from nnc.package.circle.writer import write_circle
-
-__all__ = ["write_circle"]

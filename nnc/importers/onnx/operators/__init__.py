@@ -19,5 +19,3 @@ from nnc.importers.onnx.operators import (  # noqa: F401  Importing a family ent
     shaping,
 )
 from nnc.importers.onnx.operators.common import CONVERTERS
-
-__all__ = ["CONVERTERS"]
