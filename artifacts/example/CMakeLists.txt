@@ -34,7 +34,8 @@ target_compile_options(digits PRIVATE -O2 -fno-fast-math -fno-math-errno -fno-ex
 # Clang warns when one option undoes another, and its versions differ in the name of that warning.
 set(overriding "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-warning-option;-Wno-overriding-option;-Wno-overriding-t-option>")
 target_compile_options(digits PRIVATE "${overriding}")
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+set(NNC_KERNEL_FLAGS -mavx2 -mfma)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${NNC_KERNEL_FLAGS}")
 # The weights are checked before they are embedded, which spares digits_create from reading them.
 file(WRITE "${PROJECT_BINARY_DIR}/check_weights.cmake" [[
 file(SHA1 "${weights}" digest)

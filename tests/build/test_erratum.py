@@ -79,6 +79,7 @@ def test_a_static_library_is_safe_wherever_it_is_linked(tmp_path, toolchain):
     listing = run(f"{TOOLS}-objdump", "--disassemble", "--section-headers", "--wide", toy.library)
     offsets = [int(offset, 16) % 32 for offset in re.findall(r"(\w+):.*\sadrp\s", listing)]
     assert len(offsets) > 30 and max(offsets) < 24
-    assert min(map(int, re.findall(r" \.text .*2\*\*(\d+)", listing))) >= 5
+    with_adrp = [member for member in listing.split("file format") if re.search(r"\sadrp\s", member)]
+    assert min(int(re.search(r" \.text .*2\*\*(\d+)", member)[1]) for member in with_adrp) >= 5
     with toy.session() as session:
         assert_toy_outputs(session.run(toy_inputs()))
