@@ -3,7 +3,7 @@
 // A kernel is an aggregate whose only data is its geometry:
 //
 //   int items() const;                                      // independent work items
-//   size_t scratch_bytes() const;                           // for each thread
+//   size_t scratch_bytes() const;                           // for each thread, if it needs any
 //   void run(const Args& args, int begin, int end) const;   // computes the items [begin, end)
 //
 // It keeps no state, never allocates, and touches nothing outside its tensors, its parameters and its scratch. An
@@ -37,6 +37,15 @@ struct Args {
     return static_cast<T*>(outputs[index]);
   }
 };
+
+template <class Kernel>
+constexpr auto scratch_of(const Kernel& kernel) -> decltype(kernel.scratch_bytes()) {
+  return kernel.scratch_bytes();
+}
+template <class... Kernel>
+constexpr size_t scratch_of(const Kernel&...) {
+  return 0;
+}
 
 }  // namespace
 }  // namespace nnc

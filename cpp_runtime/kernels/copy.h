@@ -23,7 +23,6 @@ struct Copy {
   Geometry g;
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const Walk<Geometry> walk{g};
@@ -82,7 +81,6 @@ struct Pad {
     for (int axis = 0; axis < g.rank - 1; ++axis) count *= g.out_shape[axis];
     return count;
   }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const int last = g.rank - 1, width = g.out_shape[last], inner = g.in_shape[last], before = g.before[last];
@@ -126,7 +124,6 @@ struct Gather {
   Geometry g;
 
   constexpr int items() const { return g.outer * g.count; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const T* const in = args.input<T>(0);
@@ -167,7 +164,6 @@ struct Scatter {
   Geometry g;
 
   constexpr int items() const { return g.rows; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     T* const out = args.output<T>();

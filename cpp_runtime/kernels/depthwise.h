@@ -60,7 +60,6 @@ struct Depthwise {
   Geometry g;
 
   constexpr int items() const { return g.batch * g.out_h; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const { run_rows(*this, args, begin, end); }
 

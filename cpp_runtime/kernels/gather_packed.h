@@ -13,7 +13,6 @@ struct GatherPacked {
   Geometry g;
 
   constexpr int items() const { return g.count; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) {

@@ -83,7 +83,6 @@ struct Reduce {
   Geometry g;
 
   constexpr int items() const { return Lines<Geometry>::items(g); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const auto combine = [](Floats a, Floats b) NNC_INLINE_LAMBDA {
@@ -106,7 +105,6 @@ struct Softmax {
   Geometry g;
 
   constexpr int items() const { return Lines<Geometry>::items(g); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   // Each step waits for the one before it, so a few items take each step together and the processor overlaps them.
   void run(const Args& args, int begin, int end) const {
@@ -160,7 +158,6 @@ struct Normalize {
   Geometry g;
 
   constexpr int items() const { return Lines<Geometry>::items(g); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const Epilogue<Geometry, Formula> output(g, args.output(), args.inputs + 1);

@@ -18,7 +18,6 @@ struct Map {
   Geometry g;
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const Walk<Geometry> walk{g};
@@ -58,7 +57,6 @@ struct ScalarMap {
   Geometry g;
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) block(args, item);

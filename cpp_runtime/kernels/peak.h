@@ -14,7 +14,6 @@ struct Peak {
   Geometry g;
 
   constexpr int items() const { return 1; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int, int) const {
     const Floats x = load(args.input()), half = splat(0.5f);

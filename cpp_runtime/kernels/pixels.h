@@ -20,7 +20,6 @@ struct ReadPixels {
   Geometry g;
 
   constexpr int items() const { return g.rows; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     const size_t stride = *static_cast<const size_t*>(args.parameters);

@@ -13,7 +13,6 @@ struct PlainReduce {
   Geometry g;
 
   constexpr int items() const { return g.outer * g.inner; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) {
@@ -32,7 +31,6 @@ struct ArgReduce {
   Geometry g;
 
   constexpr int items() const { return g.outer * g.inner; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) {
@@ -55,7 +53,6 @@ struct PlainMatMul {
   Geometry g;
 
   constexpr int items() const { return g.batch * g.rows * g.columns; }
-  constexpr size_t scratch_bytes() const { return 0; }
 
   void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) {

@@ -41,7 +41,7 @@ struct RowPipeline {
   constexpr int items() const { return Last::batch * Last::out_h; }
   constexpr size_t scratch_bytes() const {
     size_t most = 0;
-    ((most = Stages{}.scratch_bytes() > most ? Stages{}.scratch_bytes() : most), ...);
+    ((most = scratch_of(Stages{}) > most ? scratch_of(Stages{}) : most), ...);
     return sizeof(float) * Plan::rings[kLast] + most;
   }
 

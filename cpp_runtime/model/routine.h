@@ -21,11 +21,6 @@ struct Routine {
 namespace {
 
 template <class Kernel>
-constexpr bool scratch_fits(size_t reserved) {
-  return Kernel{}.scratch_bytes() <= reserved;
-}
-
-template <class Kernel>
 bool run_kernel(const void* args, int begin, int end) {
   Kernel{}.run(*static_cast<const Args*>(args), begin, end);
   return true;
@@ -39,11 +34,6 @@ bool run_check(const void* args, int, int) {
 template <class Kernel>
 constexpr Routine kernel_routine(int chunks) {
   return {run_kernel<Kernel>, Kernel{}.items(), chunks};
-}
-
-template <class Check>
-constexpr Routine check_routine() {
-  return {run_check<Check>, 1, 0};
 }
 
 }  // namespace

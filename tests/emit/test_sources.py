@@ -51,7 +51,7 @@ def test_equal_types_are_defined_once_and_only_those():
 
 
 def test_too_little_scratch_for_any_call_does_not_compile(tmp_path):
-    assert "scratch_fits" in check_syntax(with_kernels({}, {"scratch_bytes": 60}), tmp_path, status=1)
+    assert "scratch_of" in check_syntax(with_kernels({}, {"scratch_bytes": 60}), tmp_path, status=1)
 
 
 def test_a_model_with_nothing_in_it_compiles(tmp_path):

@@ -59,7 +59,7 @@ void run_case() {
 
   Kernel kernel{};
   memcpy(static_cast<void*>(&kernel), geometry.data(), geometry.size());
-  if (kernel.scratch_bytes() > scratch.size()) abort();
+  if (nnc::scratch_of(kernel) > scratch.size()) abort();
   const int items = kernel.items(), one = int(read_number() % (items + 1)), other = int(read_number() % (items + 1));
   const int fill = int(read_number());
   const int low = one < other ? one : other, high = one + other - low;

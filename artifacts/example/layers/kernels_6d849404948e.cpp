@@ -50,7 +50,7 @@ struct Formula_1 {
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<8, 1, 8, 1>, Formula_1>;
 }  // namespace types::Conv_58bea71396bd
 }  // namespace
-static_assert(scratch_fits<types::Conv_58bea71396bd::Kernel>(120));
+static_assert(scratch_of(types::Conv_58bea71396bd::Kernel{}) <= 120);
 NNC_DEFINE_ROUTINE(Conv_58bea71396bd) = kernel_routine<types::Conv_58bea71396bd::Kernel>(0);
 
 namespace {
@@ -95,7 +95,7 @@ struct Formula_1 {
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<4, 2, 4, 2>, Formula_1>;
 }  // namespace types::Conv_3eaa77769cdb
 }  // namespace
-static_assert(scratch_fits<types::Conv_3eaa77769cdb::Kernel>(864));
+static_assert(scratch_of(types::Conv_3eaa77769cdb::Kernel{}) <= 864);
 NNC_DEFINE_ROUTINE(Conv_3eaa77769cdb) = kernel_routine<types::Conv_3eaa77769cdb::Kernel>(0);
 
 namespace {
@@ -132,7 +132,7 @@ struct Geometry_1 {
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<1, 2, 1, 2>, nnc::NoFormula>;
 }  // namespace types::Conv_6770c22a64da
 }  // namespace
-static_assert(scratch_fits<types::Conv_6770c22a64da::Kernel>(0));
+static_assert(scratch_of(types::Conv_6770c22a64da::Kernel{}) <= 0);
 NNC_DEFINE_ROUTINE(Conv_6770c22a64da) = kernel_routine<types::Conv_6770c22a64da::Kernel>(0);
 
 namespace {
@@ -145,7 +145,7 @@ struct Geometry_1 {
 using Kernel = nnc::Softmax<Geometry_1, false>;
 }  // namespace types::Softmax_b5c1227a95e1
 }  // namespace
-static_assert(scratch_fits<types::Softmax_b5c1227a95e1::Kernel>(0));
+static_assert(scratch_of(types::Softmax_b5c1227a95e1::Kernel{}) <= 0);
 NNC_DEFINE_ROUTINE(Softmax_b5c1227a95e1) = kernel_routine<types::Softmax_b5c1227a95e1::Kernel>(0);
 
 }  // namespace nnc::layers

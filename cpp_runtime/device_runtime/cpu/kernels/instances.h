@@ -73,7 +73,7 @@ Instance bound_to(const rt::Geometry& g) {
 template <class Instance>
 constexpr rt::Kernel kErased = {
     [](const rt::Geometry& g) { return bound_to<Instance>(g).items(); },
-    [](const rt::Geometry& g) { return bound_to<Instance>(g).scratch_bytes(); },
+    [](const rt::Geometry& g) { return scratch_of(bound_to<Instance>(g)); },
     [](const rt::Geometry& g, const rt::Operands& operands, void* scratch, int begin, int end) {
       const void* const inputs[] = {operands.input, operands.operand};
       bound_to<Instance>(g).run({inputs, &operands.output, operands.parameters, scratch}, begin, end);
