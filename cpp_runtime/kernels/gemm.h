@@ -132,7 +132,8 @@ struct Accumulators {
   }
 
   // Adds a[Rows][depth] times weights[depth / kStep][kWidth][kStep], where the rows of `a` lie `step` factors apart.
-  NNC_INLINE void accumulate(const Factor* a, ptrdiff_t step, const Weight* weights, int depth, Lookahead& lookahead) {
+  NNC_INLINE void accumulate(const Factor* a, ptrdiff_t step, const Weight* weights, int depth, Lookahead& lookahead,
+                             Totals<Rows, Vectors, false> = {}) {
     const Factor* const end = a + depth;
     using Own = OwnProduct<Rows, Vectors, Product>;
     if constexpr (Own::kDepth > 0) {
@@ -157,9 +158,8 @@ struct Accumulators {
   }
 
   // The same, in as many blocks as the totals ask for.
-  template <bool Long>
   NNC_INLINE void accumulate(const Factor* a, ptrdiff_t step, const Weight* weights, int depth, Lookahead& lookahead,
-                             Totals<Rows, Vectors, Long>& totals) {
+                             Totals<Rows, Vectors>& totals) {
     totals.in_blocks(at, depth, [&](ptrdiff_t first, int count) NNC_INLINE_LAMBDA {
       accumulate(a + first, step, weights + first * kWidth, count, lookahead);
     });

@@ -29,6 +29,8 @@ struct Winograd {
   static constexpr int kPoints = Down::points * Across::points;
   static_assert(kPoints == Down::inputs * Across::inputs);
 
+  static constexpr bool kMayBeLong = !__is_empty(Geometry) || is_long_sum(Geometry{}.in_channels);
+
   Geometry g;
 
   constexpr int items() const { return blocks() * panels(); }
@@ -202,11 +204,10 @@ struct Winograd {
               Stream::over(inputs, point * input_step() + after, Tile::kRows * input_pitch(), g.in_channels);
           Accumulators<rows.value, Vectors> sums;
           sums.clear();
-          with_totals<rows.value, Vectors>(is_long_sum(g.in_channels), [&](auto&& totals) NNC_INLINE_LAMBDA {
-            sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights,
-                            g.in_channels, lookahead, totals);
-            totals.finish(sums.at);
-          });
+          Totals<rows.value, Vectors, kMayBeLong> totals;
+          sums.accumulate(inputs + point * input_step() + patch * input_pitch(), input_pitch(), weights, g.in_channels,
+                          lookahead, totals);
+          totals.finish(sums.at);
           sums.write(products + point * product_step() + patch * kWidth);
           patch += rows.value;
         });
