@@ -145,7 +145,6 @@ struct Winograd {
   // Returns whether every patch was admitted.
   NNC_NOINLINE bool transform_inputs(const float* input, const float* gains, int first, int count, float* inputs,
                                      bool* admitted) const {
-    const PatchGeometry geometry = patch_geometry();
     bool admits_all = true;
     for (int patch = 0; patch < count; ++patch) {
       const Place at = place(first + patch);
@@ -179,9 +178,9 @@ struct Winograd {
                           [&](int i, Floats x) NNC_INLINE_LAMBDA { store(to + i * Across::points * input_step(), x); });
         }
       });
-      const Patch pixels = {geometry, rows.first, gains, top, left, at.height, at.width};
+      const Patch pixels = {patch_geometry(), rows.first, gains, top, left, at.height, at.width};
       admitted[patch] = pixels.is_even(Patch::total(energy));
-      if (!admitted[patch]) pixels.copy_to(inputs + patch * input_pitch()), admits_all = false;
+      if (!admitted[patch]) Patch(pixels).copy_to(inputs + patch * input_pitch()), admits_all = false;
     }
     return admits_all;
   }

@@ -4,7 +4,7 @@
 // is harmless while the two scales are close. Scale is measured as energy: the sum of the squares, each times its
 // channel's gain, which is the square of the channel's largest weight over the layer's.
 //
-// Little time is spent here, so the geometry is data, and the layers of a translation unit share the code.
+// The geometry is data, so that layers share all but the first test. They pass it on as a copy, to keep it constant.
 #pragma once
 
 #include "kernels/gemm.h"
@@ -31,25 +31,28 @@ struct PatchGeometry {
 struct Patch {
   static constexpr float kFaint = 0x1p-80f;  // Below this, squares may have underflowed.
 
-  const PatchGeometry& g;
+  PatchGeometry g;
   const float *image, *gains;
   int top, left;     // Its first input, which may be padding.
   int out_h, out_w;  // The outputs that exist.
 
   // False also where `whole`, its energy, is infinite or NaN: for such an input, or one that a transform could overflow
   // on.
-  NNC_NOINLINE bool is_even(float whole) const {
-    if (whole < kFaint) return is_zero();
-    const float least_energy = whole * g.least_share;
+  NNC_INLINE bool is_even(float whole) const {
     // The first pixel of a group's last window is in them all, and nearly always has enough by itself.
-    bool enough = true;
-    for (int i = g.group_h - 1; i < out_h + g.group_h - 1; i += g.group_h) {
-      for (int j = g.group_w - 1; j < out_w + g.group_w - 1; j += g.group_w) {
-        enough &= energy(least(i, out_h - 1), least(j, out_w - 1), 1, 1) > least_energy;
+    bool enough = whole >= kFaint;
+    NNC_ROLLED for (int i = g.group_h - 1; i < out_h + g.group_h - 1; i += g.group_h) {
+      NNC_ROLLED for (int j = g.group_w - 1; j < out_w + g.group_w - 1; j += g.group_w) {
+        enough &= energy(least(i, out_h - 1), least(j, out_w - 1), 1, 1) > whole * g.least_share;
       }
     }
-    for (int output = 0; !enough && output < out_h * out_w; ++output) {
-      if (!(energy(output / out_w, output % out_w, g.kernel_h, g.kernel_w) > least_energy)) return false;
+    return enough || Patch(*this).is_even_in_each_window(whole);
+  }
+
+  NNC_NOINLINE bool is_even_in_each_window(float whole) const {
+    if (whole < kFaint) return is_zero();
+    for (int k = 0; k < out_h * out_w; ++k) {
+      if (!(energy(k / out_w, k % out_w, g.kernel_h, g.kernel_w) > whole * g.least_share)) return false;
     }
     return true;
   }
