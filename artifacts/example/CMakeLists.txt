@@ -20,7 +20,7 @@ add_library(nnc::digits ALIAS digits)
 set(kernel_sources
   layers/kernels_6d849404948e.cpp
   digits_network.cpp)
-target_sources(digits PRIVATE digits.cpp ${kernel_sources})
+target_sources(digits PRIVATE ${PROJECT_BINARY_DIR}/embed-weights.cpp ${kernel_sources} digits.cpp)
 target_compile_definitions(digits PRIVATE NNC_SEPARATE_KERNELS)
 set_target_properties(digits PROPERTIES
   CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_SCAN_FOR_MODULES OFF CXX_VISIBILITY_PRESET hidden
@@ -50,8 +50,12 @@ add_custom_command(OUTPUT weights.checked VERBATIM
 if(NOT digits_WEIGHTS_CHECKED) # Set by nnc, which has only just written them.
   target_sources(digits PRIVATE "${PROJECT_BINARY_DIR}/weights.checked")
 endif()
-set_source_files_properties(digits.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin"
-  COMPILE_DEFINITIONS "digits_WEIGHTS_CHECKED=1;digits_WEIGHTS_PATH=\"digits_weights.bin\"")
+file(CONFIGURE OUTPUT embed-weights.cpp CONTENT [[
+#define digits_WEIGHTS_PATH "digits_weights.bin"
+#include "digits_weights"
+]] @ONLY)
+set_source_files_properties(${PROJECT_BINARY_DIR}/embed-weights.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin")
+set_source_files_properties(digits.cpp PROPERTIES COMPILE_DEFINITIONS digits_WEIGHTS_CHECKED)
 
 if(digits_EXAMPLE)
   add_executable(digits_example digits_example.c)

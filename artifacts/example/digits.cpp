@@ -11,11 +11,10 @@ extern "C" const char* digits_network(void* frame);
 extern "C" const char digits_embedded_weights[], digits_embedded_weights_end[];
 #pragma GCC visibility pop
 
-#include "digits_weights"
-
-// Set by a build that has checked the file, as CMakeLists.txt does. Otherwise the first digits_create checks it.
+// CMakeLists.txt checks the weights and embeds them apart. In another build the first digits_create checks them.
 #ifndef digits_WEIGHTS_CHECKED
 #define digits_WEIGHTS_CHECKED 0
+#include "digits_weights"
 #endif
 
 namespace {

@@ -15,6 +15,7 @@ template <class Down, class Across>
 struct LateWeights {
   static constexpr bool kIsLate = true;
   static constexpr int kTaps = Down::inputs * Across::inputs;
+  static constexpr auto kDown = in_halves<true>(Down::to_points, 0);
   // The channels that go together, so that their weights stay in the first-level cache for every row of points.
   static constexpr int kChunk = 16;
 
@@ -53,7 +54,7 @@ struct LateWeights {
         Floats column[Down::inputs];
         NNC_UNROLL for (int ky = 0; ky < Down::inputs; ++ky) column[ky] =
             load(weights + (ky * Across::inputs + kx) * kLanes);
-        return combination<kWhole<Down>, Row>(column, indices<Down::inputs>());
+        return combination<kDown, Row>(column, indices<Down::inputs>());
       };
       to_points<Across>(down, [&](int point, Floats weight) NNC_INLINE_LAMBDA {
         NNC_UNROLL for (int patch = 0; patch < Patches; ++patch) {

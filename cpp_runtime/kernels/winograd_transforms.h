@@ -45,8 +45,6 @@ constexpr Matrix<Rows, Columns> in_halves(const float (&m)[Rows][Columns], int p
   return result;
 }
 template <class Transform>
-constexpr auto kWhole = in_halves<true>(Transform::to_points, 0);
-template <class Transform>
 constexpr auto kToPoints = in_halves<true>(Transform::to_points, Transform::pairs);
 template <class Transform>
 constexpr auto kFromPoints = in_halves<false>(Transform::from_points, Transform::pairs);

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isqrt
 
@@ -64,12 +63,11 @@ class Unit:
         return {header for kernel in self.kernels for header in kernel.headers}
 
 
-def into_units(kernels: Iterable[KernelView]) -> list[Unit]:
+def into_units(kernels: list[KernelView]) -> list[Unit]:
     """Runs of about equal length, in the order of use, so that another head on one backbone changes only the last."""
-    ordered = list(kernels)
-    count = divide_up(len(ordered), max(_UNIT_KERNELS, isqrt(len(ordered))))
+    count = divide_up(len(kernels), max(_UNIT_KERNELS, isqrt(len(kernels))))
     count += count % 2 * (count > 1)  # So that two cores end together.
-    return [Unit(ordered[k * len(ordered) // count : (k + 1) * len(ordered) // count]) for k in range(count)]
+    return [Unit(kernels[k * len(kernels) // count : (k + 1) * len(kernels) // count]) for k in range(count)]
 
 
 def _digest(content: object) -> str:

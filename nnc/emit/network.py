@@ -35,7 +35,7 @@ class Network:
         if block := sequence.fallback:
             self._place_state(sequence, block.inputs[len(sequence.inputs) :], block.outputs[len(sequence.outputs) :])
             self.blocks["on_the_cpu_alone"] = self._view_block(block)
-        self.units = into_units(self.kernels.values())
+        self.units = into_units([*self.kernels.values()])
 
     def _place_state(self, sequence: Sequence, starts: tuple[Tensor, ...], ends: tuple[Tensor, ...]) -> None:
         for region, tensors in ("state", starts), ("next_state", ends):

@@ -109,10 +109,11 @@ class Winograd(WindowPlan):
             prefetch_output=large_output,
         )
         panels = tile.pack(bias[None], self._stored_weights(taps).reshape(1, -1, plane.out_channels))
+        how = "weights transformed in registers" if self._weights_type() else tile
         arguments = (geometry, tile.type, _transform_type(down), _transform_type(across), epilogue_type(self.layer))
         return Kernel(
             Instance("Winograd", "kernels/winograd.h", (*arguments, *self._weights_type())),
-            f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {self._describe(tile)}",
+            f"winograd F({down.outputs}x{across.outputs}, {plane.kernel_h}x{plane.kernel_w}), {how}",
             np.concatenate([panels, self._gains(taps), *self._spare_weights(taps)]),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
@@ -138,9 +139,6 @@ class Winograd(WindowPlan):
 
     def _weights_type(self) -> tuple[Instance, ...]:
         return ()
-
-    def _describe(self, tile: Tile) -> str:
-        return str(tile)
 
     def _input_floats(self) -> int:
         """Of one point."""
@@ -208,9 +206,6 @@ class LateWinograd(Winograd):
     def _weights_type(self) -> tuple[Instance, ...]:
         down, across = (_transform_type(replace(x, to_points=x.weights_to_points)) for x in (self.down, self.across))
         return (Instance("LateWeights", "kernels/winograd_late.h", (down, across)),)
-
-    def _describe(self, tile: Tile) -> str:
-        return "weights transformed in registers"
 
     def _input_floats(self) -> int:
         return self.block * self.plane.in_channels
