@@ -48,7 +48,7 @@ def test_a_damaged_array_is_explained(cli, subtract, tmp_path, content, message,
     [
         ({"target": 7}, "target cannot be 7"),
         ({"saved_state_bytes": -1}, "saved_state_bytes cannot be -1"),
-        ({"calls": [{}]}, r"calls\[0\] lacks flops"),
+        ({"calls": [{}]}, r"calls\[0\] lacks device, flops"),
         ({"library": "../libother.so"}, "inside the folder"),
         ({"inputs": [{"name": "x", "shape": [2**40], "dtype": "float32", "quantization": None}]}, "elements"),
         ({"inputs": [{"name": "x", "shape": [1], "dtype": "object", "quantization": None}]}, "object"),
