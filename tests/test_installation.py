@@ -96,7 +96,8 @@ def test_the_projects_work_with_the_cmake_that_they_ask_for(run, tmp_path):
         run("cmake", "--build", f"{mode}/build")
         run("cmake", "--install", f"{mode}/build", "--prefix", f"{mode}/prefix")
         assert "echo: 0" in run(f"{mode}/build/toy_example")
-        assert "-I${pcfiledir}/../../include" in (tmp_path / mode / "prefix/lib/pkgconfig/toy.pc").read_text()
+        lines = (tmp_path / mode / "prefix/lib/pkgconfig/toy.pc").read_text().splitlines()
+        assert "Cflags: -I${pcfiledir}/../../include" in lines  # Unless it is told, this CMake drops the line ends.
 
     emulator("aarch64")
     build_toy(tmp_path / "cross", emit="source", target="aarch64")

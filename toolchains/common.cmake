@@ -88,7 +88,7 @@ if(NNC_TOOLCHAIN STREQUAL "zig" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "arm")
   \name: b libc_\name
 .endr
 .section .note.GNU-stack, ""
-]] @ONLY)
+]] @ONLY NEWLINE_STYLE UNIX)
   add_link_options("${CMAKE_BINARY_DIR}/nnc_libc.s" -Wno-unused-command-line-argument)
 endif()
 

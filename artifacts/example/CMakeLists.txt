@@ -47,13 +47,13 @@ file(TOUCH weights.checked)
 add_custom_command(OUTPUT weights.checked VERBATIM
   COMMAND "${CMAKE_COMMAND}" "-Dweights=${PROJECT_SOURCE_DIR}/digits_weights.bin" -P check_weights.cmake
   DEPENDS digits_weights.bin digits.cpp "${PROJECT_BINARY_DIR}/check_weights.cmake")
-if(NOT digits_WEIGHTS_CHECKED) # Set by nnc, which has only just written them.
+if(NOT digits_WEIGHTS_CHECKED) # Set by nnc, which just wrote them.
   target_sources(digits PRIVATE "${PROJECT_BINARY_DIR}/weights.checked")
 endif()
 file(CONFIGURE OUTPUT embed-weights.cpp CONTENT [[
 #define digits_WEIGHTS_PATH "digits_weights.bin"
 #include "digits_weights"
-]] @ONLY)
+]] @ONLY NEWLINE_STYLE UNIX)
 set_source_files_properties(${PROJECT_BINARY_DIR}/embed-weights.cpp PROPERTIES OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/digits_weights.bin")
 set_source_files_properties(digits.cpp PROPERTIES COMPILE_DEFINITIONS digits_WEIGHTS_CHECKED)
 
@@ -77,6 +77,6 @@ Description: A neural network compiled by nnc
 Version: 0.1.0
 Cflags: -I${pcfiledir}/@includes@
 Libs: -L${pcfiledir}/.. -ldigits -lm -pthread
-]] @ONLY)
+]] @ONLY NEWLINE_STYLE UNIX)
   install(FILES "${PROJECT_BINARY_DIR}/digits.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endif()
