@@ -1,7 +1,7 @@
 /* small_stack_test INPUTS RESULTS RUNS THREADS...
  *
  * Runs an instance for each number of threads, on a stack of 64 KB, and checks that no thread allocates meanwhile.
- * Link it with --wrap=mmap. */
+ * Link it with --wrap=mmap and --wrap=mmap64, which 32-bit code calls. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <sys/mman.h>
@@ -19,6 +19,7 @@ void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* old, size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
 void* __real_mmap(void* address, size_t size, int protection, int flags, int file, off_t offset);
+void* __real_mmap64(void* address, size_t size, int protection, int flags, int file, off64_t offset);
 
 static void* counted(void* memory) {
   __atomic_fetch_add(&allocations, 1, __ATOMIC_RELAXED);
@@ -35,6 +36,9 @@ int posix_memalign(void** memory, size_t alignment, size_t size) {
 }
 void* __wrap_mmap(void* address, size_t size, int protection, int flags, int file, off_t offset) {
   return counted(__real_mmap(address, size, protection, flags, file, offset));
+}
+void* __wrap_mmap64(void* address, size_t size, int protection, int flags, int file, off64_t offset) {
+  return counted(__real_mmap64(address, size, protection, flags, file, offset));
 }
 
 static model_model* model;

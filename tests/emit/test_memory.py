@@ -85,5 +85,5 @@ def test_a_planted_fault_is_found(graph, sanitizer, file, right, wrong, complain
 def test_a_run_allocates_nothing_and_fits_a_stack_of_64_kb(graph, platform, tmp_path):
     tools, source = toolchain(platform), Path(__file__).with_name("small_stack_test.c")
     artifact = nnc.compile(graph, tmp_path, target=platform.removesuffix("-softfp"), emit="source")
-    program = build_program(artifact, source, tools, "-O2", "-Wl,--wrap=mmap")
+    program = build_program(artifact, source, tools, "-O2", "-Wl,--wrap=mmap,--wrap=mmap64")
     assert_runs_right(graph, artifact, [*tools.emulator, program], threads=(1, 3))
