@@ -43,4 +43,5 @@ class Interpreter:
         return StateFormat.of(self.graph)
 
     def _arguments(self, arrays: Arrays) -> list[Array]:
-        return [*bind_inputs(self.graph.inputs, arrays), *self._state]
+        kept = list(zip(self.graph.arguments[len(self.graph.inputs) :], self._state, strict=True))
+        return [*bind_inputs(self.graph.inputs, arrays, kept), *self._state]

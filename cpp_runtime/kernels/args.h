@@ -10,12 +10,15 @@
 // item's result does not depend on the range that it is computed in, and so not on the number of threads.
 //
 // The geometry is a type. With static constexpr members the kernel is specialised and the first two functions are
-// constant expressions; with ordinary members one instantiation serves every shape.
+// constant expressions; with ordinary members one instantiation serves every shape. A generated geometry mixes the two:
+// it starts with `const int32_t* sizes`, and initialises from that table the members that depend on it. An extent may
+// then be 0, though a kernel whose outputs are all empty is not called.
 //
 // A check is a kernel with `bool holds(const Args& args) const` in place of all three.
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 // Everything in the runtime has internal linkage, so that models built for different instruction sets, or by
 // different versions of nnc, can be linked into one program.
@@ -27,6 +30,7 @@ struct Args {
   void* const* outputs;
   const void* parameters;  // Aligned to 64 bytes, as is the scratch.
   void* scratch;
+  int32_t* sizes = nullptr;  // The run's table.
 
   template <class T = float>
   const T* input(int index = 0) const {
@@ -37,6 +41,43 @@ struct Args {
     return static_cast<T*>(outputs[index]);
   }
 };
+
+template <class T, class = void>
+constexpr bool kHasSizes = false;
+template <class T>
+constexpr bool kHasSizes<T, decltype(void(&T::sizes))> = true;
+template <class T, class = void>
+constexpr bool kHasSizedGeometry = false;
+template <class T>
+constexpr bool kHasSizedGeometry<T, decltype(void(&T::g))> = kHasSizes<decltype(T::g)>;
+
+// A kernel, or a geometry, at a run's sizes. A kernel that is made of others has `sizes` itself, and passes it on.
+template <class T>
+constexpr T kernel_at([[maybe_unused]] const int32_t* sizes) {
+  if constexpr (kHasSizes<T>) {
+    return {sizes};
+  } else if constexpr (kHasSizedGeometry<T>) {
+    return {{sizes}};
+  } else {
+    return {};
+  }
+}
+
+// What generated extents are written in.
+namespace extents {
+template <class T>
+constexpr T least(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+constexpr T greatest(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T floor_divide(T a, T b) {
+  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+}  // namespace extents
 
 template <class Kernel>
 constexpr auto scratch_of(const Kernel& kernel) -> decltype(kernel.scratch_bytes()) {

@@ -87,13 +87,19 @@ __attribute__((noinline, unused)) bool call(void* opaque_frame, const Routine& r
 #endif
   void** pointers = static_cast<void**>(__builtin_alloca(size_t(inputs[0] + outputs[0]) * sizeof(void*)));
   const Args args = {addresses(frame, inputs, pointers), addresses(frame, outputs, pointers + inputs[0]),
-                     address(frame, parameters), address(frame, scratch)};
+                     address(frame, parameters), address(frame, scratch), frame.sizes};
   if (routine.items == 0) return true;
   const ScopedFloatMode mode;
   if (!frame.share || routine.chunks == 0 || routine.items == 1) return routine.run(&args, 0, routine.items);
   const SharedCall shared = {frame, routine, args};
   frame.share(frame.pool, {SharedCall::run, &shared, routine.items, routine.chunks});
   return true;
+}
+
+__attribute__((noinline, unused)) bool call(void* frame, const SizedRoutine& routine, const Place* inputs,
+                                            const Place* outputs, Place parameters = nowhere, Place scratch = nowhere) {
+  const Work work = routine.work(static_cast<RunFrame*>(frame)->sizes);
+  return call(frame, Routine{routine.run, work.items, work.chunks}, inputs, outputs, parameters, scratch);
 }
 
 }  // namespace calls

@@ -20,8 +20,9 @@ struct RunFrame {
   size_t worker_scratch_size;
   void (*share)(void* pool, const Job& job);  // Null with one thread.
   void* pool;
-  int64_t* times;  // Where a profiling build records the next call; null in any other.
-  void* device;    // The OpenCL device; null if the CPU does all the work.
+  int64_t* times;            // Where a profiling build records the next call; null in any other.
+  void* device;              // The OpenCL device; null if the CPU does all the work.
+  int32_t* sizes = nullptr;  // Those of the inputs and the state, and then the counts, which the run fills in.
 
   int64_t* times_after(int calls) const { return times ? times + 2 * calls : nullptr; }
 };

@@ -6,9 +6,13 @@
 
 #define NNC_TEXT(word) #word
 #define NNC_SYMBOL(prefix, name) asm(NNC_TEXT(prefix) #name)
-#define NNC_ROUTINE(name) extern __attribute__((visibility("hidden"))) const Routine name NNC_SYMBOL(NNC_PREFIX, name)
+#define NNC_DECLARE(type, name) \
+  extern __attribute__((visibility("hidden"))) const type name NNC_SYMBOL(NNC_PREFIX, name)
+#define NNC_ROUTINE(name) NNC_DECLARE(Routine, name)
+#define NNC_SIZED_ROUTINE(name) NNC_DECLARE(SizedRoutine, name)
 // Weak, for a build that compiles every source file and so meets each unit twice.
 #define NNC_DEFINE_ROUTINE(name) __attribute__((weak)) NNC_ROUTINE(name)
+#define NNC_DEFINE_SIZED_ROUTINE(name) __attribute__((weak)) NNC_SIZED_ROUTINE(name)
 
 namespace nnc {
 
@@ -18,17 +22,28 @@ struct Routine {
   int chunks;  // Into how many ranges each thread's share is cut. With 0 the caller does all the work.
 };
 
+// The same where the items and the chunks depend on the sizes.
+struct Work {
+  int items, chunks;
+};
+struct SizedRoutine {
+  bool (*run)(const void* args, int begin, int end);
+  Work (*work)(const int32_t* sizes);
+};
+
 namespace {
 
 template <class Kernel>
-bool run_kernel(const void* args, int begin, int end) {
-  Kernel{}.run(*static_cast<const Args*>(args), begin, end);
+bool run_kernel(const void* opaque, int begin, int end) {
+  const Args& args = *static_cast<const Args*>(opaque);
+  kernel_at<Kernel>(args.sizes).run(args, begin, end);
   return true;
 }
 
 template <class Check>
-bool run_check(const void* args, int, int) {
-  return Check{}.holds(*static_cast<const Args*>(args));
+bool run_check(const void* opaque, int, int) {
+  const Args& args = *static_cast<const Args*>(opaque);
+  return kernel_at<Check>(args.sizes).holds(args);
 }
 
 template <class Kernel>

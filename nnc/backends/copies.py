@@ -6,7 +6,7 @@ from math import prod
 from nnc import ops
 from nnc.backends.geometry import Access
 from nnc.backends.kernel import Kernel, Pitches, Task, View
-from nnc.ir import Node, Shape, Value
+from nnc.ir import Extent, Node, Shape, Value
 
 COPIES = (ops.Transpose, ops.Slice, ops.Broadcast, ops.Concat, ops.Reshape)
 
@@ -18,13 +18,13 @@ def copy_tasks(node: Node, copier: Copier) -> Iterator[Task]:
     """For one of COPIES, or an Output."""
     op, x, y = node.op, node.inputs[0], node.output
     if isinstance(op, ops.Concat):
-        start = 0
+        start: Extent = 0
         for part in node.inputs:
-            ranges = [range(start, start + n) if axis == op.axis else range(n) for axis, n in enumerate(part.shape)]
-            yield _region_copy(node, copier, part, y, ranges, into_whole=True)
+            spans = [ops.Span(start if axis == op.axis else 0, n) for axis, n in enumerate(part.shape)]
+            yield _region_copy(node, copier, part, y, spans, into_whole=True)
             start += part.shape[op.axis]
     elif isinstance(op, ops.Slice):
-        yield _region_copy(node, copier, y, x, op.ranges, into_whole=False)
+        yield _region_copy(node, copier, y, x, op.spans, into_whole=False)
     elif isinstance(op, ops.Transpose):
         order = op.permutation
         yield _copy(
@@ -42,18 +42,18 @@ def copy_tasks(node: Node, copier: Copier) -> Iterator[Task]:
 
 
 def _region_copy(
-    node: Node, copier: Copier, part: Value, whole: Value, ranges: Sequence[range], into_whole: bool
+    node: Node, copier: Copier, part: Value, whole: Value, spans: Sequence[ops.Span], into_whole: bool
 ) -> Task:
     def region(pitch: Pitches) -> Access:
-        axes = list(zip(ranges, Access.of(whole, pitch).strides, strict=True))
+        axes = list(zip(spans, Access.of(whole, pitch).strides, strict=True))
         return Access(tuple(r.step * stride for r, stride in axes), sum(r.start * stride for r, stride in axes))
 
     def accesses(pitch: Pitches) -> tuple[Access, Access]:
         return (region(pitch), Access.of(part, pitch)) if into_whole else (Access.of(part, pitch), region(pitch))
 
     view = None
-    cut = [axis for axis, indices in enumerate(ranges) if indices != range(whole.shape[axis])]
-    if all(indices.step == 1 for indices in ranges):
+    cut = [axis for axis, span in enumerate(spans) if span != ops.Span(0, whole.shape[axis])]
+    if all(span.step == 1 for span in spans):
         contiguous = prod(part.shape[: max(cut, default=0)]) == 1
         if contiguous or cut == [whole.rank - 1]:
             view = View(part, whole, region(lambda value: value.shape[-1]).start, contiguous)

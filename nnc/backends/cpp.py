@@ -2,14 +2,17 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.ir import Array, DType
+from nnc.ir import Array, Dim, DType, Extent, Size, least
+from nnc.ir.dims import Call, sum_text
 
 # Becomes a `static constexpr` bool, int or float, or an array of one or two dimensions of them. None is empty.
-Constant = bool | int | float | tuple["Constant", ...]
+# With a `Dim` in it, it becomes an ordinary member, which each call computes from the sizes. A `Size` is its index.
+Constant = bool | int | float | Dim | Size | tuple["Constant", ...]
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,39 @@ def literal(scalar: Array | np.generic) -> str:
     else:
         text = f"{np.float32(value)!s}f" if suffix else repr(value)
     return f"nnc::cast<nnc::Half>({text})" if dtype.itemsize == 2 else text
+
+
+def expression(extent: Extent, sizes: Sequence[Size], wide: bool = False) -> str:
+    """Of an array `sizes` in this order, with the functions of cpp_runtime/kernels/args.h; in 64 bits if `wide`."""
+
+    def factor(x: Size | Call) -> str:
+        if isinstance(x, Size):
+            size = f"int64_t(sizes[{sizes.index(x)}])" if wide else f"sizes[{sizes.index(x)}]"
+            return size if x.step == 1 else f"({size} / {x.step})"
+        a, b = (expression(each, sizes, wide) for each in (x.a, x.b))
+        if x.function == "floor_divide" and least(x.a) >= 0 and least(x.b) > 0:
+            return f"({_operand(a)} / {_operand(b)})"
+        return f"nnc::extents::{x.function}<{'int64_t' if wide else 'int'}>({a}, {b})"
+
+    if not isinstance(extent, Dim):
+        return str(extent)
+    if not wide and _reach(extent) >= 2**31:
+        return f"int({expression(extent, sizes, wide=True)})"
+    return sum_text(((map(factor, monomial), c) for monomial, c in extent.terms), " * ")
+
+
+def _operand(text: str) -> str:
+    return f"({text})" if " " in text else text
+
+
+def _reach(extent: Extent) -> int:
+    """No step of computing it is further from 0."""
+    if not isinstance(extent, Dim):
+        return abs(extent)
+    return sum(
+        abs(c) * math.prod(x.most // x.step if isinstance(x, Size) else max(_reach(x.a), _reach(x.b)) for x in monomial)
+        for monomial, c in extent.terms
+    )
 
 
 def comment(text: str) -> str:

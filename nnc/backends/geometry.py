@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from nnc import ops
 from nnc.backends.kernel import Pitches
-from nnc.ir import Shape, Value
+from nnc.ir import Extent, Shape, Value
 
 
 class Lines(NamedTuple):
     """A tensor as [outer, extent, inner]."""
 
-    outer: int
-    extent: int
-    inner: int
+    outer: Extent
+    extent: Extent
+    inner: Extent
 
     @staticmethod
     def around(shape: Shape, first: int, last: int) -> "Lines":
@@ -24,7 +24,7 @@ class Lines(NamedTuple):
     @staticmethod
     def of(shape: Shape, axes: Sequence[int]) -> "Lines":
         """With `axes` as the extent. Those of extent 1 may lie apart from the rest."""
-        axes = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
+        axes = [axis for axis in axes if shape[axis] != 1] or [len(shape)]
         return Lines.around(shape, axes[0], axes[-1])
 
 
@@ -92,22 +92,22 @@ class Access(NamedTuple):
     """Where a walk finds each of its indices in one tensor, in elements."""
 
     strides: Shape
-    start: int = 0
+    start: Extent = 0
 
     @staticmethod
     def of(value: Value, pitch: Pitches, shape: Shape | None = None) -> "Access":
         """`value` in its own order, or broadcast to `shape`."""
         own = [pitch(value) * prod(value.shape[axis + 1 : -1]) for axis in range(value.rank - 1)] + [1]
-        strides = tuple(stride if extent > 1 else 0 for stride, extent in zip(own, value.shape, strict=False))
+        strides = tuple(stride if extent != 1 else 0 for stride, extent in zip(own, value.shape, strict=False))
         return Access((0,) * (0 if shape is None else len(shape) - value.rank) + strides)
 
 
-def merged_axes(shape: Shape, accesses: Sequence[Access]) -> list[tuple[int, Shape]]:
+def merged_axes(shape: Shape, accesses: Sequence[Access]) -> list[tuple[Extent, Shape]]:
     """As few axes as the strides allow: each one's extent, and its stride in each access."""
-    axes: list[tuple[int, Shape]] = []
+    axes: list[tuple[Extent, Shape]] = []
     for extent, strides in zip(shape, zip(*(access.strides for access in accesses), strict=True), strict=True):
         if axes and axes[-1][1] == tuple(stride * extent for stride in strides):
             axes[-1] = (axes[-1][0] * extent, strides)
-        elif extent > 1:
+        elif extent != 1:
             axes.append((extent, strides))
     return axes

@@ -6,10 +6,10 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array, Graph, Node, Value
+from nnc.ir import Array, Extent, Graph, Node, Value
 
 # A tensor is rows of its last axis. Its pitch is the distance, in elements, from one row to the next.
-Pitches = Callable[[Value], int]
+Pitches = Callable[[Value], Extent]
 
 
 class Role(Enum):
@@ -32,8 +32,8 @@ class Kernel:
     type: Instance
     method: str  # For people: "winograd F(4x4,3x3), 6x64 tile".
     parameters: Array | None = None  # Packed as the kernel reads them.
-    scratch_bytes: int = 0  # For each thread.
-    chunks: int = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
+    scratch_bytes: Extent = 0  # For each thread.
+    chunks: Extent = 0  # Into how many ranges to cut each thread's share of the work; 0: too little work to share.
     failure: str | None = None  # Set for a check, which computes nothing: what to report when it does not hold.
     takes_row_stride: bool = False  # In place of parameters: the one that the caller gives for its first input.
 
@@ -61,7 +61,7 @@ class View:
 
     part: Value
     whole: Value
-    offset: int = 0
+    offset: Extent = 0
     contiguous: bool = True
 
 

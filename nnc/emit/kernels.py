@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isqrt
 
 import numpy as np
 
-from nnc.backends.cpp import Constant, Instance, Method, Struct, literal
+from nnc.backends.cpp import Constant, Instance, Method, Struct, expression, literal
 from nnc.backends.kernel import Kernel
-from nnc.ir import divide_up
+from nnc.errors import Unsupported
+from nnc.ir import Dim, Extent, Size, divide_up, is_sized, least, most, sizes_in
 
 # A unit's headers take as long to compile as two kernels do, and its memory grows with its kernels.
 _UNIT_KERNELS = 12
@@ -19,19 +21,27 @@ _UNIT_KERNELS = 12
 class StructView:
     role: str
     members: tuple[str, ...]
+    variables: tuple[str, ...]  # The members that depend on the sizes.
     methods: tuple[Method, ...]
 
 
 class KernelView:
     """Types are told apart by their text: to Python, 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, sizes: Sequence[Size] = (), results: Extent = 1) -> None:
+        """`results` counts the elements that its call writes. With none, the kernel is not asked for its items."""
+        self._sizes = sizes
         self.headers: set[str] = set()
         self.structs: dict[StructView, str] = {}
         self._counts: Counter[str] = Counter()
         self.type = self._spell(kernel.type)
-        self.chunks, self.scratch_bytes, self.is_check = kernel.chunks, kernel.scratch_bytes, kernel.failure is not None
-        self.name = f"{kernel.type.template.rpartition('::')[2]}_{_digest([self.structs, self.type, self.chunks])}"
+        self.scratch_bytes, self.is_check = most(kernel.scratch_bytes), kernel.failure is not None
+        self.chunks = expression(kernel.chunks, sizes)
+        self.results = expression(results, sizes) if least(results) == 0 and results != 0 else None
+        used = sizes_in(kernel.type, kernel.chunks, results if self.results else 1)
+        self.most_sizes = [size.most for size in sizes[: max(map(sizes.index, used), default=-1) + 1]]
+        content = [self.structs, self.type, self.chunks, *[(self.results, self.most_sizes)] * bool(used)]
+        self.name = f"{kernel.type.template.rpartition('::')[2]}_{_digest(content)}"
 
     def _spell(self, argument: Instance | Struct | int | str) -> str:
         if isinstance(argument, Instance):
@@ -39,8 +49,11 @@ class KernelView:
             arguments = ", ".join(map(self._spell, argument.arguments))
             return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
         if isinstance(argument, Struct):
-            members = tuple(declare_constant(name, value) for name, value in argument.constants)
-            view = StructView(argument.role, members, argument.methods)
+            members, variables = (
+                tuple(declare_constant(*each, self._sizes) for each in argument.constants if is_sized(each) == sized)
+                for sized in (False, True)
+            )
+            view = StructView(argument.role, members, variables, argument.methods)
             if view not in self.structs:
                 self._counts[view.role] += 1
                 self.structs[view] = f"{view.role}_{self._counts[view.role]}"
@@ -74,17 +87,25 @@ def _digest(content: object) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
 
-def declare_constant(name: str, value: Constant) -> str:
+def declare_constant(name: str, value: Constant, sizes: Sequence[Size] = ()) -> str:
     """`int strides[2] = {1, 1}`"""
     array = np.asarray(value)
-    element = {"b": "bool", "i": "int", "f": "float"}[array.dtype.kind]
+    element = {"b": "bool", "i": "int", "f": "float", "O": "int"}[array.dtype.kind]
     extents = "".join(f"[{extent}]" for extent in array.shape)
-    return f"{element} {name}{extents} = {_initializer(array.tolist())}"
+    return f"{element} {name}{extents} = {_initializer(array.tolist(), sizes)}"
 
 
-def _initializer(value: object) -> str:
+def _initializer(value: object, sizes: Sequence[Size]) -> str:
     if isinstance(value, list):
-        return "{" + ", ".join(map(_initializer, value)) + "}"
+        return "{" + ", ".join(_initializer(each, sizes) for each in value) + "}"
+    if isinstance(value, Size):
+        return str(sizes.index(value))
+    if isinstance(value, Dim):
+        if not -(2**31) <= least(value) <= most(value) < 2**31:
+            raise Unsupported(
+                f"the kernels count in 32 bits, and {value} can reach {most(value):,}", "lower its bounds"
+            )
+        return expression(value, sizes)
     if isinstance(value, float):
         with np.errstate(over="ignore"):
             return literal(np.float32(value))

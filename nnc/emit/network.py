@@ -26,6 +26,7 @@ class Network:
         self.kernels: dict[str, KernelView] = {}
         self.blocks: dict[str, list[CallView]] = {}  # Each before those that call it.
         self.custom = CustomCode()
+        self._sizes = sequence.sizes
         self._ports: dict[Tensor, tuple[str, int]] = {}
         self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.constants.items()}
         self._place_state(sequence, sequence.state.starts, sequence.state.ends)
@@ -82,7 +83,7 @@ class Network:
             self.headers.add(kernel.type.header)
         return CallView(
             call,
-            kernel="" if custom else _name(kernel, self.flows if call.blocks else self.kernels),
+            kernel="" if custom else self._name_kernel(kernel, call),
             arguments=", ".join(arguments),
             custom=custom,
         )
@@ -95,9 +96,8 @@ class Network:
         role, index = self._ports[owner]
         return f"{role}({index}, {inside})" if inside else f"{role}({index})"
 
-
-def _name(kernel: Kernel, known: dict[str, KernelView]) -> str:
-    view = KernelView(kernel)
-    view = known.setdefault(view.name, view)
-    view.scratch_bytes = min(view.scratch_bytes, kernel.scratch_bytes)
-    return view.name
+    def _name_kernel(self, kernel: Kernel, call: CallFunction) -> str:
+        new = KernelView(kernel, self._sizes, sum(y.type.size for y in call.outputs) if call.outputs else 1)
+        view = (self.flows if call.blocks else self.kernels).setdefault(new.name, new)
+        view.scratch_bytes = min(view.scratch_bytes, new.scratch_bytes)
+        return view.name

@@ -8,6 +8,8 @@ import numpy as np
 import numpy.typing as npt
 
 from nnc.errors import Error
+from nnc.ir.dims import Dim, Size
+from nnc.ir.sizing import at_sizes, readings
 from nnc.ir.types import Array, DType, Quantization, Shape
 
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike]
@@ -37,8 +39,11 @@ def ports_by_name(ports: Sequence[Port]) -> dict[str, Port]:
     return {port.name: port for port in ports} | {port.alias: port for port in ports if port.alias}
 
 
-def bind_inputs(ports: Sequence[Port], arrays: Arrays) -> list[Array]:
-    """Contiguous arrays of exactly the inputs' types, in their order, or one error that lists every problem."""
+def bind_inputs(ports: Sequence[Port], arrays: Arrays, state: Sequence[tuple[Port, Array]] = ()) -> list[Array]:
+    """Contiguous arrays of exactly the inputs' types, in their order, or one error that lists every problem.
+
+    The sizes must also agree with those of the `state`.
+    """
     names = [port.name for port in ports]
     expected = "the model takes " + (", ".join(f"{p.name!r} {p.dtype}{list(p.shape)}" for p in ports) or "no inputs")
     if isinstance(arrays, Mapping):
@@ -61,15 +66,51 @@ def bind_inputs(ports: Sequence[Port], arrays: Arrays) -> list[Array]:
             bound.append(_convert(given[port.name], port))
         except ValueError as problem:
             problems.append(f"input {port.name!r}: {problem}")
+    shaped = [(f"input {port.name!r}", port, given[port.name]) for port in ports if port.name in given]
+    shaped += [(f"state {port.name!r}", port, array) for port, array in state]
+    problems += check_sizes([(label, port.shape, _shape_of(array)) for label, port, array in shaped])
     if problems:
         raise Error("; ".join(problems), expected)
     return bound
 
 
+def check_sizes(tensors: Sequence[tuple[str, Shape, Sequence[int]]]) -> list[str]:
+    """The problems with the sizes of tensors, each given as a label, its declared shape and its actual one."""
+    tensors = [(label, declared, actual) for label, declared, actual in tensors if len(declared) == len(actual)]
+    sizes: dict[Size, int] = {}
+    origins: dict[Size, str] = {}
+    problems = []
+    for size, tensor, axis, rest in readings([declared for _, declared, _ in tensors], partial=True):
+        label, _, actual = tensors[tensor]
+        origins[size] = label
+        if not isinstance(number := at_sizes(actual[axis] - rest, sizes), int):
+            continue
+        if number in size.values:
+            sizes[size] = number
+        else:
+            steps = f" in steps of {size.step}" * (size.step > 1)
+            problems.append(f"{label}: {size.name} is {number}, but must be {size.least} to {size.most}{steps}")
+    for label, declared, actual in tensors:
+        for axis, (extent, number) in enumerate(zip(declared, actual, strict=True)):
+            if isinstance(extent, Dim) and isinstance(wanted := at_sizes(extent, sizes), int) and wanted != number:
+                sources = " and ".join(dict.fromkeys(origins[size] for size in extent.sizes))
+                problems.append(f"{label}: axis {axis} has {number} elements, but {extent} is {wanted} in {sources}")
+    return problems
+
+
+def _shape_of(given: npt.ArrayLike) -> tuple[int, ...]:
+    try:
+        return np.shape(given)
+    except ValueError:  # Ragged, which `_convert` reports.
+        return ()
+
+
 def _convert(given: npt.ArrayLike, port: Port) -> Array:
     """Floats may change their precision, and integers their width if no value changes. Nothing else converts."""
     array, problems = np.asarray(given), []
-    if array.shape != port.shape:
+    if array.ndim != len(port.shape) or any(
+        not isinstance(wanted, Dim) and n != wanted for n, wanted in zip(array.shape, port.shape, strict=True)
+    ):
         advice = _advice(array.shape, port.shape)
         problems.append(f"the shape is {list(array.shape)}, not {list(port.shape)}" + f" ({advice})" * bool(advice))
     if array.dtype.kind in "iu" and port.dtype.kind in "iu":

@@ -8,10 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from nnc.errors import Error
-from nnc.ir.builder import DivisionByZero, Op, Output
+from nnc.ir.builder import Count, DivisionByZero, Op, Output
+from nnc.ir.dims import Size, least
 from nnc.ir.node import Node, Value, topological_order
-from nnc.ir.types import Array, Shape
+from nnc.ir.sizing import Sizes, at_sizes, read_sizes, sizes_in
+from nnc.ir.types import INT32, Array, Shape, TensorType
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Graph:
 
     State is a hidden input and a hidden output for each variable: `arguments` and `roots` are the inputs and the
     outputs followed by those.
+
+    `counts` has the integer behind each size that the data decides, each after those that it depends on. What is
+    computed for them comes first in `nodes`, so a size is known before anything has it. A body has none of its own.
     """
 
     def __init__(
@@ -54,6 +61,7 @@ class Graph:
         outputs: Mapping[str, Value] | Iterable[tuple[str, Value]],
         source: Source | None = None,
         state: Sequence[Variable] = (),
+        counts: Mapping[Size, Value] | None = None,
     ) -> None:
         named = list(outputs.items() if isinstance(outputs, Mapping) else outputs)
         output_count = len(named)
@@ -66,7 +74,8 @@ class Graph:
                 copies[value] = Value(value.type, value.name, value.data)
             return copies[value]
 
-        for node in topological_order(value for _, value in named):
+        counts = _needed(counts or {}, [value for _, value in named])
+        for node in topological_order([*counts.values(), *(value for _, value in named)]):
             Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name, node.absorbed)
 
         self.source = source
@@ -78,16 +87,21 @@ class Graph:
         self.arguments = [copies[value] for value in arguments]
         self.roots = [Node(Output(), (copy_of(v),), (Value(v.type, name),), name).output for name, v in named]
         self.inputs, self.outputs = self.arguments[: len(inputs)], self.roots[:output_count]
+        self.count_nodes = [
+            Node(Count(size), (copy_of(number),), (Value(TensorType((), INT32), size.name),), size.name)
+            for size, number in counts.items()
+        ]
+        self._kept = [*(node.output for node in self.count_nodes), *self.roots]
         self._initial = [variable.initial for variable in state]
         self._members: set[Node] = set()
         self._order: list[Node] | None = None
-        self._adopt(self.roots)
+        self._adopt(self._kept)
 
     @property
     def nodes(self) -> list[Node]:
         """Every node, producers before their users."""
         if self._order is None:
-            self._order = topological_order(self.roots)
+            self._order = topological_order(self._kept)
         return self._order
 
     @property
@@ -99,6 +113,42 @@ class Graph:
     def state(self) -> list[Variable]:
         ends = [root.producer.inputs[0] for root in self.roots[len(self.outputs) :] if root.producer]
         return list(map(Variable, self.arguments[len(self.inputs) :], ends, self._initial))
+
+    @property
+    def counts(self) -> dict[Size, Value]:
+        return {node.op.size: node.inputs[0] for node in self.count_nodes if isinstance(node.op, Count)}
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        """Those that a run takes from the shapes of its inputs and its state."""
+        return sizes_in(*(value.shape for value in self.arguments))
+
+    @property
+    def mentioned_sizes(self) -> tuple[Size, ...]:
+        return _mentioned(self.nodes, *(value.shape for value in self.arguments))
+
+    def at(self, sizes: Sizes) -> Graph:
+        """The same graph with these sizes as numbers. The state starts as zeros of the shape that they give it."""
+        bound: dict[Value, Value] = {}
+
+        def of(value: Value) -> Value:
+            if value not in bound:
+                bound[value] = Value(at_sizes(value.type, sizes), value.name, value.data, alias=value.alias)
+            return bound[value]
+
+        for node in self.nodes:
+            inputs, outputs = tuple(map(of, node.inputs)), tuple(map(of, node.outputs))
+            Node(at_sizes(node.op, sizes), inputs, outputs, node.name, node.absorbed)
+        state = [
+            Variable(of(start), of(end), np.resize(initial, tuple(map(least, of(start).shape))))
+            for start, end, initial in self.state
+        ]
+        counts = {size: of(number) for size, number in self.counts.items() if size not in sizes}
+        results = [(name, of(value)) for name, value in self.results]
+        graph = Graph(list(map(of, self.inputs)), results, self.source, state, counts)
+        for output, original in zip(graph.outputs, self.outputs, strict=True):
+            output.type = of(original).type  # With its quantization.
+        return graph
 
     @property
     def source_hash(self) -> str:
@@ -115,7 +165,7 @@ class Graph:
         return node in self._members
 
     def copy(self) -> Graph:
-        copy = Graph(self.inputs, self.results, self.source, self.state)
+        copy = Graph(self.inputs, self.results, self.source, self.state, self.counts)
         for output, original in zip(copy.outputs, self.outputs, strict=True):
             output.type = original.type  # With its quantization.
         return copy
@@ -150,6 +200,22 @@ class Graph:
                 candidates.extend(node.inputs)
 
 
+def _mentioned(nodes: Iterable[Node], *more: object) -> tuple[Size, ...]:
+    return sizes_in(*more, *((node.op, *(y.shape for y in node.outputs)) for node in nodes))
+
+
+def _needed(counts: Mapping[Size, Value], results: Sequence[Value]) -> dict[Size, Value]:
+    """A count dies with the last node that mentions it."""
+    needed: set[Size] = set()
+    seen: set[Node] = set()
+    while counts and results:
+        seen.update(nodes := topological_order(results, known=seen.__contains__))
+        new = [size for size in _mentioned(nodes) if size in counts and size not in needed]
+        needed.update(new)
+        results = [counts[size] for size in new]
+    return {size: number for size, number in counts.items() if size in needed}
+
+
 @dataclass(frozen=True)
 class Nested(Op):
     """A body reads nothing but its own inputs and constants, keeps no state, and is never changed."""
@@ -176,17 +242,22 @@ def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Valu
     """Every computed tensor, in execution order. Only those that are still needed are kept in memory."""
     live = dict(zip(graph.arguments, arguments, strict=True))
     last_user = {value: node for node in graph.nodes for value in node.inputs}
+    sizes = read_sizes([value.shape for value in graph.arguments], [array.shape for array in arguments])
     for node in graph.nodes:
         try:
-            results = node.op.run([live[value] if value.data is None else value.data for value in node.inputs])
+            op = at_sizes(node.op, sizes) if sizes else node.op
+            results = op.run([live[value] if value.data is None else value.data for value in node.inputs])
         except Error as error:
             kind = DivisionByZero if isinstance(error, DivisionByZero) else Error
             raise kind(f"layer {node.name!r}: {error.message}", error.hint) from None
         except MemoryError:
             hint = "use smaller inputs, or a machine with more memory"
             raise Error(f"layer {node.name!r}: the interpreter ran out of memory", hint) from None
+        if isinstance(op, Count):
+            sizes[op.size] = int(results[0])
         for value, array in zip(node.outputs, results, strict=True):
-            assert (array.shape, array.dtype) == (value.shape, value.dtype), f"{node} broke its own shape rule"
+            shape = at_sizes(value.shape, sizes)
+            assert (array.shape, array.dtype) == (shape, value.dtype), f"{node} broke its own shape rule"
             live[value] = array
             yield value, array
         for value in node.inputs:

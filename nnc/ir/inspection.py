@@ -3,7 +3,8 @@
 from collections import Counter
 from textwrap import indent
 
-from nnc.ir.builder import Output
+from nnc.ir.builder import Count, Output
+from nnc.ir.dims import least
 from nnc.ir.graph import Graph, bodies_of
 from nnc.ir.node import Node, Value
 
@@ -20,16 +21,19 @@ def format_graph(graph: Graph) -> str:
     def use(value: Value) -> str:
         if value.data is None:
             return f"%{numbers[value]}"
-        return str(value.data if value.size <= _LARGEST_SHOWN_CONSTANT else value.type).replace("\n", "")
+        return str(value.data if value.data.size <= _LARGEST_SHOWN_CONSTANT else value.type).replace("\n", "")
 
     lines = [
         f"{define(value)} = {'input' if value in graph.inputs else 'state'} {value.name!r}" for value in graph.arguments
     ]
+    lines[:0] = (f"size {size.name!r} = {size.bounds_text}" for size in graph.sizes)
     for node in graph.nodes:
         operands = ", ".join(map(use, node.inputs))
         if isinstance(node.op, Output):
             role = "output" if node.output in graph.outputs else "next state"
             lines.append(f"{role} {node.output.name!r} = {operands}")
+        elif isinstance(node.op, Count):
+            lines.append(f"size {node.op.size.name!r} = {operands}, in {node.op.size.bounds_text}")
         else:
             line = f"{', '.join(map(define, node.outputs))} = {node.op}({operands})"
             lines.append(f"{line}  # {node.name!r}" if node.name else line)
@@ -62,11 +66,13 @@ def verify_graph(graph: Graph) -> None:
         _check(not isinstance(node.op, Output) or not node.output.users, node, "a graph output is read again")
         defined.update(node.outputs)
         for body in bodies_of(node):
-            _check(not body.state, node, "its body keeps state")
+            _check(not body.state and not body.counts, node, "its body keeps state or has counts")
             verify_graph(body)
 
     for variable in graph.state:
-        if len({(each.shape, each.dtype) for each in variable}) > 1:
+        start, end, initial = variable
+        extents = zip(start.shape, end.shape, initial.shape, strict=True)
+        if len({x.dtype for x in variable}) > 1 or any(least(a) != c or (a != b and a == c) for a, b, c in extents):
             raise BrokenGraph(f"the variable {variable.start} changes its type")
 
     recorded = Counter((value, user) for value in defined for user in value.users)

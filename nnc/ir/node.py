@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from nnc.ir.dims import Extent, most
 from nnc.ir.types import Array, DType, Quantization, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Value:
         return self.type.rank
 
     @property
-    def size(self) -> int:
+    def size(self) -> Extent:
         return self.type.size
 
     @property
@@ -74,7 +75,8 @@ class Node:
 
     @property
     def flops(self) -> int:
-        return self.op.flops([value.type for value in self.inputs], self.outputs[0].type)
+        """At the largest sizes."""
+        return most(self.op.flops([value.type for value in self.inputs], self.outputs[0].type))
 
     def rebuilt(self, *operands: Operand, op: Op | None = None) -> Value:
         """The same layer, still under its name, on other operands or with another operator."""

@@ -1,4 +1,4 @@
-"""Tensor types: a static shape, an element type and, for quantized tensors, their real meaning."""
+"""Tensor types: a shape, an element type and, for quantized tensors, their real meaning."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,10 +9,11 @@ import numpy as np
 import numpy.typing as npt
 
 from nnc.errors import InvalidModel, Unsupported
+from nnc.ir.dims import Dim, Extent, least, most, operand_text
 
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
-Shape = tuple[int, ...]
+Shape = tuple[Extent, ...]
 
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
@@ -50,15 +51,15 @@ class TensorType:
     quantization: Quantization | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", tuple(map(int, self.shape)))
+        object.__setattr__(self, "shape", tuple(n if isinstance(n, Dim) else int(n) for n in self.shape))
         object.__setattr__(self, "dtype", np.dtype(self.dtype))
         if self.dtype not in ELEMENT_TYPES:
             raise Unsupported(f"tensors of {self.dtype} are not supported")
-        if any(extent < 0 for extent in self.shape):
+        if any(least(extent) < 0 for extent in self.shape):
             raise InvalidModel(f"the shape {list(self.shape)} has a negative extent")
         if self.rank > MAX_RANK:
             raise Unsupported(f"a tensor has {self.rank} axes, and nnc computes with at most {MAX_RANK}")
-        if prod(filter(None, self.shape)) > MAX_ELEMENTS:  # Also an empty tensor has strides.
+        if prod(filter(None, self.largest_shape)) > MAX_ELEMENTS:  # Also an empty tensor has strides.
             raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements")
 
     @property
@@ -66,15 +67,20 @@ class TensorType:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Extent:
         return prod(self.shape)
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        """At the largest sizes: the room that it takes."""
+        return most(self.size) * self.dtype.itemsize
 
-    def with_shape(self, shape: Iterable[int]) -> "TensorType":
+    @property
+    def largest_shape(self) -> tuple[int, ...]:
+        return tuple(map(most, self.shape))
+
+    def with_shape(self, shape: Iterable[Extent]) -> "TensorType":
         return TensorType(tuple(shape), self.dtype)
 
     def __str__(self) -> str:
-        return f"{_TYPE_NAMES[self.dtype]}[{'x'.join(map(str, self.shape))}]"
+        return f"{_TYPE_NAMES[self.dtype]}[{'x'.join(map(operand_text, self.shape))}]"

@@ -1,6 +1,6 @@
 """The operator set. Each operator keeps its attributes, shape rule and numpy meaning together."""
 
-from nnc.ops.checks import BYTES, normalize_axis, require
+from nnc.ops.checks import BYTES, normalize_axis, require, require_at_least, require_equal
 from nnc.ops.elementwise import (
     Abs,
     Acos,
@@ -90,4 +90,6 @@ from nnc.ops.shaping import (
     transpose,
     unsqueeze,
 )
+from nnc.ops.sized import Iota, arange
+from nnc.ops.span import Span
 from nnc.ops.window import Pads, Window

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from nnc.ir import Node, Value
+from nnc.ir import Node, Value, most
 from nnc.ops.elementwise import Pointwise
 from nnc.ops.linear import Conv, MatMul
 from nnc.ops.movement import Concat, Gather, Reshape, Slice, Transpose
 from nnc.ops.shaping import broadcast_to, reshape, transpose
+from nnc.ops.span import Span
 
 
 def stack_all(nodes: Iterable[Node], stacks: Mapping[Value, Value], varying: Iterable[Value]) -> dict[Value, Value]:
@@ -24,7 +25,7 @@ def _stack(node: Node, stacks: Mapping[Value, Value]) -> Value | None:
     """An operand without a stack is the same at every step."""
     op, given = node.op, [stacks.get(x) for x in node.inputs]
     steps, first = next(stack.shape[0] for stack in given if stack), given[0]
-    if len(node.outputs) > 1 or steps * node.output.size > _most_elements(given):
+    if len(node.outputs) > 1 or most(steps * node.output.size) > _most_elements(given):
         return None
     shape = node.output.shape
 
@@ -43,7 +44,7 @@ def _stack(node: Node, stacks: Mapping[Value, Value]) -> Value | None:
     if isinstance(op, Reshape):
         return reshape(first, (steps, *shape))
     if isinstance(op, Slice):
-        return node.rebuilt(first, op=Slice((range(steps), *op.ranges)))
+        return node.rebuilt(first, op=Slice((Span(0, steps), *op.spans)))
     if isinstance(op, Transpose):
         return node.rebuilt(first, op=Transpose((0, *(axis + 1 for axis in op.permutation))))
     if is_product(node):
@@ -61,4 +62,4 @@ def is_product(node: Node) -> bool:
 
 def _most_elements(stacks: Iterable[Value | None]) -> int:
     """A stack may be larger than those that it is computed from only while it is small."""
-    return max(2**22, *(stack.size for stack in stacks if stack))
+    return max(2**22, *(most(stack.size) for stack in stacks if stack))

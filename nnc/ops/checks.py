@@ -1,11 +1,14 @@
 """What the shape rules have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
-from nnc.errors import InvalidModel
-from nnc.ir import DType, Shape, TensorType
+from nnc.errors import InvalidModel, Unsupported
+from nnc.ir import Dim, DType, Extent, Shape, TensorType, least
+from nnc.ir.dims import example
 
 # The types of quantized tensors that have integer kernels.
 BYTES: tuple[DType, ...] = (np.dtype(np.int8), np.dtype(np.uint8))
@@ -14,6 +17,30 @@ BYTES: tuple[DType, ...] = (np.dtype(np.int8), np.dtype(np.uint8))
 def require(holds: bool, problem: str) -> None:
     if not holds:
         raise InvalidModel(problem)
+
+
+def require_equal(a: Extent, b: Extent, problem: str) -> None:
+    """At all sizes. The error names some at which they differ."""
+    if a != b:
+        raise _size_error(a - b, lambda difference: difference != 0, problem)
+
+
+def require_at_least(extent: Extent, bound: Extent, problem: str) -> None:
+    if least(extent - bound) < 0:
+        raise _size_error(extent - bound, lambda difference: difference < 0, problem)
+
+
+def _size_error(difference: Extent, is_wrong: Callable[[Any], Any], problem: str) -> InvalidModel | Unsupported:
+    if not isinstance(difference, Dim):
+        return InvalidModel(problem)
+    sizes = example(difference, is_wrong)
+    when = (
+        " when " + " and ".join(f"{size.name} is {n}" for size, n in sizes.items()) if sizes else ", as far as is known"
+    )
+    if all(size.is_count for size in difference.sizes):
+        return Unsupported(problem + when, "cut the model there with --outputs")
+    hint = "give --size bounds and a step that leave this out (NAME=LEAST..MOST:STEP), or tie two sizes (NAME=OTHER)"
+    return Unsupported(problem + when, hint)
 
 
 def common_dtype(*types: TensorType) -> DType:
@@ -31,10 +58,16 @@ def require_axes(axes: Sequence[int], x: TensorType) -> None:
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
-    try:
-        return tuple(np.broadcast_shapes(*shapes))
-    except ValueError:
-        raise InvalidModel(f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast") from None
+    """An extent that depends on the sizes is never stretched, even where it can be 1."""
+    result = []
+    for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
+        first, *others = dict.fromkeys(n for n in extents if n != 1) or [1]
+        if others or least(first) < 0:
+            problem = f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast"
+            require_at_least(first, 0, problem)
+            require_equal(first, others[0], problem)
+        result.append(first)
+    return tuple(reversed(result))
 
 
 def normalize_axis(axis: int, rank: int) -> int:
@@ -43,6 +76,6 @@ def normalize_axis(axis: int, rank: int) -> int:
     return int(axis) % rank
 
 
-def replaced(shape: Sequence[int], axis: int, *extents: int) -> Shape:
+def replaced(shape: Sequence[Extent], axis: int, *extents: Extent) -> Shape:
     """`shape` with `extents` in place of one axis."""
     return (*shape[:axis], *extents, *shape[axis + 1 :])

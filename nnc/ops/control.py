@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnc.errors import Error, InvalidModel
-from nnc.ir import BOOL, Array, Graph, Nested, Op, TensorType, Value, evaluate_graph
+from nnc.ir import BOOL, Array, Extent, Graph, Nested, Op, TensorType, Value, evaluate_graph
 from nnc.ops.checks import require
 from nnc.ops.elementwise import Division
 
@@ -27,7 +27,7 @@ class If(Nested):
     def evaluate(self, condition: Array, *operands: Array) -> tuple[Array, ...]:
         return tuple(evaluate_graph(self.bodies[0 if condition else 1], operands))
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return max(map(_flops, self.bodies))
 
 
@@ -73,7 +73,7 @@ class Loop(Nested):
             step += 1
         return (*carried, *stacks)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         """Where the data decides the number of steps, those of one."""
         return (1 if self.steps is None else self.steps) * _flops(self.body)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnc.ir import BOOL, Array, DivisionByZero, DType, Op, Operand, TensorType, Value
+from nnc.ir import BOOL, Array, DivisionByZero, DType, Extent, Op, Operand, TensorType, Value, least, symbolic
 from nnc.ops.checks import broadcast_shape, common_dtype, require
+from nnc.ops.symbolic import on_extents
 
 # Sets of numpy's dtype kinds.
 _FLOAT, _INTEGER, _NUMBER, _BITS, _ANY = "f", "iu", "fiu", "biu", "bfiu"
@@ -17,7 +18,7 @@ _FLOAT, _INTEGER, _NUMBER, _BITS, _ANY = "f", "iu", "fiu", "biu", "bfiu"
 class Pointwise(Op):
     """Any operator whose result at an index depends only on its broadcast operands at that index."""
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return result.size
 
 
@@ -44,6 +45,9 @@ class Function(Pointwise):
     def evaluate(self, *inputs: Array) -> Array:
         return np.asarray(self.meaning(*inputs), BOOL if self.is_predicate else inputs[0].dtype)
 
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        return on_extents(self.name, inputs, dtype)
+
 
 @dataclass(frozen=True)
 class Division(Function):
@@ -61,6 +65,8 @@ class Division(Function):
         return super().evaluate(*inputs)
 
     def may_fail(self, inputs: Sequence[Value]) -> bool:
+        if not self.is_power and inputs[1].data is None and (divisors := symbolic(inputs[1])) is not None:
+            return inputs[0].dtype.kind != _FLOAT and any(least(n) <= 0 for n in divisors.flat)
         worst = (0, -1 if self.is_power and inputs[1].dtype.kind == "i" else 0)
         operands = (np.array(bad) if x.data is None else x.data for x, bad in zip(inputs, worst, strict=True))
         return inputs[0].dtype.kind != _FLOAT and self._fails(*operands)
@@ -83,6 +89,9 @@ class Select(Pointwise):
     def evaluate(self, condition: Array, if_true: Array, if_false: Array) -> Array:
         return np.where(condition, if_true, if_false)
 
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        return self.evaluate(*inputs)
+
 
 @dataclass(frozen=True)
 class Cast(Pointwise):
@@ -103,6 +112,9 @@ class Cast(Pointwise):
             inside = np.where(too_large, 0, np.maximum(wide, limits.min)).astype(self.dtype)
             return np.where(too_large, self.dtype.type(limits.max), inside)
         return x.astype(self.dtype)
+
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        return on_extents("cast", inputs, dtype)
 
 
 def _divide(a: Array, b: Array) -> Array:

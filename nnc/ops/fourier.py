@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.ir import Array, DType, Op, TensorType
+from nnc.ir import Array, DType, Extent, Op, TensorType
 from nnc.ops.checks import require, require_float
 
 
@@ -31,7 +31,7 @@ class Fourier(Op):
         require(fits, f"{self} does not fit {' and '.join(map(str, parts))}")
         return parts[0].shape[:-1]
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return round(2.5 * result.size * math.log2(self.length))
 
 

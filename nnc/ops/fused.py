@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from nnc.ir import BOOL, FLOAT32, INT32, Array, DType, Op, TensorType
+from nnc.ir import BOOL, FLOAT32, INT32, Array, DType, Extent, Op, TensorType
 from nnc.ops.checks import BYTES, require
 from nnc.ops.elementwise import Add, Cast, Function, Max, Min, Mul, Pointwise, Sub
 from nnc.ops.quantized import Dequantize, Lookup, Quantize, Requantize
@@ -78,7 +78,7 @@ class Formula(Pointwise):
     def evaluate(self, *inputs: Array) -> Array:
         return self.trace(inputs, lambda c: c.array, lambda op, arrays: op.run(arrays)[0])
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return len(self.steps) * result.size
 
     def __str__(self) -> str:
@@ -150,7 +150,7 @@ class Fused(Op):
         core_inputs, operands = self.split(inputs)
         return self.epilogue.evaluate(*self.core.run(core_inputs), *operands)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return self.core.flops(self.split(inputs)[0], result)
 
     def __str__(self) -> str:

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
-from nnc.ir import Array, Op, Shape, TensorType, divide_up
-from nnc.ops.checks import broadcast_shape, common_dtype, require, require_float
+from nnc.ir import Array, Extent, Op, Shape, TensorType, divide_up
+from nnc.ops.checks import broadcast_shape, common_dtype, require, require_equal, require_float
 from nnc.ops.reduction import matrix_product, sum_type
 from nnc.ops.window import Window
 
@@ -59,7 +59,7 @@ class Conv(Filter):
             result += self._mix_channels(pixels, _at(weights, tap))
         return np.asarray(result + bias, x.dtype)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return 2 * result.size * prod(inputs[1].shape[1:])
 
 
@@ -70,7 +70,7 @@ class ConvTranspose(Filter):
     The window's pads crop the result, after `output_padding` has lengthened the end of each axis.
     """
 
-    output_padding: Shape = ()
+    output_padding: tuple[int, ...] = ()
 
     def _uncropped(self, input_extents: Shape) -> Shape:
         extra = self.output_padding or (0,) * self.window.rank
@@ -97,7 +97,7 @@ class ConvTranspose(Filter):
             return slice(0), slice(0)
         return slice(first, end), slice(origin + first * stride, origin + end * stride, stride)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return 2 * prod(inputs[0].shape[:-1]) * inputs[1].size
 
 
@@ -106,17 +106,18 @@ class MatMul(Op):
     """[..., m, k] times [..., k, n]; the leading axes broadcast."""
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        require(a.rank >= 2 and b.rank >= 2 and a.shape[-1] == b.shape[-2], f"cannot multiply {a} by {b}")
+        require(a.rank >= 2 and b.rank >= 2, f"cannot multiply {a} by {b}")
+        require_equal(a.shape[-1], b.shape[-2], f"cannot multiply {a} by {b}")
         require(common_dtype(a, b).kind != "b", "cannot multiply matrices of bool")
         return a.with_shape((*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return matrix_product(a, b)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return 2 * result.size * inputs[0].shape[-1]
 
 
-def _at(weights: Array, tap: Shape) -> Array:
+def _at(weights: Array, tap: tuple[int, ...]) -> Array:
     index: tuple[slice | int, ...] = (slice(None), *tap)
     return weights[index]

@@ -7,19 +7,26 @@ from math import prod
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import INT32, Array, Op, Shape, TensorType, Value
-from nnc.ops.checks import broadcast_shape, common_dtype, replaced, require, require_axes
+from nnc.ir import INT32, Array, DType, Op, Shape, TensorType, Value, is_sized, least
+from nnc.ops.checks import broadcast_shape, common_dtype, replaced, require, require_axes, require_equal
 from nnc.ops.elementwise import Function
 from nnc.ops.reduction import sum_type
+from nnc.ops.span import Span
 from nnc.ops.window import Pads
 
 
 @dataclass(frozen=True)
-class Reshape(Op):
+class _Move(Op):
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        return np.asarray(self.evaluate(*inputs), object)
+
+
+@dataclass(frozen=True)
+class Reshape(_Move):
     shape: Shape
 
     def infer(self, x: TensorType) -> TensorType:
-        require(prod(self.shape) == x.size, f"cannot reshape {x} to {list(self.shape)}")
+        require_equal(prod(self.shape), x.size, f"cannot reshape {x} to {list(self.shape)}")
         return x.with_shape(self.shape)
 
     def evaluate(self, x: Array) -> Array:
@@ -27,7 +34,7 @@ class Reshape(Op):
 
 
 @dataclass(frozen=True)
-class Transpose(Op):
+class Transpose(_Move):
     """Axis k of the result is axis `permutation[k]` of the input."""
 
     permutation: tuple[int, ...]
@@ -45,7 +52,7 @@ class Transpose(Op):
 
 
 @dataclass(frozen=True)
-class Broadcast(Op):
+class Broadcast(_Move):
     shape: Shape
 
     def infer(self, x: TensorType) -> TensorType:
@@ -57,31 +64,35 @@ class Broadcast(Op):
 
 
 @dataclass(frozen=True)
-class Slice(Op):
-    """Keeps the indices `ranges[k]` of axis k. They are plain indices: nothing wraps and nothing is clamped."""
+class Slice(_Move):
+    """Keeps the indices `spans[k]` of axis k. They are plain indices: nothing wraps and nothing is clamped."""
 
-    ranges: tuple[range, ...]
+    spans: tuple[Span, ...]
 
     def infer(self, x: TensorType) -> TensorType:
-        require(len(self.ranges) == x.rank, f"{len(self.ranges)} ranges cannot slice {x}")
-        for indices, extent in zip(self.ranges, x.shape, strict=True):
-            require(not indices or (0 <= indices[0] < extent and 0 <= indices[-1] < extent), f"{indices} leaves {x}")
-        return x.with_shape(map(len, self.ranges))
+        require(len(self.spans) == x.rank, f"{len(self.spans)} spans cannot slice {x}")
+        for span, extent in zip(self.spans, x.shape, strict=True):
+            require(span.is_within(extent), f"{span} leaves {x}")
+        return x.with_shape(span.length for span in self.spans)
 
     def evaluate(self, x: Array) -> Array:
-        return x[tuple(map(as_slice, self.ranges))]
+        return x[tuple(span.slice for span in self.spans)]
 
 
 @dataclass(frozen=True)
-class Concat(Op):
+class Concat(_Move):
     axis: int
 
     def infer(self, *parts: TensorType) -> TensorType:
         common_dtype(*parts)
         for part in parts:
             require_axes([self.axis], part)
-        others = {replaced(part.shape, self.axis) for part in parts}
-        require(len(others) == 1, f"cannot join {', '.join(map(str, parts))} along axis {self.axis}")
+        first, *others = dict.fromkeys(replaced(part.shape, self.axis) for part in parts)
+        if others:
+            problem = f"cannot join {', '.join(map(str, parts))} along axis {self.axis}"
+            require(len(first) == len(others[0]), problem)
+            for a, b in zip(first, others[0], strict=True):
+                require_equal(a, b, problem)
         return parts[0].with_shape(replaced(parts[0].shape, self.axis, sum(part.shape[self.axis] for part in parts)))
 
     def evaluate(self, *parts: Array) -> Array:
@@ -97,7 +108,8 @@ class Pad(Op):
     def infer(self, x: TensorType, fill: TensorType) -> TensorType:
         common_dtype(x, fill)
         require(fill.rank == 0, f"the padding value {fill} is not a scalar")
-        require(len(self.pads) == x.rank and all(min(pad) >= 0 for pad in self.pads), f"{self.pads} cannot pad {x}")
+        fits = len(self.pads) == x.rank and all(least(n) >= 0 for pad in self.pads for n in pad)
+        require(fits, f"{self.pads} cannot pad {x}")
         return x.with_shape(extent + sum(pad) for extent, pad in zip(x.shape, self.pads, strict=True))
 
     def evaluate(self, x: Array, fill: Array) -> Array:
@@ -121,17 +133,18 @@ class Gather(Op):
             raise Error(f"the index {outside[0]} is out of range for an axis of {extent}")
         return np.take(x, indices.astype(np.intp), self.axis)
 
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        x, indices = inputs
+        if is_sized(*indices.flat) or _outside(indices, len(x.swapaxes(0, self.axis))).size:
+            return None
+        return np.asarray(self.evaluate(x, indices), object)
+
     def may_fail(self, inputs: Sequence[Value]) -> bool:
         return not self.is_in_range(*inputs)
 
     def is_in_range(self, x: Value, indices: Value) -> bool:
         """Whether the indices are constant, and need no check at run time."""
-        return indices.data is not None and not _outside(indices.data, x.shape[self.axis]).size
-
-
-def as_slice(indices: range) -> slice:
-    """A range that runs down to 0 stops at -1, which to a slice is the last element."""
-    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) if indices else slice(0)
+        return indices.data is not None and not _outside(indices.data, least(x.shape[self.axis])).size
 
 
 def _outside(indices: Array, extent: int) -> Array:

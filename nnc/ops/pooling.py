@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from nnc.ir import Array, Op, Shape, TensorType
+from nnc.ir import Array, Extent, Op, Shape, TensorType
 from nnc.ops.checks import require, require_float
 from nnc.ops.reduction import lowest, sum_type
 from nnc.ops.window import Pads, Window
@@ -21,7 +21,7 @@ class Pool(Op):
         require(x.rank == self.window.rank + 2, f"a {self.window.rank}-D window does not fit {x}")
         return x.with_shape((x.shape[0], *self.window.positions(x.shape[1:-1]), x.shape[-1]))
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return result.size * prod(self.window.kernel)
 
 

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nnc.ir import FLOAT32, INT32, Array, DType, TensorType
+from nnc.ir import FLOAT32, INT32, Array, DType, Extent, TensorType
 from nnc.ops.checks import BYTES, broadcast_shape, require
 from nnc.ops.elementwise import Pointwise
 from nnc.ops.linear import Conv, Filter
@@ -118,7 +118,7 @@ class IntegerConv(Filter):
         centred = (x.astype(np.float64) - self.input_zero, weights.astype(np.float64) - self.weight_zero)
         return Conv(self.window, self.groups).evaluate(*centred, bias).astype(np.int64).astype(INT32)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return Conv(self.window, self.groups).flops(inputs, result)
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from nnc.errors import Error, Unsupported
-from nnc.ir import FLOAT32, INT32, Array, Op, Operand, Shape, TensorType, Value, placeholder, topological_order
+from nnc.ir import FLOAT32, INT32, Array, Extent, Op, Operand, Shape, TensorType, Value, placeholder, topological_order
 from nnc.ops.checks import require
 from nnc.ops.elementwise import Pointwise, Sigmoid, Tanh
 from nnc.ops.fused import Formula, Literal, Step
@@ -120,7 +120,7 @@ class Recurrent(Op):
                 histories[number][step] = np.where(active, state, 0)
         return histories, states
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         matrices = [operand for name, operand in self.named(inputs).items() if name in ("weights", "projection")]
         return 2 * result.shape[0] * result.shape[1] * sum(matrix.size for matrix in matrices)
 

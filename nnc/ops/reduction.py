@@ -1,5 +1,6 @@
 """Operators that combine the elements along some axes, and when a sum is too long to add in turn in float32."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -8,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from nnc.ir import INT64, Array, DType, Op, TensorType, Value
-from nnc.ops.checks import replaced, require, require_axes, require_float
+from nnc.ir import INT64, Array, DType, Extent, Op, TensorType, Value, maximum, minimum, most
+from nnc.ops.checks import replaced, require, require_at_least, require_axes, require_float
 from nnc.ops.elementwise import Add
 
 Reduction = Literal["sum", "mean", "product", "max", "min"]
@@ -54,7 +55,14 @@ class Reduce(Op):
         total = x.sum(self.axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
         return np.asarray(total / terms if self.reduction == "mean" else total, x.dtype)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        combine = {"sum": operator.add, "product": operator.mul, "max": maximum, "min": minimum}.get(self.reduction)
+        (x,) = inputs
+        if not combine or dtype.kind not in "iu":
+            return None
+        return reduce(lambda y, axis: np.frompyfunc(combine, 2, 1).reduce(y, axis, keepdims=True), self.axes, x)
+
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return inputs[0].size
 
 
@@ -68,7 +76,7 @@ class AlongAxis(Op):
         require_axes([self.axis], x)
         return x
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return inputs[0].size
 
 
@@ -81,7 +89,7 @@ class ArgReduce(AlongAxis):
 
     def infer(self, x: TensorType) -> TensorType:
         require_axes([self.axis], x)
-        require(x.shape[self.axis] > 0, f"axis {self.axis} of {x} is empty")
+        require_at_least(x.shape[self.axis], 1, f"axis {self.axis} of {x} is empty")
         return TensorType(replaced(x.shape, self.axis, 1), INT64)
 
     def evaluate(self, x: Array) -> Array:
@@ -129,12 +137,12 @@ class Normalize(Op):
         centred = x - mean(x)
         return np.asarray(centred / np.sqrt(mean(centred * centred) + self.epsilon), x.dtype)
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return 5 * result.size
 
 
-def is_long_sum(terms: int) -> bool:
-    return terms > _MOST_PLAIN_TERMS
+def is_long_sum(terms: Extent) -> bool:
+    return most(terms) > _MOST_PLAIN_TERMS
 
 
 def is_deep_layer(depth: int) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.ir import INT32, Array, Op, Operand, TensorType, Value
+from nnc.ir import INT32, Array, Extent, Op, Operand, TensorType, Value
 from nnc.ops.checks import BYTES, replaced, require, require_axes, require_float
 from nnc.ops.movement import Gather
 from nnc.ops.reduction import sum_type
@@ -40,7 +40,7 @@ class Resize(Op):
             x = sums.astype(weights.dtype, copy=False)
         return x
 
-    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> int:
+    def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         return 2 * result.size * sum(indices.shape[1] for indices in inputs[1::2])
 
 

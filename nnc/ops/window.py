@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 
 from nnc.errors import Unsupported
-from nnc.ir import Array, Shape, divide_up
+from nnc.ir import Array, Extent, Shape, as_extent, divide_up, least, maximum, most, sizes_in
 from nnc.ir.types import MAX_ELEMENTS
-from nnc.ops.checks import require
+from nnc.ops.checks import require, require_at_least
 
 # For each axis, how many elements go before it and after it.
-Pads = tuple[tuple[int, int], ...]
+Pads = tuple[tuple[Extent, Extent], ...]
 
 # Kernels add a few such lengths in 32-bit integers.
 _LONGEST_REACH = 2**29
@@ -28,46 +28,46 @@ def add_pads(first: Pads, second: Pads) -> Pads:
 class Window:
     """Each field has one entry for each spatial axis."""
 
-    kernel: Shape
-    strides: Shape
-    dilations: Shape
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
     pads: Pads
     # What the pads would be on another image: these, those of `same_padded`, or others.
     rule: Literal["fixed", "same", "other"] = field(default="fixed", compare=False, repr=False)
 
     @staticmethod
     def of(
-        kernel: Sequence[int],
+        kernel: Sequence[Extent],
         strides: Sequence[int] | None = None,
         dilations: Sequence[int] | None = None,
-        pads: Sequence[Sequence[int]] | None = None,
+        pads: Sequence[Sequence[Extent]] | None = None,
     ) -> "Window":
         ones = (1,) * len(kernel)
         return Window(
             tuple(map(int, kernel)),
             ones if strides is None else tuple(map(int, strides)),
             ones if dilations is None else tuple(map(int, dilations)),
-            ((0, 0),) * len(kernel) if pads is None else tuple((int(before), int(after)) for before, after in pads),
+            ((0, 0),) * len(kernel) if pads is None else tuple((as_extent(a), as_extent(b)) for a, b in pads),
         )
 
     def __post_init__(self) -> None:
         require(len(self.strides) == len(self.dilations) == len(self.pads) == self.rank, f"mixed ranks in {self!r}")
         positive = all(n > 0 for n in (*self.kernel, *self.strides, *self.dilations))
         require(positive, "kernel sizes, strides and dilations must be positive")
-        require(all(n >= 0 for pair in self.pads for n in pair), "padding must not be negative")
+        require(all(least(n) >= 0 for pair in self.pads for n in pair), "padding must not be negative")
 
     @property
     def rank(self) -> int:
         return len(self.kernel)
 
     @property
-    def spans(self) -> Shape:
+    def spans(self) -> tuple[int, ...]:
         """How many input positions the dilated kernel reaches across."""
         return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True))
 
     @property
     def is_padded(self) -> bool:
-        return any(map(any, self.pads))
+        return any(pad != (0, 0) for pad in self.pads)
 
     @property
     def reads_one_pixel(self) -> bool:
@@ -77,34 +77,34 @@ class Window:
     def is_pointwise(self) -> bool:
         return self.reads_one_pixel and all(n == 1 for n in self.strides)
 
-    def same_padded(self, extents: Sequence[int], extra_before: bool = False) -> "Window":
+    def same_padded(self, extents: Sequence[Extent], extra_before: bool = False) -> "Window":
         """This window, padded to give ceil(extent / stride) positions. An odd element goes after, by default."""
         pads = []
         for extent, span, stride in zip(extents, self.spans, self.strides, strict=True):
-            total = max((divide_up(extent, stride) - 1) * stride + span - extent, 0)
+            total = maximum((divide_up(extent, stride) - 1) * stride + span - extent, 0)
             before = (total + extra_before) // 2
             pads.append((before, total - before))
         return Window(self.kernel, self.strides, self.dilations, tuple(pads), "other" if extra_before else "same")
 
-    def positions(self, extents: Sequence[int]) -> Shape:
+    def positions(self, extents: Sequence[Extent]) -> Shape:
         """How often the window fits along each axis."""
         require(len(extents) == self.rank, f"a {self.rank}-D window does not fit {len(extents)} spatial axes")
-        if (
-            max((*extents, *self.spans, *self.strides, *self.dilations, *map(sum, self.pads)), default=0)
-            > _LONGEST_REACH
-        ):
+        lengths = (*extents, *self.spans, *self.strides, *self.dilations, *(a + b for a, b in self.pads))
+        if max(map(most, lengths), default=0) > _LONGEST_REACH:
             raise Unsupported(f"the window {self} on {list(extents)} reaches over more than {_LONGEST_REACH} elements")
         slack = [n + sum(pad) - span for n, pad, span in zip(extents, self.pads, self.spans, strict=True)]
-        require(all(n >= 0 for n in slack), f"the window {list(self.spans)} is larger than its input {list(extents)}")
-        return tuple(n // stride + 1 for n, stride in zip(slack, self.strides, strict=True))
+        for n in slack:
+            if not any(size.is_count for size in sizes_in(n)):  # Too little data gives an empty result.
+                require_at_least(n, 0, f"the window {list(self.spans)} is larger than its input {list(extents)}")
+        return tuple(maximum(n // stride + 1, 0) for n, stride in zip(slack, self.strides, strict=True))
 
-    def taps(self, positions: Sequence[int]) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+    def taps(self, positions: Shape) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
         """Each kernel element, with the index of the part of a padded tensor that it meets."""
         for tap in product(*map(range, self.kernel)):
             axes = zip(tap, self.dilations, self.strides, positions, strict=True)
-            yield tap, (slice(None), *(slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, s, n in axes))
+            yield tap, (slice(None), *(slice(k * d, k * d + maximum((n - 1) * s + 1, 0), s) for k, d, s, n in axes))
 
-    def slide(self, x: Array, fill: float = 0) -> Iterator[tuple[Shape, Array]]:
+    def slide(self, x: Array, fill: float = 0) -> Iterator[tuple[tuple[int, ...], Array]]:
         """Each kernel element, with the input that it meets at every window position."""
         padded = self._padded(x, fill) if self.is_padded else x
         return ((tap, padded[index]) for tap, index in self.taps(self.positions(x.shape[1:-1])))

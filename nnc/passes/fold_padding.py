@@ -40,9 +40,9 @@ def fold_pad_into_window(
 def fold_crop_into_conv(node: Node, op: ops.Slice, conv: Node, whole: ops.Conv) -> Value | None:
     """Dropping the outputs at the border of a convolution is padding its input less."""
     window = whole.window
-    axes = zip(op.ranges[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
-    pads = add_pads(window.pads, tuple((-kept[0] * step, (kept[-1] + 1 - n) * step) for kept, n, step in axes))
-    if any(kept.step != 1 for kept in op.ranges) or any(min(pair) < 0 for pair in pads):
+    axes = zip(op.spans[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
+    pads = add_pads(window.pads, tuple((-kept.start * step, (kept.last + 1 - n) * step) for kept, n, step in axes))
+    if any(kept.step != 1 for kept in op.spans) or any(min(pair) < 0 for pair in pads):
         return None
     cropped = conv.rebuilt(*conv.inputs, op=replace(whole, window=replace(window, pads=pads)))
     return cropped if cropped.shape == node.output.shape else None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnc.ir import Array, Graph, Node, Operand, Value
-from nnc.ops import Concat, Pointwise, Reshape, Slice, Transpose, reshape
+from nnc.ops import Concat, Pointwise, Reshape, Slice, Span, Transpose, reshape
 from nnc.passes.fusion import CORES, is_vectorizable
 from nnc.passes.matching import compact, producer, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
@@ -85,6 +85,6 @@ def _constant_above(data: Array, move: Node, number: int) -> Array | None:
     else:
         assert isinstance(op, Slice)
         moved = compact(spread)
-        if any(n > 1 and kept != range(whole) for n, kept, whole in zip(moved.shape, op.ranges, shape, strict=True)):
+        if any(n > 1 and kept != Span(0, whole) for n, kept, whole in zip(moved.shape, op.spans, shape, strict=True)):
             return None
     return moved if moved.size <= data.size or moved.size == moved.shape[-1] else None

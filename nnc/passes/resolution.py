@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnc.ir import Graph, Node, Shape, Value
-from nnc.ops import Add, AveragePool, Conv, IntegerConv, Pointwise, Pool, Resize, Slice, Window, slice_axes
+from nnc.ops import Add, AveragePool, Conv, IntegerConv, Pointwise, Pool, Resize, Slice, Span, Window, slice_axes
 from nnc.passes.matching import X, has_whole_weights, is_dense, is_op
 from nnc.passes.rewrite import apply_rules, replace_node, rewrite
 
@@ -59,9 +59,9 @@ def _steps_read(user: Node, value: Value, own_steps: Shape | None) -> Shape | No
     if isinstance(op, Conv | IntegerConv | Pool) and value not in user.inputs[1:]:
         return (1, *_times(op.window, own_steps), 1) if op.window.reads_one_pixel else None
     if isinstance(op, Slice) and all(
-        r == range(0, n, abs(r.step)) for r, n in zip(op.ranges, value.shape, strict=True)
+        r == Span.of(slice(0, None, abs(r.step)), n) for r, n in zip(op.spans, value.shape, strict=True)
     ):
-        return tuple(abs(r.step) for r in op.ranges)
+        return tuple(abs(r.step) for r in op.spans)
     return None
 
 

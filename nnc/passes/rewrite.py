@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
-from nnc.ir import Graph, Node, Op, Value, topological_order
+from nnc.ir import Graph, Node, Op, Undecided, Value, topological_order
 from nnc.ops import Reshape, Transpose
 from nnc.passes.matching import SHARED, Captures, Kind, OpPattern, is_kind
 
@@ -56,7 +56,10 @@ class Rule:
         return (way for pattern in self._patterns for way in pattern.match(node.outputs[0], found))
 
     def _call(self, node: Node, found: Captures) -> Replacement | Declined:
-        return self.function(node, **{name: found[name] for name in self._parameters if name in found})
+        try:
+            return self.function(node, **{name: found[name] for name in self._parameters if name in found})
+        except Undecided as undecided:  # A rule fires only on what holds at all sizes.
+            return Declined(undecided.message)
 
 
 def rewrite(*patterns: Kind | OpPattern) -> Callable[[Callable[..., Replacement | Declined]], Rule]:

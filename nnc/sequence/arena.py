@@ -26,7 +26,7 @@ def plan_arena(actions: List[Action], space: str = "host") -> Arena:
     peak = max((life.pressure for life in lives.values()), default=0)
     offsets = min(_attempts(lives, peak), key=_extent)
     calls = [action for action in actions if isinstance(action, CallFunction)]
-    scratches = [_size(call.scratch) for call in calls if call.scratch and call.kernel.chunks]
+    scratches = [_size(call.scratch) for call in calls if call.scratch and call.kernel.chunks != 0]
     scratches += [block.arena.worker_scratch for call in calls for block in call.blocks]
     return Arena(offsets, _extent(offsets), max(scratches, default=0), peak)
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from textwrap import indent
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Node, Op, StateFormat, TensorType
+from nnc.ir import Extent, Node, Op, Size, StateFormat, TensorType
 from nnc.scheduling import Prediction
 from nnc.weights import WeightStore
 
@@ -30,7 +30,7 @@ class Tensor:
     space: str = "host"
     base: Tensor | None = None
     offset: int = 0
-    pitch: int | None = None  # None: dense.
+    pitch: Extent | None = None  # None: dense.
     alias: str | None = None  # Of an input.
 
     @property
@@ -136,6 +136,7 @@ class Sequence(Block):
     device_arena: Arena | None = None  # Of the temporaries on the OpenCL device, if it has work.
     fallback: Block | None = None  # What runs without that device, in the same arena. Its ports include the state.
     prediction: Prediction | None = None
+    sizes: tuple[Size, ...] = ()  # In the order of a run's table: those of its inputs and state, and then the counts.
 
 
 def format_sequence(sequence: Sequence) -> str:
@@ -150,7 +151,9 @@ def _format_block(block: Block, sequence: Sequence) -> str:
 
     def where(tensor: Tensor) -> str:
         if tensor.base:
-            return f" in {labels[tensor.base]}+{tensor.offset}" + (f" pitch {tensor.pitch}" if tensor.pitch else "")
+            return f" in {labels[tensor.base]}+{tensor.offset}" + (
+                f" pitch {tensor.pitch}" if tensor.pitch is not None else ""
+            )
         if tensor in block.arena.offsets:
             return f" at arena+{block.arena.offsets[tensor]}"
         if sequence.device_arena and tensor in sequence.device_arena.offsets:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nnc.backends.kernel import Task, View
-from nnc.ir import Graph, Value
+from nnc.ir import Extent, Graph, Value, fixed, is_sized
 
 
 class Place(NamedTuple):
     owner: Value  # The value whose memory this is.
     offset: int  # In elements, as is the pitch.
-    pitch: int
+    pitch: Extent
 
 
 class Placement:
@@ -39,8 +39,7 @@ class Placement:
         owner = links[-1].whole if links else value
         offset, pitch = 0, _row(owner)
         for link in reversed(links):
-            rows, column = divmod(link.offset, _row(link.whole))
-            offset += rows * pitch + column
+            offset += fixed(_pitched(link.offset, link.whole, pitch))
             if link.contiguous and pitch == _row(link.whole):
                 pitch = _row(link.part)
         return Place(owner, offset, pitch)
@@ -59,8 +58,23 @@ class Placement:
         keeps_rows = _row(root) == _row(wanted.part) and (not wanted.contiguous or _row(root) == _row(wanted.whole))
         if becomes_pitched and not (keeps_rows and self._accepts_pitch(root)):
             return False
+        if is_sized(wanted.offset, wanted.whole.shape, whole.pitch) and not self._has_fixed_offsets(
+            root, wanted, whole
+        ):
+            return False
         link = self._parent[root] = View(root, wanted.whole, wanted.offset, wanted.contiguous)
         self._children[wanted.whole].append(link)
+        return True
+
+    def _has_fixed_offsets(self, root: Value, link: View, whole: Place) -> bool:
+        """Whether `root`, and all inside it, would start at the same places at all sizes, as a call needs them to."""
+        pending = [(root, link, whole.pitch)]
+        while pending:
+            value, link, pitch = pending.pop()
+            if is_sized(_pitched(link.offset, link.whole, pitch)):
+                return False
+            pitch = _row(value) if link.contiguous and pitch == _row(link.whole) else pitch
+            pending += [(inner.part, inner, pitch) for inner in self._children[value]]
         return True
 
     def sole_owner(self, value: Value) -> Value | None:
@@ -79,5 +93,10 @@ class Placement:
         return True
 
 
-def _row(value: Value) -> int:
-    return max(value.shape[-1], 1) if value.rank else 1
+def _pitched(offset: Extent, value: Value, pitch: Extent) -> Extent:
+    """Where the element at `offset` of a dense value lies, if its rows are `pitch` apart."""
+    return offset + offset // _row(value) * (pitch - _row(value))
+
+
+def _row(value: Value) -> Extent:
+    return value.shape[-1] if value.rank and value.shape[-1] != 0 else 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.backends.kernel import Body, Role, Task
-from nnc.ir import Graph, Node, StateFormat, TensorType, Value, aligned
+from nnc.ir import Graph, Node, StateFormat, TensorType, Value, aligned, most
 from nnc.sequence.arena import plan_arena
 from nnc.sequence.model import (
     Action,
@@ -69,6 +69,7 @@ def sequence_graph(
         state,
         device_arena,
         alone,
+        sizes=(*graph.sizes, *graph.counts),
     )
 
 
@@ -121,7 +122,7 @@ class _Sequencer:
         parameters = None if kernel.parameters is None else self._weights.add(kernel.parameters)
         bodies = [replace(body, runs=body.runs * self._runs) for body in task.bodies]
         blocks = tuple(_Sequencer(body, self._disabled, self._weights, self._constants).block() for body in bodies)
-        scratch_bytes = aligned(kernel.scratch_bytes) + max((block.arena.size for block in blocks), default=0)
+        scratch_bytes = aligned(most(kernel.scratch_bytes)) + max((block.arena.size for block in blocks), default=0)
         scratch_type = TensorType((scratch_bytes // 4,), np.dtype(np.float32))
         scratch = Tensor("scratch", scratch_type, Storage.TEMPORARY) if scratch_bytes else None
         flops = self._runs * sum(node.flops for node in task.nodes if node not in self._counted)

@@ -151,7 +151,9 @@ class Shapes:
     def move(self):
         x = self.tensor(*self.any_shape())
         transposed = ops.Transpose(tuple(map(int, self.rng.permutation(x.rank))))(x)
-        sliced = ops.Slice(tuple(range(n)[self.upto(n) - 1 :: self.pick(1, 1, 2, -1)] for n in x.shape))(x)
+        sliced = ops.Slice(
+            tuple(ops.Span.of(slice(self.upto(n) - 1, None, self.pick(1, 1, 2, -1)), n) for n in x.shape)
+        )(x)
         spread = ops.Broadcast((2, *(n if n > 1 else 3 for n in x.shape)))(x)
         padded = ops.Pad(tuple((self.pick(0, 0, 2), self.pick(0, 0, 1)) for _ in x.shape))(x, 1.5)
         gathered = ops.Gather(1)(x, self.rng.integers(-x.shape[1], x.shape[1], 3, np.int32))

@@ -8,7 +8,7 @@ from typing import Any
 from nnc import ops
 from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu import tensors
+from nnc.backends.cpu import sizes, tensors
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.recurrent import recurrent_tasks
@@ -21,7 +21,7 @@ from nnc.backends.cpu.winograd import winograd_plans
 from nnc.backends.kernel import Body, Kernel, Task
 from nnc.backends.layer import Layer
 from nnc.errors import Unsupported
-from nnc.ir import Graph, Nested, Node, Op, Output, Value, bodies_of, placeholder, round_up
+from nnc.ir import Count, Extents, Graph, Nested, Node, Op, Output, Value, bodies_of, fixed, most, placeholder, round_up
 from nnc.ops.control import Loop
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
@@ -48,6 +48,9 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Softmax: tensors.softmax_tasks,
     ops.Suppress: tensors.suppress_tasks,
     ops.TopK: tensors.top_k_tasks,
+    Count: sizes.count_tasks,
+    Extents: sizes.extents_tasks,
+    ops.Iota: sizes.iota_tasks,
     Custom: tensors.custom_tasks,
     ReadPixels: tensors.pixel_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), tensors.fourier_tasks),
@@ -69,7 +72,7 @@ def select_tasks(
     layers = {
         node: Layer.of(node)
         for node in (graph.nodes if nodes is None else nodes)
-        if any(value.size for value in node.outputs)
+        if any(value.size != 0 for value in node.outputs)
     }
     winograd = optimize == "speed" and "winograd" not in disabled
     plans = {
@@ -164,7 +167,7 @@ def fill_vectors(graph: Graph, lanes: int) -> Graph:
         """On its own a formula runs over whole vectors, wherever pixels end."""
         layer = Layer.of(node)
         assert layer.epilogue
-        wasteful = 2 * prod(layer.output.shape[-1:]) <= lanes and not is_short(layer.epilogue)
+        wasteful = 2 * most(prod(layer.output.shape[-1:])) <= lanes and not is_short(layer.epilogue)
         if not wasteful and not layer.straddles_rows(lanes):
             return None
         return layer.epilogue(node.rebuilt(*layer.inputs, op=layer.op), *layer.operands)
@@ -175,7 +178,7 @@ def fill_vectors(graph: Graph, lanes: int) -> Graph:
         (x,), op = node.inputs, node.op
         assert isinstance(op, ops.Softmax)
         extent = x.shape[op.axis]
-        if prod(x.shape[op.axis + 1 :]) > 1 or 2 * extent > lanes or x.size < lanes * extent:
+        if prod(x.shape[op.axis + 1 :]) != 1 or 2 * most(extent) > lanes or most(x.size) < lanes * fixed(extent):
             return None
         turned = ops.Softmax(0, op.log)(ops.transpose(ops.reshape(x, (-1, extent)), (1, 0)))
         return ops.reshape(ops.transpose(turned, (1, 0)), x.shape)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array, divide_up
+from nnc.ir import Array, Extent, divide_up, minimum, most
 from nnc.targets import InstructionSet
 
 LINE_FLOATS = 16  # In a cache line.
@@ -20,9 +20,13 @@ CYCLES_PER_CHUNK = 12_000  # Less work than this does not repay handing it to an
 MOST_CHUNKS = 4
 
 
-def chunks_for(cycles: float) -> int:
-    """Several ranges for each thread let a fast core take over from a slow one."""
-    return min(int(cycles // CYCLES_PER_CHUNK), MOST_CHUNKS)
+def chunks_for(cycles: float, units: Extent = 1) -> Extent:
+    """For `units` of work of so many cycles each. Several ranges let a fast core take over from a slow one."""
+    if isinstance(units, int) or cycles <= 0:
+        return min(int(cycles * most(units) // CYCLES_PER_CHUNK), MOST_CHUNKS)
+    if cycles > CYCLES_PER_CHUNK:
+        return minimum(units * int(cycles // CYCLES_PER_CHUNK), MOST_CHUNKS)
+    return minimum(units // round(CYCLES_PER_CHUNK / cycles), MOST_CHUNKS)
 
 
 def even_block(count: int, most: int) -> int:

@@ -11,7 +11,7 @@ from nnc.backends.cpu.formulas import instructions, scalar_formula, typed_formul
 from nnc.backends.cpu.tiling import chunks_for
 from nnc.backends.geometry import Access, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Node, Shape, Value, divide_up
+from nnc.ir import Node, Shape, Value, divide_up, is_sized, most
 from nnc.ops.checks import broadcast_shape
 from nnc.targets import InstructionSet
 
@@ -31,7 +31,8 @@ def walk_geometry(shape: Shape, accesses: Sequence[Access], unit_columns: bool =
     if crossing:
         axes.insert(-1, axes.pop(axes.index(crossing[0])))
     axes = [unit_axis] * (2 - len(axes)) + axes
-    columns = min(axes[-1][0], _TRANSPOSE_SIDE if crossing and axes[-2][0] >= 8 else _BLOCK_ELEMENTS)
+    height, width = (max(most(extent), 1) for extent, _ in axes[-2:])
+    columns = min(width, _TRANSPOSE_SIDE if crossing and height >= 8 else _BLOCK_ELEMENTS)
     rows = (
         divide_up(_BLOCK_ELEMENTS // columns, _TRANSPOSE_SIDE) * _TRANSPOSE_SIDE
         if crossing
@@ -43,7 +44,7 @@ def walk_geometry(shape: Shape, accesses: Sequence[Access], unit_columns: bool =
         shape=tuple(extent for extent, _ in axes),
         strides=tuple(zip(*(strides for _, strides in axes), strict=True)),
         starts=tuple(access.start for access in accesses),
-        block_rows=min(rows, axes[-2][0]),
+        block_rows=min(rows, height),
         block_columns=columns,
     )
 
@@ -60,8 +61,9 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
         else:
             types = map(element_type, (output.dtype, *dtypes))
             type_ = Instance("ScalarMap", "kernels/map.h", (geometry, scalar_formula(formula, dtypes), *types))
-        cycles = output.size / (isa.lanes if vectorised else 1) * (instructions(formula) / 2 + 2 * len(accesses))
-        return Kernel(type_, ", ".join(step.op.kind.lower() for step in formula.steps), chunks=chunks_for(cycles))
+        cycles = (instructions(formula) / 2 + 2 * len(accesses)) / (isa.lanes if vectorised else 1)
+        method = ", ".join(step.op.kind.lower() for step in formula.steps)
+        return Kernel(type_, method, chunks=chunks_for(cycles, output.size))
 
     overwritable = tuple(x for x in inputs if x.type == output.type)
     return Task((node,), tuple(inputs), (output,), kernel, True, overwritable)
@@ -70,7 +72,7 @@ def map_task(node: Node, op: ops.Pointwise, inputs: Sequence[Value], isa: Instru
 def copy_kernel(node: Node, shape: Shape, accesses: tuple[Access, Access]) -> Kernel:
     arguments = (walk_geometry(shape, accesses), element_type(node.output.dtype))
     method = "transpose" if isinstance(node.op, ops.Transpose) else "copy"
-    return _Copy(Instance("Copy", "kernels/copy.h", arguments), method, chunks=chunks_for(prod(shape) / 2))
+    return _Copy(Instance("Copy", "kernels/copy.h", arguments), method, chunks=chunks_for(0.5, prod(shape)))
 
 
 class _Copy(Kernel):
@@ -80,6 +82,8 @@ class _Copy(Kernel):
         assert isinstance(geometry, Struct)
         constants: dict[str, Any] = dict(geometry.constants)
         output, source = constants["starts"]
+        if is_sized(output, source):
+            return self, 0, 0
         arguments = (struct(geometry.role, **constants | {"starts": (0, 0)}), element)
         return replace(self, type=replace(self.type, arguments=arguments)), source, output
 

@@ -24,10 +24,9 @@ def is_batch(axis: Axis) -> bool:
     return axis[1] == 0
 
 
-def full_axis_stride(kept: range, extent: int) -> int:
+def full_axis_stride(kept: ops.Span, extent: int) -> int:
     """The n for which `kept` is every n-th index of the whole axis, or 0."""
-    step = kept.step if len(kept) > 1 else 1
-    return step if kept == range(0, extent, step) else 0
+    return kept.step if kept.step > 0 and kept == ops.Span.of(slice(0, None, kept.step), extent) else 0
 
 
 class AxisFlow:
@@ -131,7 +130,7 @@ class AxisFlow:
             self._fix_origins(own[-1])
             return [own[0], *map(_strided, own[1:-1], op.window.strides), _NONE]
         if isinstance(op, ops.Slice):
-            steps = list(map(full_axis_stride, op.ranges, x.shape))
+            steps = list(map(full_axis_stride, op.spans, x.shape))
             self._fix_origins(*(each for each, step in zip(own, steps, strict=True) if not step))
             return list(map(_strided, own, steps))
         batch = {axis for axis, _ in own[0] if is_batch(axis)}

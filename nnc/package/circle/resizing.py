@@ -112,7 +112,7 @@ def _strides(graph: Graph, is_written: bool) -> Iterator[tuple[object, ...]]:
     """Each strided layer, with the way in which it pads."""
     for node in graph.nodes:
         op, shape = node.op, node.inputs[0].shape if node.inputs else ()
-        if isinstance(op, ops.Slice) and max(map(full_axis_stride, op.ranges, shape), default=0) > 1:
+        if isinstance(op, ops.Slice) and max(map(full_axis_stride, op.spans, shape), default=0) > 1:
             yield node.name, is_written  # The source may stop short of the end.
         elif isinstance(op, ops.Conv | ops.Pool) and max((window := op.window).strides, default=1) > 1:
             rule = window.rule if not is_written else "same" if circle_padding(window, shape) == SAME else "fixed"
@@ -154,7 +154,7 @@ def _sample_shapes(nodes: list[Node]) -> list[Shape]:
 def _is_same_layer(a: Node, b: Node) -> bool:
     if isinstance(a.op, ops.Slice) and isinstance(b.op, ops.Slice):
         first, second = (
-            [full_axis_stride(kept, n) or kept for kept, n in zip(op.ranges, node.inputs[0].shape, strict=True)]
+            [full_axis_stride(kept, n) or kept for kept, n in zip(op.spans, node.inputs[0].shape, strict=True)]
             for op, node in ((a.op, a), (b.op, b))
         )
         return first == second

@@ -103,13 +103,13 @@ def write_transpose(node: Node) -> Value:
 @rewrite(ops.Slice)
 def write_slice(node: Node) -> Value:
     assert isinstance(node.op, ops.Slice)
-    ranges = node.op.ranges
-    starts, steps = [r.start for r in ranges], [r.step if len(r) > 1 else 1 for r in ranges]
-    is_whole = [bool(r and full_axis_stride(r, n)) for r, n in zip(ranges, node.inputs[0].shape, strict=True)]
+    ranges = node.op.spans
+    starts, steps = [r.start for r in ranges], [r.step for r in ranges]
+    is_whole = [bool(r.length and full_axis_stride(r, n)) for r, n in zip(ranges, node.inputs[0].shape, strict=True)]
     if all(step == 1 for step in steps):
-        sizes = [-1 if whole else len(r) for r, whole in zip(ranges, is_whole, strict=True)]
+        sizes = [-1 if whole else r.length for r, whole in zip(ranges, is_whole, strict=True)]
         return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(sizes))
-    stops = [r[-1] + (1 if step > 0 else -1) for r, step in zip(ranges, steps, strict=True)]
+    stops = [r.last + (1 if step > 0 else -1) for r, step in zip(ranges, steps, strict=True)]
     open_ends = sum(1 << axis for axis, stop in enumerate(stops) if stop < 0 or is_whole[axis])
     return builtin("STRIDED_SLICE", node.output, *node.inputs, *map(int32s, (starts, stops, steps)), endMask=open_ends)
 

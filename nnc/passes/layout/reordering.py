@@ -119,5 +119,5 @@ def _renumbered(op: Op, permutation: Permutation) -> Op:
     if isinstance(op, ops.Pad):
         return ops.Pad(tuple(op.pads[axis] for axis in permutation))
     if isinstance(op, ops.Slice):
-        return ops.Slice(tuple(op.ranges[axis] for axis in permutation))
+        return ops.Slice(tuple(op.spans[axis] for axis in permutation))
     return op

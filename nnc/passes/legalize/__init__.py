@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnc.errors import InvalidModel
-from nnc.ir import Graph, Nested, Node, Op, Value, constant
+from nnc.ir import Graph, Nested, Node, Op, Value, empty
 from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, Scatter, broadcast_to, concat
 from nnc.passes.legalize import conv_transpose, fourier, indexing, reductions, windows
 from nnc.passes.rewrite import apply_rules, rewrite, rules_of
@@ -21,13 +21,13 @@ def remove_empty_tensors(graph: Graph) -> Graph:
 @rewrite(Op)
 def fold_empty_operands(node: Node) -> Value | None:
     """An empty operand adds nothing: what is left is the other parts, the fill, the bias or a neutral element."""
-    if not node.op.foldable or all(value.size for value in (*node.inputs, *node.outputs)):
+    if not node.op.foldable or all(value.size != 0 for value in (*node.inputs, *node.outputs)):
         return None
     if len(node.outputs) > 1 or isinstance(node.op, Nested):
         return None  # The other results still need computing; whatever reads an empty one folds.
     result = node.output
-    if not result.size:
-        return constant(np.empty(result.shape, result.dtype))
+    if result.size == 0:
+        return empty(result.type)
     if isinstance(node.op, Concat):
         return concat(node.inputs, node.op.axis)
     if isinstance(node.op, Pad | Conv | ConvTranspose):

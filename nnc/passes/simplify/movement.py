@@ -7,8 +7,7 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Node, Value
-from nnc.ops.movement import as_slice
+from nnc.ir import Array, Extent, Node, Value
 from nnc.ops.window import add_pads
 from nnc.passes.matching import Number, X, is_op, producer
 from nnc.passes.rewrite import rewrite
@@ -20,7 +19,7 @@ _SHORTEST_MEAN_RUN = 16
 @rewrite(ops.Reshape, ops.Broadcast, ops.Pad, ops.Concat, ops.Slice)
 def drop_idle_move(node: Node) -> Value | None:
     """A move that keeps the shape, and reverses nothing, keeps everything."""
-    reverses = isinstance(node.op, ops.Slice) and any(kept[0] > kept[-1] for kept in node.op.ranges)
+    reverses = isinstance(node.op, ops.Slice) and any(kept.step < 0 for kept in node.op.spans)
     return node.inputs[0] if node.inputs[0].shape == node.output.shape and not reverses else None
 
 
@@ -47,8 +46,7 @@ def merge_transposes(node: Node, op: ops.Transpose) -> Value | None:
 @rewrite(is_op(ops.Slice)(is_op(ops.Slice, op="inner")(X)))
 def merge_slices(node: Node, op: ops.Slice, inner: ops.Slice, x: Value) -> Value:
     """x[a][b] == x[a[b]]"""
-    ranges = (a[as_slice(b)] for a, b in zip(inner.ranges, op.ranges, strict=True))
-    return ops.slice_axes(x, dict(enumerate(map(as_slice, ranges))))
+    return ops.slice_axes(x, dict(enumerate(a[b] for a, b in zip(inner.spans, op.spans, strict=True))))
 
 
 @rewrite(is_op(ops.Slice)(is_op(ops.Pad, op="padding")(X)))
@@ -60,7 +58,7 @@ def slice_inside_padding(node: Node, op: ops.Slice, padding: ops.Pad, x: Value) 
 @rewrite(is_op(ops.Slice)(is_op(ops.Concat, node="whole", op="join")))
 def slice_one_part(node: Node, op: ops.Slice, whole: Node, join: ops.Concat) -> Value | None:
     """A slice of a concatenation that stays within one part is a slice of that part."""
-    corner = [0] * whole.output.rank
+    corner: list[Extent] = [0] * whole.output.rank
     for part in whole.inputs:
         if sliced := _slice_within(part, corner, op):
             return sliced
@@ -68,10 +66,10 @@ def slice_one_part(node: Node, op: ops.Slice, whole: Node, join: ops.Concat) -> 
     return None
 
 
-def _slice_within(part: Value, corner: list[int], op: ops.Slice) -> Value | None:
-    ranges = [range(r.start - offset, r.stop - offset, r.step) for r, offset in zip(op.ranges, corner, strict=True)]
-    inside = all(0 <= r[0] < n and 0 <= r[-1] < n for r, n in zip(ranges, part.shape, strict=True))
-    return ops.slice_axes(part, dict(enumerate(map(as_slice, ranges)))) if inside else None
+def _slice_within(part: Value, corner: list[Extent], op: ops.Slice) -> Value | None:
+    spans = [span.shifted(-offset) for span, offset in zip(op.spans, corner, strict=True)]
+    inside = all(span.is_within(n) for span, n in zip(spans, part.shape, strict=True))
+    return ops.slice_axes(part, dict(enumerate(spans))) if inside else None
 
 
 @rewrite(is_op(ops.Pad)(is_op(ops.Pad, node="first", op="inner", sole_user=True)(X, Number("fill")), Number("fill")))
@@ -101,11 +99,12 @@ def undo_split(node: Node, op: ops.Concat, x: Value) -> Value | None:
     """concat(x[:n], x[n:]) == x"""
     if x.shape != node.output.shape:
         return None
-    ranges, end = [range(extent) for extent in x.shape], 0
+    spans = [ops.Span(0, extent) for extent in x.shape]
+    start: Extent = 0
     for part in node.inputs:
-        start, end = end, end + part.shape[op.axis]
-        ranges[op.axis] = range(start, end)
-        if (piece := producer(part, ops.Slice(tuple(ranges)))) is None or piece.inputs[0] is not x:
+        spans[op.axis] = ops.Span(start, part.shape[op.axis])
+        start += part.shape[op.axis]
+        if (piece := producer(part, ops.Slice(tuple(spans)))) is None or piece.inputs[0] is not x:
             return None
     return x
 
@@ -121,13 +120,13 @@ def slice_evenly_spaced(node: Node, op: ops.Gather) -> Value | None:
     picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
     if len(runs) > (min(indices.size // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
         return None
-    return ops.reshape(ops.concat([ops.slice_axes(x, {axis: as_slice(run)}) for run in runs], axis), node.output.shape)
+    return ops.reshape(ops.concat([ops.slice_axes(x, {axis: run}) for run in runs], axis), node.output.shape)
 
 
-def _runs(indices: Array) -> Iterator[range]:
+def _runs(indices: Array) -> Iterator[ops.Span]:
     while len(indices):
         steps = np.diff(indices)
         step = int(steps[0]) if len(steps) else 0
         length = 1 + int(np.argmax(np.append(steps != step, True))) if step else 1
-        yield range(int(indices[0]), int(indices[length - 1]) + (step or 1), step or 1)
+        yield ops.Span(int(indices[0]), length, step)
         indices = indices[length:]
