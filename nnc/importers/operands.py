@@ -2,7 +2,7 @@
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import Array, DType, Value
+from nnc.ir import Array, Dim, DType, Extent, Value, symbolic
 from nnc.ops.quantizing import known_data
 
 
@@ -15,6 +15,13 @@ def known(value: Value, what: str) -> Array:
 
 def known_ints(value: Value, what: str) -> list[int]:
     return [int(number) for number in known(value, what).reshape(-1)]
+
+
+def known_extents(value: Value, what: str) -> list[Extent]:
+    """Like `known_ints`, but they may depend on the sizes."""
+    if value.data is not None or (numbers := symbolic(value)) is None:
+        return list(known_ints(value, what))
+    return [number if isinstance(number, Dim) else int(number) for number in numbers.flat]
 
 
 def require_rank(x: Value, rank: int, what: str = "input") -> None:
