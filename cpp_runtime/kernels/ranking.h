@@ -1,4 +1,4 @@
-// Picking the best few of many. nnc/ops/ranking.py has the operators' meaning. A work item is one line of values.
+// Picking a few of many. nnc/ops/ranking.py has the operators' meaning. A work item is one line of values.
 #pragma once
 
 #include "kernels/args.h"
@@ -74,7 +74,8 @@ struct TopK {
 };
 
 // A candidate meets the kept boxes only when it reaches the top of the heap, which most never do.
-// Geometry: images, classes, boxes; count, score_threshold, overlap_threshold, decay.
+// Geometry: images, classes, boxes; count, score_threshold, overlap_threshold, decay; `reads_overlap` if input 2 is
+// that threshold.
 template <class Geometry>
 struct Suppress {
   Geometry g;
@@ -89,16 +90,18 @@ struct Suppress {
   constexpr size_t scratch_bytes() const { return sizeof(Candidate) * g.boxes; }
 
   void run(const Args& args, int begin, int end) const {
+    const float most_overlap = g.reads_overlap ? *args.input(2) : g.overlap_threshold;
     for (ptrdiff_t item = begin; item < end; ++item) {
       float* const kept_scores = args.output(0) + item * g.count;
       int32_t* const kept = args.output<int32_t>(1) + item * g.count;
       const int found = keep(args.input(0) + item / g.classes * g.boxes * 4, args.input(1) + item * g.boxes,
-                             static_cast<Candidate*>(args.scratch), kept_scores, kept);
+                             most_overlap, static_cast<Candidate*>(args.scratch), kept_scores, kept);
       for (int i = found; i < g.count; ++i) kept_scores[i] = -__builtin_inff(), kept[i] = -1;
     }
   }
 
-  int keep(const float* boxes, const float* scores, Candidate* room, float* kept_scores, int32_t* kept) const {
+  int keep(const float* boxes, const float* scores, float most_overlap, Candidate* room, float* kept_scores,
+           int32_t* kept) const {
     int waiting = 0, found = 0;
     for (int i = 0; i < g.boxes; ++i) {
       if (scores[i] > g.score_threshold) room[waiting++] = {scores[i], i, 0};
@@ -112,7 +115,7 @@ struct Suppress {
       for (; stays && next.met < found; ++next.met) {
         const float shared = overlap(boxes + 4 * kept[next.met], boxes + 4 * next.index);
         if (g.decay != 0 && shared > 0) next.score *= scalar::exp(-g.decay * shared * shared);
-        stays = shared <= g.overlap_threshold && next.score > g.score_threshold;
+        stays = shared <= most_overlap && next.score > g.score_threshold;
       }
       if (stays && next.score != candidates.top().score) {
         candidates.replace_top(next);
@@ -131,6 +134,26 @@ struct Suppress {
     const float shared = height * width;
     const float ratio = shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared);
     return ratio > 0 ? ratio : 0;
+  }
+};
+
+// Without a branch, which a mask of data would mispredict. Geometry: length.
+template <class Geometry>
+struct Compact {
+  Geometry g;
+
+  constexpr int items() const { return 1; }
+
+  void run(const Args& args, int, int) const {
+    const bool* const mask = args.input<bool>();
+    int32_t *const places = args.output<int32_t>(0), *const totals = args.output<int32_t>(1);
+    int found = 0;
+    for (int i = 0; i < g.length; ++i) {
+      places[found] = i;
+      totals[i] = found += mask[i];
+    }
+    for (int i = found; i < g.length; ++i) places[i] = 0;
+    *args.output<int32_t>(2) = found;
   }
 };
 

@@ -83,9 +83,9 @@ class Undecided(Unsupported):
 
     @staticmethod
     def of(question: str, dim: Dim) -> Undecided:
-        flags = " ".join(f"--size {shell_word(size.name)}=N" for size in dim.sizes if not size.is_count)
+        flags = " ".join(f"--size {shell_word(size.name)}=N" for size in dim.sizes)
         sizes = ", ".join(f"{size.name}={size.bounds_text}" for size in dim.sizes)
-        hint = f"narrow the bounds, or fix the size with {flags}" if flags else "cut the model there with --outputs"
+        hint = f"narrow the bounds, or fix the size with {flags}"
         return Undecided(f"{question} must be known at compile time, but depends on {sizes}", hint)
 
 

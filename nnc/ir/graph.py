@@ -74,7 +74,7 @@ class Graph:
                 copies[value] = Value(value.type, value.name, value.data)
             return copies[value]
 
-        counts = _needed(counts or {}, [value for _, value in named])
+        counts = counts or {}
         for node in topological_order([*counts.values(), *(value for _, value in named)]):
             Node(node.op, tuple(map(copy_of, node.inputs)), tuple(map(copy_of, node.outputs)), node.name, node.absorbed)
 
@@ -125,7 +125,7 @@ class Graph:
 
     @property
     def mentioned_sizes(self) -> tuple[Size, ...]:
-        return _mentioned(self.nodes, *(value.shape for value in self.arguments))
+        return sizes_in([x.shape for x in self.arguments], [node.op for node in self.nodes])
 
     def at(self, sizes: Sizes) -> Graph:
         """The same graph with these sizes as numbers. The state starts as zeros of the shape that they give it."""
@@ -198,22 +198,6 @@ class Graph:
                 for operand in node.inputs:
                     operand.users.remove(node)
                 candidates.extend(node.inputs)
-
-
-def _mentioned(nodes: Iterable[Node], *more: object) -> tuple[Size, ...]:
-    return sizes_in(*more, *((node.op, *(y.shape for y in node.outputs)) for node in nodes))
-
-
-def _needed(counts: Mapping[Size, Value], results: Sequence[Value]) -> dict[Size, Value]:
-    """A count dies with the last node that mentions it."""
-    needed: set[Size] = set()
-    seen: set[Node] = set()
-    while counts and results:
-        seen.update(nodes := topological_order(results, known=seen.__contains__))
-        new = [size for size in _mentioned(nodes) if size in counts and size not in needed]
-        needed.update(new)
-        results = [counts[size] for size in new]
-    return {size: number for size, number in counts.items() if size in needed}
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ from nnc.ops.linear import Conv, ConvTranspose, Filter, MatMul
 from nnc.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from nnc.ops.pooling import AveragePool, MaxPool, Pool
 from nnc.ops.quantized import Dequantize, IntegerConv, Lookup, Quantize, Requantize, SumPool
-from nnc.ops.ranking import Suppress, TopK
+from nnc.ops.ranking import Compact, Suppress, TopK
 from nnc.ops.recurrent import Gru, Lstm, Recurrent, Rnn, activation_formula
 from nnc.ops.reduction import AlongAxis, ArgReduce, Normalize, Reduce, Reduction, Softmax, highest, lowest
 from nnc.ops.resampling import Resize, Taps, resize

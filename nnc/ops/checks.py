@@ -37,8 +37,6 @@ def _size_error(difference: Extent, is_wrong: Callable[[Any], Any], problem: str
     when = (
         " when " + " and ".join(f"{size.name} is {n}" for size, n in sizes.items()) if sizes else ", as far as is known"
     )
-    if all(size.is_count for size in difference.sizes):
-        return Unsupported(problem + when, "cut the model there with --outputs")
     hint = "give --size bounds and a step that leave this out (NAME=LEAST..MOST:STEP), or tie two sizes (NAME=OTHER)"
     return Unsupported(problem + when, hint)
 

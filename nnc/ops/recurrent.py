@@ -74,7 +74,7 @@ class Recurrent(Op):
     def _step(self, x: Array, states: Sequence[Array], given: Arrays) -> Sequence[Array]:
         """The next states, hidden first and before `finish`."""
 
-    def _own_shapes(self, batch: int, units: int, width: int) -> dict[str, Shape]:
+    def _own_shapes(self, batch: Extent, units: Extent, width: Extent) -> dict[str, Shape]:
         """Of the operands that only this kind of cell has."""
         return {}
 
@@ -82,10 +82,10 @@ class Recurrent(Op):
         given = self.named(inputs)
         x, hidden = given["x"], given["hidden"]
         self.require_type(x)
-        require(x.rank == 3 and x.size > 0, f"the sequence {x} must be [steps, batch, gates], and not empty")
+        require(x.rank == 3 and x.size != 0, f"the sequence {x} must be [steps, batch, gates], and not empty")
         steps, batch, columns = x.shape
         units = columns // self.gate_count
-        width = hidden.size // batch if "projection" in given else units
+        width = hidden.shape[-1] if hidden.rank and "projection" in given else units
         shapes = {
             "x": (steps, batch, self.gate_count * units),
             "hidden": (batch, width),
@@ -154,7 +154,7 @@ class Gru(Recurrent):
     def gate_count(self) -> int:
         return 3
 
-    def _own_shapes(self, batch: int, units: int, width: int) -> dict[str, Shape]:
+    def _own_shapes(self, batch: Extent, units: Extent, width: Extent) -> dict[str, Shape]:
         return {"bias": (3 * units,)}
 
     def _step(self, x: Array, states: Sequence[Array], given: Arrays) -> Sequence[Array]:
@@ -194,7 +194,7 @@ class Lstm(Recurrent):
     def gate_count(self) -> int:
         return len(self.gates)
 
-    def _own_shapes(self, batch: int, units: int, width: int) -> dict[str, Shape]:
+    def _own_shapes(self, batch: Extent, units: Extent, width: Extent) -> dict[str, Shape]:
         by_gate = dict.fromkeys(("peepholes", "gains", "shifts"), (self.gate_count * units,))
         return {"cell": (batch, units), "projection": (width, units), "projection_bias": (width,), **by_gate}
 

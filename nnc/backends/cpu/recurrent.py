@@ -12,7 +12,7 @@ from nnc.backends.cpu.formulas import vector_formula
 from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, best_tile, chunks_for, even_block
 from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
-from nnc.ir import Array, Value, divide_up, round_up
+from nnc.ir import Array, Value, divide_up, fixed, most, round_up
 from nnc.ops.recurrent import NORM_EPSILON
 from nnc.targets import InstructionSet
 
@@ -44,7 +44,8 @@ class _Product(NamedTuple):
 def recurrent_tasks(layer: Layer, op: ops.Recurrent, isa: InstructionSet) -> Iterator[Task]:
     given, node = op.named(layer.inputs), layer.node
     x, sequence = given["x"], node.outputs[0]
-    (steps, batch, width), units = sequence.shape, x.shape[-1] // op.gate_count
+    (steps, batch, _), columns = sequence.shape, fixed(x.shape[-1])
+    width, units = fixed(sequence.shape[-1]), columns // op.gate_count
     if lengths := given.get("lengths"):
         check = Instance("LengthsInRange", "kernels/recurrent.h", (struct("Geometry", batch=batch, steps=steps),))
         failure = f"layer {node.name!r}: a sequence length is out of range for {steps} steps"
@@ -52,15 +53,15 @@ def recurrent_tasks(layer: Layer, op: ops.Recurrent, isa: InstructionSet) -> Ite
 
     packs_ahead = all(given[name].data is not None for name in _MATRICES if name in given)
     inputs = {name: value for name, value in given.items() if not (packs_ahead and name in _MATRICES)}
-    rows = _block_rows(isa, batch, given["weights"])
+    rows = _block_rows(isa, most(batch), given["weights"])
     products = _products(op, given, isa, rows)
     # A cell's template takes a tile for every product that it can have.
     tiles = [products[0].tile.type] + ([] if isinstance(op, ops.Rnn) else [products[-1].tile.type])
     formulas = [vector_formula(value) for f in fields(op) if isinstance(value := getattr(op, f.name), ops.Formula)]
-    packed_floats = sum((product.weights.shape[1] + 1) * product.padded_columns for product in products)
+    packed_floats = sum((fixed(product.weights.shape[1]) + 1) * product.padded_columns for product in products)
     parts = [0 if packs_ahead else packed_floats, rows * width, rows * units * isinstance(op, ops.Lstm)]
     parts.append(rows * sum(product.padded_columns for product in products))
-    step_cycles = sum(p.cycles for p in products) + rows * divide_up(x.shape[-1], isa.lanes) * _CYCLES_PER_GATE_VECTOR
+    step_cycles = sum(p.cycles for p in products) + rows * divide_up(columns, isa.lanes) * _CYCLES_PER_GATE_VECTOR
 
     geometry = struct(
         "Geometry",
@@ -76,28 +77,28 @@ def recurrent_tasks(layer: Layer, op: ops.Recurrent, isa: InstructionSet) -> Ite
     )
     kernel = Kernel(
         Instance(op.kind, "kernels/recurrent_cells.h", (geometry, *tiles, *formulas)),
-        f"{op.kind.upper()}, {steps} step{'s' * (steps > 1)}{' in reverse' * op.reverse}, {products[0].tile}",
+        f"{op.kind.upper()}, {steps} step{'s' * (steps != 1)}{' in reverse' * op.reverse}, {products[0].tile}",
         np.concatenate([product.packed() for product in products]) if packs_ahead else None,
         scratch_bytes=sum(4 * round_up(floats, LINE_FLOATS) for floats in parts),
-        chunks=chunks_for(divide_up(batch, rows) * steps * step_cycles) if rows < batch else 0,
+        chunks=chunks_for(step_cycles, divide_up(batch, rows) * steps) if rows < most(batch) else 0,
     )
     yield Task((node,), tuple(inputs.values()), node.outputs, lambda _: kernel)
 
 
 def _block_rows(isa: InstructionSet, batch: int, weights: Value) -> int:
     """Each block reads all the weights at every step, so it is a single tile only if they stay in the cache."""
-    tile, _ = best_tile(isa, batch, weights.shape[1], weights.shape[0])
+    tile, _ = best_tile(isa, batch, fixed(weights.shape[1]), fixed(weights.shape[0]))
     return even_block(batch, tile.rows * (1 if weights.type.nbytes < isa.cache_bytes else _TILES_PER_COLD_BLOCK))
 
 
 def _products(op: ops.Recurrent, given: dict[str, Value], isa: InstructionSet, rows: int) -> list[_Product]:
     def product(weights: Value, bias: Value | None, start: int = 0, stop: int | None = None) -> _Product:
-        stop = stop or weights.shape[0]
-        return _Product(weights, bias, slice(start, stop), *best_tile(isa, rows, weights.shape[1], stop - start))
+        stop, depth = stop or fixed(weights.shape[0]), fixed(weights.shape[1])
+        return _Product(weights, bias, slice(start, stop), *best_tile(isa, rows, depth, stop - start))
 
     weights, bias = given["weights"], given.get("bias")
     if isinstance(op, ops.Gru) and not op.linear_before_reset:
-        candidate = 2 * weights.shape[1]
+        candidate = 2 * fixed(weights.shape[1])
         return [product(weights, bias, stop=candidate), product(weights, bias, start=candidate)]
     if "projection" in given:
         return [product(weights, bias), product(given["projection"], given.get("projection_bias"))]

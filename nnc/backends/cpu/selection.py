@@ -38,6 +38,7 @@ OPTIMISATIONS = {
 _WINOGRAD_MARGIN = 0.97  # A smaller gain is not worth larger weights and larger errors.
 _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
     ops.ArgReduce: tensors.arg_reduce_tasks,
+    ops.Compact: tensors.compact_tasks,
     ops.Gather: tensors.gather_tasks,
     ops.MatMul: tensors.matmul_tasks,
     ops.Normalize: tensors.normalize_tasks,

@@ -12,7 +12,7 @@ from nnc.backends.cpu.tiling import LINE_FLOATS, best_tile, chunks_for, even_blo
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.backends.layer import Layer, matrix_numbers, resampling
-from nnc.ir import FLOAT32, Array, Shape, divide_up, round_up
+from nnc.ir import FLOAT32, Array, Extent, Shape, divide_up, minimum, most, round_up
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.ops.pixels import LUMA, ReadPixels
@@ -37,21 +37,21 @@ def reduce_tasks(layer: Layer, op: ops.Reduce, isa: InstructionSet) -> Iterator[
     start = Method(
         f"NNC_INLINE {element_type(x.dtype)} identity()", (f"return {literal(np.array(identity, x.dtype))};",)
     )
-    divisor = x.size // layer.output.size if op.reduction == "mean" else 1
-    geometry = struct("Geometry", **Lines.of(x.shape, op.axes)._asdict(), divisor=divisor)
+    lines = Lines.of(x.shape, op.axes)
+    geometry = struct("Geometry", **lines._asdict(), divisor=lines.extent if op.reduction == "mean" else 1)
     if x.dtype == FLOAT32:
         type_ = Instance("Reduce", "kernels/lines.h", (geometry, vector_formula(combine, start)))
     else:
         arguments = (geometry, scalar_formula(combine, [x.dtype] * 2, start), element_type(x.dtype))
         type_ = Instance("PlainReduce", "kernels/plain.h", arguments)
-    yield layer.dense_task(Kernel(type_, op.reduction, chunks=chunks_for(3 * x.size / isa.lanes)))
+    yield layer.dense_task(Kernel(type_, op.reduction, chunks=chunks_for(3 / isa.lanes, x.size)))
 
 
 def arg_reduce_tasks(layer: Layer, op: ops.ArgReduce, isa: InstructionSet) -> Iterator[Task]:
     (x,) = layer.inputs
     geometry = struct("Geometry", **Lines.of(x.shape, [op.axis])._asdict(), largest=op.reduction == "max", last=op.last)
     type_ = Instance("ArgReduce", "kernels/plain.h", (geometry, element_type(x.dtype)))
-    yield layer.dense_task(Kernel(type_, f"arg{op.reduction}", chunks=chunks_for(2 * x.size)))
+    yield layer.dense_task(Kernel(type_, f"arg{op.reduction}", chunks=chunks_for(2, x.size)))
 
 
 def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterator[Task]:
@@ -59,8 +59,8 @@ def softmax_tasks(layer: Layer, op: ops.Softmax, isa: InstructionSet) -> Iterato
     type_ = Instance(
         "Softmax", "kernels/lines.h", (struct("Geometry", **Lines.of(x.shape, [op.axis])._asdict()), op.log)
     )
-    cycles = 20 * x.size / min(isa.lanes, x.shape[-1])
-    yield layer.dense_task(Kernel(type_, "log softmax" if op.log else "softmax", chunks=chunks_for(cycles)))
+    chunks = chunks_for(20 / min(isa.lanes, most(x.shape[-1])), x.size)
+    yield layer.dense_task(Kernel(type_, "log softmax" if op.log else "softmax", chunks=chunks))
 
 
 def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Iterator[Task]:
@@ -69,7 +69,7 @@ def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Ite
     pitches = epilogue_geometry(layer, lambda _: channels)
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, epilogue_type(layer)))
-    yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 * x.size / isa.lanes)))
+    yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 / isa.lanes, x.size)))
 
 
 def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[Task]:
@@ -117,15 +117,15 @@ def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[
 def pad_tasks(layer: Layer, op: ops.Pad, isa: InstructionSet) -> Iterator[Task]:
     x, y = layer.inputs[0], layer.output
     # The axes after the last padded one merge into it, to make the rows long.
-    last = max((axis for axis, pad in enumerate(op.pads) if any(pad)), default=0)
+    last = max((axis for axis, pad in enumerate(op.pads) if pad != (0, 0)), default=0)
 
-    def merged(values: Sequence[int]) -> Shape:
+    def merged(values: Sequence[Extent]) -> Shape:
         return (*values[:last], prod(values[last : last + 1]) * prod(x.shape[last + 1 :]))
 
     before = merged([before for before, _ in op.pads] or [0])
     geometry = struct("Geometry", rank=last + 1, in_shape=merged(x.shape), out_shape=merged(y.shape), before=before)
     type_ = Instance("Pad", "kernels/copy.h", (geometry, element_type(x.dtype)))
-    yield layer.dense_task(Kernel(type_, "pad", chunks=chunks_for(y.size / 2)))
+    yield layer.dense_task(Kernel(type_, "pad", chunks=chunks_for(0.5, y.size)))
 
 
 def gather_tasks(layer: Layer, op: ops.Gather, isa: InstructionSet) -> Iterator[Task]:
@@ -137,7 +137,7 @@ def gather_tasks(layer: Layer, op: ops.Gather, isa: InstructionSet) -> Iterator[
         failure = f"layer {layer.node.name!r}: an index is out of range for an axis of {extent}"
         yield Task((layer.node,), (indices,), (), lambda _: Kernel(type_, "check indices", failure=failure))
     gather = Instance("Gather", "kernels/copy.h", (geometry, element_type(x.dtype), element_type(indices.dtype)))
-    yield layer.dense_task(Kernel(gather, "gather", chunks=chunks_for(layer.output.size)))
+    yield layer.dense_task(Kernel(gather, "gather", chunks=chunks_for(1, layer.output.size)))
 
 
 def custom_tasks(layer: Layer, op: Custom, isa: InstructionSet) -> Iterator[Task]:
@@ -153,7 +153,9 @@ def pixel_tasks(layer: Layer, op: ReadPixels, isa: InstructionSet) -> Iterator[T
     type_ = Instance(
         "ReadPixels", "kernels/pixels.h", (struct("Geometry", rows=prod(rows), width=width), positions, op.is_luma)
     )
-    kernel = Kernel(type_, f"pixels, {op.source} to {op.result}", chunks=chunks_for(x.size / 4), takes_row_stride=True)
+    kernel = Kernel(
+        type_, f"pixels, {op.source} to {op.result}", chunks=chunks_for(0.25, x.size), takes_row_stride=True
+    )
     yield layer.dense_task(kernel)
 
 
@@ -163,8 +165,8 @@ def top_k_tasks(layer: Layer, op: ops.TopK, isa: InstructionSet) -> Iterator[Tas
     geometry = struct("Geometry", outer=outer, extent=extent, inner=inner, k=op.k, largest=op.largest)
     type_ = Instance("TopK", "kernels/ranking.h", (geometry, element_type(x.dtype)))
     entry_bytes = 2 * max(x.dtype.itemsize, 4)
-    cycles = 2 * x.size + 20 * outer * inner * op.k * op.k.bit_length()
-    yield layer.dense_task(Kernel(type_, f"top {op.k}", scratch_bytes=entry_bytes * op.k, chunks=chunks_for(cycles)))
+    chunks = chunks_for(1, 2 * x.size + 20 * outer * inner * op.k * most(op.k).bit_length())
+    yield layer.dense_task(Kernel(type_, f"top {op.k}", scratch_bytes=entry_bytes * op.k, chunks=chunks))
 
 
 def suppress_tasks(layer: Layer, op: ops.Suppress, isa: InstructionSet) -> Iterator[Task]:
@@ -178,12 +180,18 @@ def suppress_tasks(layer: Layer, op: ops.Suppress, isa: InstructionSet) -> Itera
         score_threshold=float(op.score_threshold),
         overlap_threshold=float(op.overlap_threshold),
         decay=float(op.decay),
+        reads_overlap=len(layer.inputs) > 2,
     )
     type_ = Instance("Suppress", "kernels/ranking.h", (geometry,))
-    chunks = chunks_for(images * classes * (4 * boxes + 10 * op.count**2))
+    chunks = chunks_for(4 * most(boxes) + 10 * most(op.count) ** 2, images * classes)
     yield layer.dense_task(
         Kernel(type_, "non-maximum suppression", scratch_bytes=_CANDIDATE_BYTES * boxes, chunks=chunks)
     )
+
+
+def compact_tasks(layer: Layer, op: ops.Compact, isa: InstructionSet) -> Iterator[Task]:
+    type_ = Instance("Compact", "kernels/ranking.h", (struct("Geometry", length=layer.inputs[0].size),))
+    yield layer.dense_task(Kernel(type_, "true places"))
 
 
 def scatter_tasks(layer: Layer, op: ops.Scatter, isa: InstructionSet) -> Iterator[Task]:
@@ -192,7 +200,8 @@ def scatter_tasks(layer: Layer, op: ops.Scatter, isa: InstructionSet) -> Iterato
     combine = scalar_formula(ops.Formula.of(op.combine, 2), [x.dtype] * 2) if op.combine else "nnc::Replace"
     type_ = Instance("Scatter", "kernels/copy.h", (geometry, combine, element_type(x.dtype)))
     # Every range reads all the places, so a thread takes its share whole.
-    yield layer.dense_task(Kernel(type_, "scatter", chunks=min(chunks_for(x.size / isa.lanes + updates.size), 1)))
+    chunks = minimum(chunks_for(1, x.size // isa.lanes + updates.size), 1)
+    yield layer.dense_task(Kernel(type_, "scatter", chunks=chunks))
 
 
 def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Task]:
@@ -210,13 +219,14 @@ def fourier_tasks(layer: Layer, op: Fourier, isa: InstructionSet) -> Iterator[Ta
     elif isinstance(op, InverseRealFFT):
         tables.append(1j / op.length * _roots(-np.arange(points), op.length))
     plane = round_up(points, LINE_FLOATS)  # Planes start on cache lines.
-    geometry = struct("Geometry", batch=prod(layer.inputs[0].shape[:-1]), rows=rows, columns=columns, plane=plane)
+    batch = prod(layer.inputs[0].shape[:-1])
+    geometry = struct("Geometry", batch=batch, rows=rows, columns=columns, plane=plane)
     kernel = Kernel(
         Instance(op.kind, "kernels/fft.h", (geometry,)),
         f"fft, {rows}x{columns} points",
         np.concatenate([part.reshape(-1) for table in tables for part in (table.real, table.imag)]).astype(FLOAT32),
         scratch_bytes=4 * plane * FLOAT32.itemsize,
-        chunks=chunks_for(2 * layer.node.flops / isa.lanes),
+        chunks=chunks_for(2 * layer.node.flops / most(batch) / isa.lanes, batch),
     )
     yield layer.dense_task(kernel)
 

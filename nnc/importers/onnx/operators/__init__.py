@@ -15,6 +15,7 @@ from nnc.importers.onnx.operators import (  # Importing a family enters it in th
     regions,
     resize,
     sampling,
+    selection,
     sequences,
     shaping,
 )

@@ -1,0 +1,104 @@
+"""Extents that the data decides. Each becomes a size of its own, named after the tensor that it is found for."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+
+from nnc import ops
+from nnc.errors import Error, Unsupported, shell_word
+from nnc.importers.operands import cast, known_extents
+from nnc.ir import INT64, Extent, Size, Value, minimum, most, symbolic, topological_order
+
+_MOST_COMPARED_BYTES = 4096
+
+
+@dataclass
+class Counts:
+    """Those of one import."""
+
+    bounds: Mapping[str, Size]  # The user's, by the name of a tensor.
+    found: dict[Size, Value] = field(default_factory=dict)  # As a graph takes them.
+    used: set[str] = field(default_factory=set)  # Of `bounds`.
+    tensors: Sequence[str] = ()  # The results, and then the operands, of the layer that is being converted.
+    _extents: dict[int, Extent] = field(default_factory=dict)
+    _numbers: dict[Value, int] = field(default_factory=dict)
+    _keys: dict[Hashable, int] = field(default_factory=dict)
+
+    def extent(self, number: Value, at_most: Extent | None) -> Extent:
+        """Exporters compute one mask or one length several times. It must still be one size."""
+        if (key := self._value_number(number)) not in self._extents:
+            size = self._size(at_most)
+            self.found[size] = number
+            self._extents[key] = size.extent
+        return self._extents[key] if at_most is None else minimum(self._extents[key], at_most)
+
+    def _size(self, at_most: Extent | None) -> Size:
+        given = next((name for name in self.tensors if name in self.bounds), None)
+        name = given or next(iter(self.tensors), "count")
+        if given is not None:
+            self.used.add(given)
+            size = self.bounds[given]
+        elif at_most is not None:
+            size = Size(name, 0, most(at_most))
+        else:
+            hint = f"bound it with --size {shell_word(name)}=LEAST..MOST; a run whose data leaves the bounds fails"
+            raise Unsupported(f"the data decides the length of {name!r}, and nothing bounds it", hint)
+        if at_most is not None and size.least > most(at_most):
+            raise Error(f"the size {name!r} is at most {most(at_most)}, and cannot be {size.bounds_text}")
+        taken = {each.name for each in self.found}
+        names = (name, *(f"{name}#{k}" for k in range(2, len(taken) + 2)))
+        return replace(size, name=next(each for each in names if each not in taken), is_count=True)
+
+    def _value_number(self, value: Value) -> int:
+        """The same for values that are computed in the same way."""
+
+        def number(x: Value) -> int:
+            is_small = x.data is not None and x.data.nbytes <= _MOST_COMPARED_BYTES
+            return self._numbers[x] if x.producer else intern((x.type, x.data.tobytes()) if is_small else x)
+
+        def intern(key: Hashable) -> int:
+            return self._keys.setdefault(key, len(self._keys))
+
+        for node in topological_order([value], known=lambda node: node.outputs[0] in self._numbers):
+            key = (node.op, *map(number, node.inputs)) if node.op.foldable or not node.inputs else node
+            self._numbers |= {y: intern((key, k)) for k, y in enumerate(node.outputs)}
+        return number(value)
+
+
+_current: ContextVar[Counts] = ContextVar("counts")
+
+
+@contextmanager
+def counting(bounds: Mapping[str, Size]) -> Iterator[Counts]:
+    token = _current.set(Counts(bounds))
+    try:
+        yield _current.get()
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def converting(tensors: Sequence[str]) -> Iterator[None]:
+    """Around a layer's converter. The layers of a body keep the names of the one that it belongs to."""
+    counts = _current.get(None) or Counts({})
+    outer, counts.tensors = counts.tensors, counts.tensors or [name for name in tensors if name]
+    try:
+        yield
+    finally:
+        counts.tensors = outer
+
+
+def count(number: Value, at_most: Extent | None = None) -> Extent:
+    """One integer as an extent. A run fails if it is negative, or beyond the user's bounds.
+
+    `at_most` is its worst case, if it has one. The caller sees to it that the number is no larger.
+    """
+    ops.require(number.size == 1 and number.dtype.kind in "iu", f"the count {number.type} is not one integer")
+    if symbolic(number) is not None:
+        return known_extents(number, "count")[0]
+    while number.producer and (isinstance(op := number.producer.op, ops.Reshape) or op == ops.Cast(INT64)):
+        if (source := number.producer.inputs[0]).dtype.kind != "i":
+            break
+        number = source
+    return _current.get().extent(number if number.dtype.kind == "i" else cast(number, INT64), at_most)
