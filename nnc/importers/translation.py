@@ -16,10 +16,24 @@ from nnc.importers.boundary import (
     input_shape,
     set_port_quantization,
 )
+from nnc.importers.counts import converting, counting
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
-from nnc.ir import FLOAT16, FLOAT32, Array, Graph, Node, Source, Value, Variable, limits, placeholder, topological_order
+from nnc.ir import (
+    FLOAT16,
+    FLOAT32,
+    Array,
+    Graph,
+    Node,
+    Size,
+    Source,
+    Value,
+    Variable,
+    limits,
+    placeholder,
+    topological_order,
+)
 from nnc.ir.size import constant_bytes
 from nnc.ops import Cast
 
@@ -45,8 +59,10 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     def translated(replaced: Sequence[Value] = ()) -> _Translation:
         given = {model.input_tensor(value.name): value for value in (*inputs, *fixed, *replaced)}
         translation = _Translation(model, given | starts)
-        for layer in layers:
-            translation.add(layer)
+        with counting({}) as counts:
+            for layer in layers:
+                translation.add(layer)
+        translation.counts = counts.found
         return translation
 
     translation = translated()
@@ -59,7 +75,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     source = Source(path, format, weights, constants, boundary.signature)
     named = zip(outputs, map(translation.output, results), strict=True)
     state = [_variable(starts[name], translation.value(model.variables[name]), initial[name]) for name in kept]
-    graph = Graph(inputs, named, source, [*state, *model.unnamed_state])
+    graph = Graph(inputs, named, source, [*state, *model.unnamed_state], translation.counts)
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]
@@ -137,6 +153,7 @@ class _Translation:
 
     def __init__(self, model: SourceModel, given: Mapping[str, Value], is_body: bool = False) -> None:
         self.problems = Problems()
+        self.counts: Mapping[Size, Value] = {}
         self._model = model
         self._values: dict[str, Value] = {}
         self._failed: set[str] = set()  # Tensors at or behind a failure.
@@ -179,7 +196,8 @@ class _Translation:
             return
         operands = [self.value(name) if name else None for name in _given(inputs)]
         try:
-            built = converter(*operands, **keywords)
+            with converting([*layer.outputs, *inputs]):
+                built = converter(*operands, **keywords)
         except (ArithmeticError, LookupError, MemoryError, RecursionError, TypeError, ValueError) as fault:
             # Converters name the mistakes that exporters make; a damaged file can hold any other.
             raise InvalidModel(f"its operands or attributes are malformed ({type(fault).__name__}: {fault})") from fault

@@ -120,7 +120,8 @@ void detect(const Layer& layer, const Detector& d, int image, float* scratch) {
   int32_t* const kept = reinterpret_cast<int32_t*>(kept_scores + rows);
   Detection* const found = reinterpret_cast<Detection*>(kept + rows);
   const auto suppress = [&] {
-    return Suppress<Detector>{d}.keep(corners, line, reinterpret_cast<Candidate*>(found + rows), kept_scores, kept);
+    return Suppress<Detector>{d}.keep(corners, line, d.overlap_threshold, reinterpret_cast<Candidate*>(found + rows),
+                                      kept_scores, kept);
   };
   const auto write = [&](const Best& best, size_t first) {
     for (size_t k = 0, row = image * rows + first; k < size_t(best.size); ++k, ++row) {

@@ -17,7 +17,6 @@ from nnc.importers.source import Converter
 NEWEST_OPSET = 29
 
 _OPERATORS_BY_REASON = {
-    "its output shape depends on the data": "NonMaxSuppression Unique",
     "nnc has no sequences as inputs or outputs": "SequenceMap",
     "nnc has no tensors of fewer than 8 bits": "DequantizePacked",
     "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",

@@ -7,7 +7,6 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from nnc import ops
-from nnc.errors import Unsupported
 from nnc.importers.offsets import moving_range
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, converts, scalar
@@ -67,11 +66,3 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = Tensor
     count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
     result = TensorType((max(count, 0),), start.dtype)
     return constant(first + limits.arange(result.size) * step, result.dtype)
-
-
-@converts("NonZero")
-def nonzero(x: Value) -> Value:
-    if x.data is None:
-        raise Unsupported("its output shape depends on the data")
-    limits.require_table(x.size)
-    return constant(np.argwhere(x.data).T, INT64)

@@ -6,7 +6,6 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.errors import Unsupported
 from nnc.importers.onnx.operators.common import along, choose, converts, known_int, scalar
 from nnc.importers.operands import cast, with_rank
 from nnc.ir import INT32, INT64, Value, constant, limits
@@ -109,14 +108,6 @@ def tensor_scatter(
     lines = limits.arange(prod(cache.shape[:axis]), INT32).reshape(*cache.shape[:axis], 1) * cache.shape[axis]
     rows = ops.reshape(cache, (prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :]))
     return ops.reshape(ops.Scatter()(rows, ops.Add(_offsets(steps, cache.shape[axis], 1), lines), update), cache.shape)
-
-
-@converts("Compress")
-def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
-    if condition.data is None:
-        raise Unsupported("its output shape depends on the data")
-    kept = constant(np.flatnonzero(condition.data), INT32)
-    return gather(ops.reshape(x, [x.size]), kept) if axis is None else gather(x, kept, axis=axis)
 
 
 @converts("OneHot")
