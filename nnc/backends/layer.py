@@ -9,7 +9,7 @@ import numpy as np
 from nnc import ops
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Array, Node, Op, Shape, Value
+from nnc.ir import Array, Node, Op, Shape, Value, least, most
 
 
 class Layer(NamedTuple):
@@ -50,7 +50,7 @@ class Layer(NamedTuple):
             return weights.data.astype(np.int16) - self.op.weight_zero, bias.data
         return weights.data, bias.data
 
-    def operand_pitches(self, pitch: Pitches) -> tuple[int, ...]:
+    def operand_pitches(self, pitch: Pitches) -> Shape:
         """0 for an operand with one value for each channel."""
         return tuple(pitch(x) if x.shape == self.output.shape else 0 for x in self.operands)
 
@@ -59,7 +59,8 @@ class Layer(NamedTuple):
         shape, channels = self.output.shape, prod(self.output.shape[-1:])
         if self.operands and isinstance(self.op, ops.Normalize):
             _, extent, inner = Lines.of(shape, self.op.axes)
-            return (inner if inner > 1 else extent) != channels and channels % lanes != 0
+            lines = {n for n, occurs in ((inner, most(inner) > 1), (extent, least(inner) <= 1)) if occurs}
+            return lines != {channels} and channels % lanes != 0
         return bool(self.operands) and isinstance(self.op, ops.Resize) and self.op.axes[-1] != len(shape) - 2
 
     def dense_task(self, kernel: Kernel) -> Task:

@@ -54,8 +54,9 @@ class Counts:
         """The same for values that are computed in the same way."""
 
         def number(x: Value) -> int:
-            is_small = x.data is not None and x.data.nbytes <= _MOST_COMPARED_BYTES
-            return self._numbers[x] if x.producer else intern((x.type, x.data.tobytes()) if is_small else x)
+            if x.data is not None and x.data.nbytes <= _MOST_COMPARED_BYTES:
+                return intern((x.type, x.data.tobytes()))
+            return self._numbers[x] if x.producer else intern(x)
 
         def intern(key: Hashable) -> int:
             return self._keys.setdefault(key, len(self._keys))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.importers.operands import cast, integer, known, require_rank, with_rank
-from nnc.ir import FLOAT32, INT32, Value, limits
+from nnc.importers import counts
+from nnc.importers.operands import cast, known, require_rank, with_rank
+from nnc.ir import FLOAT32, INT32, Value, least, maximum
 
 
 class Detections(NamedTuple):
@@ -39,7 +40,7 @@ def ordered_corners(boxes: Value) -> Value:
 def rows_at(tables: Value, indices: Value) -> Value:
     """For each of `tables` [n, rows, ...], its rows at `indices` [n, k]. The index -1 gives any row."""
     count, rows, *row = tables.shape
-    places = ops.Add(indices, limits.arange(count, INT32)[:, None] * rows)
+    places = ops.Add(indices, ops.Mul(ops.unsqueeze(ops.arange(count, INT32), [1]), rows))
     return ops.Gather(0)(ops.reshape(tables, (count * rows, *row)), places)
 
 
@@ -59,11 +60,15 @@ def best_of_classes(
     `boxes` is [images, 1 or classes, n, 4]. Of equal scores, the earlier class's comes first.
     """
     (images, classes, n), sets = scores.shape, boxes.shape[1]
-    fits = boxes.shape == (images, sets, n, 4) and sets in (1, classes) and min(scores.size, suppress.count, count) > 0
+    fits = (
+        boxes.shape == (images, sets, n, 4)
+        and sets in (1, classes)
+        and min(least(scores.size), least(suppress.count), count) > 0
+    )
     ops.require(fits, f"it cannot pick {count} of the boxes {boxes.type} by the scores {scores.type}")
     compared = ordered_corners(boxes) if any_corners else boxes
     results = suppress.apply(ops.reshape(compared, (-1, n, 4)), ops.reshape(scores, (images * sets, -1, n)))
-    filling = [(0, 0), (0, max(count - classes * suppress.count, 0))]
+    filling = [(0, 0), (0, maximum(count - classes * suppress.count, 0))]
     kept_scores, kept = (
         ops.pad(ops.reshape(x, (images, -1)), filling, fill=fill)
         for x, fill in zip(results, (-np.inf, -1), strict=True)
@@ -77,7 +82,8 @@ def best_of_classes(
 
 
 def top_k(x: Value, k: Value) -> tuple[Value, ...]:
-    return ops.TopK(ops.normalize_axis(-1, x.rank), integer(k, "k")).apply(x)
+    axis = ops.normalize_axis(-1, x.rank)
+    return ops.TopK(axis, counts.count(k, at_most=x.shape[axis])).apply(x)
 
 
 def threshold(operand: Value, what: str) -> float:

@@ -109,7 +109,7 @@ class Op(ABC):
         self, known: Sequence[Array], inputs: Sequence[TensorType], types: Sequence[TensorType]
     ) -> tuple[Array, ...]:
         limits.require_room(sum(result.nbytes for result in types))
-        limits.spend_flops(self.flops(inputs, types[0]) if types else 0)
+        limits.spend_flops(most(self.flops(inputs, types[0])) if types else 0)
         results = self.run(known)
         limits.spend_bytes(sum(y.nbytes for y in results if not any(np.may_share_memory(x, y) for x in known)))
         return results

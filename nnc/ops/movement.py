@@ -60,7 +60,7 @@ class Broadcast(_Move):
         return x.with_shape(self.shape)
 
     def evaluate(self, x: Array) -> Array:
-        return np.broadcast_to(x, self.shape)
+        return np.broadcast_to(x, tuple(map(int, self.shape)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Pad(Op):
         return x.with_shape(extent + sum(pad) for extent, pad in zip(x.shape, self.pads, strict=True))
 
     def evaluate(self, x: Array, fill: Array) -> Array:
-        return np.pad(x, self.pads, constant_values=fill) if x.ndim else x
+        return np.pad(x, np.array(self.pads, int), constant_values=fill) if x.ndim else x
 
 
 @dataclass(frozen=True)

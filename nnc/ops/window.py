@@ -113,7 +113,7 @@ class Window:
         pads = ((0, 0), *self.pads, (0, 0))
         if prod(shape := [n + sum(pad) for n, pad in zip(x.shape, pads, strict=True)]) > MAX_ELEMENTS:
             raise Unsupported(f"its padded input {shape} has more than {MAX_ELEMENTS} elements")
-        return np.pad(x, pads, constant_values=x.dtype.type(fill))
+        return np.pad(x, np.array(pads, int), constant_values=x.dtype.type(fill))
 
     def __str__(self) -> str:
         parts = ["x".join(map(str, self.kernel)) or "1"]
