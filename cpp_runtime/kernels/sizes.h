@@ -42,5 +42,18 @@ struct Count {
   }
 };
 
+// Whether the caller's outputs hold what the counts make of them. Geometry: slots[], of their room; elements[].
+template <class Geometry>
+struct Room {
+  Geometry g;
+
+  bool holds(const Args& args) const {
+    for (size_t k = 0; k != sizeof g.elements / sizeof(int); ++k) {
+      if (g.elements[k] > args.sizes[g.slots[k]]) return false;
+    }
+    return true;
+  }
+};
+
 }  // namespace
 }  // namespace nnc

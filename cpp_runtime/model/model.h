@@ -6,6 +6,7 @@
 #include "model/options.h"
 #include "model/ports.h"
 #include "model/report.h"
+#include "model/sizes.h"
 #include "model/state.h"
 #include "model/weights.h"
 #include "threads/thread_pool.h"
@@ -65,15 +66,28 @@ class Model {
     Report report = start_report(model);
     TensorChecker<Api> checker(report, model ? model->regions_[RunFrame::kArena] : nullptr,
                                model ? Api::arena_size(model->threads_) : 0);
-    checker.check(inputs, input_count, outputs, output_count, row_strides);
+    if constexpr (Api::is_sized) {
+      if (!model) return Status::kInvalidArgument;
+      model->sizes_.read(inputs, input_count, model->state_.lengths(), report);
+      model->sizes_.shape_outputs(outputs, output_count);
+    }
+    const Port<Tensor>* const ports = model ? model->sizes_.ports() : Api::ports;
+    checker.check(ports, inputs, input_count, outputs, output_count, row_strides);
     if (!model || report.failed()) return Status::kInvalidArgument;
 
     size_t strides[Api::input_count + 1];
-    for (size_t k = 0; k != Api::input_count; ++k) strides[k] = row_stride(Api::ports[k], row_strides, k);
+    for (size_t k = 0; k != Api::input_count; ++k) strides[k] = row_stride(ports[k], row_strides, k);
     model->regions_[RunFrame::kRowStrides] = reinterpret_cast<char*>(strides);
     const char* failure = model->infer(inputs, outputs);
     if (!model->device_.end_run(report)) return Status::kDeviceError;
-    if (!failure) model->state_.advance();
+    if constexpr (Api::is_sized) {
+      if (Api::size_count != Api::reading_count) {  // The run has stopped if its counts outgrew an output.
+        model->sizes_.shape_outputs(outputs, output_count);
+        if (failure) checker.check(ports, inputs, input_count, outputs, output_count, row_strides);
+        if (report.failed()) return Status::kInvalidArgument;
+      }
+    }
+    if (!failure) model->state_.advance(model->sizes_.table());
     if (failure) report.add("%s", failure);
     return failure ? Status::kInvalidData : Status::kOk;
   }
@@ -91,6 +105,8 @@ class Model {
     Report report = start_report(model);
     return model ? model->state_.restore(buffer, size, report) : Status::kInvalidArgument;
   }
+
+  size_t saved_state_size() const { return state_.saved_size(); }
 
   static const char* last_error(const Model* model) { return model ? model->error_ : thread_error; }
 
@@ -176,7 +192,8 @@ class Model {
                       threads_ > 1 ? share : nullptr,
                       &pool_,
                       Api::timed_calls != 0 ? times_ : nullptr,
-                      device_.name() ? &device_ : nullptr};
+                      device_.name() ? &device_ : nullptr,
+                      sizes_.table()};
     // A default must not move the caller to where its program has since forbidden it.
     const ScopedAffinity affinity(preferred_ ? preferred_ & allowed_processors() : affinity_);
     pool_.wake();
@@ -190,14 +207,15 @@ class Model {
   ThreadPool pool_;
   Mapping weights_;
   Mapping arena_;
-  State state_{Api::state};
+  State<Api> state_;
   typename Api::Device device_;
+  Sizes<Api> sizes_;
   int threads_ = 1;
   uint64_t affinity_ = 0;
   uint64_t preferred_ = 0;  // In place of an affinity.
   char* regions_[RunFrame::output(kPorts)] = {};
   int64_t times_[2 * Api::timed_calls + 1] = {};
-  char error_[2048 * (kPorts + 1)];  // Room for every problem of every tensor.
+  char error_[2048 * (kPorts + 1) + 512 * Api::length_count];  // Room for every problem of every tensor.
 };
 
 }  // namespace

@@ -67,7 +67,7 @@ class TensorChecker {
     // The bytes from a tensor's first to its last; SIZE_MAX if they are too many to count.
     size_t span(size_t index) const {
       const size_t size = ports[index].tensor.size, row = ports[index].row_size;
-      if (!row || stride(index) <= row) return size;
+      if (!row || stride(index) <= row || (Api::is_sized && !size)) return size;
       size_t before_last, all;
       const bool overflows = __builtin_mul_overflow(size / row - 1, stride(index), &before_last) ||
                              __builtin_add_overflow(before_last, row, &all);
@@ -78,10 +78,11 @@ class TensorChecker {
   TensorChecker(Report& report, const void* arena, size_t arena_size)
       : report_(report), arena_(arena), arena_size_(arena_size) {}
 
-  void check(const Tensor* inputs, size_t input_count, const Tensor* outputs, size_t output_count,
-             const size_t* row_strides) {
-    const Group in = {"input", Api::ports, Api::input_count, inputs, input_count, row_strides};
-    const Group out = {"output", Api::ports + Api::input_count, Api::output_count, outputs, output_count, nullptr};
+  // `ports` are the inputs and then the outputs, at the run's sizes.
+  void check(const Port<Tensor>* ports, const Tensor* inputs, size_t input_count, const Tensor* outputs,
+             size_t output_count, const size_t* row_strides) {
+    const Group in = {"input", ports, Api::input_count, inputs, input_count, row_strides};
+    const Group out = {kOutput, ports + Api::input_count, Api::output_count, outputs, output_count, nullptr};
     check_group(in);
     check_group(out);
     for (size_t index = 0; index < out.usable(); ++index) {
@@ -91,6 +92,7 @@ class TensorChecker {
   }
 
  private:
+  static constexpr char kOutput[] = "output";
   static constexpr int kMaxRank = sizeof(Tensor::shape) / sizeof(int32_t);
 
   static bool overlap(const void* a, size_t a_size, const void* b, size_t b_size) {
@@ -127,17 +129,27 @@ class TensorChecker {
       problem(group, index).append("it overlaps the arena");
     if (group.stride(index) != port.row_size) {
       check_rows(group, index);
+    } else if constexpr (Api::is_sized) {
+      if (given.size < expected.size) {
+        problem(group, index).append("the size is %zu bytes, but ", given.size);
+        append_shape(expected);
+        report_.append(" takes %zu", expected.size);
+      }
     } else if (port.row_size ? given.size < expected.size : given.size != expected.size) {
       problem(group, index).append("the size is %zu bytes, not %zu", given.size, expected.size);
     }
     if (given.type != expected.type) {
       problem(group, index).append("the type is %s, not %s", type_name(given.type), type_name(expected.type));
     }
-    if (!same_shape(given, expected)) {
+    if (!(Api::is_sized && group.role == kOutput) && !same_shape(given, expected)) {
       problem(group, index).append("the shape is ");
       append_shape(given);
       report_.append(", not ");
-      append_shape(expected);
+      if constexpr (Api::is_sized) {
+        report_.append("%.400s", Api::input_shapes[index]);
+      } else {
+        append_shape(expected);
+      }
     }
   }
 

@@ -5,6 +5,10 @@
 // hash and the block's size in 64. In the block each variable is row-major, and padded with zeros to a multiple of 64
 // bytes. The trailer has "NNCFILES" and the source's hash. Either hash shows that a state is this model's: the graph's
 // holds when the file is saved again, and the source's when it is imported in another way.
+//
+// State that grows has a length for each axis that depends on a size. A variable is dense at its true shape, at the
+// start of room for its largest. The saved block starts with the lengths, in 32 bits each and padded like a variable,
+// and leaves out the room that is not filled.
 #pragma once
 
 #include "model/report.h"
@@ -19,48 +23,72 @@ struct StateLayout {
   int64_t initial;         // The offset of the first block in the weights; -1 if it is all zeros.
 };
 
+// Only state that grows is described by these two.
+struct StateVariable {
+  const char* name;
+  size_t offset, room;  // In a block.
+  size_t unit;          // Its bytes, if all its lengths are 1.
+};
+struct StateLength {
+  size_t variable;
+  int32_t initial, least, most;
+  int end;  // The formula for what a run leaves.
+};
+
+template <class Api>
 class State {
  public:
-  explicit State(const StateLayout& layout) : layout_(layout) {}
-
   bool allocate() {
-    if (layout_.size == 0) return true;
-    current_ = memory_.allocate(2 * layout_.size);
-    next_ = current_ ? current_ + layout_.size : nullptr;
+    if (kLayout.size == 0) return true;
+    current_ = kGrows ? memory_.reserve(2 * kLayout.size) : memory_.allocate(2 * kLayout.size);
+    next_ = current_ ? current_ + kLayout.size : nullptr;
     return current_ != nullptr;
   }
 
   char* current() const { return current_; }
   char* next() const { return next_; }
+  const int32_t* lengths() const { return lengths_.of; }
 
-  void advance() {
+  // Commits a run of these sizes.
+  void advance([[maybe_unused]] const int32_t* sizes) {
     char* const written = next_;
     next_ = current_;
     current_ = written;
+    if constexpr (kGrows) {
+      for (size_t k = 0; k != Api::length_count; ++k)
+        lengths_.of[k] = int32_t(Api::evaluate(Api::lengths[k].end, sizes));
+    }
   }
 
   void reset(const char* weights) {
-    if (!current_) return;
-    if (layout_.initial < 0) {
-      __builtin_memset(current_, 0, layout_.size);
+    if (kLayout.size == 0) return;
+    if (kLayout.initial >= 0) {
+      unpack(weights + kLayout.initial);
+    } else if constexpr (kGrows) {
+      for (size_t k = 0; k != Api::length_count; ++k) lengths_.of[k] = Api::lengths[k].initial;
+      each_variable(lengths_,
+                    [&](size_t offset, size_t, size_t size) { __builtin_memset(current_ + offset, 0, size); });
     } else {
-      __builtin_memcpy(current_, weights + layout_.initial, layout_.size);
+      __builtin_memset(current_, 0, kLayout.size);
     }
   }
+
+  size_t saved_size() const { return sizeof(Header) + (kLayout.size ? packed_size(lengths_) + sizeof(Trailer) : 0); }
 
   Status save(void* buffer, size_t size, Report& report) const {
     if (!buffer || size < saved_size()) {
       report.add("saving the state takes a buffer of %zu bytes", saved_size());
       return Status::kInvalidArgument;
     }
-    char* const saved = static_cast<char*>(buffer);
-    const Header header = {kMagic, kVersion, adler32(current_, layout_.size), layout_.graph_hash, layout_.size};
-    const Trailer trailer = {kTrailerMagic, layout_.source_hash};
-    __builtin_memcpy(saved, &header, sizeof header);
-    if (current_) {
-      __builtin_memcpy(saved + sizeof header, current_, layout_.size);
-      __builtin_memcpy(saved + sizeof header + layout_.size, &trailer, sizeof trailer);
+    char* const block = static_cast<char*>(buffer) + sizeof(Header);
+    const size_t packed = packed_size(lengths_);
+    if (kLayout.size != 0) {
+      const Trailer trailer = {kTrailerMagic, kLayout.source_hash};
+      pack(block);
+      __builtin_memcpy(block + packed, &trailer, sizeof trailer);
     }
+    const Header header = {kMagic, kVersion, adler32(block, packed), kLayout.graph_hash, packed};
+    __builtin_memcpy(buffer, &header, sizeof header);
     return Status::kOk;
   }
 
@@ -72,23 +100,27 @@ class State {
     const char* const saved = static_cast<const char*>(buffer);
     Header header = {};
     if (size >= sizeof header) __builtin_memcpy(&header, saved, sizeof header);
-    const size_t end = sizeof header + layout_.size;
+    const bool may_fit = kGrows ? header.size >= kLengthsSize && header.size <= kLengthsSize + kLayout.size
+                                : header.size == kLayout.size;
+    const size_t packed = kGrows && may_fit ? size_t(header.size) : kLayout.size, end = sizeof header + packed;
     Trailer trailer = {};
-    if (current_ && size > end)
-      __builtin_memcpy(&trailer, saved + end, (size < saved_size() ? size : saved_size()) - end);
-    const bool has_trailer = trailer.magic == kTrailerMagic, is_whole = size >= (has_trailer ? saved_size() : end);
-    const bool has_this_source = has_trailer ? trailer.source_hash == layout_.source_hash : layout_.is_import_changed;
+    if (kLayout.size != 0 && size > end) {
+      __builtin_memcpy(&trailer, saved + end, size - end < sizeof trailer ? size - end : sizeof trailer);
+    }
+    const bool has_trailer = trailer.magic == kTrailerMagic, is_whole = size >= end + has_trailer * sizeof trailer;
+    const bool has_this_source = has_trailer ? trailer.source_hash == kLayout.source_hash : kLayout.is_import_changed;
     if (header.magic != kMagic) {
       report.add("this is not a saved state");
     } else if (header.version != kVersion) {
       report.add("the saved state has format version %u, not %u", unsigned(header.version), unsigned(kVersion));
-    } else if (header.size == layout_.size &&
-               !(is_whole && adler32(saved + sizeof header, layout_.size) == header.checksum)) {
+    } else if (may_fit && !(is_whole && adler32(saved + sizeof header, packed) == header.checksum)) {
       report.add("the saved state is cut short or damaged");
-    } else if (header.size != layout_.size || !(header.graph_hash == layout_.graph_hash || has_this_source)) {
+    } else if (!may_fit || !(header.graph_hash == kLayout.graph_hash || has_this_source)) {
       report.add("the state was saved by another model");
-    } else if (current_) {
-      __builtin_memcpy(current_, saved + sizeof header, layout_.size);
+    } else if (!has_valid_lengths(saved + sizeof header, packed)) {
+      report.add("the saved state has lengths that this model's state cannot have");
+    } else if (kLayout.size != 0) {
+      unpack(saved + sizeof header);
     }
     return report.failed() ? Status::kInvalidState : Status::kOk;
   }
@@ -105,7 +137,67 @@ class State {
   static constexpr uint64_t kMagic = 0x4554415453434e4e, kTrailerMagic = 0x53454c4946434e4e;
   static constexpr uint32_t kVersion = 1;
 
-  size_t saved_size() const { return sizeof(Header) + (layout_.size ? layout_.size + sizeof(Trailer) : 0); }
+  static constexpr const StateLayout& kLayout = Api::state;
+  static constexpr bool kGrows = Api::length_count != 0;
+  static constexpr size_t kLengthsSize = (Api::length_count * sizeof(int32_t) + 63) / 64 * 64;
+
+  struct Lengths {
+    int32_t of[kGrows ? kLengthsSize / sizeof(int32_t) : 1];
+  };
+
+  // Calls visit(offset in a block, offset in a saved block, filled bytes). Returns the size of the saved block, or 0
+  // if a variable has no room for these lengths.
+  template <class Visit>
+  static size_t each_variable(const Lengths& lengths, Visit visit) {
+    size_t packed = kLengthsSize, k = 0;
+    for (const StateVariable& variable : Api::variables) {
+      uint64_t size = variable.unit;
+      for (; k != Api::length_count && &Api::variables[Api::lengths[k].variable] == &variable; ++k) {
+        if (lengths.of[k] < Api::lengths[k].least || lengths.of[k] > Api::lengths[k].most) return 0;
+        if (__builtin_mul_overflow(size, uint32_t(lengths.of[k]), &size)) return 0;
+      }
+      if (size > variable.room) return 0;
+      visit(variable.offset, packed, size_t(size));
+      packed += size_t(size + 63) / 64 * 64;
+    }
+    return packed;
+  }
+
+  static size_t packed_size([[maybe_unused]] const Lengths& lengths) {
+    if constexpr (kGrows) return each_variable(lengths, [](size_t, size_t, size_t) {});
+    return kLayout.size;
+  }
+
+  static bool has_valid_lengths(const char* block, size_t packed) {
+    if (!kGrows) return true;
+    Lengths lengths;
+    __builtin_memcpy(&lengths, block, sizeof lengths);
+    return packed_size(lengths) == packed;
+  }
+
+  void pack(char* block) const {
+    if constexpr (kGrows) {
+      __builtin_memset(block, 0, kLengthsSize);
+      __builtin_memcpy(block, &lengths_, Api::length_count * sizeof(int32_t));
+      each_variable(lengths_, [&](size_t offset, size_t packed, size_t size) {
+        __builtin_memcpy(block + packed, current_ + offset, size);
+        __builtin_memset(block + packed + size, 0, -size % 64);
+      });
+    } else {
+      __builtin_memcpy(block, current_, kLayout.size);
+    }
+  }
+
+  void unpack(const char* block) {
+    if constexpr (kGrows) {
+      __builtin_memcpy(&lengths_, block, sizeof lengths_);
+      each_variable(lengths_, [&](size_t offset, size_t packed, size_t size) {
+        __builtin_memcpy(current_ + offset, block + packed, size);
+      });
+    } else {
+      __builtin_memcpy(current_, block, kLayout.size);
+    }
+  }
 
   static uint32_t adler32(const char* bytes, size_t size) {
     uint32_t low = 1, high = 0;
@@ -117,9 +209,9 @@ class State {
     return high << 16 | low;
   }
 
-  const StateLayout layout_;
   Mapping memory_;
   char *current_ = nullptr, *next_ = nullptr;
+  Lengths lengths_;
 };
 
 }  // namespace

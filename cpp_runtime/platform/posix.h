@@ -81,6 +81,15 @@ class Mapping {
     return start;
   }
 
+  // Zeros, in small pages: only those that are written take memory.
+  char* reserve(size_t size) {
+    char* const start = map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+#ifdef MADV_NOHUGEPAGE
+    if (start) madvise(start, size, MADV_NOHUGEPAGE);
+#endif
+    return start;
+  }
+
  private:
   char* map(size_t size, int protection, int flags, int file) {
     void* start = mmap(nullptr, size, protection, flags, file, 0);

@@ -10,10 +10,11 @@ from typing import Any, NotRequired, TypedDict, cast, get_args, get_origin, get_
 
 import numpy as np
 
+from nnc.build.extents import extent_from_json, extent_to_json
 from nnc.emit import Project
 from nnc.emit.interface import pixel_inputs
 from nnc.errors import Error
-from nnc.ir import DType, Quantization, Shape, TensorType
+from nnc.ir import DType, Quantization, Shape, Size, TensorType, is_sized
 from nnc.sequence import CallFunction, Sequence, Tensor
 from nnc.targets import ToolchainChoice
 from nnc.version import __version__
@@ -42,9 +43,17 @@ class OpenCLInfo(TypedDict):
     profiled_threads: int | None
 
 
+class SizeInfo(TypedDict):
+    name: str
+    least: int
+    most: int
+    step: int
+    is_count: bool
+
+
 class _Port(TypedDict):
     name: str
-    shape: list[int]
+    shape: list[int]  # Where it has `extents`, also the text of those that depend on the sizes.
     dtype: str
     pixel_format: NotRequired[str]
     alias: NotRequired[str]
@@ -62,6 +71,7 @@ class Manifest(TypedDict):
     details: dict[str, Any]  # How the model was compiled.
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
+    sizes: NotRequired[list[SizeInfo]]
     arena_bytes: int
     arena_bytes_per_extra_thread: int
     weights_bytes: int
@@ -71,7 +81,7 @@ class Manifest(TypedDict):
     self_test: bool
     unpacked_weights_bytes: int  # What an instance allocates for weights that are stored as float16.
     state: list[dict[str, Any]]
-    saved_state_bytes: int
+    saved_state_bytes: int  # At most.
     opencl: OpenCLInfo | None  # None if the CPU does all the work.
     predicted_seconds: dict[str, float] | None  # By the profile: of the schedule, and of each device alone.
     sources_sha256: str
@@ -93,18 +103,28 @@ class TensorInfo:
     alias: str | None = None  # A second name by which callers may feed an input.
 
     @classmethod
-    def from_json(cls, port: Mapping[str, Any]) -> "TensorInfo":
+    def from_json(cls, port: Mapping[str, Any], sizes: tuple[Size, ...] = ()) -> "TensorInfo":
+        shape = port["shape"]
+        if "extents" in port:
+            shape, port = [extent_from_json(n, sizes) for n in port["extents"]], {**port, "shape": []}
         if quantization := port["quantization"]:
             scale, zero_point = tuple(map(float, quantization["scale"])), tuple(map(int, quantization["zero_point"]))
             quantization = Quantization(scale, zero_point, axis := quantization["axis"])
-            if not len(scale) == len(zero_point) == (1 if axis is None else port["shape"][axis]):
+            if not len(scale) == len(zero_point) == (1 if axis is None else shape[axis]):
                 raise ValueError(f"the quantization of {port['name']!r} does not fit its shape")
         if fault := misfit(port, _Port, "a tensor"):
             raise ValueError(fault)
-        checked = TensorType(tuple(port["shape"]), np.dtype(port["dtype"]))
+        checked = TensorType(tuple(shape), np.dtype(port["dtype"]))
         return cls(
             port["name"], checked.shape, checked.dtype, quantization, port.get("pixel_format"), port.get("alias")
         )
+
+
+def sizes_of(manifest: Manifest) -> tuple[Size, ...]:
+    sizes = manifest.get("sizes", [])
+    if any(not size["step"] or size["most"] not in range(size["least"], 2**31, size["step"]) for size in sizes):
+        raise ValueError("the bounds of a size do not fit its step")
+    return tuple(Size(size["name"], size["least"], size["most"], size["step"], size["is_count"]) for size in sizes)
 
 
 def describe(
@@ -121,7 +141,8 @@ def describe(
             digest.update((folder / source).read_bytes())
     built = [project.library, project.example] if project.library else []
     pixels = {k: {"pixel_format": op.source} for k, op in pixel_inputs(sequence).items()}
-    return Manifest(
+    sizes = sequence.sizes
+    manifest = Manifest(
         format=FORMAT,
         format_version=FORMAT_VERSION,
         nnc_version=__version__,
@@ -136,9 +157,9 @@ def describe(
         emit=project.emit,
         weights_mode=project.weights_mode,
         details=dict(details),
-        inputs=[_describe_port(tensor) | pixels.get(k, {}) for k, tensor in enumerate(sequence.inputs)],
-        outputs=[_describe_port(tensor) for tensor in sequence.outputs],
-        state=[_describe_port(tensor) for tensor in sequence.state.starts],
+        inputs=[_describe_port(tensor, sizes) | pixels.get(k, {}) for k, tensor in enumerate(sequence.inputs)],
+        outputs=[_describe_port(tensor, sizes) for tensor in sequence.outputs],
+        state=[_describe_port(tensor, sizes) for tensor in sequence.state.starts],
         saved_state_bytes=sequence.state.format.saved_size,
         arena_bytes=sequence.arena.size,
         arena_bytes_per_extra_thread=sequence.arena.worker_scratch,
@@ -151,6 +172,11 @@ def describe(
         weights_file=project.weights,
         files=sorted([*sources, *built, MANIFEST]),
     )
+    if sizes:
+        manifest["sizes"] = [
+            SizeInfo(name=n.name, least=n.least, most=n.most, step=n.step, is_count=n.is_count) for n in sizes
+        ]
+    return manifest
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
@@ -184,11 +210,13 @@ def stays_inside(file: str) -> bool:
     return bool(parts) and not parts[0].startswith("/") and ".." not in parts and "\0" not in file
 
 
-def _describe_port(tensor: Tensor) -> dict[str, Any]:
-    quantization = tensor.type.quantization
+def _describe_port(tensor: Tensor, sizes: tuple[Size, ...]) -> dict[str, Any]:
+    quantization, shape = tensor.type.quantization, tensor.type.shape
+    extents = {"largest_shape": list(tensor.type.largest_shape), "extents": [extent_to_json(n, sizes) for n in shape]}
     return {
         "name": tensor.name,
-        "shape": list(tensor.type.shape),
+        "shape": [n if isinstance(n, int) else str(n) for n in shape],
+        **(extents if is_sized(shape) else {}),
         "dtype": tensor.type.dtype.name,
         "quantization": asdict(quantization) if quantization else None,
         **({"alias": tensor.alias} if tensor.alias else {}),
@@ -215,8 +243,8 @@ def _describe_call(call: CallFunction) -> CallInfo:
         method=call.kernel.method,
         device=call.device,
         flops=int(call.flops),
-        inputs=[list(tensor.type.shape) for tensor in call.inputs],
-        outputs=[list(tensor.type.shape) for tensor in call.outputs],
+        inputs=[list(tensor.type.largest_shape) for tensor in call.inputs],
+        outputs=[list(tensor.type.largest_shape) for tensor in call.outputs],
     )
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnc.errors import Error, Unsupported
-from nnc.ir import Shape
+from nnc.ir import Shape, most
+from nnc.ir.dims import operand_text
 from nnc.ops.pixels import ReadPixels
 from nnc.sequence import Block, Tensor
 
@@ -57,11 +58,16 @@ class PortView:
     name: str
     type: str
     shape: Shape
-    elements: int
+    largest_shape: tuple[int, ...]
+    elements: int  # At most.
     element_bytes: int
     quantization: str | None  # In words.
     scale: str | None  # With the zero point, as C literals, where the tensor has only one pair.
     zero_point: int | None
+
+    @property
+    def shape_text(self) -> str:
+        return f"[{'x'.join(map(operand_text, self.shape))}]"
 
 
 def view_ports(role: str, tensors: Iterable[Tensor]) -> list[PortView]:
@@ -70,7 +76,7 @@ def view_ports(role: str, tensors: Iterable[Tensor]) -> list[PortView]:
 
 def _view_port(macro: str, tensor: Tensor) -> PortView:
     type_, words, scale, zero_point = tensor.type, None, None, None
-    if any(extent > _LARGEST_EXTENT for extent in type_.shape):
+    if any(extent > _LARGEST_EXTENT for extent in type_.largest_shape):
         raise Unsupported(f"{tensor.name!r} is {type_}, and an extent may be at most {_LARGEST_EXTENT}")
     if quantization := type_.quantization:
         scales = [str(np.float32(value)) for value in quantization.scale]
@@ -79,9 +85,8 @@ def _view_port(macro: str, tensor: Tensor) -> PortView:
             scale, zero_point = f"{scales[0]}f", quantization.zero_point[0]
         else:
             words = f"along axis {quantization.axis}: {words}"
-    return PortView(
-        macro, tensor.name, type_.dtype.name, type_.shape, type_.size, type_.dtype.itemsize, words, scale, zero_point
-    )
+    extents = type_.shape, type_.largest_shape, most(type_.size)
+    return PortView(macro, tensor.name, type_.dtype.name, *extents, type_.dtype.itemsize, words, scale, zero_point)
 
 
 def pixel_inputs(sequence: Block) -> dict[int, ReadPixels]:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from nnc.backends.cpp import comment, string_literal
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
@@ -15,6 +16,7 @@ from nnc.emit.custom import CustomCode
 from nnc.emit.interface import MAX_THREADS, TYPE_CODES, check_library_name, max_rank, pixel_inputs, view_ports
 from nnc.emit.network import Network
 from nnc.emit.self_test import SelfTest
+from nnc.emit.sizes import SizeTables
 from nnc.errors import Unsupported, require_known
 from nnc.ir import ALIGNMENT
 from nnc.resources import CPP_RUNTIME, TEMPLATES, TOOLCHAINS
@@ -81,7 +83,9 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         "inputs": view_ports("INPUT", sequence.inputs),
         "outputs": view_ports("OUTPUT", sequence.outputs),
         "pixels": pixel_inputs(sequence),
+        "tables": SizeTables(sequence),
         "type_codes": TYPE_CODES,
+        "type_sizes": [np.dtype(name).itemsize for name in TYPE_CODES],
         "max_rank": max_rank(tensor.type.shape for tensor in (*sequence.inputs, *sequence.outputs)),
         "max_threads": MAX_THREADS,
         "alignment": ALIGNMENT,

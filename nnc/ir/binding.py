@@ -39,10 +39,12 @@ def ports_by_name(ports: Sequence[Port]) -> dict[str, Port]:
     return {port.name: port for port in ports} | {port.alias: port for port in ports if port.alias}
 
 
-def bind_inputs(ports: Sequence[Port], arrays: Arrays, state: Sequence[tuple[Port, Array]] = ()) -> list[Array]:
+def bind_inputs(
+    ports: Sequence[Port], arrays: Arrays, state: Sequence[tuple[Port, Array]] = (), leave_sizes: bool = False
+) -> list[Array]:
     """Contiguous arrays of exactly the inputs' types, in their order, or one error that lists every problem.
 
-    The sizes must also agree with those of the `state`.
+    The sizes must also agree with those of the `state`. With `leave_sizes`, a library checks them if all else is right.
     """
     names = [port.name for port in ports]
     expected = "the model takes " + (", ".join(f"{p.name!r} {p.dtype}{list(p.shape)}" for p in ports) or "no inputs")
@@ -68,7 +70,8 @@ def bind_inputs(ports: Sequence[Port], arrays: Arrays, state: Sequence[tuple[Por
             problems.append(f"input {port.name!r}: {problem}")
     shaped = [(f"input {port.name!r}", port, given[port.name]) for port in ports if port.name in given]
     shaped += [(f"state {port.name!r}", port, array) for port, array in state]
-    problems += check_sizes([(label, port.shape, _shape_of(array)) for label, port, array in shaped])
+    if problems or not leave_sizes:
+        problems += check_sizes([(label, port.shape, _shape_of(array)) for label, port, array in shaped])
     if problems:
         raise Error("; ".join(problems), expected)
     return bound

@@ -5,13 +5,18 @@ import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from nnc.errors import Error
+from nnc.ir.dims import Dim, least, most
 from nnc.ir.extents import round_up
 from nnc.ir.graph import Graph, all_nodes, bodies_of
+from nnc.ir.sizing import is_sized
 from nnc.ir.types import Array, TensorType
 
 _HEADER = struct.Struct("<8sIIQQ")
@@ -19,6 +24,16 @@ _MAGIC = b"NNCSTATE"
 _VERSION = 1
 _TRAILER_MAGIC = b"NNCFILES"
 _ALIGNMENT = 64
+
+
+class Length(NamedTuple):
+    """An axis of a variable that depends on the sizes. Its bounds include what a run may leave."""
+
+    variable: int
+    axis: int
+    initial: int
+    least: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,7 @@ class StateFormat:
     graph_hash: int = 0
     source_hash: int = 0
     is_import_changed: bool = False
+    end_types: tuple[TensorType, ...] = ()
 
     @staticmethod
     def of(graph: Graph) -> "StateFormat":
@@ -38,27 +54,54 @@ class StateFormat:
         graph_hash = _graph_hash(graph)
         source_hash = int(graph.source_hash[:16], 16) if graph.source_hash else graph_hash
         types = tuple(variable.start.type for variable in graph.state)
-        return StateFormat(types, graph_hash, source_hash, _is_import_changed(graph))
+        end_types = tuple(variable.end.type for variable in graph.state)
+        return StateFormat(types, graph_hash, source_hash, not is_sized(types) and _is_import_changed(graph), end_types)
 
-    @property
+    @cached_property
+    def lengths(self) -> list[Length]:
+        return [
+            Length(k, axis, least(start), min(least(start), least(end)), max(most(start), most(end)))
+            for k, types in enumerate(zip(self.types, self.end_types, strict=True))
+            for axis, (start, end) in enumerate(zip(*(type_.shape for type_ in types), strict=True))
+            if isinstance(start, Dim)
+        ]
+
+    @cached_property
+    def units(self) -> list[int]:
+        """The bytes of each variable, if all its lengths are 1."""
+        return [t.dtype.itemsize * prod(n for n in t.shape if isinstance(n, int)) for t in self.types]
+
+    @cached_property
+    def rooms(self) -> list[int]:
+        """The most bytes of each variable."""
+        return [max(start.nbytes, end.nbytes) for start, end in zip(self.types, self.end_types, strict=True)]
+
+    @cached_property
     def offsets(self) -> list[int]:
         """Of each variable in the block that holds them all."""
-        return [0, *accumulate(map(_padded_size, self.types))][:-1]
+        return [0, *accumulate(map(_padded, self.rooms))][:-1]
 
     @property
     def block_size(self) -> int:
-        return sum(map(_padded_size, self.types))
+        return sum(map(_padded, self.rooms))
 
     @property
     def saved_size(self) -> int:
-        return _HEADER.size + self.block_size + len(self._trailer)
+        """At most."""
+        return _HEADER.size + self._lengths_size + self.block_size + len(self._trailer)
+
+    @property
+    def _lengths_size(self) -> int:
+        return _padded(4 * len(self.lengths))
 
     @property
     def _trailer(self) -> bytes:
         return _TRAILER_MAGIC + self.source_hash.to_bytes(8, "little") if self.block_size else b""
 
     def block(self, arrays: Sequence[Array]) -> bytes:
-        return b"".join(a.tobytes().ljust(_padded_size(t), b"\0") for a, t in zip(arrays, self.types, strict=True))
+        """As it is saved."""
+        lengths = np.array([arrays[length.variable].shape[length.axis] for length in self.lengths], "<i4")
+        return b"".join(array.tobytes().ljust(_padded(array.nbytes), b"\0") for array in (lengths, *arrays))
 
     def save(self, arrays: Sequence[Array]) -> bytes:
         block = self.block(arrays)
@@ -74,13 +117,25 @@ class StateFormat:
         if version != _VERSION:
             raise Error(f"the saved state has format version {version}, not {_VERSION}")
         is_whole = len(block) >= size + has_trailer * len(self._trailer)
-        if size == self.block_size and not (is_whole and zlib.adler32(block[:size]) == checksum):
+        may_fit = 0 <= size - self._lengths_size <= self.block_size if self.lengths else size == self.block_size
+        if may_fit and not (is_whole and zlib.adler32(block[:size]) == checksum):
             raise Error("the saved state is cut short or damaged")
         has_this_source = trailer == self._trailer if has_trailer else self.is_import_changed
-        if size != self.block_size or not (graph_hash == self.graph_hash or has_this_source):
+        if not may_fit or not (graph_hash == self.graph_hash or has_this_source):
             raise Error("the state was saved by another model")
-        places = zip(self.types, self.offsets, strict=True)
-        return [np.frombuffer(block, t.dtype, t.size, offset).reshape(t.shape) for t, offset in places]
+        return self._unpack(block[:size])
+
+    def _unpack(self, block: bytes) -> list[Array]:
+        shapes, is_valid = [list(type_.largest_shape) for type_ in self.types], True
+        for length, number in zip(self.lengths, struct.unpack_from(f"<{len(self.lengths)}i", block), strict=True):
+            shapes[length.variable][length.axis] = number
+            is_valid &= length.least <= number <= length.most
+        sizes = [prod(shape) * type_.dtype.itemsize for shape, type_ in zip(shapes, self.types, strict=True)]
+        *offsets, end = accumulate(map(_padded, sizes), initial=self._lengths_size)
+        if not is_valid or end != len(block) or any(n > room for n, room in zip(sizes, self.rooms, strict=True)):
+            raise Error("the saved state has lengths that this model's state cannot have")
+        places = zip(self.types, shapes, offsets, strict=True)
+        return [np.frombuffer(block, t.dtype, prod(shape), offset).reshape(shape) for t, shape, offset in places]
 
 
 def saved_bytes(given: object) -> bytes:
@@ -113,5 +168,5 @@ def _is_import_changed(graph: Graph) -> bool:
     )
 
 
-def _padded_size(type_: TensorType) -> int:
-    return round_up(type_.nbytes, _ALIGNMENT)
+def _padded(size: int) -> int:
+    return round_up(size, _ALIGNMENT)

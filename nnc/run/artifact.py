@@ -11,13 +11,13 @@ from pathlib import Path
 
 from nnc.build.cmake import CMakeBuilder
 from nnc.build.elf import check_program
-from nnc.build.manifest import MANIFEST, REPORT, Manifest, TensorInfo, read_manifest
+from nnc.build.manifest import MANIFEST, REPORT, Manifest, TensorInfo, read_manifest, sizes_of
 from nnc.errors import Error
 from nnc.run.channel import Served
 from nnc.run.devices import Emulator, Program, find_device
 from nnc.run.library import Library
 from nnc.run.placement import GpuChoice, Placement, note_device
-from nnc.run.session import Session
+from nnc.run.session import Session, SizedSession
 from nnc.targets import ToolchainChoice, find_target
 
 
@@ -28,8 +28,9 @@ class Artifact:
         self.path = path
         self.manifest = manifest
         self.name = manifest["name"]
-        self.inputs = [TensorInfo.from_json(port) for port in manifest["inputs"]]
-        self.outputs = [TensorInfo.from_json(port) for port in manifest["outputs"]]
+        self.sizes = sizes_of(manifest)
+        self.inputs = [TensorInfo.from_json(port, self.sizes) for port in manifest["inputs"]]
+        self.outputs = [TensorInfo.from_json(port, self.sizes) for port in manifest["outputs"]]
         self.library = path / manifest["library"] if manifest["library"] else None
         self.example_program = path / manifest["example_program"] if manifest["example_program"] else None
         self.report = path / REPORT if REPORT in manifest["files"] else None
@@ -74,12 +75,16 @@ class Artifact:
             library = self._shared_library()
             runner = Library(library, self.name, self.inputs, self.outputs, placement, weights, gpu if opencl else None)
         else:
-            runner = Served(elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ())))
+            runner = Served(
+                elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ())), bool(self.sizes)
+            )
         name = None
         if opencl:
             name, reason = runner.opencl_device()
             note_device(name, reason, placement.threads, opencl)
-        return Session(runner, self.inputs, self.outputs, calls, self.manifest["saved_state_bytes"], name)
+        grows = any("extents" in variable for variable in self.manifest["state"])
+        state_size = None if grows else self.manifest["saved_state_bytes"]
+        return (SizedSession if self.sizes else Session)(runner, self.inputs, self.outputs, calls, state_size, name)
 
     def _shared_library(self) -> Path:
         if self.library and self.manifest["emit"] == "shared":

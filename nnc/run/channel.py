@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedReader
+from math import prod
 from pathlib import Path
 from typing import IO, cast
 
@@ -104,7 +105,9 @@ class Channel:
 class Served:
     """It has the methods of a `Library`. Times are by the clock of the machine that computes."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, is_sized: bool = False) -> None:
+        self._is_sized = is_sized
+        self._output_shapes: list[list[int]] = []
         self._channel, self.where, self.emulated = channel, channel.where, channel.emulated
         with channel.exchange():
             if (version := channel.line_after(b"nnc-serve ")) != _PROTOCOL:
@@ -115,6 +118,12 @@ class Served:
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.time(inputs, outputs, 1)
 
+    def declare(self, inputs: Sequence[Array]) -> None:
+        """Each request carries its shapes."""
+
+    def output_shapes(self) -> list[list[int]]:
+        return self._output_shapes
+
     def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         return partial(self.run, inputs, outputs)
 
@@ -122,11 +131,10 @@ class Served:
         seconds: list[float] = []
         failure = ""
         with self._channel.exchange():
-            self._request(b"r", runs, *(array.tobytes() for array in inputs))
+            self._request(b"r", runs, *(part for array in inputs for part in self._parts(array)))
             while len(seconds) < runs and not (failure := self._outcome()):
                 seconds.append(self._numbers(1)[0] / 1e9)
-            for array in () if failure else outputs:
-                array[...] = np.frombuffer(self._channel.receive(array.nbytes), array.dtype).reshape(array.shape)
+            self._output_shapes = [] if failure else list(map(self._receive_into, outputs))
         if failure:
             raise Error(failure)
         return seconds
@@ -145,6 +153,11 @@ class Served:
         with self._channel.exchange():
             self._request(b"z", 0)
 
+    def current_state_size(self) -> int:
+        with self._channel.exchange():
+            self._request(b"n", 0)
+            return self._numbers(1)[0]
+
     def save_state(self, size: int) -> bytes:
         return self._exchange_state(b"s", size, b"", reply_size=size)
 
@@ -153,6 +166,15 @@ class Served:
 
     def close(self) -> None:
         self._channel.close()
+
+    def _parts(self, array: Array) -> list[bytes]:
+        return [struct.pack(f"<{array.ndim}q", *array.shape)] * self._is_sized + [array.tobytes()]
+
+    def _receive_into(self, output: Array) -> list[int]:
+        shape = self._numbers(self._numbers(1)[0]) if self._is_sized else list(output.shape)
+        count = prod(shape)
+        output.reshape(-1)[:count] = np.frombuffer(self._channel.receive(count * output.itemsize), output.dtype)
+        return shape
 
     def _exchange_state(self, letter: bytes, count: int, data: bytes, reply_size: int) -> bytes:
         with self._channel.exchange():

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
-from math import prod
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -15,10 +14,11 @@ from typing import Any
 from nnc.build.elf import require_whole
 from nnc.emit import TYPE_CODES, max_rank
 from nnc.errors import Error
-from nnc.ir import Array, Port
+from nnc.ir import Array, Port, TensorType
 from nnc.run.placement import GpuChoice, Placement
 
 _DEVICE_ERROR = 7
+_LARGEST_EXTENT = 2**31 - 1
 
 
 class _Options(ctypes.Structure):
@@ -78,6 +78,17 @@ class Library:
         if self._run(*self._arguments):
             raise self._failure()
 
+    def declare(self, inputs: Sequence[Array]) -> None:
+        """With sizes: the shapes of the next run's inputs, whose ranks are right."""
+        for tensor, array in zip(self._tensors, inputs, strict=False):
+            tensor.size = array.nbytes
+            is_plain = 0 < array.size <= _LARGEST_EXTENT
+            tensor.shape[: array.ndim] = array.shape if is_plain else [min(n, _LARGEST_EXTENT) for n in array.shape]
+
+    def output_shapes(self) -> list[list[int]]:
+        """With sizes: those of the last run, which filled the start of each output."""
+        return [tensor.shape[: tensor.rank] for tensor in self._arguments[3]]
+
     def bound_to(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         """`run` on these arrays, for calling many times. The caller keeps them alive."""
         self._point_at(inputs, outputs)
@@ -112,6 +123,9 @@ class Library:
 
     def reset(self) -> None:
         self._function("reset", None)(self._model)
+
+    def current_state_size(self) -> int:
+        return int(self._function("current_state_size", c_size_t)(self._model))
 
     def save_state(self, size: int) -> bytes:
         buffer = ctypes.create_string_buffer(size)
@@ -160,8 +174,8 @@ def _describe(ports: Sequence[Port], rank: int) -> Any:
         )
 
     def tensor(port: Port) -> Tensor:
-        size = prod(port.shape) * port.dtype.itemsize
-        return Tensor(None, size, TYPE_CODES[port.dtype.name], len(port.shape), port.shape)
+        type_ = TensorType(port.shape, port.dtype)
+        return Tensor(None, type_.nbytes, TYPE_CODES[port.dtype.name], type_.rank, type_.largest_shape)
 
     return (Tensor * len(ports))(*map(tensor, ports))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Arrays, DType, Port, Shape, bind_inputs, saved_bytes
+from nnc.ir import Array, Arrays, DType, Port, bind_inputs, fixed, most, saved_bytes
 from nnc.run.channel import Served
 from nnc.run.library import Library
 
@@ -34,7 +34,7 @@ class Session:
         inputs: Sequence[Port],
         outputs: Sequence[Port],
         call_count: int | None,
-        state_size: int,
+        state_size: int | None,
         opencl_device: str | None = None,
     ) -> None:
         self.device = runner.where  # In words.
@@ -42,19 +42,23 @@ class Session:
         self.opencl_device = opencl_device  # None if the CPU does all the work.
         self._runner = runner
         self._inputs = inputs
-        self._input_types = [(port.shape, port.dtype) for port in inputs]
-        self._output_types = [(port.shape, port.dtype) for port in outputs]
         self._call_count = call_count
-        self._state_size = state_size
+        self._state_size = state_size  # None if it grows.
         self._lock = threading.RLock()
         _sessions.add(self)
         self._closed = False
         self._release = weakref.finalize(self, runner.close)
         self._release.atexit = False  # A daemon thread may still be running the model.
+        self._prepare(inputs, outputs)
+
+    def _prepare(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+        self._input_types = [(tuple(map(fixed, port.shape)), port.dtype) for port in inputs]
+        self._output_types = [(tuple(map(fixed, port.shape)), port.dtype) for port in outputs]
         self._run_staged = None
-        if sum(prod(port.shape) * port.dtype.itemsize for port in (*inputs, *outputs)) <= _MOST_STAGED_BYTES:
+        types = (*self._input_types, *self._output_types)
+        if sum(prod(shape) * dtype.itemsize for shape, dtype in types) <= _MOST_STAGED_BYTES:
             self._staged_inputs, self._staged_outputs = _empty(self._input_types), _empty(self._output_types)
-            self._run_staged = runner.bound_to(self._staged_inputs, self._staged_outputs)
+            self._run_staged = self._runner.bound_to(self._staged_inputs, self._staged_outputs)
 
     def run(self, arrays: Arrays) -> list[Array]:
         """The outputs, in order, for a list of inputs in order or a dict of them by name."""
@@ -74,9 +78,8 @@ class Session:
         """The seconds that each of `runs` runs takes, without the time to bring the tensors to the device."""
         if not isinstance(runs, int | np.integer) or runs < 1:
             raise Error(f"runs must be a whole number from 1 up, not {runs!r}")
-        inputs, outputs = self._bind(arrays), _empty(self._output_types)
         with self._lock:
-            return self._open_runner().time(inputs, outputs, int(runs))
+            return self._open_runner().time(self._bind(arrays), _empty(self._output_types), int(runs))
 
     def profile(self, arrays: Arrays) -> list[CallTime]:
         """Run once, and return the time of each of the manifest's `calls`."""
@@ -97,7 +100,8 @@ class Session:
     def save_state(self) -> bytes:
         """The recurrent state, for `restore_state` of any session, interpreter or library of the same model."""
         with self._lock:
-            return self._open_runner().save_state(self._state_size)
+            runner = self._open_runner()
+            return runner.save_state(self._state_size or runner.current_state_size())
 
     def restore_state(self, saved: bytes) -> None:
         """Another model's state, or a damaged one, is refused and changes nothing."""
@@ -143,7 +147,37 @@ class Session:
         return self._runner
 
 
-def _empty(types: Sequence[tuple[Shape, DType]]) -> list[Array]:
+class SizedSession(Session):
+    """Of a model with sizes, which the library checks. Results are copied out of buffers for the worst case."""
+
+    def _prepare(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+        self._names = [port.name for port in inputs]
+        self._input_kinds = [(len(port.shape), port.dtype) for port in inputs]
+        self._output_types = [((most(prod(port.shape)),), port.dtype) for port in outputs]
+        self._buffers = _empty(self._output_types)
+
+    def run(self, arrays: Arrays) -> list[Array]:
+        with self._lock:
+            runner = self._open_runner()
+            runner.run(self._bind(arrays), self._buffers)
+            results = zip(self._buffers, runner.output_shapes(), strict=True)
+            return [buffer[: prod(shape)].reshape(shape).copy() for buffer, shape in results]
+
+    def _bind(self, arrays: Arrays) -> Sequence[Array]:
+        given = [arrays.get(name) for name in self._names] if type(arrays) is dict else arrays
+        ready = [
+            array
+            for array in (given if type(given) is list else ())
+            if type(array) is np.ndarray and array.flags.c_contiguous and array.flags.aligned
+        ]
+        kinds = [(array.ndim, array.dtype) for array in ready]
+        if kinds != self._input_kinds or type(given) is not list or len(arrays) != len(ready):
+            ready = bind_inputs(self._inputs, arrays, leave_sizes=True)
+        self._runner.declare(ready)
+        return ready
+
+
+def _empty(types: Sequence[tuple[tuple[int, ...], DType]]) -> list[Array]:
     return [np.empty(shape, dtype) for shape, dtype in types]
 
 

@@ -25,6 +25,7 @@ from nnc.sequence.model import (
     Transpose,
     Wait,
 )
+from nnc.sequence.outputs import place_values
 from nnc.sequence.placement import Placement
 from nnc.weights import WeightStore
 
@@ -55,8 +56,9 @@ def sequence_graph(
         arena = Arena(arena.offsets, *(max(getattr(arena, size), getattr(alone.arena, size)) for size in sizes))
     inputs, outputs = len(graph.inputs), len(graph.outputs)
     state_format = state_format or StateFormat.of(graph)
-    initial = np.frombuffer(state_format.block([variable.initial for variable in graph.state]), np.uint8)
-    stored = weights.add(initial) if initial.any() else None
+    initial = [variable.initial for variable in graph.state]
+    is_zero = not any(array.tobytes().strip(b"\0") for array in initial)
+    stored = None if is_zero else weights.add(np.frombuffer(state_format.block(initial), np.uint8))
     state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored)
     return Sequence(
         block.inputs[:inputs],
@@ -103,7 +105,7 @@ class _Sequencer:
         self._runs = body.runs
         self._disabled = disabled
         self._weights, self._constants = weights, constants  # Of all blocks.
-        self._placement = Placement(graph, body.tasks, in_place="in-place" not in disabled)
+        self._placement = place_values(graph, body.tasks, in_place="in-place" not in disabled)
         self._overwrites = {} if "overwrite" in disabled else _overwrites(self._placement)
         self._storage = dict.fromkeys([*graph.arguments, *graph.roots], Storage.PERSISTENT)
         self._storage |= dict.fromkeys(graph.inputs, Storage.INPUT)
