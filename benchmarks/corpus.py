@@ -20,7 +20,7 @@ class Case:
         self.model: Path = folder / self.description["model"]
         self.weights: Path | None = self.description["weights"] and folder / self.description["weights"]
         self.needs = set(self.description["needs"])
-        keys = "input_shapes", "constants", "inputs", "outputs", "signature"
+        keys = "input_shapes", "constants", "inputs", "outputs", "signature", "sizes", "state"
         self.boundary = {key: self.description.get(key) for key in keys}
 
     @property
@@ -35,10 +35,14 @@ class Case:
         """The inputs and the outputs of consecutive runs."""
         count = self.description["steps"]
         with np.load(self.folder / "io.npz") as file:
-            stacks = {key: array if count > 1 else array[None] for key, array in file.items()}
+            stored = dict(file)
 
         def arrays(side: str, step: int) -> Arrays:
-            return [stacks[f"{side}_{k}"][step] for k in range(sum(key.startswith(side) for key in stacks))]
+            """Steps are stacked, unless each has its own shapes."""
+            if own := sum(key.startswith(f"step{step}_{side}_") for key in stored):
+                return [stored[f"step{step}_{side}_{k}"] for k in range(own)]
+            stacks = [stored[f"{side}_{k}"] for k in range(sum(key.startswith(side) for key in stored))]
+            return [stack[step] for stack in stacks] if count > 1 else stacks
 
         return [(arrays("input", step), arrays("output", step)) for step in range(count)]
 

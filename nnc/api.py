@@ -57,15 +57,16 @@ OPTIMISATIONS: Mapping[str, str] = {
 
 @with_options
 def load(path: StrPath, **options: Unpack[LoadOptions]) -> Graph:
-    """The model in a file, as a graph with static shapes.
+    """The model in a file, as a graph.
 
-    `input_shapes` and `constants` are dicts by name. `plugins` may also hold `nnc.CustomOperator` objects.
+    `input_shapes`, `sizes`, `state` and `constants` are dicts by name. A size is a number, `(least, most)`,
+    `(least, most, step)` or a sum of other names. `plugins` may also hold `nnc.CustomOperator` objects.
     `preprocess` is a pixel format or an `nnc.Pixels`, or a dict of those by input.
     """
     given, weights, preprocess = options["constants"] or {}, options["weights"], options["preprocess"]
     constants = {name: read_npy(Path(x)) if isinstance(x, os.PathLike) else x for name, x in given.items()}
-    shapes = options["input_shapes"] or {}
-    boundary = Boundary(shapes, constants, options["inputs"], options["outputs"], options["signature"])
+    shapes, sizes, state = options["input_shapes"] or {}, options["sizes"] or {}, options["state"] or {}
+    boundary = Boundary(shapes, constants, options["inputs"], options["outputs"], options["signature"], sizes, state)
     with using_plugins(options["plugins"]), step(f"Reading {Path(path).name}"):
         graph = import_model(Path(path), boundary, None if weights is None else Path(weights), options["format"])
         graph = passes.lower_to_integers(graph)

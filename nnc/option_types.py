@@ -262,9 +262,35 @@ def share(text: str) -> float:
     return value
 
 
-def shape(text: str) -> tuple[int, ...]:
-    extents = text.strip("[]() ")
-    return tuple(map(int, re.split("[x,]", extents.lower()))) if extents else ()
+def shape(text: str) -> tuple[int | str, ...]:
+    """With brackets or a comma in it, an x is part of a name."""
+    if not (inner := text.strip("[]() ").removesuffix(",")):
+        return ()
+    separator = (
+        "[xX,]" if re.fullmatch(r"[-\d\s]+([xX,][-\d\s]+)*", inner) else "," if re.search(r"[,\[(]", text) else "x"
+    )
+    words = [word.strip(" \"'") for word in re.split(separator, inner)]
+    if not all(re.fullmatch(r"-?\d+|.*[^\W\d].*", word) for word in words):
+        raise ValueError(f"{text!r} is not a shape")
+    return tuple(int(word) if word.lstrip("-").isdecimal() else word for word in words)
+
+
+def size(text: str) -> int | tuple[int, ...] | str:
+    """A number, bounds with or without a step, or a sum of names."""
+    if (text := text.strip()).isdecimal():
+        return int(text)
+    for form in r"(\d+) *\.\. *(\d+)(?: *: *(\d+))?", r"[\[(]? *(\d+) *, *(\d+) *(?:, *(\d+) *)?[\])]?":
+        if match := re.fullmatch(form, text):
+            return tuple(int(number) for number in match.groups() if number)
+    if not re.search(r"[^\W\d]", text) or re.search(r"\.\.|^[\[{]|^(true|false)$", text):
+        raise ValueError(f"{text!r} is not a size")
+    return text
+
+
+def tensor_name(text: str) -> str:
+    if not text:
+        raise ValueError("the name is empty")
+    return text
 
 
 def processors(text: str) -> list[int]:

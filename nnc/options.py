@@ -33,11 +33,26 @@ class LoadOptions(TypedDict, total=False):
         Option(Syntax("NAME"), "Of a SavedModel or a TFLite model.", unset="serving_default, or the only one"),
     ]
     input_shapes: Annotated[
-        Mapping[str, Sequence[int]] | None,
+        Mapping[str, Sequence[int | str]] | None,
         Option(
             Assignments(Syntax("SHAPE", types.shape), "image=1x3x224x224"),
-            "Fix or change an input's shape: image=1x3x224x224.",
+            "Fix or change an input's shape, or name its axes for --size: image=1x3x224x224 or image=1,3,height,width.",
             flags="--input-shape",
+        ),
+    ]
+    sizes: Annotated[
+        Mapping[str, int | Sequence[int] | str] | None,
+        Option(
+            Assignments(Syntax("SIZE", types.size), "batch=1, length=1..512, height=32..640:32 or total=past+length"),
+            "Fix a named dimension, or let each run choose it: 1, 1..512, 32..640:32 (in steps) or past+length.",
+            flags="--size --sizes",
+        ),
+    ]
+    state: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            Assignments(Syntax("OUTPUT", types.tensor_name), "state=stateN or past_key_values.*=present.*"),
+            "Keep an output as the next run's input of this name; one * on each side matches any text.",
         ),
     ]
     constants: Annotated[

@@ -1,6 +1,5 @@
 """The edge of an imported graph: which tensors go in and out, and with which shapes and quantization."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,28 +7,38 @@ import numpy as np
 import numpy.typing as npt
 
 from nnc.errors import Error, shell_word, unknown_name
+from nnc.importers.dimensions import shape_text
 from nnc.importers.source import Declaration, Layer, SourceModel
+from nnc.importers.state import matching
 from nnc.ir import FLOAT32, Graph, Node, Quantization, Shape, TensorType, Value, constant, limits, placeholder
 from nnc.ops import Dequantize, Quantize, Reshape, Transpose
 from nnc.ops.quantizing import Grid
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Boundary:
     """The user's wishes, as `nnc.load` takes them."""
 
-    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
     constants: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
     signature: str | None = None
+    sizes: Mapping[str, object] = field(default_factory=dict)
+    state: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.state, Mapping) or not all(isinstance(x, str) for y in self.state.items() for x in y):
+            raise Error(f"`state` must be a dict from the names of inputs to those of outputs, not {self.state!r}")
+
+
+def tensor_names(model: SourceModel) -> dict[str, None]:
+    tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
+    return tensors | dict.fromkeys(map(model.input_tensor, model.inputs))
 
 
 def check_names(model: SourceModel, boundary: Boundary) -> None:
-    tensors = dict.fromkeys([*model.inputs, *(name for layer in model.layers for name in layer.outputs if name)])
-    tensors |= dict.fromkeys(map(model.input_tensor, model.inputs))
+    tensors = tensor_names(model)
     named = [(name, model.input_tensor(name)) for name in (*(boundary.inputs or ()), *boundary.constants)]
     for name, tensor in (*named, *((name, model.output_tensor(name)) for name in boundary.outputs or ())):
         if tensor not in tensors and model.constant(tensor) is None:
@@ -46,20 +55,30 @@ def check_names(model: SourceModel, boundary: Boundary) -> None:
     fixed = set(map(model.input_tensor, boundary.constants))
     if len(fixed) != len(boundary.constants):
         raise Error(f"the constants {', '.join(boundary.constants)} name a tensor twice")
+    kept = {model.input_tensor(name) for pair in boundary.state.items() for name in matching(*pair, _ports(model))}
     for name in boundary.input_shapes:
-        if model.input_tensor(name) not in fed | fixed:
+        if model.input_tensor(name) not in fed | fixed | kept:
             raise unknown_name("input", name, inputs)
+
+
+def free_inputs(model: SourceModel, boundary: Boundary) -> list[str]:
+    """The file's inputs and those of the cut, unless they are constants."""
+    names = {model.input_tensor(name): name for name in (*_ports(model), *(boundary.inputs or ()))}
+    fixed = set(map(model.input_tensor, boundary.constants))
+    return [name for tensor, name in names.items() if tensor not in fixed]
 
 
 def _ports(model: SourceModel) -> list[str]:
     return [model.input_names.get(name, name) for name in model.inputs]
 
 
-def input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str]) -> list[str]:
+def input_names(
+    model: SourceModel, boundary: Boundary, layers: Sequence[Layer], outputs: Sequence[str], tied: Iterable[str]
+) -> list[str]:
     """An input that nothing reads stays in the interface, unless the user's cut is what made it useless."""
     tensor = model.input_tensor
     read = {*outputs, *(name for layer in layers for name in layer.needs)}
-    fixed = set(map(tensor, boundary.constants))
+    fixed = set(map(tensor, (*boundary.constants, *tied)))
     free = [name for name in _ports(model) if tensor(name) not in fixed]
     if boundary.inputs is None:
         return [
@@ -74,31 +93,12 @@ def input_names(model: SourceModel, boundary: Boundary, layers: Sequence[Layer],
     return [name for name in boundary.inputs if tensor(name) not in fixed]
 
 
-def fed_input(model: SourceModel, name: str, boundary: Boundary) -> Value:
+def fed_input(model: SourceModel, name: str, shape: Shape) -> Value:
     tensor = model.input_tensor(name)
-    shapes = {model.input_tensor(other): shape for other, shape in boundary.input_shapes.items()}
-    declared = model.declaration(tensor)
-    value = placeholder(name, input_shape(name, declared, shapes.get(tensor)), declared.dtype or FLOAT32)
+    value = placeholder(name, shape, model.declaration(tensor).dtype or FLOAT32)
     if tensor in model.input_names:
         value.alias = model.input_names[tensor] if name == tensor else tensor
     return value
-
-
-def input_shape(name: str, declared: Declaration, given: Sequence[int] | None) -> Shape:
-    """A given shape overrides the file's extents, as it must to run a convolutional net at another size."""
-    if given is not None:
-        if not all(isinstance(extent, int | np.integer) and extent >= 0 for extent in given):
-            raise Error(f"the shape {given!r} of input {name!r} is not a list of sizes")
-        if declared.shape is not None and len(given) != len(declared.shape):
-            raise Error(f"input {name!r} has the shape {_format(declared.shape)}, which cannot become {_format(given)}")
-        return tuple(map(int, given))
-    if (shape := exported_shape(declared)) is None:
-        pattern = "D0xD1x..." if declared.shape is None else _format(declared.shape)
-        hint = f"give it with --input-shape {shell_word(name)}={pattern}"
-        raise Error(f"the shape of input {name!r} is not fixed", hint)
-    if shape != declared.shape:
-        _log.warning("input %r has no fixed batch size; using %s (--input-shape changes it)", name, _format(shape))
-    return shape
 
 
 def exported_shape(declared: Declaration) -> Shape | None:
@@ -109,7 +109,7 @@ def exported_shape(declared: Declaration) -> Shape | None:
 
 
 def shape_flags(inputs: Iterable[Value]) -> str:
-    return " ".join(f"--input-shape {shell_word(x.name)}={_format(x.shape)}" for x in inputs)
+    return " ".join(f"--input-shape {shell_word(x.name)}={shell_word(shape_text(x.shape))}" for x in inputs)
 
 
 def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value:
@@ -131,13 +131,10 @@ def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value
             converted = np.broadcast_to(converted, full.shape)
         extents = zip(declared.shape, converted.shape, strict=False)
         if converted.ndim != len(declared.shape) or any(want not in (None, got) for want, got in extents):
-            raise Error(f"{name!r} has the shape {_format(declared.shape)}, but its value has {_format(array.shape)}")
+            wanted, found = shape_text(declared.shape), shape_text(array.shape)
+            raise Error(f"{name!r} has the shape {wanted}, but its value has {found}")
     limits.count_stored(array.nbytes)  # A model may take all its weights as inputs.
     return constant(converted, name=name)
-
-
-def _format(shape: Sequence[int | None]) -> str:
-    return "x".join("?" if extent is None else str(extent) for extent in shape) or "()"
 
 
 def set_port_quantization(graph: Graph, declared: Sequence[Quantization | None]) -> None:

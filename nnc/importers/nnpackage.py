@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import ZipFile
 
+from nnc import ir
 from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.files import BAD_ARCHIVE, require_content, unpacked_size
 from nnc.importers.source import SourceModel
@@ -102,9 +103,9 @@ def _forbidden_changes(own: dict[str, Any], model: SourceModel, graph: Graph) ->
             subject = f"axis {axis} of input {name!r} can change"
             if not step:
                 yield f"{subject} not at all from {was}"
-            elif (now - was) % step:
+            elif (now - was) % step != 0:
                 yield f"{subject} only by multiples of {step} from {was}"
-            elif most and not least <= now <= most:
+            elif most and not least <= ir.least(now) <= ir.most(now) <= most:
                 yield f"{subject} only from {least} to {most}"
 
 

@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 
 from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean, shell_word
 from nnc.importers.boundary import exported_shape, shape_flags
+from nnc.importers.dimensions import size_flags
 from nnc.importers.source import Declaration, Layer
-from nnc.ir import Value, placeholder
+from nnc.ir import Extent, Value, placeholder, sizes_in
 
 # A reason and its hint, if it has one, with the operators that it covers: names and patterns, between spaces.
 Reasons = Mapping[tuple[str, str | None], str]
@@ -56,12 +57,20 @@ class Problems:
 
         `retry` translates the model again, with other values in place of the inputs of the same names.
         """
+        first, error = self._found[0]
+        if sizes := sizes_in([x.shape for x in inputs]):
+            if not isinstance(error, InvalidModel):
+                return None
+            hint = error.hint or (
+                "give bounds and a step at which it does, as in NAME=32..640:32, and one name to axes that must be "
+                "equal; a size that was fixed when the model was exported cannot vary"
+            )
+            return InvalidModel(f"{file_name} does not work at all of {size_flags(sizes)}\n  {self.first_reason}", hint)
         chosen = {x: declared for x, declared in inputs.items() if declared.shape != x.shape}
         message = f"{file_name} does not work with {shape_flags(chosen)}\n  {self.first_reason}"
         again = "export it again at the size that you need"
         shapes = {x: exported_shape(declared) for x, declared in chosen.items()}
         exported = [placeholder(x.name, shape, x.dtype) for x, shape in shapes.items() if shape and shape != x.shape]
-        first, error = self._found[0]
         if exported and retry(exported)._only_lacks_other_operators(first):
             hint = f"a size was fixed when the model was exported: {again}, or use {shape_flags(exported)}"
             return InvalidModel(message, hint)
@@ -94,12 +103,19 @@ class Problems:
         is_valid = all(isinstance(error, Unsupported) for _, error in self._found)
         return (Unsupported if is_valid else InvalidModel)("\n".join(lines), "; or ".join(hints))
 
+    def joined_to(self, other: Error, file_name: str) -> Error:
+        """One error for an import that something else stops as well."""
+        if not self:
+            return other
+        own = self.error(file_name, ())
+        return type(own)(f"{other.message}\n{own.message}", f"{other.hint}\nand for the operators: {own.hint}")
+
     def _only_lacks_other_operators(self, layer: Layer) -> bool:
         """Whether all that was found is other operators that nnc lacks."""
         return all(isinstance(error, Unsupported) and other.kind != layer.kind for other, error in self._found)
 
 
-def _other_shape(x: Value, declared: Declaration) -> list[int]:
+def _other_shape(x: Value, declared: Declaration) -> list[Extent]:
     extents = declared.shape or [None] * x.rank
     return [2 * n if extent is None else n for n, extent in zip(x.shape, extents, strict=True)]
 

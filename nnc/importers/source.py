@@ -60,6 +60,7 @@ class Declaration:
     shape: tuple[int | None, ...] | None = None
     dtype: DType | None = None
     quantization: Quantization | None = None
+    dimension_names: tuple[str, ...] = ()  # For each axis, if the format has any; "" for an axis without.
 
 
 class SourceModel(ABC):
@@ -81,7 +82,7 @@ class SourceModel(ABC):
             raise Error("the model has no signatures to choose from", "leave out --signature")
         return self
 
-    def with_input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "SourceModel":
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[int | str]]) -> "SourceModel":
         """The model for inputs of these shapes, where its layers depend on them. The shapes are not yet checked."""
         return self
 

@@ -1,7 +1,7 @@
 """Translating a source model into a graph: the part of import that every format shares."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,31 +10,36 @@ from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean
 from nnc.importers.boundary import (
     Boundary,
     check_names,
+    exported_shape,
     fed_input,
     fixed_input,
+    free_inputs,
     input_names,
-    input_shape,
     set_port_quantization,
+    tensor_names,
 )
 from nnc.importers.counts import converting, counting
+from nnc.importers.dimensions import Dimensions, shape_pattern
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
+from nnc.importers.state import find_ties, own_variable, stored_initial, tied_variable, warn_of_stuck_sizes
+from nnc.importers.unfixed import unfixed_error
 from nnc.ir import (
     FLOAT16,
     FLOAT32,
-    Array,
     Graph,
     Node,
+    Shape,
     Size,
     Source,
     Value,
-    Variable,
     limits,
     placeholder,
     topological_order,
 )
 from nnc.ir.size import constant_bytes
+from nnc.ir.sizing import readings
 from nnc.ops import Cast
 
 _STEPS_PER_BODY = 8  # Setting one up takes as long.
@@ -43,44 +48,77 @@ _STEPS_PER_BODY = 8  # Setting one up takes as long.
 def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, weights: Path | None = None) -> Graph:
     model = model.with_signature(boundary.signature).with_input_shapes(boundary.input_shapes)
     check_names(model, boundary)
+    ties = find_ties(model, boundary.state, free_inputs(model, boundary), tensor_names(model))
+    tied = {model.input_tensor(name): model.output_tensor(output) for name, output in ties.items()}
     outputs = list(model.default_outputs() if boundary.outputs is None else boundary.outputs)
+    if boundary.outputs is None:
+        outputs = [name for name in outputs if model.output_tensor(name) not in tied.values()]
     if not outputs:
-        raise InvalidModel(f"{path.name} has no outputs", "name some with --outputs")
+        raise InvalidModel(f"{path.name} has no outputs" + " but its state" * bool(ties), "name some with --outputs")
     results = [model.output_tensor(name) for name in outputs]
-    cut = {model.input_tensor(name) for name in (*(boundary.inputs or ()), *boundary.constants)}
-    layers, kept = _layers_and_state(model, results, cut)
-    ends = [model.variables[name] for name in kept]
+    cut = {model.input_tensor(name) for name in (*(boundary.inputs or ()), *boundary.constants, *ties)}
+    variables = {name: end for name, end in model.variables.items() if name not in cut} | tied
+    layers, kept = _layers_and_state(model, results, cut, variables)
+    ties = {name: output for name, output in ties.items() if model.input_tensor(name) in kept}
 
     fixed = [fixed_input(n, model.declaration(model.input_tensor(n)), v) for n, v in boundary.constants.items()]
-    inputs = [fed_input(model, name, boundary) for name in input_names(model, boundary, layers, results + ends)]
-    initial = {name: _initial(model, name) for name in kept}
+    names = input_names(model, boundary, layers, [*results, *(variables[name] for name in kept)], tied)
+    shapes, bounds, unfixed = _input_shapes(model, boundary, [*names, *ties], ties, path.name)
+    fed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}
+    initial = {name: stored_initial(model, name) for name in kept if name not in tied}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
 
     def translated(replaced: Sequence[Value] = ()) -> _Translation:
-        given = {model.input_tensor(value.name): value for value in (*inputs, *fixed, *replaced)}
-        translation = _Translation(model, given | starts)
-        with counting({}) as counts:
+        given = {model.input_tensor(value.name): value for value in (*fed.values(), *fixed, *replaced)}
+        unknown = (model.input_tensor(name) for name in (*names, *ties) if name not in fed)
+        translation = _Translation(model, given | starts, unknown)
+        with counting(bounds) as counts:
             for layer in layers:
                 translation.add(layer)
-        translation.counts = counts.found
+        translation.counts, translation.used_bounds = counts.found, counts.used
         return translation
 
     translation = translated()
+    if unfixed:
+        raise translation.problems.joined_to(unfixed, path.name)
     if problems := translation.problems:
-        declared = {value: model.declaration(model.input_tensor(value.name)) for value in inputs}
+        declared = {value: model.declaration(model.input_tensor(value.name)) for value in fed.values()}
         shape_error = problems.shape_error(path.name, declared, lambda others: translated(others).problems)
         raise shape_error or problems.error(path.name, translation.last_good_tensors(layers, results))
+    if idle := [name for name in bounds if name not in translation.used_bounds]:
+        hint = "leave it out of --size, which takes the names of the inputs' dimensions, and those that errors ask for"
+        raise Error(f"the size {idle[0]!r} bounds nothing: the data decides no length at that tensor", hint)
 
     constants = {value.name: value.data for value in fixed if value.data is not None}
-    source = Source(path, format, weights, constants, boundary.signature)
+    source = Source(path, format, weights, constants, boundary.signature, ties=ties)
     named = zip(outputs, map(translation.output, results), strict=True)
-    state = [_variable(starts[name], translation.value(model.variables[name]), initial[name]) for name in kept]
+    state = [own_variable(starts[name], translation.value(variables[name]), initial[name]) for name in initial]
+    state += [tied_variable(model, fed[x], translation.output(model.output_tensor(y)), y) for x, y in ties.items()]
+    warn_of_stuck_sizes(state)
+    inputs = [fed[name] for name in names]
     graph = Graph(inputs, named, source, [*state, *model.unnamed_state], translation.counts)
+    readings([value.shape for value in graph.arguments])  # A run must be able to find every size.
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]
     set_port_quantization(graph, [model.declaration(tensor).quantization for tensor in ports])
     return graph
+
+
+def _input_shapes(
+    model: SourceModel, boundary: Boundary, names: Sequence[str], ties: Mapping[str, str], file_name: str
+) -> tuple[dict[str, Shape], dict[str, Size], Error | None]:
+    """The shapes that are known, the bounds of counts by their tensors' names, and the error for the other shapes."""
+    tensor, dimensions = model.input_tensor, Dimensions(boundary.sizes)
+    given = {tensor(name): shape for name, shape in boundary.input_shapes.items()}
+    patterns = {name: shape_pattern(name, model.declaration(tensor(name)), given.get(tensor(name))) for name in names}
+    own = (n for name in (*names, *boundary.constants) for n in model.declaration(tensor(name)).dimension_names if n)
+    bounds = dimensions.count_bounds(filter(None, patterns.values()), own, tensor_names(model))
+    patterns = dimensions.assume_batch(patterns)
+    shapes = {name: shape for name in names if (shape := dimensions.shape(patterns[name])) is not None}
+    is_fixed = len(shapes) == len(names)
+    error = None if is_fixed else unfixed_error(file_name, patterns, dimensions, ties, model.default_outputs())
+    return shapes, {size.name: size for size in bounds}, error
 
 
 def translate_body(body: SourceModel, given: Mapping[str, Value], outputs: Sequence[str] | None = None) -> list[Value]:
@@ -112,30 +150,18 @@ def _layers_behind(model: SourceModel, outputs: Sequence[str], cut: set[str]) ->
         raise InvalidModel(f"the graph has a cycle through the layer {cycle.args[1][0].name!r}") from None
 
 
-def _layers_and_state(model: SourceModel, outputs: Sequence[str], cut: set[str]) -> tuple[list[Layer], list[str]]:
+def _layers_and_state(
+    model: SourceModel, outputs: Sequence[str], cut: set[str], variables: Mapping[str, str]
+) -> tuple[list[Layer], list[str]]:
     """The layers and the variables that the outputs depend on, in this run or a later one."""
     kept: list[str] = []
     while True:
-        results = [*outputs, *(model.variables[name] for name in kept)]
+        results = [*outputs, *(variables[name] for name in kept)]
         layers = _layers_behind(model, results, cut)
-        read = {*results, *(name for layer in layers for name in layer.needs)} - cut
-        before, kept = kept, [name for name in model.variables if name in read]
+        read = {*results, *(name for layer in layers for name in layer.needs)}
+        before, kept = kept, [name for name in variables if name in read]
         if kept == before:
             return layers, kept
-
-
-def _initial(model: SourceModel, variable: str) -> Array:
-    if (stored := model.constant(variable)) is None or stored.data is None:
-        raise InvalidModel(f"the variable {variable!r} is read before anything gives it a value")
-    return stored.data
-
-
-def _variable(start: Value, end: Value, initial: Array) -> Variable:
-    if start.dtype == FLOAT16 and end.dtype == FLOAT32:
-        end = Cast(FLOAT16)(end, name=start.name)
-    if (end.shape, end.dtype) != (start.shape, start.dtype):
-        raise Unsupported(f"the variable {start.name!r} changes from {start.type} to {end.type}, but shapes are static")
-    return Variable(start, end, initial)
 
 
 def _require_closed(graph: Graph) -> None:
@@ -151,12 +177,16 @@ class _Translation:
     Float16 exists only at the graph's edge: every tensor that a converter sees has been widened to float32.
     """
 
-    def __init__(self, model: SourceModel, given: Mapping[str, Value], is_body: bool = False) -> None:
+    def __init__(
+        self, model: SourceModel, given: Mapping[str, Value], unknown: Iterable[str] = (), is_body: bool = False
+    ) -> None:
+        """Behind the `unknown` inputs, only the operators and their attributes are checked."""
         self.problems = Problems()
         self.counts: Mapping[Size, Value] = {}
+        self.used_bounds: set[str] = set()
         self._model = model
         self._values: dict[str, Value] = {}
-        self._failed: set[str] = set()  # Tensors at or behind a failure.
+        self._failed = set(unknown)  # Tensors at or behind a failure.
         self._untaken: set[str] = set()  # Tensors on a branch that a known condition rules out.
         self._named: set[Node] = {value.producer for value in given.values() if value.producer}
         self._keeps_tensor_names = not is_body  # A body's names mean something else, or nothing, outside it.
@@ -234,8 +264,8 @@ class _Translation:
         """Where the file gives a failed layer's result type, the layers after it can still be checked."""
         try:
             declared = self._model.declaration(name)
-            if name and declared.dtype and declared.shape is not None and None not in declared.shape:
-                self._define(name, placeholder(name, input_shape(name, declared, None), declared.dtype), name)
+            if name and declared.dtype and (shape := exported_shape(declared)) is not None and shape == declared.shape:
+                self._define(name, placeholder(name, shape, declared.dtype), name)
         except Error:
             pass  # The layer's own failure is already on record.
 

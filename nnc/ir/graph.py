@@ -30,6 +30,7 @@ class Source:
     preprocessing: Graph | None = None  # From the graph's inputs to the file's, where they differ.
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
     digest: str = ""  # Of the bytes of the model's files, when they were read.
+    ties: Mapping[str, str] = field(default_factory=dict)  # The inputs that became state, with their outputs.
     # Imports the file again, with these shapes of inputs.
     read_at: Callable[[Mapping[str, Shape]], Graph] | None = field(default=None, compare=False, repr=False)
 
@@ -158,7 +159,8 @@ class Graph:
         ports = [str(value.type) for value in (*self.inputs, *self.outputs)]
         variables = [(variable.start.name, str(variable.start.type)) for variable in self.state]
         constants = [source.constants[name].tobytes() for name in sorted(source.constants)]
-        described = source.digest, source.quantized_by_nnc, ports, variables, constants
+        sizes = [f"{size}={size.bounds_text}" for size in self.sizes]
+        described = source.digest, source.quantized_by_nnc, ports, variables, constants, *sizes, *source.ties.items()
         return hashlib.sha256(ascii(described).encode()).hexdigest()
 
     def __contains__(self, node: Node) -> bool:

@@ -35,6 +35,7 @@ from nnc.ir import Array, Value, constant
 from nnc.ops import require
 
 _LARGEST_SHAPE_OPERAND = 64
+_NO_NAMES = ("?", "*", "-1", "None")  # Exporters give these to dimensions that have nothing in common.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class OnnxGraph(SourceModel):
         self._require_tensors([tensor])
         if isinstance(stored := self._stored.get(tensor), TensorProto):
             return Declaration(stored_type(stored).shape, stored_type(stored).dtype)
-        return declared_type(self._declared[tensor]) if tensor in self._declared else Declaration()
+        return _declaration(self._declared[tensor]) if tensor in self._declared else Declaration()
 
     def constant(self, tensor: str) -> Value | None:
         return constant(self.read(self._stored[tensor]), name=tensor) if tensor in self._stored else None
@@ -166,7 +167,7 @@ class MainGraph(OnnxGraph):
         is_complete = stated.dtype is not None and stated.shape is not None
         if is_complete or tensor in self.inputs or tensor not in self._inferred:
             return stated
-        return declared_type(self._inferred[tensor])
+        return _declaration(self._inferred[tensor])
 
     @cached_property
     def _inferred(self) -> Mapping[str, ValueInfoProto]:
@@ -183,6 +184,12 @@ class MainGraph(OnnxGraph):
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
             light = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         return _by_name((*light.value_info, *light.output))
+
+
+def _declaration(info: ValueInfoProto) -> Declaration:
+    names = (dim.dim_param for dim in info.type.tensor_type.shape.dim)
+    real = (name.strip() if isinstance(name, str) and name not in _NO_NAMES else "" for name in names)
+    return replace(declared_type(info), dimension_names=tuple(real))
 
 
 def _is_one_of(node: NodeProto, operators: Container[str]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from nnc.errors import Unsupported
-from nnc.importers.boundary import input_shape
+from nnc.importers.dimensions import shape_pattern
 from nnc.importers.tensorflow import EXPORT
 from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.keras_loading import load_keras, summary
@@ -30,7 +30,7 @@ def read_keras(path: Path) -> GraphModel:
 
 
 class _KerasModel(GraphModel):
-    def __init__(self, model: Any, path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, model: Any, path: Path, shapes: Mapping[str, Sequence[int | None]]) -> None:
         try:
             traced = trace(model, shapes)
         except Exception as error:  # Whatever a layer raises.
@@ -40,18 +40,19 @@ class _KerasModel(GraphModel):
         self.with_ports(traced.inputs, traced.outputs)
         self._model, self._path = model, path
 
-    def with_input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> GraphModel:
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[int | str]]) -> GraphModel:
         """A trace holds the sizes that it was made for as constants."""
         by_tensor = {self.input_tensor(name): shape for name, shape in shapes.items()}
-        given = {
-            name: input_shape(name, self.declaration(tensor), by_tensor[tensor])
+        patterns = {
+            name: shape_pattern(name, self.declaration(tensor), by_tensor[tensor]) or ()
             for name in self.inputs
             if (tensor := self.input_tensor(name)) in by_tensor
         }
+        given = {name: [n if isinstance(n, int) else None for n in each] for name, each in patterns.items()}
         return _KerasModel(self._model, self._path, given) if _resized(self._model, given) else self
 
 
-def trace(model: Any, shapes: Mapping[str, Sequence[int]]) -> Trace:
+def trace(model: Any, shapes: Mapping[str, Sequence[int | None]]) -> Trace:
     """`shapes` override the file's, for the inputs that they name."""
 
     def call(*inputs: Any) -> Any:
@@ -92,11 +93,13 @@ def output_names(model: Any) -> list[str]:
     return [f"{name}_{names[:k].count(name)}" if name in names[:k] else name for k, name in enumerate(names)]
 
 
-def _resized(model: Any, shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+def _resized(model: Any, shapes: Mapping[str, Sequence[int | None]]) -> dict[str, Sequence[int | None]]:
     """Those of the shapes that contradict the file's."""
     declared = {name: tf.TensorShape(x.shape) for name, x in zip(input_names(model), model.inputs, strict=True)}
     return {
-        name: shapes[name] for name in declared.keys() & shapes if not declared[name].is_compatible_with(shapes[name])
+        name: shapes[name]
+        for name in declared.keys() & shapes
+        if not tf.TensorShape(shapes[name]).is_subtype_of(declared[name])
     }
 
 
