@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from nnc.ir import FLOAT32, Graph, Node, Value
 from nnc.ops import Conv, Formula, Fused, IntegerConv, Literal, MatMul, Normalize, Pointwise, Pool, Resize, Select, Step
+from nnc.ops.low_bit import LowBitDense
 from nnc.passes.matching import producer, sole_producer
 from nnc.passes.rewrite import replace_node
 
@@ -16,7 +17,7 @@ from nnc.passes.rewrite import replace_node
 _MAX_OPERANDS = 8
 _MAX_STEPS = 40
 
-CORES = (Conv, IntegerConv, Pool, Resize, Normalize, MatMul)
+CORES = (Conv, IntegerConv, Pool, Resize, Normalize, MatMul, LowBitDense)
 
 
 def operands_of(nodes: Sequence[Node]) -> list[Value]:

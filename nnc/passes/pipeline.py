@@ -7,7 +7,7 @@ from functools import partial
 
 from nnc.ir import Graph, verify_graph
 from nnc.ir.size import bounded_by
-from nnc.passes import float16_weights
+from nnc.passes import float16_weights, low_bit
 from nnc.passes.control import inside_bodies, simplify_control
 from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.fold_affine import fold_affine, separate_biases
@@ -23,6 +23,7 @@ from nnc.passes.simplify import simplify
 _log = logging.getLogger(__name__)
 
 OPTIMISATIONS: Mapping[str, str] = {
+    **low_bit.OPTIMISATIONS,
     "loops": "drop unused results of branches and loops, and do what a loop can for all its steps at once",
     "simplify": "fold constants, drop identities, merge moves and share common subexpressions",
     "layout": "choose the order of axes that leaves the fewest transposes",
@@ -40,6 +41,7 @@ Observer = Callable[[str, Graph], None]
 # A pass whose name is not an optimisation's always runs.
 _Passes = list[tuple[str, Callable[[Graph], Graph]]]
 _FOLDING: _Passes = [
+    ("dequantize-constants", low_bit.dequantize_blocks),
     ("dequantize-constants", fold_dequantized_constants),
     ("remove-empty", remove_empty_tensors),
     ("loops", simplify_control),
@@ -69,7 +71,11 @@ def run_passes(
 
     `disabled` may also hold other stages' optimisations.
     """
-    passes = _FOLDING + [(float16_weights.NAME, float16_weights.round_weights)] * float16 + _LOWERING
+    passes = (
+        [(low_bit.NAME, low_bit.keep_low_bit_weights), *_FOLDING]
+        + [(float16_weights.NAME, float16_weights.round_weights)] * float16
+        + _LOWERING
+    )
     graph = _run(passes, graph, disabled, observe)
     finished = _run_in_bodies(passes, graph, disabled)
     if observe and finished is not graph:
@@ -82,7 +88,7 @@ def run_passes(
 
 def fold_layers(graph: Graph, is_body: bool = False) -> Graph:
     """The passes that settle a model's layers and their weights, and so come before its quantization."""
-    return _run(_for_a_body(_FOLDING) if is_body else _FOLDING, graph, ())
+    return _run(_for_a_body(_FOLDING) if is_body else _FOLDING, low_bit.expand_low_bit_weights(graph), ())
 
 
 def _for_a_body(passes: _Passes) -> _Passes:

@@ -20,12 +20,24 @@ class Product:
 
 
 @dataclass(frozen=True)
+class CodeProduct:
+    """A way to multiply low-bit weights by bytes. A step adds four products into each lane of a vector."""
+
+    name: str  # Of its struct in the runtime.
+    header: str
+    rows: int  # The most that a register tile can have.
+    steps: float  # In each cycle.
+    on_quads: bool = False  # The struct is a template, over the instruction set's product of quads.
+
+
+@dataclass(frozen=True)
 class InstructionSet:
     name: str  # cpp_runtime/simd/ has a header of this name.
     lanes: int  # Floats in a vector.
     tiles: tuple[int, ...]  # tiles[n - 1]: the most rows that a register tile n vectors wide can have.
     pairs: Product  # Of 16-bit integers, which hold any input or weight less its zero point.
     quads: Product | None = None  # Of bytes.
+    codes: CodeProduct = CodeProduct("PlainCodeProduct", "simd/codes/plain.h", 2, 0.2)
     integer_depthwise_pixels: int = 4  # In a tile, each with two vectors of sums.
     broadcasts_operands: bool = False  # A multiply-add can take one float from memory as a whole vector.
     flags: tuple[str, ...] = ()  # For the kernels only: the code that checks the processor must run anywhere.
@@ -56,6 +68,7 @@ SSE2 = InstructionSet(
     lanes=4,
     tiles=(8, 5, 3, 2),
     pairs=Product("PairProduct", "int16", (8, 6, 3, 2), 1),
+    codes=CodeProduct("WideningCodeProduct", "simd/codes/x86.h", 3, 0.4),
     flags=("-msse2",),
     multiply_adds=1,
     cache_bytes=256 * KIB,
@@ -65,6 +78,7 @@ AVX2 = InstructionSet(
     lanes=8,
     tiles=(8, 6, 4, 2),
     pairs=Product("PairProduct", "int16", (8, 6, 3, 2), 1.5),
+    codes=CodeProduct("NibbleCodeProduct", "simd/codes/x86.h", 4, 1),
     flags=("-mavx2", "-mfma"),
     features=("avx2", "fma"),
     latency=5,
@@ -75,6 +89,7 @@ AVX512 = InstructionSet(
     lanes=16,
     tiles=(14, 8, 8, 6, 5),  # Deep products lose rows beyond the first-level cache's eight ways.
     pairs=Product("PairProduct", "int16", (14, 8, 8, 6), 1),
+    codes=CodeProduct("NibbleCodeProduct", "simd/codes/x86.h", 6, 1),
     integer_depthwise_pixels=8,
     broadcasts_operands=True,
     flags=(*AVX2.flags, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
@@ -88,12 +103,14 @@ AVX2_VNNI = replace(
     AVX2,
     pairs=Product("VnniPairProduct", "int16", AVX2.tiles, 2, 5, "simd/integers/vnni.h"),
     quads=Product("VnniQuadProduct", "uint8", AVX2.tiles, 2, 5, "simd/integers/vnni.h"),
+    codes=CodeProduct("VnniCodeProduct", "simd/codes/x86.h", 5, 1.4, on_quads=True),
     features=(*AVX2.features, "avx_vnni"),
 )
 AVX512_VNNI = replace(
     AVX512,
     pairs=Product("VnniPairProduct", "int16", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
     quads=Product("VnniQuadProduct", "uint8", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
+    codes=CodeProduct("VnniCodeProduct", "simd/codes/x86.h", 6, 1.4, on_quads=True),
     features=(*AVX512.features, "avx512_vnni"),
 )
 # The ARM figures are estimates, not measurements. They are low for memory, which four cores share, so that Winograd's
@@ -104,6 +121,7 @@ NEON64 = InstructionSet(  # Cortex-A53 to A72.
     tiles=(8, 6, 5, 4),
     pairs=Product("PairProduct", "int16", (6, 6, 5, 4), 0.5, 4, takes_halves=True),
     quads=Product("QuadProduct", "int8", (8, 8, 6, 5), 1 / 3, 3, takes_halves=True, lowest_weight=-127),
+    codes=CodeProduct("NeonCodeProduct", "simd/codes/neon.h", 4, 0.4),
     integer_depthwise_pixels=8,
     multiply_adds=1,
     loads=1,
@@ -114,6 +132,7 @@ NEON64 = InstructionSet(  # Cortex-A53 to A72.
 NEON64_DOTPROD = replace(  # Cortex-A55, A76 and later.
     NEON64,
     quads=Product("DotProduct", "int8", NEON64.tiles, 2, 4, "simd/integers/dotprod.h"),
+    codes=CodeProduct("DotCodeProduct", "simd/codes/neon.h", 4, 1.2),
     flags=("-march=armv8.2-a+dotprod",),
     features=("asimddp",),
 )
@@ -123,6 +142,7 @@ NEON32 = InstructionSet(  # Cortex-A15.
     tiles=(4, 4),
     pairs=Product("PairProduct", "int16", (4, 4), 0.5, 4, takes_halves=True),
     quads=Product("QuadProduct", "int8", (4, 4), 1 / 3, 3, takes_halves=True, lowest_weight=-127),
+    codes=CodeProduct("NeonCodeProduct", "simd/codes/neon.h", 2, 0.3),
     flags=("-mfpu=neon",),
     features=("neon",),
     multiply_adds=1,

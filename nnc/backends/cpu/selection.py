@@ -8,7 +8,7 @@ from typing import Any
 from nnc import ops
 from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu import sizes, tensors
+from nnc.backends.cpu import low_bit, sizes, tensors
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.recurrent import recurrent_tasks
@@ -52,6 +52,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     Count: sizes.count_tasks,
     Extents: sizes.extents_tasks,
     ops.Iota: sizes.iota_tasks,
+    **low_bit.TASKS,
     Custom: tensors.custom_tasks,
     ReadPixels: tensors.pixel_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), tensors.fourier_tasks),

@@ -9,7 +9,7 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import refusals
 from nnc.importers.onnx.functions import function_versions
 from nnc.importers.onnx.layers import domain_of
-from nnc.importers.onnx.operators import CONVERTERS, microsoft
+from nnc.importers.onnx.operators import CONVERTERS, low_bit, microsoft
 from nnc.importers.onnx.operators.unofficial import FUSIONS, WITHDRAWN
 from nnc.importers.source import Converter
 
@@ -35,7 +35,7 @@ def supported_operators() -> list[str]:
 def unofficial_converter(node: NodeProto, opsets: Mapping[str, int]) -> Converter | None:
     """For an operator that ONNX does not define, but ONNX Runtime does."""
     if domain_of(node) == microsoft.DOMAIN:
-        return microsoft.CONVERTERS.get(node.op_type) or FUSIONS.get(node.op_type)
+        return (microsoft.CONVERTERS | low_bit.CONVERTERS).get(node.op_type) or FUSIONS.get(node.op_type)
     if domain_of(node) or node.op_type not in WITHDRAWN or not 0 < opsets.get("", 0) <= NEWEST_OPSET:
         return None
     return None if defs.has(node.op_type, opsets[""]) else WITHDRAWN[node.op_type]

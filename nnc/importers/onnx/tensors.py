@@ -10,13 +10,26 @@ from nnc.errors import InvalidModel, Unsupported
 from nnc.files import require_content
 from nnc.importers.refusals import IN_FLOAT32
 from nnc.importers.source import Declaration
-from nnc.ir import Array, DType, TensorType, limits
+from nnc.ir import Array, DType, TensorType, divide_up, fixed, limits
 from nnc.ir.types import ELEMENT_TYPES
 from nnc.ops import require
+from nnc.ops.low_bit import unpack_codes
 
 _MOST_DIGITS = 20
 _DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in ELEMENT_TYPES}
 _TYPE_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items() if code != TensorProto.UNDEFINED}
+
+# A stored tensor of fewer than 8 bits takes a byte for each element. Its type says so, and keeps that through moves.
+_NARROW_TYPES: dict[int, DType] = {
+    code: np.dtype(np.uint8 if name.startswith("u") else np.int8, metadata={"bits": int(name[-1])})
+    for code, name in _TYPE_NAMES.items()
+    if name in ("int2", "int4", "uint2", "uint4")
+}
+
+
+def narrow_bits(dtype: DType) -> int | None:
+    """How many bits the file gives each element, if that is fewer than 8."""
+    return dtype.metadata.get("bits") if dtype.metadata else None
 
 
 def element_type(code: int, holder: str = "its result") -> DType:
@@ -44,6 +57,8 @@ def stored_type(tensor: TensorProto) -> TensorType:
 def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Array:
     if isinstance(tensor, SparseTensorProto):
         return _read_sparse(tensor, model_path)
+    if tensor.data_type in _NARROW_TYPES:
+        return _read_narrow(tensor, _NARROW_TYPES[tensor.data_type], model_path)
     expected = stored_type(tensor)
     if tensor.data_location == TensorProto.EXTERNAL:
         return _read_external(tensor, expected, model_path)
@@ -51,6 +66,18 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Ar
         return numpy_helper.to_array(tensor)
     except ValueError:
         raise InvalidModel(f"the data of the tensor {tensor.name!r} does not match its type, {expected}") from None
+
+
+def _read_narrow(tensor: TensorProto, dtype: DType, model_path: Path) -> Array:
+    bits, size = narrow_bits(dtype) or 8, fixed(TensorType(tuple(tensor.dims), dtype).size)
+    packed = TensorType((divide_up(size * bits, 8),), np.dtype(np.uint8))
+    if tensor.data_location == TensorProto.EXTERNAL:
+        data = _read_external(tensor, packed, model_path)
+    else:
+        data = np.frombuffer(tensor.raw_data, np.uint8) if tensor.raw_data else np.array(tensor.int32_data, np.int32)
+    require(data.shape == packed.shape, f"the data of the tensor {tensor.name!r} does not match its type and shape")
+    codes, sign = unpack_codes(data.astype(np.uint8), bits)[:size], np.uint8((dtype.kind == "i") << bits - 1)
+    return np.asarray((codes ^ sign) - sign).view(dtype).reshape(tuple(tensor.dims))
 
 
 def _read_sparse(tensor: SparseTensorProto, model_path: Path) -> Array:

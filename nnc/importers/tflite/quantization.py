@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import wraps
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from nnc.errors import Unsupported
 from nnc.importers.source import Converter
 from nnc.importers.tflite.file import items, text
-from nnc.importers.tflite.tensors import element_type, is_integer
-from nnc.ir import FLOAT32, INT32, INT64, Quantization, Value, constant
+from nnc.importers.tflite.low_bit import Blockwise
+from nnc.importers.tflite.tensors import element_type, is_integer, stored_values
+from nnc.ir import FLOAT32, INT32, INT64, Array, DType, Quantization, Value, constant, divide_up
 from nnc.ops import require
+from nnc.ops.low_bit import dequantize_blocks
 from nnc.ops.quantizing import Grid, stored_form
 
 # LiteRT hands these the stored integers, whatever the scales say.
@@ -34,6 +37,7 @@ _ON_WIDE_VALUES = frozenset(
 )
 # Their float results do not mean that their weights are a hybrid layer's.
 _FROM_QUANTIZED = ("DEQUANTIZE", "TFLite_Detection_PostProcess")
+_PER_CHANNEL = "quantize it per channel, or its weights in blocks along one axis"
 
 
 def quantization_of(tensor: Any) -> Quantization | None:
@@ -42,7 +46,7 @@ def quantization_of(tensor: Any) -> Quantization | None:
     if table is None or not is_integer(tensor):
         return None
     if table.detailsType:
-        raise Unsupported(f"the tensor {name!r} has custom or blockwise quantization", "quantize it per channel")
+        raise Unsupported(f"the tensor {name!r} has a kind of quantization that nnc cannot read here", _PER_CHANNEL)
     scales, zero_points, shape = items(table.scale), items(table.zeroPoint) or [0], items(tensor.shape)
     if not any(scales):
         return None
@@ -62,8 +66,9 @@ def quantization_of(tensor: Any) -> Quantization | None:
 
 def on_real_values(kind: str, converter: Converter, inputs: Sequence[Any], outputs: Sequence[Any]) -> Converter:
     """`inputs` and `outputs` are the operator's tensor tables, None where one is omitted."""
-    given, wanted = ([_quantization_for(kind, tensor) for tensor in tensors] for tensors in (inputs, outputs))
-    if not any(given + wanted):
+    given = [_blocks_for(kind, tensor) or _quantization_for(kind, tensor) for tensor in inputs]
+    wanted = [_quantization_for(kind, tensor) for tensor in outputs]
+    if not any([*given, *wanted]):
         return converter
     is_hybrid = any(t and element_type(t.type) == FLOAT32 for t in outputs) and kind not in _FROM_QUANTIZED
 
@@ -85,7 +90,33 @@ def _quantization_for(kind: str, tensor: Any) -> Quantization | None:
     return quantization_of(tensor) if element_type(tensor.type).itemsize <= 2 or kind in _ON_WIDE_VALUES else None
 
 
-def _real(stored: Value, quantization: Quantization, is_hybrid: bool) -> Value:
+def _blocks_for(kind: str, tensor: Any) -> Blockwise | None:
+    details = None if tensor is None or kind in _ON_STORED_VALUES else getattr(tensor.quantization, "details", None)
+    return details if isinstance(details, Blockwise) and is_integer(tensor) else None
+
+
+def _real_in_blocks(stored: Value, blocks: Blockwise) -> Value:
+    shape = (1,) * (stored.rank - len(blocks.shape)) + blocks.shape
+    require(len(shape) == stored.rank and min(shape) > 0, f"blocks of {list(shape)} do not fit {stored.type}")
+    axis, *others = [axis for axis, extent in enumerate(shape) if extent > 1] or [0]
+    if others or stored.data is None:
+        raise Unsupported(f"its operand {stored.type} is computed, or has blocks along several axes", _PER_CHANNEL)
+    counts = [divide_up(extent, block) for extent, block in zip(stored.data.shape, shape, strict=True)]
+
+    def grid(part: tuple[Any, Array], dtype: DType) -> Array:
+        values = stored_values(*part)
+        require(values is not None and values.size == prod(counts), f"its scales do not fit {stored.type} in blocks")
+        converted = np.asarray(values).astype(dtype).reshape(counts)
+        require(np.array_equal(converted.flat, np.asarray(values).flat), "a scale is NaN, or a zero point out of range")
+        return converted
+
+    zero_points = grid(blocks.zero_points, stored.dtype) if blocks.zero_points else np.zeros((), stored.dtype)
+    return dequantize_blocks(stored, grid(blocks.scales, FLOAT32), zero_points, axis, shape[axis])
+
+
+def _real(stored: Value, quantization: Quantization | Blockwise, is_hybrid: bool) -> Value:
+    if isinstance(quantization, Blockwise):
+        return _real_in_blocks(stored, quantization)
     if is_hybrid and stored.dtype == np.uint8 and stored.data is not None and not any(quantization.zero_point):
         stored = constant(stored.data.view(np.int8))  # Before int8 existed, its weights were labelled uint8.
     return _dequantized(stored, Grid.of(quantization, stored.dtype, stored.rank))

@@ -8,10 +8,11 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.operators import linear
 from nnc.importers.onnx.operators.common import Ints, auto_padded, converts, scalar, stated_window
-from nnc.importers.onnx.tensors import element_type
+from nnc.importers.onnx.tensors import element_type, narrow_bits
 from nnc.importers.operands import cast, with_rank
-from nnc.ir import FLOAT32, INT32, DType, Value, constant, divide_up, limits
+from nnc.ir import FLOAT32, INT32, DType, Value, constant, divide_up, fixed, limits
 from nnc.ops.checks import replaced
+from nnc.ops.low_bit import dequantize_blocks
 from nnc.ops.quantizing import has_integer_kernel, integer_conv
 
 UINT8 = np.dtype(np.uint8)
@@ -26,7 +27,7 @@ def _broadcastable(parameter: Value, x: Value, axis: int, block_size: int = 0) -
     fitting = replaced(x.shape, axis, divide_up(x.shape[axis], block_size)) if block_size else (x.shape[axis],)
     ops.require(parameter.shape == fitting, f"{parameter.type} does not fit axis {axis} of {x.type}")
     if block_size:
-        return ops.Gather(axis)(parameter, limits.arange(x.shape[axis], INT32) // block_size)
+        return ops.Gather(axis)(parameter, limits.arange(fixed(x.shape[axis]), INT32) // block_size)
     return with_rank(parameter, x.rank - axis)
 
 
@@ -59,6 +60,8 @@ def quantize(
 ) -> Value:
     if precision and element_type(precision, "its division") != FLOAT32:
         raise Unsupported("nnc quantizes with a division in float32")
+    if zero_point and (bits := narrow_bits(zero_point.dtype)):
+        raise Unsupported(f"it quantizes to {bits} bits, which nnc has only for stored weights")
     zero = _zero(zero_point, element_type(output_dtype) if output_dtype else UINT8)
     ops.require(not output_dtype or zero.dtype == element_type(output_dtype), "its zero point is not of output_dtype")
     return ops.Quantize()(cast(x, FLOAT32), *_grid(x, scale, zero, axis, block_size))
@@ -74,7 +77,12 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
-    real = ops.Dequantize()(x, *_grid(x, scale, _zero(zero_point, x.dtype), axis, block_size))
+    zero = _zero(zero_point, x.dtype)
+    if block_size and all(each.data is not None for each in (x, scale, zero)):
+        axis = 0 if x.rank == 1 else ops.normalize_axis(axis, x.rank)
+        real = dequantize_blocks(x, cast(scale, FLOAT32), zero, axis, block_size)
+    else:
+        real = ops.Dequantize()(x, *_grid(x, scale, zero, axis, block_size))
     return cast(real, element_type(output_dtype)) if output_dtype else real
 
 
