@@ -3,12 +3,28 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from nnc.ir import Array, Arrays, Graph, StateFormat, Value, bind_inputs, evaluate_graph, saved_bytes, trace_graph
+import numpy as np
+
+from nnc.ir import (
+    GENERATOR,
+    Array,
+    Arrays,
+    Graph,
+    StateFormat,
+    Value,
+    bind_inputs,
+    checked_seed,
+    evaluate_graph,
+    saved_bytes,
+    trace_graph,
+)
 
 
 class Interpreter:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, seed: int = 0) -> None:
+        """Random operators draw the same numbers as in a session with this `seed`."""
         self.graph = graph
+        self._generator = np.array([checked_seed(seed), 0], np.uint64)
         self.reset()
 
     def run(self, arrays: Arrays) -> list[Array]:
@@ -29,7 +45,7 @@ class Interpreter:
 
     def reset(self) -> None:
         """Put recurrent state back to its start."""
-        self._state = [variable.initial for variable in self.graph.state]
+        self._state = [self._generator if x.start.name == GENERATOR else x.initial for x in self.graph.state]
 
     def save_state(self) -> bytes:
         """The recurrent state, for `restore_state` of any interpreter, session or library of the same model."""

@@ -51,7 +51,8 @@ struct Random {
       if constexpr (distribution == Distribution::kBits) {
         uint32_t halves[2][kLanes];
         __builtin_memcpy(halves, &words, sizeof halves);
-        for (int k = 0; k < count; ++k) args.output<uint64_t>()[first + k] = uint64_t(halves[1][k]) << 32 | halves[0][k];
+        for (int k = 0; k < count; ++k)
+          args.output<uint64_t>()[first + k] = uint64_t(halves[1][k]) << 32 | halves[0][k];
       } else {
         const Floats x = from_one_to_two(words.low);
         store(args.output() + first,

@@ -93,7 +93,9 @@ class Model {
   }
 
   static void reset(Model* model) {
-    if (model) model->state_.reset(model->regions_[RunFrame::kWeights]);
+    if (!model) return;
+    model->state_.reset(model->regions_[RunFrame::kWeights]);
+    if constexpr (Api::generator >= 0) __builtin_memcpy(model->state_.current() + Api::generator, &model->seed_, 8);
   }
 
   static Status save_state(Model* model, void* buffer, size_t size) {
@@ -133,6 +135,7 @@ class Model {
   Status acquire(const Options& options, Report& report) {
     threads_ = options.threads;
     affinity_ = options.affinity;
+    if (Api::generator >= 0) seed_ = options.seed;
     error_[0] = 0;
 
     constexpr size_t kUnpacked = Api::weights.unpacked_size;
@@ -211,6 +214,7 @@ class Model {
   typename Api::Device device_;
   Sizes<Api> sizes_;
   int threads_ = 1;
+  uint64_t seed_;
   uint64_t affinity_ = 0;
   uint64_t preferred_ = 0;  // In place of an affinity.
   char* regions_[RunFrame::output(kPorts)] = {};

@@ -9,7 +9,7 @@
 namespace nnc {
 namespace {
 
-// The first version ended before `cpu_fallback`.
+// The first version ended before `cpu_fallback`, and the second before `seed`.
 template <class Options>
 constexpr size_t kFirstFields = offsetof(Options, cpu_fallback);
 template <class Options>
@@ -19,7 +19,7 @@ constexpr size_t kFirstSize = (kFirstFields<Options> + alignof(Options) - 1) / a
 template <class Options>
 bool has_known_layout(const Options& options) {
   constexpr size_t kLargestPlausible = 1024;
-  if (options.size == 0 || options.size == kFirstSize<Options>) return true;
+  if (options.size == 0 || options.size == kFirstSize<Options> || options.size == offsetof(Options, seed)) return true;
   if (options.size < sizeof(Options) || options.size > kLargestPlausible) return false;
   for (size_t k = sizeof(Options); k < options.size; ++k) {
     if (reinterpret_cast<const char*>(&options)[k]) return false;
@@ -34,7 +34,8 @@ Options read_options(const Options* given, Report& report) {
   if (given && has_known_layout(*given)) {
     // A size of 0 may hide the first version, so only a library that needs the later fields reads them.
     const bool has_later_fields = given->size ? given->size > kFirstSize<Options> : Api::uses_device;
-    __builtin_memcpy(&options, given, has_later_fields ? sizeof options : kFirstFields<Options>);
+    __builtin_memcpy(&options, given, has_later_fields ? offsetof(Options, seed) : kFirstFields<Options>);
+    if (Api::generator >= 0 && (given->size == 0 || given->size >= sizeof options)) options.seed = given->seed;
   } else if (given) {
     report.add("options.size is %zu, but this library's options have %zu bytes", given->size, sizeof options);
   }

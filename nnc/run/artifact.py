@@ -13,6 +13,7 @@ from nnc.build.cmake import CMakeBuilder
 from nnc.build.elf import check_program
 from nnc.build.manifest import MANIFEST, REPORT, Manifest, TensorInfo, read_manifest, sizes_of
 from nnc.errors import Error
+from nnc.ir import GENERATOR, checked_seed
 from nnc.run.channel import Served
 from nnc.run.devices import Emulator, Program, find_device
 from nnc.run.library import Library
@@ -54,15 +55,17 @@ class Artifact:
         affinity: Iterable[int] | None = None,
         opencl_device: str | int | None = None,
         cpu_fallback: bool | None = None,
+        seed: int = 0,
     ) -> Session:
         """An instance of the model, with its own memory and threads.
 
         It runs in this process if it can, and else under QEMU. `device` is "qemu" or "ssh://user@host[:port]".
         `affinity` lists the processors to run on; by default they are the big cores of a big.LITTLE chip.
         `opencl_device` is a number or a part of a name. Without a usable one, `cpu_fallback` allows the CPU to do all
-        the work; by default only under QEMU.
+        the work; by default only under QEMU. `seed` decides what random operators draw.
         """
         placement = Placement.of(threads, affinity)
+        seed = checked_seed(seed) * any(variable.get("name") == GENERATOR for variable in self.manifest["state"])
         elsewhere = find_device(device, find_target(self.manifest["target"]), self._choice.sysroot)
         if read_manifest(self.path) != self.manifest:
             raise Error(f"{self.path} has been compiled into since it was opened", "open it again with Artifact.open")
@@ -73,11 +76,11 @@ class Artifact:
         runner: Library | Served
         if elsewhere is None:
             library = self._shared_library()
-            runner = Library(library, self.name, self.inputs, self.outputs, placement, weights, gpu if opencl else None)
+            ports = self.inputs, self.outputs
+            runner = Library(library, self.name, *ports, placement, weights, gpu if opencl else None, seed)
         else:
-            runner = Served(
-                elsewhere.start(self._server(placement, weights, gpu.flags if opencl else ())), bool(self.sizes)
-            )
+            flags = (*(gpu.flags if opencl else ()), *(("-e", str(seed)) if seed else ()))
+            runner = Served(elsewhere.start(self._server(placement, weights, flags)), bool(self.sizes))
         name = None
         if opencl:
             name, reason = runner.opencl_device()

@@ -34,6 +34,7 @@ class _Options(ctypes.Structure):
         ("cpu_fallback", c_int),
         ("opencl_device", c_char_p),
         ("opencl_cache", c_char_p),
+        ("seed", c_uint64),
     )
 
 
@@ -51,6 +52,7 @@ class Library:
         placement: Placement,
         weights: Path | None,
         gpu: GpuChoice | None = None,
+        seed: int = 0,
     ) -> None:
         self._name = name
         self._library = _load(path)
@@ -58,7 +60,7 @@ class Library:
         try:
             self._run = self._function("run", c_int)
             self._last_error = self._function("last_error", c_char_p)
-            options = _Options(ctypes.sizeof(_Options), placement.threads, placement.mask)
+            options = _Options(ctypes.sizeof(_Options), placement.threads, placement.mask, seed=seed)
             options.weights_file = weights and os.fsencode(weights)
             if gpu:
                 options.cpu_fallback = gpu.cpu_fallback

@@ -8,7 +8,7 @@ from enum import StrEnum
 from textwrap import indent
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import Extent, Node, Op, Size, StateFormat, TensorType
+from nnc.ir import GENERATOR, Extent, Node, Op, Size, StateFormat, TensorType
 from nnc.scheduling import Prediction
 from nnc.weights import WeightStore
 
@@ -124,6 +124,11 @@ class State:
     starts: tuple[Tensor, ...] = ()  # In the block that is read, at the format's offsets.
     ends: tuple[Tensor, ...] = ()  # In the other.
     initial: int | None = None  # The offset of the first block in the weights; None if it is all zeros.
+
+    @property
+    def generator(self) -> int | None:
+        """The offset of the random generator's variable."""
+        return next((at for x, at in zip(self.starts, self.format.offsets, strict=True) if x.name == GENERATOR), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu import low_bit, sizes, tensors
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
+from nnc.backends.cpu.random import random_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.tied_weights import TiedWeights
@@ -26,6 +27,7 @@ from nnc.ops.control import Loop
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.ops.pixels import ReadPixels
+from nnc.ops.random import Random
 from nnc.passes.control import inside_bodies
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.targets import InstructionSet
@@ -53,6 +55,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     Extents: sizes.extents_tasks,
     ops.Iota: sizes.iota_tasks,
     **low_bit.TASKS,
+    Random: random_tasks,
     Custom: tensors.custom_tasks,
     ReadPixels: tensors.pixel_tasks,
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), tensors.fourier_tasks),
