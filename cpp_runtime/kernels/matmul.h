@@ -1,16 +1,27 @@
 // Batched products of two matrices that are both known only at run time: [rows, depth] times [depth, columns].
 // A work item is one panel of columns for one block of `block_tiles` tiles of one product.
 //
-// Geometry: batch, rows, depth, columns, block_tiles, and the epilogue's.
-// Parameters: for each product, the int32 indices of its two matrices, which is how the batch axes broadcast.
+// Geometry: batch, rows, depth, columns, block_tiles, sums_in_blocks, and the epilogue's. The batch is made of the axes
+// batch_shape[batch_rank], along which each factor moves by batch_strides[batch_rank][2] matrices.
 #pragma once
 
 #include "kernels/args.h"
 #include "kernels/epilogue.h"
 #include "kernels/gemm.h"
+#include "simd/scalar_math.h"
 
 namespace nnc {
 namespace {
+
+// Which of its matrices a factor gives to a product.
+template <class Geometry>
+NNC_INLINE ptrdiff_t matrix_of(const Geometry& g, int factor, int product) {
+  ptrdiff_t matrix = 0;
+  for (int axis = g.batch_rank - 1; axis > 0; product /= g.batch_shape[axis--]) {
+    matrix += product % g.batch_shape[axis] * g.batch_strides[axis][factor];
+  }
+  return matrix + product * g.batch_strides[0][factor];
+}
 
 template <class Geometry, class Tile, class Formula = NoFormula>
 struct MatMul {
@@ -27,9 +38,8 @@ struct MatMul {
     float* const packed = static_cast<float*>(args.scratch);
     for (int item = begin; item < end; ++item) {
       const int panel = item % panels(), block = item / panels() % blocks(), product = item / panels() / blocks();
-      const int32_t* const matrices = static_cast<const int32_t*>(args.parameters) + 2 * product;
-      const float* const a = args.input(0) + ptrdiff_t(matrices[0]) * g.rows * g.depth;
-      const float* const b = args.input(1) + ptrdiff_t(matrices[1]) * g.depth * g.columns + panel * Tile::kWidth;
+      const float* const a = args.input(0) + matrix_of(g, 0, product) * g.rows * g.depth;
+      const float* const b = args.input(1) + matrix_of(g, 1, product) * g.depth * g.columns + panel * Tile::kWidth;
       with_panel<Tile>(panel, g.columns, [&](auto vectors, int columns) NNC_INLINE_LAMBDA {
         constexpr int kVectors = vectors.value;
         pack<kVectors>(b, columns, packed);
@@ -39,7 +49,7 @@ struct MatMul {
           with_height<Tile>(even_cut(tile + 1, tiles(), g.rows) - int(row), [&](auto rows) NNC_INLINE_LAMBDA {
             Accumulators<rows.value, kVectors> sums;
             sums.clear();
-            with_totals<rows.value, kVectors>(is_long_sum(g.depth), [&](auto&& totals) NNC_INLINE_LAMBDA {
+            with_totals<rows.value, kVectors>(g.sums_in_blocks, [&](auto&& totals) NNC_INLINE_LAMBDA {
               sums.accumulate(a + row * g.depth, g.depth, packed, g.depth, none, totals);
               totals.finish(sums.at);
             });
@@ -57,6 +67,25 @@ struct MatMul {
         const Floats x = column < columns ? load(b + k * g.columns + column, columns - column) : splat(0);
         store(packed + k * Vectors * kLanes + column, x);
       }
+    }
+  }
+};
+
+// For the element types that have no vector kernel. A work item is one element of the output.
+template <class Geometry, class T>
+struct PlainMatMul {
+  Geometry g;
+
+  constexpr int items() const { return g.batch * g.rows * g.columns; }
+
+  void run(const Args& args, int begin, int end) const {
+    for (int item = begin; item < end; ++item) {
+      const int product = item / g.columns / g.rows;
+      const T* const row = args.input<T>(0) + (matrix_of(g, 0, product) * g.rows + item / g.columns % g.rows) * g.depth;
+      const T* const column = args.input<T>(1) + matrix_of(g, 1, product) * g.depth * g.columns + item % g.columns;
+      T sum = 0;
+      for (int k = 0; k < g.depth; ++k) sum = scalar::add(sum, scalar::mul(row[k], column[k * g.columns]));
+      args.output<T>()[item] = sum;
     }
   }
 };

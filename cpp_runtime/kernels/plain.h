@@ -47,24 +47,5 @@ struct ArgReduce {
   }
 };
 
-// Geometry and parameters as for MatMul.
-template <class Geometry, class T>
-struct PlainMatMul {
-  Geometry g;
-
-  constexpr int items() const { return g.batch * g.rows * g.columns; }
-
-  void run(const Args& args, int begin, int end) const {
-    for (int item = begin; item < end; ++item) {
-      const int32_t* const matrices = static_cast<const int32_t*>(args.parameters) + item / g.columns / g.rows * 2;
-      const T* const row = args.input<T>(0) + (ptrdiff_t(matrices[0]) * g.rows + item / g.columns % g.rows) * g.depth;
-      const T* const column = args.input<T>(1) + ptrdiff_t(matrices[1]) * g.depth * g.columns + item % g.columns;
-      T sum = 0;
-      for (int k = 0; k < g.depth; ++k) sum = scalar::add(sum, scalar::mul(row[k], column[k * g.columns]));
-      args.output<T>()[item] = sum;
-    }
-  }
-};
-
 }  // namespace
 }  // namespace nnc

@@ -1,7 +1,8 @@
 // Max and average pooling. A work item is an output row. Of integers it takes the sum in place of the average, each
 // less the input_zero of the geometry.
 //
-// Parameters of an average of floats: 1 / count for each output row, then for each output column.
+// For an average of floats the geometry has counted_h[2] and counted_w[2]: how much of the padding before and after the
+// input counts towards the divisor.
 #pragma once
 
 #include "kernels/sums.h"
@@ -25,11 +26,10 @@ struct Pool {
   void run(const Args& args, int begin, int end) const { run_rows(*this, args, begin, end); }
 
   template <class Rows>
-  NNC_INLINE void row(const Rows& rows, int y, const void* parameters, void*, const Output& output) const {
-    const float* const shares = static_cast<const float*>(parameters);
+  NNC_INLINE void row(const Rows& rows, int y, const void*, void*, const Output& output) const {
     const int whole = g.in_channels - g.in_channels % (kVectors * kLanes);
     for (int x = 0; x < g.out_w; ++x) {
-      const float share = Average && kIsFloat<Input> ? shares[y] * shares[g.out_h + x] : 1;
+      const float share = share_at(y, x);
       for (int channel = 0; channel < whole; channel += kVectors * kLanes) {
         pixel(rows, y, x, channel, kVectors * kLanes, share, output);
       }
@@ -65,6 +65,17 @@ struct Pool {
       NNC_UNROLL for (int v = 0; v < kVectors; ++v) results[0][v] *= splat(share);
     }
     output.at(x, channel).write(results, channels);
+  }
+
+  NNC_INLINE float share_at([[maybe_unused]] int y, [[maybe_unused]] int x) const {
+    if constexpr (Average && kIsFloat<Input>) {
+      const Taps down = Taps::inside(y * g.stride_h - g.pad_top + g.counted_h[0], g.kernel_h, g.dilation_h,
+                                     g.counted_h[0] + g.in_h + g.counted_h[1]);
+      const Taps across = Taps::inside(x * g.stride_w - g.pad_left + g.counted_w[0], g.kernel_w, g.dilation_w,
+                                       g.counted_w[0] + g.in_w + g.counted_w[1]);
+      return 1 / (float(greatest(down.count(), 1)) * float(greatest(across.count(), 1)));
+    }
+    return 1;
   }
 
   NNC_INLINE Lanes start([[maybe_unused]] int taps) const {

@@ -3,7 +3,7 @@
 //
 // The plan has, for each stage: `parameters`, their offset in 32-bit words; `operands`, the index of its epilogue's
 // first operand among the inputs; and `rings`, the offset in 32-bit words of its output ring. The stages' own scratch
-// starts at the last entry of `rings`. Every geometry here is a static one.
+// starts at the last entry of `rings`. Every geometry here is a generated one.
 #pragma once
 
 #include "kernels/window.h"
@@ -25,8 +25,9 @@ struct Ring {
   static constexpr unsigned kRows = (Geometry::kernel_h - 1) * Geometry::dilation_h + 1;
 
   Element* first;
+  unsigned step;
 
-  NNC_INLINE Element* operator[](int y) const { return first + y % kRows * (Geometry::in_w * Geometry::in_pitch); }
+  NNC_INLINE Element* operator[](int y) const { return first + y % kRows * step; }
 };
 
 template <class Plan, class... Stages>
@@ -34,23 +35,26 @@ struct RowPipeline {
   static constexpr int kLast = sizeof...(Stages) - 1;
   template <int Index>
   using Stage = typename Nth<Index, Stages...>::Type;
-  template <int Index>
-  using GeometryOf = decltype(Stage<Index>::g);
-  using Last = GeometryOf<kLast>;
 
-  constexpr int items() const { return Last::batch * Last::out_h; }
+  const int32_t* sizes;
+
+  constexpr int items() const {
+    return kernel_at<Stage<kLast>>(sizes).g.batch * kernel_at<Stage<kLast>>(sizes).g.out_h;
+  }
   constexpr size_t scratch_bytes() const {
+    const size_t each[] = {scratch_of(kernel_at<Stages>(sizes))...};
     size_t most = 0;
-    ((most = scratch_of(Stages{}) > most ? scratch_of(Stages{}) : most), ...);
+    for (const size_t bytes : each) most = bytes > most ? bytes : most;
     return sizeof(float) * Plan::rings[kLast] + most;
   }
 
   void run(const Args& args, int begin, int end) const {
+    const auto g = kernel_at<Stage<kLast>>(sizes).g;
     auto* const out = args.output<typename Stage<kLast>::Output::Result>();
-    for (int image = begin / Last::out_h; image * Last::out_h < end; ++image) {
+    for (int image = begin / g.out_h; image * g.out_h < end; ++image) {
       Progress progress{args, image, {}};
-      for (int item = greatest(begin, image * Last::out_h); item < least(end, (image + 1) * Last::out_h); ++item) {
-        produce<kLast>(progress, item % Last::out_h, out + ptrdiff_t(item) * Last::out_w * Last::out_pitch);
+      for (int item = greatest(begin, image * g.out_h); item < least(end, (image + 1) * g.out_h); ++item) {
+        produce<kLast>(progress, item % g.out_h, out + ptrdiff_t(item) * g.out_w * g.out_pitch);
       }
     }
   }
@@ -63,22 +67,23 @@ struct RowPipeline {
 
   template <int Index>
   static NNC_NOINLINE void produce(Progress& progress, int y, void* out) {
-    using G = GeometryOf<Index>;
     using Input = typename Stage<Index>::Input;
-    static constexpr Stage<Index> stage{};
     const Args& args = progress.args;
+    const auto stage = kernel_at<Stage<Index>>(args.sizes);
+    const auto& g = stage.g;
     float* const scratch = static_cast<float*>(args.scratch);
     const auto compute = [&](const auto& rows) NNC_INLINE_LAMBDA {
-      auto output = typename Stage<Index>::Output(stage.g, out, args.inputs + Plan::operands[Index]);
-      output.move_operands((ptrdiff_t(progress.image) * G::out_h + y) * G::out_w, 0);
+      auto output = typename Stage<Index>::Output(g, out, args.inputs + Plan::operands[Index]);
+      output.move_operands((ptrdiff_t(progress.image) * g.out_h + y) * g.out_w, 0);
       stage.row(rows, y, static_cast<const float*>(args.parameters) + Plan::parameters[Index],
                 scratch + Plan::rings[kLast], output);
     };
     if constexpr (Index == 0) {
-      compute(ImageRows<Input>::of(stage.g, args.inputs[0], progress.image));
+      compute(ImageRows<Input>::of(g, args.inputs[0], progress.image));
     } else {
-      const Ring<G, Input> ring{reinterpret_cast<Input*>(scratch + Plan::rings[Index - 1])};
-      const int top = y * G::stride_h - G::pad_top, bottom = least(top + int(ring.kRows), G::in_h);
+      const Ring<decltype(stage.g), Input> ring{reinterpret_cast<Input*>(scratch + Plan::rings[Index - 1]),
+                                                unsigned(g.in_w * g.in_pitch)};
+      const int top = y * g.stride_h - g.pad_top, bottom = least(top + int(ring.kRows), g.in_h);
       int& next = progress.next_row[Index - 1];
       for (next = greatest(next, top); next < bottom; ++next) produce<Index - 1>(progress, next, ring[next]);
       compute(ring);

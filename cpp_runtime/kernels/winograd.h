@@ -29,7 +29,10 @@ struct Winograd {
   static constexpr int kPoints = Down::points * Across::points;
   static_assert(kPoints == Down::inputs * Across::inputs);
 
-  static constexpr bool kMayBeLong = !__is_empty(Geometry) || is_long_sum(Geometry{}.in_channels);
+  static constexpr bool kMayBeLong = [] {
+    if constexpr (__is_empty(Geometry) || kHasSizes<Geometry>) return is_long_sum(Geometry::in_channels);
+    return true;
+  }();
 
   Geometry g;
 

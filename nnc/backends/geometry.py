@@ -1,13 +1,15 @@
 """Tensors of any rank in the few dimensions that kernels count in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from nnc import ops
 from nnc.backends.kernel import Pitches
-from nnc.ir import Extent, Shape, Value
+from nnc.ir import Extent, Shape, Value, most
+
+E = TypeVar("E", int, Extent)
 
 
 class Lines(NamedTuple):
@@ -29,37 +31,41 @@ class Lines(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plane:
+class Plane(Generic[E]):
     """A sliding window in two dimensions: the geometry of cpp_runtime/kernels/window.h, without the pitches."""
 
-    batch: int
-    in_h: int
-    in_w: int
-    in_channels: int
-    out_h: int
-    out_w: int
-    out_channels: int
-    kernel_h: int = 1
-    kernel_w: int = 1
-    stride_h: int = 1
-    stride_w: int = 1
-    dilation_h: int = 1
-    dilation_w: int = 1
-    pad_top: int = 0
-    pad_left: int = 0
+    batch: E
+    in_h: E
+    in_w: E
+    in_channels: E
+    out_h: E
+    out_w: E
+    out_channels: E
+    kernel_h: int
+    kernel_w: int
+    stride_h: int
+    stride_w: int
+    dilation_h: int
+    dilation_w: int
+    pad_top: E
+    pad_left: E
 
     @staticmethod
-    def of(window: ops.Window, x: Shape, y: Shape) -> "Plane":
+    def of(window: ops.Window, x: Shape, y: Shape) -> "Plane[Extent]":
         if window.rank > 2:
             assert window.is_pointwise
-            return Plane(1, 1, prod(x[:-1]), x[-1], 1, prod(x[:-1]), y[-1])
+            return Plane.of(ops.Window.of((1,)), (1, prod(x[:-1]), x[-1]), (1, prod(x[:-1]), y[-1]))
+        ones = (1,) * (2 - window.rank)
+        (in_h, in_w), (out_h, out_w) = ((*ones, *shape[1:-1]) for shape in (x, y))
+        (kernel_h, kernel_w), (stride_h, stride_w) = (*ones, *window.kernel), (*ones, *window.strides)
+        dilation_h, dilation_w = (*ones, *window.dilations)
+        top, left = (0, 0, *(before for before, _ in window.pads))[-2:]
+        steps = (kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w)
+        return Plane[Extent](x[0], in_h, in_w, x[-1], out_h, out_w, y[-1], *steps, top, left)
 
-        def lifted(values: Shape, default: int = 1) -> Shape:
-            return (default,) * (2 - window.rank) + values
-
-        before = lifted(tuple(before for before, _ in window.pads), 0)
-        sizes = (x[0], *lifted(x[1:-1]), x[-1], *lifted(y[1:-1]), y[-1])
-        return Plane(*sizes, *lifted(window.kernel), *lifted(window.strides), *lifted(window.dilations), *before)
+    def with_each(self, number: Callable[[Extent], int]) -> "Plane[int]":
+        """With a number for each extent, such as `most` or `fixed` gives."""
+        return Plane[int](*map(number, vars(self).values()))
 
     @property
     def taps(self) -> int:
@@ -70,20 +76,24 @@ class Plane:
         return (self.kernel_h - 1) * self.dilation_h + 1
 
     @property
-    def out_pixels(self) -> int:
+    def span_w(self) -> int:
+        return (self.kernel_w - 1) * self.dilation_w + 1
+
+    @property
+    def out_pixels(self) -> E:
         return self.batch * self.out_h * self.out_w
 
-    def reach(self, out_rows: int, out_columns: int) -> tuple[int, int]:
+    def reach(self, out_rows: E, out_columns: E) -> tuple[E, E]:
         """The height and width of the padded input that a block of outputs reads."""
-        width = (out_columns - 1) * self.stride_w + (self.kernel_w - 1) * self.dilation_w + 1
-        return (out_rows - 1) * self.stride_h + self.span_h, width
+        return (out_rows - 1) * self.stride_h + self.span_h, (out_columns - 1) * self.stride_w + self.span_w
 
     @property
     def reads_padding(self) -> bool:
+        """At some size."""
         height, width = self.reach(self.out_h, self.out_w)
-        return self.pad_top > 0 or self.pad_left > 0 or height > self.in_h or width > self.in_w
+        return any(most(n) > 0 for n in (self.pad_top, self.pad_left, height - self.in_h, width - self.in_w))
 
-    def as_one_row(self) -> "Plane":
+    def as_one_row(self) -> "Plane[E]":
         """For a pointwise window, which does not care where a row ends."""
         return replace(self, batch=1, in_h=1, in_w=self.out_pixels, out_h=1, out_w=self.out_pixels)
 

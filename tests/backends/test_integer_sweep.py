@@ -10,7 +10,7 @@ from nnc.backends.cpu.window import Depthwise, Pooling
 from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, INT32
 from tests.support.kernel_runner import run_cases
-from tests.support.random_layers import Shapes, run_time_cases
+from tests.support.random_layers import Shapes, Sized, run_time_cases
 from tests.support.toolchains import DOT_PLATFORMS, MAIN_PLATFORMS, PLATFORMS, builds, integer_toolchain
 
 INT8, UINT8 = ops.BYTES
@@ -146,7 +146,23 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
             if family == shapes.pipeline:
                 shapes.finish = shapes.finish or requantized
             cases.append(shapes.case(family, static=True))
+    assert_right(cases, tools, folder)
 
+
+class SizedShapes(Sized, IntegerShapes):
+    pass
+
+
+def sized_sweep(tools, layer_count, folder):
+    shapes, cases = SizedShapes(tools.instruction_set, seed=layer_count), []
+    for number in range(layer_count):
+        for turn, family in enumerate((shapes.conv, shapes.depthwise, shapes.pool, shapes.pipeline), start=number):
+            shapes.dtype, shapes.finish = UINT8 if turn % 2 else INT8, (residual, looked_up, requantized)[turn % 3]
+            cases += shapes.cases(family, 25)
+    assert_right(cases, tools, folder)
+
+
+def assert_right(cases, tools, folder):
     for (case, expected), actual in zip(cases, run_cases([case for case, _ in cases], tools, folder), strict=True):
         np.testing.assert_array_equal(actual, expected, err_msg=str(case), strict=True)
 
@@ -160,3 +176,13 @@ def test_kernels_give_the_interpreters_bits(platform, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
 def test_kernels_give_the_interpreters_bits_on_thousands_of_shapes(platform, compiler, tmp_path, monkeypatch):
     sweep(integer_toolchain(platform, compiler), 400, 3, tmp_path, monkeypatch)
+
+
+def test_kernels_serve_every_size(tmp_path):
+    sized_sweep(integer_toolchain(MAIN_PLATFORMS[0]), 1, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
+def test_many_layers_serve_every_size(platform, compiler, tmp_path):
+    sized_sweep(integer_toolchain(platform, compiler), 5, tmp_path)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support.kernel_runner import run_cases
-from tests.support.random_layers import EPILOGUE, LONG_EPILOGUE, Shapes, run_time_cases
+from tests.support.random_layers import EPILOGUE, LONG_EPILOGUE, Shapes, Sized, run_time_cases
 from tests.support.toolchains import MAIN_PLATFORMS, builds, toolchain
 
 
@@ -21,7 +21,24 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
         for turn, family in enumerate((*families, shapes.pipeline, shapes.late_winograd), start=number):
             shapes.epilogue = LONG_EPILOGUE if turn % 2 else EPILOGUE
             cases.append(shapes.case(family, static=True))
+    assert_right(cases, tools, folder)
 
+
+class SizedShapes(Sized, Shapes):
+    pass
+
+
+def sized_sweep(tools, layer_count, folder):
+    shapes, cases = SizedShapes(tools.instruction_set, seed=layer_count), []
+    names = "conv", "depthwise", "winograd", "late_winograd", "pool", "matmul", "pipeline"
+    for number in range(layer_count):
+        for turn, name in enumerate(names, start=number):
+            shapes.epilogue = LONG_EPILOGUE if turn % 2 else EPILOGUE
+            cases += shapes.cases(getattr(shapes, name), 25)
+    assert_right(cases, tools, folder)
+
+
+def assert_right(cases, tools, folder):
     for (case, expected), actual in zip(cases, run_cases([case for case, _ in cases], tools, folder), strict=True):
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
         tolerance = 1e-4 if case.kernel.type.template == "Winograd" else 1e-5
@@ -37,3 +54,13 @@ def test_kernels_match_the_interpreter(platform, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("platform", "compiler"), builds())
 def test_kernels_match_the_interpreter_on_thousands_of_shapes(platform, compiler, tmp_path, monkeypatch):
     sweep(toolchain(platform, compiler), 500, 8, tmp_path, monkeypatch)
+
+
+def test_kernels_serve_every_size(tmp_path):
+    sized_sweep(toolchain(MAIN_PLATFORMS[0]), 1, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "compiler"), builds())
+def test_many_layers_serve_every_size(platform, compiler, tmp_path):
+    sized_sweep(toolchain(platform, compiler), 6, tmp_path)

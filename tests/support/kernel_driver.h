@@ -49,7 +49,8 @@ inline void read_buffer(Guarded& buffer) {
 template <class Kernel>
 void run_case() {
   constexpr int kMostInputs = 16;
-  Guarded geometry, parameters, scratch, output, inputs[kMostInputs];
+  Guarded sizes, geometry, parameters, scratch, output, inputs[kMostInputs];
+  read_buffer(sizes);
   read_buffer(geometry);
   read_buffer(parameters);
   scratch.allocate(read_number());
@@ -57,7 +58,8 @@ void run_case() {
   const size_t input_count = read_number();
   for (size_t k = 0; k < input_count; ++k) read_buffer(inputs[k]);
 
-  Kernel kernel{};
+  int32_t* const table = reinterpret_cast<int32_t*>(sizes.data());
+  Kernel kernel = nnc::kernel_at<Kernel>(table);
   memcpy(static_cast<void*>(&kernel), geometry.data(), geometry.size());
   if (nnc::scratch_of(kernel) > scratch.size()) abort();
   const int items = kernel.items(), one = int(read_number() % (items + 1)), other = int(read_number() % (items + 1));
@@ -71,7 +73,7 @@ void run_case() {
     scratch.fill(0xff);
     output.fill(fill);
     if (ranges[pass][0] < ranges[pass][1]) {
-      kernel.run({input_pointers, &output_pointer, parameters.data(), scratch.data()}, ranges[pass][0],
+      kernel.run({input_pointers, &output_pointer, parameters.data(), scratch.data(), table}, ranges[pass][0],
                  ranges[pass][1]);
     }
     fwrite(output.data(), 1, output.size(), stdout);

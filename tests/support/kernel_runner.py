@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc.backends.cpp import Instance, Struct
 from nnc.emit.kernels import declare_constant
-from nnc.ir import aligned
+from nnc.ir import aligned, at_sizes, is_sized, most
 
 _MOST_AXES = 8
 
@@ -20,25 +20,29 @@ class Case:
     arrays: dict
     gaps: dict = field(default_factory=dict)
     static: bool = False  # Otherwise the geometry is passed at run time.
+    sizes: dict = field(default_factory=dict)  # The numbers of a static case's sizes, in the order of their table.
 
     def __post_init__(self):
         self.kernel = self.task.kernel(self.pitch)
         self.output = self.task.outputs[0]
 
     def __str__(self):
-        return f"{self.kernel.method}: {dict(self.kernel.type.arguments[0].constants)}"
+        return f"{self.kernel.method}: {dict(self.kernel.type.arguments[0].constants)} at {self.sizes}"
+
+    def shape(self, value):
+        return at_sizes(value.shape, self.sizes)
 
     def pitch(self, value):
         return (value.shape[-1] if value.rank else 1) + self.gaps.get(value, 0)
 
     def offsets(self, value):
         """Where each element lies in the value's buffer."""
-        row = value.shape[-1] if value.rank else 1
-        return np.arange(value.size) // row * self.pitch(value) + np.arange(value.size) % row
+        row, size, pitch = at_sizes(((1, *value.shape)[-1], value.size, self.pitch(value)), self.sizes)
+        return np.arange(size) // row * pitch + np.arange(size) % row
 
     def length(self, value):
         """Of its buffer, in bytes."""
-        return value.dtype.itemsize * (self.offsets(value)[-1] + 1)
+        return value.dtype.itemsize * (self.offsets(value).max(initial=-1) + 1)
 
     def buffer(self, value):
         elements = np.full(self.length(value), 0xFF, np.uint8).view(value.dtype)
@@ -58,10 +62,11 @@ def run_cases(cases, toolchain, folder):
         kernel = case.kernel
         parameters = b"" if kernel.parameters is None else kernel.parameters.tobytes()
         call = [
-            _numbers(program.add(kernel.type, case.static)),
+            _numbers(program.add(kernel.type, case.static, list(case.sizes))),
+            _sized(_numbers(*case.sizes.values())),
             _sized(b"" if case.static else _geometry_bytes(kernel.type.arguments[0])),
             _sized(parameters.ljust(aligned(len(parameters)), b"\xff")),
-            _numbers(aligned(kernel.scratch_bytes), case.length(case.output), len(case.task.inputs)),
+            _numbers(aligned(most(kernel.scratch_bytes)), case.length(case.output), len(case.task.inputs)),
             *(_sized(case.buffer(value).tobytes()) for value in case.task.inputs),
             _numbers(*rng.integers(2**31, size=2)),
         ]
@@ -79,7 +84,7 @@ def run_cases(cases, toolchain, folder):
         assert np.array_equal(np.flatnonzero(whole), offsets), f"wrong elements written by {case}"
         assert np.array_equal(np.sum(parts, axis=0), whole), f"ranges overlap or leave gaps in {case}"
         assert np.array_equal(runs[0, 1:].min(axis=0), runs[0, 0]), f"the result depends on the range in {case}"
-        yield runs[0, 0, offsets].view(case.output.dtype).reshape(case.output.shape)
+        yield runs[0, 0, offsets].view(case.output.dtype).reshape(case.shape(case.output))
 
 
 def _numbers(*numbers):
@@ -100,18 +105,21 @@ class _Program:
     def __init__(self):
         self.headers, self.structs, self.kernels = {"tests/support/kernel_driver.h"}, {}, {}
 
-    def add(self, instance, static):
-        return self.kernels.setdefault(self.spell(instance, static), len(self.kernels))
+    def add(self, instance, static, sizes):
+        return self.kernels.setdefault(self.spell(instance, static, sizes), len(self.kernels))
 
-    def spell(self, argument, static):
+    def spell(self, argument, static, sizes):
         if isinstance(argument, Instance):
             self.headers.add(argument.header)
-            arguments = ", ".join(self.spell(x, static) for x in argument.arguments)
+            arguments = ", ".join(self.spell(x, static, sizes) for x in argument.arguments)
             return f"nnc::{argument.template}<{arguments}>" if arguments else f"nnc::{argument.template}"
         if not isinstance(argument, Struct):
             return str(argument).lower() if isinstance(argument, bool) else str(argument)
         if static or argument.role != "Geometry":
-            members = [f"[[maybe_unused]] static constexpr {declare_constant(*each)};" for each in argument.constants]
+            members = ["const int32_t* sizes;"] * is_sized(argument.constants) + [
+                f"{'[[maybe_unused]] static constexpr ' * (not is_sized(each))}{declare_constant(*each, sizes)};"
+                for each in argument.constants
+            ]
         else:
             members = [
                 f"{'float' if isinstance(value, float) else 'int'} {name}{f'[{_MOST_AXES}]' * np.ndim(value)};"

@@ -13,9 +13,9 @@ from nnc.backends.cpu.row_pipelines import RowPipeline
 from nnc.backends.cpu.window import Depthwise, Pooling
 from nnc.backends.cpu.winograd import LateWinograd
 from nnc.backends.layer import Layer
-from nnc.errors import InvalidModel
+from nnc.errors import InvalidModel, Unsupported
 from nnc.interpreter import Interpreter
-from nnc.ir import Graph, placeholder
+from nnc.ir import Graph, Size, at_sizes, placeholder, sizes_in
 from tests.support.kernel_runner import Case
 
 # max(x * scale + residual, -0.5): an operand for each channel, and one for each element.
@@ -101,10 +101,8 @@ class Shapes:
         return y, LateWinograd(Layer.of(y.producer), self.isa, down, across).task()
 
     def pool(self):
-        window = self.window()
-        return self.fused(
-            self.pick(ops.MaxPool(window), ops.AveragePool(window, self.pick((), window.pads))), self.image()
-        ), None
+        x, window = self.image(), self.window()
+        return self.fused(self.pick(ops.MaxPool(window), ops.AveragePool(window, self.pick((), window.pads))), x), None
 
     def pipeline(self):
         x = self.convolve(self.image(), self.window(), self.channels() + 1)
@@ -159,20 +157,61 @@ class Shapes:
         gathered = ops.Gather(1)(x, self.rng.integers(-x.shape[1], x.shape[1], 3, np.int32))
         return self.pick(transposed, transposed, sliced, spread, padded, gathered), None
 
-    def case(self, family, static):
+    def layer(self, family):
+        """Its graph, its task, the task's values for the graph's inputs, and the gaps between their rows."""
         while True:
             self.inputs = []
-            with contextlib.suppress(InvalidModel):  # The window does not fit.
+            with contextlib.suppress(InvalidModel, Unsupported):  # The window does not fit.
                 result, task = family()
                 break
         graph = Graph(self.inputs, {"y": result})
-        arrays = [self.sample(x) for x in self.inputs]
         values = self.inputs if task else graph.inputs
         if task is None:
             task, _ = select_tasks(graph, self.isa)
         pitched = (*task.inputs, *task.outputs) if task.accepts_pitch else ()
-        gaps = {x: self.pick(0, 0, 1, 19) for x in pitched if x.data is None}
+        return graph, task, values, {x: self.pick(0, 0, 1, 19) for x in pitched if x.data is None}
+
+    def case(self, family, static):
+        graph, task, values, gaps = self.layer(family)
+        arrays = [self.sample(x) for x in values]
         return Case(task, dict(zip(values, arrays, strict=True)), gaps, static), Interpreter(graph).run(arrays)[0]
+
+
+class Sized:
+    """For the shapes of any element type: each layer has sizes, and is tried at many of them."""
+
+    def size(self, name, least, most):
+        return Size(name, least, most).extent
+
+    def image(self, channels=None):
+        height, width = self.size("h", self.pick(1, 1, 3), 12), self.size("w", self.pick(1, 1, 1, 5), self.pick(20, 90))
+        return self.tensor(self.pick(1, self.size("n", 1, 3)), height, width, channels or self.channels())
+
+    def window(self):
+        window = super().window()
+        return self.pick(window, window.same_padded(self.inputs[-1].shape[1:3], extra_before=self.pick(False, True)))
+
+    def matmul(self):
+        outer, inner = self.size("n", 1, 3), self.pick(2, self.size("m", 1, 2))
+        deepest = 600 if self.epilogue is EPILOGUE else 20  # Tanh would shrink large sums, but not their errors.
+        rows, depth = self.size("rows", 1, self.pick(20, 300)), self.size("depth", 0, deepest)
+        columns = self.pick(self.channels(), self.size("columns", 1, 70))
+        a, b = self.tensor(outer, self.pick(1, inner), rows, depth), self.tensor(inner, depth, columns)
+        return ops.Fused(ops.MatMul(), self.epilogue)(
+            a, b, self.tensor(columns), self.tensor(outer, inner, rows, columns)
+        ), None
+
+    def cases(self, family, count):
+        """Of one layer: at its least sizes, at its most, and between. Small ones are the likeliest to go wrong."""
+        graph, task, values, gaps = self.layer(family)
+        for number in range(count):
+            choices = {x: x.values[: self.pick(9, None)] for x in sizes_in(*(x.shape for x in values))}
+            sizes = {x: (x.least, x.most)[number] if number < 2 else self.pick(*few) for x, few in choices.items()}
+            arrays = [self.sample(placeholder(x.name, at_sizes(x.shape, sizes), x.dtype)) for x in values]
+            yield (
+                Case(task, dict(zip(values, arrays, strict=True)), gaps, True, sizes),
+                Interpreter(graph).run(arrays)[0],
+            )
 
 
 def run_time_cases(shapes, families, count, monkeypatch):

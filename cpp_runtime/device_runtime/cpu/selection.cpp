@@ -62,28 +62,12 @@ void set_bounds(Geometry& g, Activation activation, const Tensor& y) {
   g.low = on_grid(g.low), g.high = on_grid(g.high);
 }
 
-// 1 / count for each output row, and then for each column.
-const float* average_shares(const Geometry& g, Heap& heap, Error& error) {
-  float* const shares = heap.array<float>(size_t(g.out_h) + g.out_w, error).data;
-  if (!shares) return nullptr;
-  const auto share = [](int start, int kernel, int extent) {
-    return 1.0f / float(larger(smaller(start + kernel, extent) - larger(start, 0), 1));
-  };
-  for (int y = 0; y < g.out_h; ++y) shares[y] = share(y * g.stride_h - g.pad_top, g.kernel_h, g.in_h);
-  for (int x = 0; x < g.out_w; ++x) shares[g.out_h + x] = share(x * g.stride_w - g.pad_left, g.kernel_w, g.in_w);
-  return shares;
-}
-
-bool plan_pool(const Layer& layer, Call& call, Heap& heap, Error& error) {
+Kernel pool_kernel(const Layer& layer) {
+  if (layer.op() != Op::MAX_POOL_2D) return average_pool_kernel();
   const Type type = layer.input().type;
-  if (layer.op() == Op::MAX_POOL_2D) {
-    call.kernel = max_pool_kernel(type == Type::kFloat32 ? Element::kFloat
-                                  : type == Type::kInt8  ? Element::kInt8
-                                                         : Element::kUint8);
-    return true;
-  }
-  call.kernel = average_pool_kernel();
-  return (call.parameters = average_shares(call.geometry, heap, error));
+  return max_pool_kernel(type == Type::kFloat32 ? Element::kFloat
+                         : type == Type::kInt8  ? Element::kInt8
+                                                : Element::kUint8);
 }
 
 bool check_processor(Error& error) {
@@ -136,7 +120,11 @@ Step* shared_kernel_step(const Layer& layer, Heap& heap, Error& error) {
   if (!step || !check_processor(error)) return nullptr;
   Geometry& g = step->call.geometry = window_of(layer);
   set_bounds(g, layer.options.activation, layer.output());
-  if (!(is_pool(layer.op()) ? plan_pool : plan_filter)(layer, step->call, heap, error)) return nullptr;
+  if (is_pool(layer.op())) {
+    step->call.kernel = pool_kernel(layer);
+  } else if (!plan_filter(layer, step->call, heap, error)) {
+    return nullptr;
+  }
   // A depthwise layer or a pool is bound by its loads.
   const double per_tap =
       is_pool(layer.op()) || is_depthwise(layer) ? 1 : double(g.in_channels / g.groups) / kMultiplyAdds;

@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type
 from nnc.backends.cpu.tiling import Tile
 from nnc.backends.layer import Layer
-from nnc.ir import INT32, Array
+from nnc.ir import INT32, Array, fixed, most
 from nnc.ops.reduction import is_deep_layer
 from nnc.targets import InstructionSet, Product
 
@@ -39,7 +39,7 @@ class Arithmetic:
     def of(layer: Layer, isa: InstructionSet) -> "Arithmetic":
         if isinstance(layer.op, ops.IntegerConv):
             return IntegerArithmetic(layer, isa)
-        return (DeepArithmetic if is_deep_layer(prod(layer.inputs[1].shape[1:])) else Arithmetic)(layer, isa)
+        return (DeepArithmetic if is_deep_layer(fixed(prod(layer.inputs[1].shape[1:]))) else Arithmetic)(layer, isa)
 
     @property
     def factor_bytes(self) -> int:
@@ -84,7 +84,7 @@ class IntegerArithmetic(Arithmetic):
         self.widens_weights = is_pair and self._stored == np.int8
         self.overrun_bytes = isa.vector_bytes
         product = product_type(self._product)
-        pixels = layer.output.size // len(weights)
+        pixels = most(layer.output.size) // len(weights)
         if self.widens_weights and pixels <= _FEW_PIXELS and not (self._weight_zero or self._product.takes_halves):
             product, self.widens_weights = Instance("Widening", "simd/integers.h", (product,)), False
         types = (product, element_type(x.dtype), element_type(self._stored))

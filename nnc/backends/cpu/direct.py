@@ -8,7 +8,7 @@ from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
-from nnc.ir import Array, divide_up
+from nnc.ir import Array, Extent, divide_up, fixed, least, maximum
 from nnc.targets import InstructionSet
 
 FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
@@ -22,7 +22,7 @@ class DirectConv(WindowPlan):
         super().__init__(layer, isa)
         assert isinstance(layer.op, ops.Filter)
         if self.window.is_pointwise and not by_rows:
-            self.plane = self.plane.as_one_row()
+            self.extents = self.extents.as_one_row()
         plane = self.plane
         self.by_rows = by_rows
         self.groups = layer.op.groups
@@ -30,23 +30,44 @@ class DirectConv(WindowPlan):
         self.runs = plane.kernel_h * (1 if plane.dilation_w == self.groups == 1 else plane.kernel_w)
         run_length = plane.taps * plane.in_channels // (self.groups * self.runs)
         self.steps = self.runs * divide_up(run_length, arithmetic.step_depth)
-        self.weight_bytes = layer.inputs[1].size * arithmetic.weight_bytes
+        self.weight_bytes = fixed(layer.inputs[1].size) * arithmetic.weight_bytes
         self.tile, row_cycles = best_tile(
-            arithmetic.costs, plane.out_w, self.steps, plane.out_channels // self.groups, vectors
+            arithmetic.costs, self.extents.out_w, self.steps, plane.out_channels // self.groups, vectors
         )
         self.row_tiles = divide_up(plane.out_w, self.tile.rows)
-        self.staged = plane.reads_padding or (by_rows and plane.kernel_h > 1) or arithmetic.step_depth > 1
-        self.block_rows, self.block_tiles = (1, self.row_tiles) if by_rows else self._block()
-        self.block_pixels = self.block_rows * self.block_tiles * self.tile.rows
+        self.staged = self.extents.reads_padding or (by_rows and plane.kernel_h > 1) or arithmetic.step_depth > 1
+        self.block_rows, self.block_tiles, self.largest_blocks = self._blocks()
+        self.block_pixels = max(rows * tiles for rows, tiles in self.largest_blocks) * self.tile.rows
         self.passes = self._passes()
         products = plane.batch * plane.out_h * self.groups * row_cycles
         self.cycles = max(products, self.weight_bytes / isa.memory_bandwidth)
 
+    @property
+    def chunks(self) -> Extent:
+        """However few the pixels, all the weights are read."""
+        return maximum(super().chunks, chunks_for(self.weight_bytes / self.isa.memory_bandwidth))
+
     def as_stage(self) -> WindowPlan | None:
         return DirectConv(self.layer, self.isa, by_rows=True) if self.window.rank == 2 else None
 
-    def _block(self) -> tuple[int, int]:
-        """Rows, and tiles in each. Every block reads all the weights, so it is small only if they stay in the cache."""
+    def _blocks(self) -> tuple[Extent, Extent, list[tuple[int, int]]]:
+        """A block's rows, and its tiles in each; and pairs of those such that any size's block fits one of them."""
+        plane, extents = self.plane, self.extents
+        row_tiles, tiles = divide_up(extents.out_w, self.tile.rows), self._block_tiles()
+        if self.by_rows:
+            return 1, row_tiles, [(1, self.row_tiles)]
+        widest = self.row_tiles
+        if 2 * tiles < self.row_tiles or plane.out_h == 1:
+            fewest = divide_up(4 * plane.span_w, self.tile.rows * plane.stride_w)  # To keep overlaps small.
+            widest = max(tiles, fewest * self.staged, 1)
+        across, rows = even_block(row_tiles, widest), even_block(extents.out_h, tiles // maximum(row_tiles, 1))
+        if isinstance(rows, int) and isinstance(across, int):
+            return rows, across, [(rows, across)]
+        widths = range(max(least(across), 1), min(self.row_tiles, widest) + 1)
+        return rows, across, [(min(max(tiles // n, 1), plane.out_h), n) for n in widths]
+
+    def _block_tiles(self) -> int:
+        """Every block reads all the weights, so it is small only if they stay in the cache."""
         plane, cache = self.plane, self.isa.cache_bytes
         pixel_bytes = self.arithmetic.factor_bytes * plane.in_channels
         tile_bytes = self.tile.rows * pixel_bytes * min(plane.stride_h * plane.stride_w, plane.taps)
@@ -57,10 +78,7 @@ class DirectConv(WindowPlan):
             tiles = min(size // tile_bytes, divide_up(plane.batch * plane.out_h * self.row_tiles, FEWEST_BLOCKS))
             if self.arithmetic.widens_weights:
                 tiles = max(tiles, min(PIXELS_PER_WIDENING // self.tile.rows, cache // 4 // tile_bytes))
-        if 2 * tiles < self.row_tiles or plane.out_h == 1:
-            fewest = divide_up(4 * plane.reach(1, 1)[1], self.tile.rows * plane.stride_w)  # To keep overlaps small.
-            return 1, even_block(self.row_tiles, max(tiles, fewest * self.staged))
-        return even_block(plane.out_h, tiles // self.row_tiles), self.row_tiles
+        return tiles
 
     def _passes(self) -> int:
         """The cache must hold a block's input and partial sums, a pass of one panel's weights, and the next."""
@@ -108,13 +126,17 @@ class DirectConv(WindowPlan):
             f"direct {self.window}, {tile}{arithmetic.description}",
             self.packed_weights(),
             scratch_bytes=self._scratch_bytes(),
-            chunks=chunks_for(self.cycles),
+            chunks=self.chunks,
         )
+
+    def _staged_factors(self, rows: int, tiles: int) -> int:
+        plane = self.plane
+        height, width = plane.reach(rows, min(tiles * self.tile.rows, plane.out_w))
+        return min(height, rows * plane.kernel_h) * width * plane.in_channels
 
     def _scratch_bytes(self) -> int:
         plane, tile, arithmetic = self.plane, self.tile, self.arithmetic
-        height, width = plane.reach(self.block_rows, min(self.block_tiles * tile.rows, plane.out_w))
-        staged = min(height, self.block_rows * plane.kernel_h) * width * plane.in_channels if self.staged else 0
+        staged = max(self._staged_factors(*block) for block in self.largest_blocks) if self.staged else 0
         columns = self.groups * tile.panels(plane.out_channels // self.groups) * tile.width
         partial_sums = self.block_pixels * columns * (1 + arithmetic.sums_in_blocks) if self.passes > 1 else 0
         widened_pairs = self.steps // self.passes * tile.width if arithmetic.widens_weights else 0

@@ -8,10 +8,10 @@ from math import inf
 import numpy as np
 
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import LINE_FLOATS, chunks_for
+from nnc.backends.cpu.tiling import LINE_FLOATS, scaled_chunks
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Node, divide_up
+from nnc.ir import Node, divide_up, least, minimum, most
 
 _MOST_STAGES = 8
 _LINE_BYTES = 4 * LINE_FLOATS
@@ -24,7 +24,7 @@ class RowPipeline:
     @property
     def ring_words(self) -> list[int]:
         rows = [(stage.plane.span_h * stage.plane.in_w, stage.layer.inputs[0]) for stage in self.stages[1:]]
-        return [divide_up(n * x.shape[-1] * x.dtype.itemsize, _LINE_BYTES) * LINE_FLOATS for n, x in rows]
+        return [divide_up(n * most(x.shape[-1]) * x.dtype.itemsize, _LINE_BYTES) * LINE_FLOATS for n, x in rows]
 
     @property
     def working_bytes(self) -> int:
@@ -66,14 +66,17 @@ class RowPipeline:
             Instance("RowPipeline", "kernels/row_pipeline.h", (plan, *(kernel.type for kernel in kernels))),
             "by rows: " + "; ".join(kernel.method for kernel in kernels),
             np.concatenate(parameters),
-            scratch_bytes=4 * sum(self.ring_words) + max(kernel.scratch_bytes for kernel in kernels),
-            chunks=min(chunks_for(cycles), max(int(cycles / (100 * self.warm_up_cycles + 1)), 1)),
+            scratch_bytes=4 * sum(self.ring_words) + max(most(kernel.scratch_bytes) for kernel in kernels),
+            chunks=minimum(
+                scaled_chunks(cycles, self.stages[-1].layer.output.size),
+                max(int(cycles / (100 * self.warm_up_cycles + 1)), 1),
+            ),
         )
 
 
 def fuse_rows(plans: Mapping[Node, WindowPlan], for_memory: bool) -> Iterator[RowPipeline]:
     """The pipelines that make each chain of layers fastest, or its largest footprint smallest."""
-    stages = {node: stage for node, plan in plans.items() if (stage := plan.as_stage()) and stage.window.rank == 2}
+    stages = {node: stage for node, plan in plans.items() if _has_rows(plan) and (stage := plan.as_stage())}
 
     def alone_or_fused(chain: Sequence[Node]) -> RowPipeline:
         return RowPipeline([(plans if len(chain) == 1 else stages)[node] for node in chain])
@@ -85,6 +88,11 @@ def fuse_rows(plans: Mapping[Node, WindowPlan], for_memory: bool) -> Iterator[Ro
         yield from (
             alone_or_fused(part) for part in _best_cuts(chain, cost, max if for_memory else sum) if len(part) > 1
         )
+
+
+def _has_rows(plan: WindowPlan) -> bool:
+    """A stage is asked for rows even where they are empty, which a convolution cannot cut into tiles."""
+    return plan.window.rank == 2 and least(plan.layer.output.shape[2]) > 0
 
 
 def _chains(stages: Mapping[Node, WindowPlan]) -> list[list[Node]]:

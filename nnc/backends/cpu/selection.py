@@ -11,6 +11,7 @@ from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu import low_bit, sizes, tensors
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
+from nnc.backends.cpu.matmul import matmul_tasks
 from nnc.backends.cpu.random import random_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
@@ -42,7 +43,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.ArgReduce: tensors.arg_reduce_tasks,
     ops.Compact: tensors.compact_tasks,
     ops.Gather: tensors.gather_tasks,
-    ops.MatMul: tensors.matmul_tasks,
+    ops.MatMul: matmul_tasks,
     ops.Normalize: tensors.normalize_tasks,
     ops.Pad: tensors.pad_tasks,
     ops.Reduce: tensors.reduce_tasks,

@@ -6,12 +6,12 @@ from math import isqrt, prod
 import numpy as np
 
 from nnc import ops
-from nnc.backends.cpp import Constant, Instance, Method, element_type, literal, struct
+from nnc.backends.cpp import Instance, Method, element_type, literal, struct
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type, scalar_formula, vector_formula
-from nnc.backends.cpu.tiling import LINE_FLOATS, best_tile, chunks_for, even_block
+from nnc.backends.cpu.tiling import LINE_FLOATS, chunks_for
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, matrix_numbers, resampling
+from nnc.backends.layer import Layer, resampling
 from nnc.ir import FLOAT32, Array, Extent, Shape, divide_up, minimum, most, round_up
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
@@ -70,26 +70,6 @@ def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Ite
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, epilogue_type(layer)))
     yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 / isa.lanes, x.size)))
-
-
-def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[Task]:
-    a = layer.inputs[0]
-    *leading, rows, columns = layer.output.shape
-    batch, depth = prod(leading), a.shape[-1]
-    matrices = matrix_numbers(layer)
-    sizes: dict[str, Constant] = {"batch": batch, "rows": rows, "depth": depth, "columns": columns}
-    if a.dtype != FLOAT32:
-        type_ = Instance("PlainMatMul", "kernels/plain.h", (struct("Geometry", **sizes), element_type(a.dtype)))
-        yield layer.dense_task(Kernel(type_, "plain matrix product", matrices, chunks=chunks_for(layer.node.flops)))
-        return
-    tile, cycles = best_tile(isa, rows, depth, columns)
-    block_tiles = even_block(divide_up(rows, tile.rows), min(isa.cache_bytes // 4 // (4 * depth), 256) // tile.rows)
-    geometry = struct("Geometry", **sizes, **epilogue_geometry(layer, lambda _: columns), block_tiles=block_tiles)
-    type_ = Instance("MatMul", "kernels/matmul.h", (geometry, tile.type, epilogue_type(layer)))
-    scratch_bytes = 4 * depth * tile.width
-    yield layer.dense_task(
-        Kernel(type_, f"matrix product, {tile}", matrices, scratch_bytes, chunks_for(batch * cycles))
-    )
 
 
 def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[Task]:

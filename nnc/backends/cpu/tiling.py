@@ -1,13 +1,14 @@
 """The cost of a matrix product on a register tile, and the tile that makes it least. All costs are in cycles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import overload
 
 import numpy as np
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array, Extent, divide_up, minimum, most
+from nnc.ir import Array, Extent, divide_up, least, maximum, minimum, most, round_up
 from nnc.targets import InstructionSet
 
 LINE_FLOATS = 16  # In a cache line.
@@ -29,10 +30,21 @@ def chunks_for(cycles: float, units: Extent = 1) -> Extent:
     return minimum(units // round(CYCLES_PER_CHUNK / cycles), MOST_CHUNKS)
 
 
-def even_block(count: int, most: int) -> int:
-    """The size of equal blocks of up to `most` that cover `count`: one, or a number that two threads can share."""
-    blocks = divide_up(count, max(most, 1))
-    return divide_up(count, blocks + blocks % 2 if blocks > 1 else 1)
+def scaled_chunks(cycles: float, work: Extent) -> Extent:
+    """For a kernel that takes so many `cycles` at the most `work`, and fewer in proportion."""
+    return chunks_for(cycles) if isinstance(work, int) else chunks_for(cycles / most(work), work)
+
+
+@overload
+def even_block(count: int, limit: int) -> int: ...
+@overload
+def even_block(count: Extent, limit: Extent) -> Extent: ...
+def even_block(count: Extent, limit: Extent) -> Extent:
+    """The size of equal blocks of up to `limit` that cover `count`: one, or a number that two threads can share."""
+    blocks = divide_up(count, maximum(limit, 1))
+    if most(blocks) <= 1:
+        return count
+    return (count - 1) // minimum(round_up(blocks, 2), maximum(2 * blocks - 1, 1)) + 1
 
 
 @dataclass(frozen=True)
@@ -88,9 +100,23 @@ def heights(rows: int, most: int) -> dict[int, int]:
     return {height: count for height, count in ((short + 1, taller), (short, tiles - taller)) if count}
 
 
-def best_tile(isa: InstructionSet, rows: int, depth: int, columns: int, vectors: int = 0) -> tuple[Tile, float]:
-    """As wide as `vectors`, if there is such a tile."""
-    return min(candidate_tiles(isa, rows, depth, columns), key=lambda each: (each[0].vectors != vectors, each[1]))
+def height_range(rows: Extent, limit: int) -> tuple[int, int]:
+    """The lowest and the tallest tile at any size. Beyond limit ** 2 rows, the heights only repeat."""
+    fewest = max(least(rows), 1)
+    found = {height for n in range(fewest, most(rows) + 1)[: limit**2] for height in heights(n, limit)}
+    return min(found), max(found)
+
+
+def best_tile(
+    isa: InstructionSet, rows: Extent, depth: Extent, columns: Extent, vectors: int = 0
+) -> tuple[Tile, float]:
+    """As wide as `vectors`, if there is such a tile. It serves every size, and its cost is that at the largest."""
+    candidates = candidate_tiles(isa, most(rows), most(depth), most(columns))
+    tile, cycles = min(candidates, key=lambda each: (each[0].vectors != vectors, each[1]))
+    if not isinstance(rows, int):
+        lowest, tallest = height_range(rows, isa.tiles[tile.vectors - 1])
+        tile = replace(tile, rows=tallest, fewest_rows=lowest)
+    return tile if isinstance(columns, int) else replace(tile, last_vectors=tile.vectors), cycles
 
 
 @cache

@@ -1,6 +1,7 @@
 """What the plans for a sliding-window layer have in common, and the simplest: a pool's and a depthwise layer's."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type, struct
 from nnc.backends.cpu.arithmetic import product_type
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type
-from nnc.backends.cpu.tiling import Tile, chunks_for
+from nnc.backends.cpu.tiling import Tile, scaled_chunks
 from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, average_shares
-from nnc.ir import FLOAT32, Array, divide_up
+from nnc.backends.layer import Layer
+from nnc.ir import FLOAT32, Array, Extent, divide_up, most
 from nnc.ops.reduction import is_long_sum
 from nnc.targets import InstructionSet
 
@@ -22,7 +23,7 @@ _FLOAT_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 
 
 class WindowPlan(ABC):
-    """One way to compute a sliding-window layer."""
+    """One way to compute a sliding-window layer. It is planned for `plane`, the largest of its `extents`."""
 
     cycles: float  # Its estimated cost.
 
@@ -31,7 +32,15 @@ class WindowPlan(ABC):
         self.layer = layer
         self.isa = isa
         self.window = layer.op.window
-        self.plane = Plane.of(self.window, layer.inputs[0].shape, layer.output.shape)
+        self.extents = Plane.of(self.window, layer.inputs[0].shape, layer.output.shape)
+
+    @cached_property
+    def plane(self) -> Plane[int]:
+        return self.extents.with_each(most)
+
+    @property
+    def chunks(self) -> Extent:
+        return scaled_chunks(self.cycles, self.layer.output.size)
 
     @abstractmethod
     def kernel(self, pitch: Pitches) -> Kernel: ...
@@ -44,7 +53,7 @@ class WindowPlan(ABC):
         return self.layer.pitched_task(self.kernel)
 
     def geometry(self, pitch: Pitches) -> dict[str, Constant]:
-        return {**vars(self.plane), "in_pitch": pitch(self.layer.inputs[0]), **epilogue_geometry(self.layer, pitch)}
+        return {**vars(self.extents), "in_pitch": pitch(self.layer.inputs[0]), **epilogue_geometry(self.layer, pitch)}
 
 
 class Pooling(WindowPlan):
@@ -56,13 +65,15 @@ class Pooling(WindowPlan):
         op, (x,), geometry = self.layer.op, self.layer.inputs, self.geometry(pitch)
         if x.dtype != FLOAT32:
             geometry["input_zero"] = op.zero_point if isinstance(op, ops.SumPool) else 0
+        if isinstance(op, ops.AveragePool):
+            down, across = ((0, 0), (0, 0), *op.counted_pads)[-2:]
+            geometry |= {"counted_h": down, "counted_w": across}
         sums = not isinstance(op, ops.MaxPool)
         arguments = (struct("Geometry", **geometry), sums, epilogue_type(self.layer), element_type(x.dtype))
         return Kernel(
             Instance("Pool", "kernels/pool.h", arguments),
             f"{op.kind.removesuffix('Pool').lower()} pool {self.window}",
-            average_shares(op, x.shape) if isinstance(op, ops.AveragePool) else None,
-            chunks=chunks_for(self.cycles),
+            chunks=self.chunks,
         )
 
 
@@ -85,7 +96,7 @@ class Depthwise(WindowPlan):
     def kernel(self, pitch: Pitches) -> Kernel:
         weights, bias = self.layer.weights_and_bias()
         channels = self._slice(bias)
-        pixels, last_pixels = tile_pixels(self.plane.out_w, channels.most_pixels)
+        pixels, last_pixels = tile_pixels(self.extents.out_w, channels.most_pixels)
         tile = Tile(pixels, channels.vectors, pixels, channels.vectors, self.isa.lanes)
         geometry = struct("Geometry", **self.geometry(pitch), **channels.geometry)
         arguments = (geometry, pixels, last_pixels, epilogue_type(self.layer), *channels.arguments)
@@ -93,7 +104,7 @@ class Depthwise(WindowPlan):
             Instance("Depthwise", _HEADER, arguments),
             f"depthwise {self.window}{channels.description}",
             tile.pack(channels.bias[None], weights.reshape(len(weights), -1).T[None]),
-            chunks=chunks_for(self.cycles),
+            chunks=self.chunks,
         )
 
     def _slice(self, bias: Array) -> _Slice:
@@ -108,7 +119,9 @@ class Depthwise(WindowPlan):
         return _Slice(2, isa.integer_depthwise_pixels, bias, {"input_zero": op.input_zero}, (type_,), ", int8")
 
 
-def tile_pixels(width: int, most: int) -> tuple[int, int]:
+def tile_pixels(width: Extent, limit: int) -> tuple[int, int]:
     """In each tile of a row, and in its last."""
-    pixels = divide_up(width, divide_up(width, most))
+    if not isinstance(width, int):
+        return min(most(width), limit), 1
+    pixels = divide_up(width, divide_up(width, limit))
     return pixels, (width - 1) % pixels + 1

@@ -10,11 +10,11 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
 from nnc.backends.cpu.formulas import epilogue_type
-from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, chunks_for, even_block, heights
+from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
-from nnc.ir import Array, divide_up, round_up
+from nnc.ir import Array, divide_up, fixed, maximum, minimum, round_up
 from nnc.targets import InstructionSet
 
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
@@ -39,6 +39,10 @@ class Winograd(WindowPlan):
         plane = self.plane
         self.down, self.across = down, across
         self.points = down.points * across.points
+        extents = self.extents
+        self.sized_patches = (
+            extents.batch * divide_up(extents.out_h, down.outputs) * divide_up(extents.out_w, across.outputs)
+        )
         self.patches = plane.batch * divide_up(plane.out_h, down.outputs) * divide_up(plane.out_w, across.outputs)
         self.weight_bytes = 4 * self.stored * plane.in_channels * plane.out_channels
         options = (
@@ -95,7 +99,7 @@ class Winograd(WindowPlan):
         plane, down, across = self.plane, self.down, self.across
         weights, bias = self.layer.weights_and_bias()
         taps = weights.reshape(plane.out_channels, plane.taps, plane.in_channels).transpose(1, 2, 0)
-        last_block = self.patches - (self.blocks - 1) * self.block
+        last_block = self.patches - (self.blocks - 1) * self.block if isinstance(self.sized_patches, int) else 1
         tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
         large_input, large_output = (
             x.type.nbytes > self.isa.cache_bytes and pitch(x) == x.shape[-1] and self.blocks > 1
@@ -117,7 +121,7 @@ class Winograd(WindowPlan):
             np.concatenate([panels, self._gains(taps), *self._spare_weights(taps)]),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
-            chunks=min(chunks_for(self.cycles), max(self.blocks // 8, 1)),
+            chunks=minimum(self.chunks, maximum(divide_up(self.sized_patches, self.block) // 8, 1)),
         )
 
     def _stored_weights(self, taps: Array) -> Array:
@@ -181,7 +185,7 @@ class LateWinograd(Winograd):
         """Its tile reads a factor for every multiply-add, which only some processors do for nothing."""
         assert isinstance(layer.op, ops.Conv)
         is_3x3 = (layer.op.window.kernel, layer.op.window.strides) == ((3, 3), (1, 1))
-        channels = layer.inputs[0].shape[-1]
+        channels = fixed(layer.inputs[0].shape[-1])
         return isa.broadcasts_operands and is_3x3 and channels % _LATE_CHUNK == 0 and channels <= _MOST_LATE_CHANNELS
 
     @property

@@ -13,6 +13,11 @@ struct ThreeTaps : With<Formula> {
   using With<Formula>::With;
 };
 
+struct UncountedPadding : With<Clamp> {
+  static constexpr int counted_h[2] = {}, counted_w[2] = {};
+  using With::With;
+};
+
 bool has_three_taps(const rt::Geometry& g, int stride, int pixels) {
   return g.kernel_w == 3 && g.stride_w == stride && g.dilation_w == 1 && g.out_w >= pixels;
 }
@@ -54,6 +59,6 @@ rt::Kernel rt::max_pool_kernel(Element element) {
   return element == Element::kInt8 ? kIntegerMaxPool<int8_t> : kIntegerMaxPool<uint8_t>;
 }
 
-rt::Kernel rt::average_pool_kernel() { return kErased<Pool<With<Clamp>, true, Clamp>>; }
+rt::Kernel rt::average_pool_kernel() { return kErased<Pool<UncountedPadding, true, Clamp>>; }
 
 }  // namespace nnc

@@ -1,0 +1,51 @@
+"""The task for a product of two matrices that are both known only at run time."""
+
+from collections.abc import Iterator
+from math import prod
+
+from nnc import ops
+from nnc.backends.cpp import Constant, Instance, element_type, struct
+from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type
+from nnc.backends.cpu.tiling import best_tile, even_block, scaled_chunks
+from nnc.backends.geometry import Access, merged_axes
+from nnc.backends.kernel import Kernel, Task
+from nnc.backends.layer import Layer
+from nnc.ir import FLOAT32, Shape, divide_up, most
+from nnc.ops.reduction import is_long_sum
+from nnc.targets import InstructionSet
+
+_HEADER = "kernels/matmul.h"
+_MOST_BLOCK_ROWS = 256
+
+
+def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[Task]:
+    a, y = layer.inputs[0], layer.output
+    *leading, rows, columns = y.shape
+    batch, depth = prod(leading), a.shape[-1]
+    sizes = {"batch": batch, "rows": rows, "depth": depth, "columns": columns, **_broadcasting(layer)}
+    if a.dtype != FLOAT32:
+        type_ = Instance("PlainMatMul", _HEADER, (struct("Geometry", **sizes), element_type(a.dtype)))
+        chunks = scaled_chunks(layer.node.flops, y.size * depth)
+        yield layer.dense_task(Kernel(type_, "plain matrix product", chunks=chunks))
+        return
+    tile, cycles = best_tile(isa, rows, depth, columns)
+    block_rows = min(isa.cache_bytes // 16 // max(most(depth), 1), _MOST_BLOCK_ROWS)
+    block_tiles = even_block(divide_up(rows, tile.rows), block_rows // tile.rows)
+    pitches = epilogue_geometry(layer, lambda _: columns)
+    geometry = struct("Geometry", **sizes, **pitches, block_tiles=block_tiles, sums_in_blocks=is_long_sum(most(depth)))
+    type_ = Instance("MatMul", _HEADER, (geometry, tile.type, epilogue_type(layer)))
+    chunks = scaled_chunks(most(batch) * cycles, y.size * depth)
+    yield layer.dense_task(Kernel(type_, f"matrix product, {tile}", None, 4 * depth * tile.width, chunks))
+
+
+def _broadcasting(layer: Layer) -> dict[str, Constant]:
+    """The batch axes, and each factor's strides along them, in matrices."""
+    leading = layer.output.shape[:-2]
+
+    def access(shape: Shape) -> Access:
+        shape = (1,) * (len(leading) - len(shape)) + shape
+        return Access(tuple(0 if n == 1 else prod(shape[axis + 1 :]) for axis, n in enumerate(shape)))
+
+    axes = merged_axes(leading, [access(x.shape[:-2]) for x in layer.inputs]) or [(1, (0, 0))]
+    shape, strides = zip(*axes, strict=True)
+    return {"batch_rank": len(axes), "batch_shape": shape, "batch_strides": strides}
