@@ -14,6 +14,7 @@ from nnc.passes.fold_affine import fold_affine, separate_biases
 from nnc.passes.fold_padding import fold_padding
 from nnc.passes.fusion import fuse_elementwise, fuse_epilogues
 from nnc.passes.hoist_elementwise import hoist_elementwise
+from nnc.passes.hoist_rows import hoist_rows
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import legalize, remove_empty_tensors
 from nnc.passes.quantized import fold_dequantized_constants
@@ -30,6 +31,7 @@ OPTIMISATIONS: Mapping[str, str] = {
     "fold-affine": "fold batch norm, scales and shifts into convolutions",
     "fold-padding": "fold padding into convolutions and pooling",
     "hoist-strides": "skip the pixels that only strided 1x1 convolutions would discard",
+    "hoist-rows": "compute only the rows that a slice keeps, such as the last token's logits",
     "commute-resampling": "swap average pooling or resizing with a 1x1 convolution where that is less work",
     "fuse-elementwise": "run chains of elementwise operators as one loop",
     "fuse-epilogues": "apply activations and residual sums inside the kernel that computes their operand",
@@ -51,6 +53,7 @@ _FOLDING: _Passes = [
     ("fold-padding", fold_padding),
     ("fold-affine", fold_affine),
     ("hoist-strides", hoist_strides),
+    ("hoist-rows", hoist_rows),
     ("commute-resampling", commute_resampling),
 ]
 _LOWERING: _Passes = [

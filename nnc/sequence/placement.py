@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nnc.backends.kernel import Task, View
-from nnc.ir import Extent, Graph, Value, fixed, is_sized
+from nnc.ir import Extent, Graph, Value, fixed, is_sized, sizes_in
 
 
 class Place(NamedTuple):
@@ -62,6 +62,9 @@ class Placement:
             root, wanted, whole
         ):
             return False
+        pitch = whole.pitch if becomes_pitched else 1
+        if any(size.is_count and size not in sizes_in(root.shape) for size in sizes_in(pitch)):
+            return False  # It may be computed before that count is known.
         link = self._parent[root] = View(root, wanted.whole, wanted.offset, wanted.contiguous)
         self._children[wanted.whole].append(link)
         return True

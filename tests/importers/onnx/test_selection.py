@@ -7,7 +7,7 @@ import nnc
 from nnc.errors import Unsupported
 from tests.support.onnx_models import onnx_runtime_session, parse
 
-MODEL = """g (float[2, 3, 4] x, int64[n] numbers, int32[6, 2] rows, float[2, m, 4] boxes, float[2, 3, m] scores,
+MODEL = """g (float[2, 3, 4] x, int64[n] numbers, int64[6, 2] rows, float[2, m, 4] boxes, float[2, 3, m] scores,
               int64[1] limit, float[1] overlap, float[1] threshold)
     => (places, kept, kept_rows, u0, u1, u2, u3, v0, v1, v2, v3, r0, r1, r2, r3, chosen, centred, all, sum)
     <float zero = {0}, int64[1] three = {3}, float[1] half = {0.5}, int64 none = {0}, int64[1] many = {1000000}> {
@@ -31,7 +31,7 @@ def feeds():
         yield {
             "x": (rng.standard_normal((2, 3, 4)) + shift).astype(np.float32),
             "numbers": rng.integers(-3, 4, n) + shift,
-            "rows": rng.integers(0, 2, (6, 2), np.int32),
+            "rows": rng.integers(0, 2, (6, 2)),
             "boxes": rng.random((2, m, 4), np.float32),
             "scores": rng.random((2, 3, m), np.float32) + shift,
             "limit": np.array([n % 5 + 2]),
@@ -63,3 +63,13 @@ def test_a_length_without_a_worst_case_takes_its_bounds_from_the_user(tmp_path):
             assert [engine.run([np.array(n)])[0].tolist() for n in (5, -1, 2)] == [[0, 1, 2, 3, 4], [], [0, 1]]
             with pytest.raises(nnc.Error, match=r"'steps' leave its bounds, 0\.\.5"):
                 engine.run([np.array(6)])
+
+
+def test_a_tensor_from_before_a_count_joins_one_from_after_it(tmp_path):
+    text = """g (float[2, 5] x, bool[5] mask) => (y) <float zero = {0}> {
+        a = Neg(x)  sums = ReduceSum<keepdims = 0>(a)  is_set = Less(sums, zero)  both = And(mask, is_set)
+        b = Compress<axis = 1>(a, both)  joined = Concat<axis = 1>(a, b)  y = Abs(joined) }"""
+    (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
+    x, mask = np.arange(10, dtype=np.float32).reshape(2, 5), np.array([True, False, True, True, False])
+    with nnc.compile(nnc.load(path), tmp_path / "out").session() as session:
+        np.testing.assert_array_equal(session.run([x, mask])[0], np.hstack([x, x[:, mask]]))
