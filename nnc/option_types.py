@@ -266,9 +266,8 @@ def shape(text: str) -> tuple[int | str, ...]:
     """With brackets or a comma in it, an x is part of a name."""
     if not (inner := text.strip("[]() ").removesuffix(",")):
         return ()
-    separator = (
-        "[xX,]" if re.fullmatch(r"[-\d\s]+([xX,][-\d\s]+)*", inner) else "," if re.search(r"[,\[(]", text) else "x"
-    )
+    has_names = not re.fullmatch(r"[-\d\s]+([xX,][-\d\s]+)*", inner)
+    separator = "[xX,]" if not has_names else "," if re.search(r"[,\[(]", text) else "x"
     words = [word.strip(" \"'") for word in re.split(separator, inner)]
     if not all(re.fullmatch(r"-?\d+|.*[^\W\d].*", word) for word in words):
         raise ValueError(f"{text!r} is not a shape")

@@ -10,7 +10,7 @@ from nnc.errors import Error, shell_word, unknown_name
 from nnc.importers.dimensions import shape_text
 from nnc.importers.source import Declaration, Layer, SourceModel
 from nnc.importers.state import matching
-from nnc.ir import FLOAT32, Graph, Node, Quantization, Shape, TensorType, Value, constant, limits, placeholder
+from nnc.ir import FLOAT32, Extent, Graph, Node, Quantization, Shape, TensorType, Value, constant, limits, placeholder
 from nnc.ops import Dequantize, Quantize, Reshape, Transpose
 from nnc.ops.quantizing import Grid
 
@@ -19,7 +19,7 @@ from nnc.ops.quantizing import Grid
 class Boundary:
     """The user's wishes, as `nnc.load` takes them."""
 
-    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    input_shapes: Mapping[str, Sequence[Extent | str]] = field(default_factory=dict)
     constants: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
@@ -128,7 +128,7 @@ def fixed_input(name: str, declared: Declaration, given: npt.ArrayLike) -> Value
     if declared.shape is not None:
         if array.ndim == 0:
             full = TensorType(tuple(1 if extent is None else extent for extent in declared.shape), dtype)
-            converted = np.broadcast_to(converted, full.shape)
+            converted = np.broadcast_to(converted, full.largest_shape)
         extents = zip(declared.shape, converted.shape, strict=False)
         if converted.ndim != len(declared.shape) or any(want not in (None, got) for want, got in extents):
             wanted, found = shape_text(declared.shape), shape_text(array.shape)

@@ -3,30 +3,31 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from nnc import option_types
 from nnc.errors import Error, shell_word, unknown_name
 from nnc.importers.source import Declaration
-from nnc.ir import Dim, Extent, Shape, Size, least
+from nnc.ir import Dim, Extent, Shape, Size, as_extent, least
 
 _log = logging.getLogger(__name__)
 
 # Each axis has a number, a dimension's name, or neither.
-Pattern = tuple[int | str | None, ...]
+Pattern = tuple[Extent | str | None, ...]
 
 _LARGEST_EXTENT = 2**31 - 1
 _FORMS = "give a number, (least, most), (least, most, step) or a sum of other names; as a flag, NAME=32..640:32"
 
 
-def shape_pattern(name: str, declared: Declaration, given: Sequence[int | str] | None) -> Pattern | None:
+def shape_pattern(name: str, declared: Declaration, given: Sequence[Extent | str] | None) -> Pattern | None:
     """A given shape overrides the file's extents, as it must to run a convolutional net at another size."""
     if given is None:
         names = dict(enumerate(declared.dimension_names))
         return declared.shape and tuple(names.get(k) or None if n is None else n for k, n in enumerate(declared.shape))
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    if not is_list or not all(n.strip() if isinstance(n, str) else _is_whole(n) for n in given):
+    if not is_list or not all(n.strip() if isinstance(n, str) else isinstance(n, Dim) or _is_whole(n) for n in given):
         hint = "each axis takes a number, or a name that `sizes` bounds"
         raise Error(f"the shape {given!r} of input {name!r} is not a list of sizes", hint)
     if declared.shape is not None and len(given) != len(declared.shape):
@@ -35,7 +36,7 @@ def shape_pattern(name: str, declared: Declaration, given: Sequence[int | str] |
             f"input {name!r} has the shape {shape_text(declared.shape)}, which cannot become {shape_text(given)}",
             "if a name holds an x, put commas between the axes: 1,max_length" if has_names else None,
         )
-    return tuple(str(n) if isinstance(n, str) else int(n) for n in given)
+    return tuple(str(n) if isinstance(n, str) else as_extent(n) for n in given)
 
 
 def shape_text(shape: Sequence[Extent | str | None]) -> str:
@@ -124,7 +125,7 @@ class Dimensions:
                 _log.warning("input %r has no fixed batch size; using %s (%s changes it)", name, shape, flag)
         return assumed
 
-    def is_open(self, axis: int | str | None) -> bool:
+    def is_open(self, axis: Extent | str | None) -> bool:
         return axis is None or (isinstance(axis, str) and bool(self.unfixed(axis)))
 
     def shape(self, pattern: Pattern | None) -> Shape | None:
@@ -161,7 +162,7 @@ def _checked(name: str, given: object) -> int | str | Size:
     if isinstance(value, str):
         return value
     value = value.tolist() if isinstance(value, np.ndarray) else value
-    numbers = list(value) if isinstance(value, tuple | list) else [value, value]
+    numbers: list[Any] = list(value) if isinstance(value, tuple | list) else [value, value]
     if len(numbers) not in (2, 3) or not all(map(_is_whole, numbers)):
         raise refusal("")
     fewest, largest, step = map(int, [*numbers, 1][:3])

@@ -68,8 +68,7 @@ def _digest(path: Path, weights: Path | None, format: str) -> str:
 
 
 def _import_at(path: Path, boundary: Boundary, weights: Path | None, format: str, shapes: Mapping[str, Shape]) -> Graph:
-    given = {name: [n if isinstance(n, int) else str(n) for n in shape] for name, shape in shapes.items()}
-    return import_model(path, replace(boundary, input_shapes={**boundary.input_shapes, **given}), weights, format)
+    return import_model(path, replace(boundary, input_shapes={**boundary.input_shapes, **shapes}), weights, format)
 
 
 def importer(format: str) -> Importer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnc.errors import Error, require_known
-from nnc.ir import DType, Quantization, Value, Variable
+from nnc.ir import DType, Extent, Quantization, Value, Variable
 
 # A converter builds one layer from IR operators. Its positional parameters are the layer's inputs, None where one
 # is omitted. Its keyword-only parameters are the attributes that it understands: any other attribute is an error,
@@ -82,7 +82,7 @@ class SourceModel(ABC):
             raise Error("the model has no signatures to choose from", "leave out --signature")
         return self
 
-    def with_input_shapes(self, shapes: Mapping[str, Sequence[int | str]]) -> "SourceModel":
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[Extent | str]]) -> "SourceModel":
         """The model for inputs of these shapes, where its layers depend on them. The shapes are not yet checked."""
         return self
 

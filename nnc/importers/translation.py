@@ -20,6 +20,7 @@ from nnc.importers.boundary import (
 )
 from nnc.importers.counts import converting, counting
 from nnc.importers.dimensions import Dimensions, shape_pattern
+from nnc.importers.generator import drawing
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
@@ -72,10 +73,11 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
         given = {model.input_tensor(value.name): value for value in (*fed.values(), *fixed, *replaced)}
         unknown = (model.input_tensor(name) for name in (*names, *ties) if name not in fed)
         translation = _Translation(model, given | starts, unknown)
-        with counting(bounds) as counts:
+        with counting(bounds) as counts, drawing() as generator:
             for layer in layers:
                 translation.add(layer)
         translation.counts, translation.used_bounds = counts.found, counts.used
+        translation.random_state = generator.state
         return translation
 
     translation = translated()
@@ -96,7 +98,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     state += [tied_variable(model, fed[x], translation.output(model.output_tensor(y)), y) for x, y in ties.items()]
     warn_of_stuck_sizes(state)
     inputs = [fed[name] for name in names]
-    graph = Graph(inputs, named, source, [*state, *model.unnamed_state], translation.counts)
+    graph = Graph(inputs, named, source, [*state, *model.unnamed_state, *translation.random_state], translation.counts)
     readings([value.shape for value in graph.arguments])  # A run must be able to find every size.
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))
@@ -166,9 +168,17 @@ def _layers_and_state(
 
 def _require_closed(graph: Graph) -> None:
     """Layers on a branch that is chosen at run time compute on placeholders, until the branches join."""
-    for node in graph.nodes:
-        if any(x.data is None and x.producer is None and x not in graph.arguments for x in node.inputs):
-            raise Unsupported(f"layer {node.name!r} is needed outside its branch, which is chosen at run time")
+
+    def is_open(x: Value) -> bool:
+        return x.data is None and x.producer is None and x not in graph.arguments
+
+    if not (strays := [node for node in graph.nodes if any(map(is_open, node.inputs))]):
+        return
+    for node in graph.count_nodes:
+        if set(strays).intersection(topological_order(node.outputs)):
+            message = f"the data decides the length of {node.name!r} inside a branch or a loop, which nnc cannot do"
+            raise Unsupported(message, "fix the condition with --constant, or cut the model before it with --outputs")
+    raise Unsupported(f"layer {strays[0].name!r} is needed outside its branch, which is chosen at run time")
 
 
 class _Translation:
@@ -184,6 +194,7 @@ class _Translation:
         self.problems = Problems()
         self.counts: Mapping[Size, Value] = {}
         self.used_bounds: set[str] = set()
+        self.random_state: Sequence[Variable] = ()
         self._model = model
         self._values: dict[str, Value] = {}
         self._failed = set(unknown)  # Tensors at or behind a failure.
@@ -264,7 +275,8 @@ class _Translation:
         """Where the file gives a failed layer's result type, the layers after it can still be checked."""
         try:
             declared = self._model.declaration(name)
-            if name and declared.dtype and (shape := exported_shape(declared)) is not None and shape == declared.shape:
+            shape = exported_shape(declared)
+            if name and declared.dtype and shape is not None and shape == declared.shape:
                 self._define(name, placeholder(name, shape, declared.dtype), name)
         except Error:
             pass  # The layer's own failure is already on record.

@@ -85,7 +85,8 @@ def _with_names(patterns: Mapping[str, Pattern]) -> dict[str, Pattern]:
 
 
 def _likely_state(inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:
-    left, state = dict.fromkeys(inputs), {}
+    left = dict.fromkeys(inputs)
+    state: dict[str, str] = {}
     for pattern, replacement in _USUAL_TIES:
         fitting = matching(pattern, replacement, left)
         pairs = {name: output for name, output in fitting.items() if output in outputs}

@@ -65,7 +65,7 @@ def test_a_given_shape_reaches_the_outputs(tmp_path):
 @pytest.mark.parametrize(
     ("model", "boundary", "message"),
     [
-        (IMAGE, {}, r"--input-shape x=\?x3x\?x\?"),
+        (IMAGE, {}, "the shape of an input of model.onnx is not fixed"),
         (IMAGE, {"input_shapes": {"x": [3, 8, 8]}}, "cannot become 3x8x8"),
         (IMAGE, {"input_shapes": {"x": [1, 3, -1, 8]}}, "not a list of sizes"),
         (IMAGE, {"input_shapes": {"xx": [1]}}, "unknown input 'xx'\nhint: did you mean 'x'"),

@@ -68,7 +68,7 @@ class OnnxGraph(SourceModel):
     def declaration(self, tensor: str) -> Declaration:
         self._require_tensors([tensor])
         if isinstance(stored := self._stored.get(tensor), TensorProto):
-            return Declaration(stored_type(stored).shape, stored_type(stored).dtype)
+            return Declaration(stored_type(stored).largest_shape, stored_type(stored).dtype)
         return _declaration(self._declared[tensor]) if tensor in self._declared else Declaration()
 
     def constant(self, tensor: str) -> Value | None:

@@ -15,7 +15,7 @@ from nnc.importers.tensorflow.inlining import FlatGraph
 from nnc.importers.tensorflow.keras_loading import load_keras, summary
 from nnc.importers.tensorflow.model import GraphModel
 from nnc.importers.tensorflow.nodes import canonical
-from nnc.ir import Array
+from nnc.ir import Array, Extent
 
 
 class Trace(NamedTuple):
@@ -40,7 +40,7 @@ class _KerasModel(GraphModel):
         self.with_ports(traced.inputs, traced.outputs)
         self._model, self._path = model, path
 
-    def with_input_shapes(self, shapes: Mapping[str, Sequence[int | str]]) -> GraphModel:
+    def with_input_shapes(self, shapes: Mapping[str, Sequence[Extent | str]]) -> GraphModel:
         """A trace holds the sizes that it was made for as constants."""
         by_tensor = {self.input_tensor(name): shape for name, shape in shapes.items()}
         patterns = {
