@@ -10,7 +10,21 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.operands import require_rank, with_rank
-from nnc.ir import INT64, Operand, Shape, Value, constant, limits
+from nnc.ir import (
+    INT64,
+    DType,
+    Extent,
+    Operand,
+    Shape,
+    Value,
+    constant,
+    is_positive,
+    least,
+    limits,
+    maximum,
+    minimum,
+    most,
+)
 
 Activation = Callable[[Value], Value]
 
@@ -26,6 +40,11 @@ def per_channel(values: Value, x: Value, is_channels_first: bool = True) -> Valu
     channels = x.shape[1 if is_channels_first and x.rank > 1 else -1]
     ops.require(values.size in (1, channels), f"{values.type} does not fit the {channels} channels of {x.type}")
     return with_rank(ops.reshape(values, [values.size]), max(x.rank - 1, 1) if is_channels_first else 1)
+
+
+def places_along(extent: Extent, axis: int, rank: int, dtype: DType = INT64) -> Value:
+    """0 to extent - 1 along one of `rank` axes, for broadcasting."""
+    return ops.reshape(ops.arange(extent, dtype), (extent if k == axis else 1 for k in range(rank)))
 
 
 def batch_norm(x: Value, scale: Operand, bias: Operand, mean: Value, variance: Value, epsilon: float) -> Value:
@@ -44,7 +63,7 @@ def local_response_norm(x: Value, axis: int, size: int, bias: float, alpha: floa
     """x / (bias + alpha * the sum of the squares of `size` neighbours) ** beta. An odd one out comes after."""
     ops.require(size > 0, f"its window of {size} channels must not be empty")
     channels = x.shape[axis]
-    before, after = min((size - 1) // 2, channels), min(size // 2, channels)
+    before, after = min((size - 1) // 2, most(channels)), min(size // 2, most(channels))
     squares = ops.pad(ops.Mul(x, x), [(before, after) if k == axis else (0, 0) for k in range(x.rank)])
     limits.require_steps(2 * (before + after))
     terms = (ops.slice_axes(squares, {axis: slice(k, k + channels)}) for k in range(before + after + 1))
@@ -57,12 +76,13 @@ def cumulative(
     """Each step doubles the number of elements that every position has taken in."""
     axis = ops.normalize_axis(axis, x.rank)
 
-    def shifted(value: Value, distance: int) -> Value:
+    def shifted(value: Value, wanted: int) -> Value:
+        distance = minimum(wanted, x.shape[axis])
         ends = (-distance, distance) if reverse else (distance, -distance)
         return ops.pad(value, [ends if k == axis else (0, 0) for k in range(x.rank)], fill=neutral)
 
-    result = shifted(x, 1) if exclusive and x.size else x
-    for step in range(max(x.shape[axis] - 1, 0).bit_length()):
+    result = shifted(x, 1) if exclusive else x
+    for step in range(max(most(x.shape[axis]) - 1, 0).bit_length()):
         result = combine(result, shifted(result, 2**step))
     return result
 
@@ -85,7 +105,7 @@ def as_matrix(x: Value, axis: int) -> Value:
     return ops.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-def tile_axis(x: Value, axis: int, count: int) -> Value:
+def tile_axis(x: Value, axis: int, count: Extent) -> Value:
     return ops.tile(x, [count if k == ops.normalize_axis(axis, x.rank) else 1 for k in range(x.rank)])
 
 
@@ -103,7 +123,7 @@ def batch_matmul(a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: 
     return ops.MatMul()(transposed(a) if adjoint_lhs else a, transposed(b) if adjoint_rhs else b)
 
 
-def rounded_up(window: ops.Window, extents: tuple[int, ...], each_axis_alone: bool = False) -> ops.Window:
+def rounded_up(window: ops.Window, extents: Shape, each_axis_alone: bool = False) -> ops.Window:
     """Caffe's pooling: one more position where pixels are left over, unless it would start in the padding.
 
     Caffe leaves that one out only if some axis is padded, and Caffe2 only if the position's own axis is.
@@ -111,26 +131,28 @@ def rounded_up(window: ops.Window, extents: tuple[int, ...], each_axis_alone: bo
     pads = []
     for extent, kernel, stride, (pad, _) in zip(extents, window.kernel, window.strides, window.pads, strict=True):
         last_start = -((kernel - extent - 2 * pad) // stride) * stride
-        if last_start >= extent + pad:
+        if (is_outside := is_positive(last_start - extent - pad + 1)) != 0:
             if not (pad if each_axis_alone else window.is_padded):
                 raise Unsupported("its last window lies outside the image, where Caffe's result has no meaning")
-            last_start -= stride
-        pads.append((pad, max(last_start + kernel - extent - pad, pad)))
+            last_start -= stride * is_outside
+        pads.append((pad, maximum(last_start + kernel - extent - pad, pad)))
     return replace(window, pads=tuple(pads), rule="other")
 
 
 def argmax_indices(x: Value, maxima: Value, window: ops.Window, column_major: bool = False) -> Value:
     """The flat index of each window's first maximum in its own plane. Here the channels come first."""
-    in_plane = limits.arange(prod(x.shape[2:])).reshape(x.shape[2:], order="F" if column_major else "C")
-    padded = ops.pad(x, ((0, 0), (0, 0), *window.pads))
-    limits.require_table(*padded.shape[2:])
+    extents = x.shape[2:]
+    in_plane = ops.reshape(ops.arange(prod(extents)), extents[::-1] if column_major else extents)
+    in_plane = ops.transpose(in_plane, reversed(range(window.rank))) if column_major else in_plane
+    padded, padded_places = ops.pad(x, ((0, 0), (0, 0), *window.pads)), ops.pad(in_plane, window.pads, fill=-1)
     limits.require_steps(prod(window.kernel))
-    limits.reserve(*window.kernel, *maxima.shape[2:])
-    padded_places = np.pad(in_plane, window.pads, constant_values=-1)
     found = constant(0, INT64)
-    for _, (_, *part) in reversed(list(window.taps(maxima.shape[2:]))):
-        candidates, places = ops.slice_axes(padded, dict(enumerate(part, 2))), padded_places[*part].astype(INT64)
-        found = ops.Where(ops.And(ops.Equal(candidates, maxima), places >= 0), places, found)
+    for tap in reversed(list(np.ndindex(window.kernel))):
+        axes = zip(tap, window.dilations, maxima.shape[2:], window.strides, strict=True)
+        spans = [ops.Span(k * dilation, positions, stride) for k, dilation, positions, stride in axes]
+        candidates = ops.slice_axes(padded, dict(enumerate(spans, 2)))
+        places = ops.slice_axes(padded_places, dict(enumerate(spans)))
+        found = ops.Where(ops.And(ops.Equal(candidates, maxima), ops.LessEqual(0, places)), places, found)
     return found
 
 
@@ -139,13 +161,14 @@ def shuffle_channels(x: Value, groups: int) -> Value:
     return ops.reshape(transposed(grouped), x.shape)
 
 
-def backward_conv(forward: ops.Window, extents: Shape, result: Sequence[int], groups: int = 1) -> ops.ConvTranspose:
+def backward_conv(forward: ops.Window, extents: Shape, result: Sequence[Extent], groups: int = 1) -> ops.ConvTranspose:
     """The result starts where the forward convolution's padding would end, and is cut or lengthened to its shape."""
     before = [skipped for skipped, _ in forward.pads]
     whole = ops.ConvTranspose(replace(forward, pads=((0, 0),) * forward.rank)).extents(extents)
     surplus = [n - skipped - kept for n, skipped, kept in zip(whole, before, result, strict=True)]
-    pads = tuple((skipped, max(n, 0)) for skipped, n in zip(before, surplus, strict=True))
-    lengthened = tuple(max(-n, 0) for n in surplus) if min(surplus) < 0 else ()
+    missing = [max(-least(n), 0) for n in surplus]
+    pads = tuple((skipped, n + more) for skipped, n, more in zip(before, surplus, missing, strict=True))
+    lengthened = tuple(missing) if any(missing) else ()
     return ops.ConvTranspose(replace(forward, pads=pads), groups, lengthened)
 
 
@@ -156,7 +179,7 @@ def input_projection(x: Value, weights: Value, bias: Value | None) -> Value:
     return dense(x, 2, weights, bias)
 
 
-def zeros(*shape: int) -> Value:
+def zeros(*shape: Extent) -> Value:
     return ops.broadcast_to(constant(0, "float32"), shape)
 
 

@@ -1,13 +1,15 @@
 """Einsum as transposes, sums and matrix products, and small determinants and inverses as Gauss-Jordan elimination."""
 
 import re
+from functools import reduce
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from nnc import ops
-from nnc.ir import INT32, INT64, Value, constant, limits
+from nnc.importers.layers import places_along
+from nnc.ir import INT32, INT64, Extent, Value, constant, fixed, limits
 from nnc.ops.checks import require_float
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -21,7 +23,7 @@ class _Term(NamedTuple):
     value: Value
     labels: list[str]
 
-    def extents(self, labels: list[str]) -> list[int]:
+    def extents(self, labels: list[str]) -> list[Extent]:
         return [self.value.shape[self.labels.index(label)] for label in labels]
 
     def arranged(self, labels: list[str]) -> Value:
@@ -62,9 +64,11 @@ def _diagonal(term: _Term) -> _Term:
     if labels == term.labels:
         return term
     ops.require(tuple(term.extents(term.labels)) == shape, f"{term.value.type} has no such diagonal")
-    grid = np.indices(term.extents(labels), sparse=True)
-    places = np.ravel_multi_index([grid[labels.index(label)] for label in term.labels], shape)
-    return _Term(ops.Gather(0)(ops.reshape(term.value, [term.value.size]), np.asarray(places, INT32)), labels)
+    steps = (
+        ops.Mul(places_along(shape[axis], labels.index(label), len(labels), INT32), prod(shape[axis + 1 :]))
+        for axis, label in enumerate(term.labels)
+    )
+    return _Term(ops.Gather(0)(ops.reshape(term.value, [term.value.size]), reduce(ops.Add, steps)), labels)
 
 
 def _summed(term: _Term, kept: set[str]) -> _Term:
@@ -117,14 +121,14 @@ def inverse(x: Value) -> Value:
 def _require_square(x: Value) -> int:
     require_float(x.type)
     ops.require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"expected square matrices, not {x.type}")
-    limits.require_steps(_STEPS_PER_COLUMN * x.shape[-1])
-    return x.shape[-1]
+    limits.require_steps(_STEPS_PER_COLUMN * (size := fixed(x.shape[-1])))
+    return size
 
 
 def _eliminated(x: Value, passes_zeros: bool) -> tuple[Value, Value]:
     """x with its first columns turned into the identity, and their determinant [..., 1, 1]."""
     down, across = x.rank - 2, x.rank - 1
-    rows = limits.arange(x.shape[down], INT64)[:, None]
+    rows = limits.arange(fixed(x.shape[down]), INT64)[:, None]
     product = ops.broadcast_to(constant(1, x.dtype), (*x.shape[:down], 1, 1))
     for k in range(len(rows)):
         column = {across: slice(k, k + 1)}

@@ -1,6 +1,5 @@
 """Slices and ranges that start where the data says, as x[i : i + 1] does in a loop, but whose length is known."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -9,8 +8,26 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import cast, known, require_integers
-from nnc.ir import INT32, INT64, Node, TensorType, Value, constant, limits, topological_order
+from nnc.importers.extents import as_extents
+from nnc.importers.operands import cast, integer, known, known_extents, require_integers
+from nnc.ir import (
+    INT32,
+    INT64,
+    Array,
+    Extent,
+    Node,
+    TensorType,
+    Value,
+    constant,
+    divide_up,
+    fixed,
+    is_sized,
+    least,
+    limits,
+    maximum,
+    symbolic,
+    topological_order,
+)
 
 _Element = tuple[Value, int]  # A tensor, and a place in it.
 _LONGEST_LIST = 64  # Tracing takes an object for each element.
@@ -20,22 +37,23 @@ _LONGEST_LIST = 64  # Tracing takes an object for each element.
 class Offset:
     """A number: `amount`, plus each element of `terms` times its factor."""
 
-    amount: int
-    terms: tuple[tuple[_Element, int], ...] = ()
+    amount: Extent
+    terms: tuple[tuple[_Element, Extent], ...] = ()
 
     @property
     def is_known(self) -> bool:
         return not self.terms
 
     def plus(self, other: "Offset") -> "Offset":
-        factors = Counter(dict(self.terms))
-        factors.update(dict(other.terms))
-        return Offset(self.amount + other.amount, tuple(term for term in factors.items() if term[1]))
+        factors = dict(self.terms)
+        factors |= {element: factors.get(element, 0) + factor for element, factor in other.terms}
+        return Offset(self.amount + other.amount, tuple(term for term in factors.items() if term[1] != 0))
 
-    def times(self, factor: int) -> "Offset":
-        return Offset(self.amount * factor, tuple((element, own * factor) for element, own in self.terms if factor))
+    def times(self, factor: Extent) -> "Offset":
+        terms = tuple((element, own * factor) for element, own in self.terms if factor != 0)
+        return Offset(self.amount * factor, terms)
 
-    def since(self, other: "Offset") -> int | None:
+    def since(self, other: "Offset") -> Extent | None:
         """The difference, if it is known."""
         difference = self.plus(other.times(-1))
         return difference.amount if difference.is_known else None
@@ -43,7 +61,7 @@ class Offset:
     @property
     def value(self) -> Value:
         parts = [_scalar(*x) if factor == 1 else ops.Mul(_scalar(*x), factor) for x, factor in self.terms]
-        return reduce(ops.Add, [*parts, constant(self.amount, INT64)] if self.amount or not parts else parts)
+        return reduce(ops.Add, [*parts, constant(self.amount, INT64)] if self.amount != 0 or not parts else parts)
 
 
 def offsets(operand: Value, what: str) -> list[Offset]:
@@ -54,6 +72,8 @@ def offsets(operand: Value, what: str) -> list[Offset]:
     def traced(value: Value) -> list[Offset]:
         if value.data is not None:
             return [Offset(int(number)) for number in value.data.flat]
+        if value not in found and (extents := as_extents(value)) is not None:
+            found[value] = list(map(Offset, extents))
         return found.get(value) or [Offset(0, (((value, place), 1),)) for place in range(value.size)]
 
     for node in topological_order([operand], known=lambda node: not _is_traceable(node)):
@@ -61,39 +81,46 @@ def offsets(operand: Value, what: str) -> list[Offset]:
     return traced(operand)
 
 
-def window(x: Value, axis: int, start: Offset, length: int | None) -> Value:
+def window(x: Value, axis: int, start: Offset, length: Extent | None) -> Value:
     """A window that leaves x is an error at run time, where the frameworks would change the result's shape."""
-    if length is None or length < 0:
+    if length is None or least(length) < 0:
         hint = "if it comes from an input of the model, fix that with --constant NAME=VALUE"
         raise Unsupported("its length must be known at compile time, but depends on the data", hint)
-    if length > x.shape[axis]:
+    if least(length - x.shape[axis]) > 0:
         raise Unsupported(f"its length depends on the data: {length} elements do not fit in axis {axis} of {x.type}")
     first = start.value
     # Such a slice starts near the end, and stops near the beginning. It must not wrap around.
     is_backward = ops.And(ops.Less(first, 0), ops.Less(-length - 1, first))
-    return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), limits.arange(length, INT64)))
+    return ops.Gather(axis)(x, ops.Add(ops.Where(is_backward, x.shape[axis], first), ops.arange(length)))
+
+
+def integer_range(start: Value, limit: Value, delta: Value) -> Value:
+    """It may start where the data says."""
+    (first,), (end,), step = offsets(start, "start"), offsets(limit, "limit"), integer(delta, "step")
+    ops.require(step != 0, "its range never ends")
+    length = end.since(first)
+    if length is None:
+        length = known_extents(limit, "range")[0] - known_extents(start, "range")[0]
+    result = TensorType((maximum(divide_up(length, step), 0),), start.dtype)
+    if step == 1 and first == Offset(0):
+        return ops.arange(result.size, result.dtype)
+    steps = ops.arange(result.size) if step == 1 else ops.Mul(ops.arange(result.size), step)
+    return ops.Add(ops.reshape(start, ()), cast(steps, result.dtype))
 
 
 def moving_range(start: Value, limit: Value, delta: Value) -> Value | None:
-    """Integers from a start that depends on the data. None for any other range, or if their count does too."""
-    if start.data is not None or start.dtype not in (INT32, INT64):
-        return None
-    (first,), (end,) = offsets(start, "start"), offsets(limit, "limit")
-    if (length := end.since(first)) is None:
-        return None
-    step = int(known(delta, "step").item())
-    ops.require(step != 0, "its range never ends")
-    result = TensorType((max(-(-length // step), 0),), start.dtype)
-    return ops.Add(ops.reshape(start, ()), constant(limits.arange(result.size) * step, result.dtype))
+    return integer_range(start, limit, delta) if start.data is None and start.dtype in (INT32, INT64) else None
 
 
 def _is_traceable(node: Node) -> bool:
     if not all(x.dtype in (INT32, INT64) for x in node.inputs):  # Narrower sums wrap around.
         return False
+    if is_sized(node.op, *(x.shape for x in node.inputs)):
+        return False
     if isinstance(node.op, ops.Cast):
         return node.output.dtype == INT64
     if node.op == ops.Mul:
-        return any(x.data is not None for x in node.inputs)
+        return any(symbolic(x) is not None for x in node.inputs)
     if isinstance(node.op, ops.Gather | ops.Slice):
         return node.inputs[0].size <= _LONGEST_LIST and all(x.data is not None for x in node.inputs[1:])
     return isinstance(node.op, ops.Reshape) or node.op in (ops.Concat(0), ops.Add, ops.Sub)
@@ -102,15 +129,19 @@ def _is_traceable(node: Node) -> bool:
 def _results(node: Node, operands: Sequence[list[Offset]]) -> list[Offset]:
     if isinstance(node.op, ops.Gather | ops.Slice):
         source, *indices = node.inputs
-        picked = node.op(limits.arange(source.size).reshape(source.shape), *indices)
+        picked = node.op(_places(source), *indices)
         return [operands[0][place] for place in known(picked, "indices").flat]
     if node.op not in (ops.Add, ops.Sub, ops.Mul):
         return [offset for operand in operands for offset in operand]
-    places = np.broadcast(*(limits.arange(x.size).reshape(x.shape) for x in node.inputs))
+    places = np.broadcast(*map(_places, node.inputs))
     pairs = [(operands[0][j], operands[1][k]) for j, k in places]
     if node.op == ops.Mul:
         return [b.times(a.amount) if a.is_known else a.times(b.amount) for a, b in pairs]
     return [a.plus(b if node.op == ops.Add else b.times(-1)) for a, b in pairs]
+
+
+def _places(x: Value) -> Array:
+    return limits.arange(fixed(x.size)).reshape(x.type.largest_shape)
 
 
 def _scalar(tensor: Value, place: int) -> Value:

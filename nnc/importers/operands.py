@@ -2,11 +2,14 @@
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import Array, Dim, DType, Extent, Value, symbolic
+from nnc.importers.extents import as_extents, require_free_of_sizes
+from nnc.ir import INT64, Array, DType, Extent, Value, fixed
 from nnc.ops.quantizing import known_data
 
 
 def known(value: Value, what: str) -> Array:
+    if value.data is None:
+        require_free_of_sizes(value, what)
     if (data := known_data(value)) is None:
         hint = "if it comes from an input of the model, fix that with --constant NAME=VALUE"
         raise Unsupported(f"its {what} must be known at compile time, but depends on the data", hint)
@@ -19,9 +22,8 @@ def known_ints(value: Value, what: str) -> list[int]:
 
 def known_extents(value: Value, what: str) -> list[Extent]:
     """Like `known_ints`, but they may depend on the sizes."""
-    if value.data is not None or (numbers := symbolic(value)) is None:
-        return list(known_ints(value, what))
-    return [number if isinstance(number, Dim) else int(number) for number in numbers.flat]
+    found = as_extents(cast(value, INT64)) if value.data is None else None
+    return list(known_ints(value, what)) if found is None else found
 
 
 def require_rank(x: Value, rank: int, what: str = "input") -> None:
@@ -34,19 +36,25 @@ def require_integers(x: Value, what: str) -> None:
 
 def integers(operand: Value, what: str, count: int | None = None) -> list[int]:
     """An operand that must be known at compile time."""
+    return list(map(fixed, extents(operand, what, count)))
+
+
+def extents(operand: Value, what: str, count: int | None = None) -> list[Extent]:
+    """Like `integers`, but they may depend on the sizes."""
     require_integers(operand, what)
     ops.require(count in (None, operand.size), f"its {what} {operand.type} must have {count} element(s)")
-    return known_ints(operand, what)
+    return known_extents(operand, what)
 
 
 def integer(operand: Value, what: str) -> int:
     return integers(operand, what, count=1)[0]
 
 
-def pairs(operand: Value, what: str, count: int) -> list[tuple[int, int]]:
+def pairs(operand: Value, what: str, count: int) -> list[tuple[Extent, Extent]]:
     """How much goes before and after each of `count` axes."""
-    numbers = integers(operand, what, 2 * count)
-    ops.require(min(numbers, default=0) >= 0, f"its {what} {numbers} must not be negative")
+    numbers = extents(operand, what, 2 * count)
+    for number in numbers:
+        ops.require_at_least(number, 0, f"its {what} {numbers} must not be negative")
     return list(zip(numbers[::2], numbers[1::2], strict=True))
 
 

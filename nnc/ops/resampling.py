@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.ir import INT32, Array, Extent, Op, Operand, TensorType, Value
-from nnc.ops.checks import BYTES, replaced, require, require_axes, require_float
-from nnc.ops.movement import Gather
+from nnc.ir import INT32, Array, Extent, Op, TensorType, Value, constant, is_positive, is_sized
+from nnc.ops.checks import BYTES, replaced, require, require_at_least, require_axes, require_float
+from nnc.ops.elementwise import Add, Cast, Floor, Sub, clip
+from nnc.ops.movement import Broadcast, Gather
 from nnc.ops.reduction import sum_type
+from nnc.ops.shaping import broadcast_to, concat, squeeze, unsqueeze
 
 
 @dataclass(frozen=True)
 class Resize(Op):
-    """Takes x and, for each of `axes`, constant indices and weights, both [extent, taps].
+    """Takes x and, for each of `axes`, indices and weights, both [extent, taps].
 
     Along each axis in turn, result[i] == sum(weights[i, t] * x[indices[i, t]] for t in range(taps)).
-    With int32 weights, x is of int32 or 8 bits, and the result is int32.
+    The indices lie inside their axis. With int32 weights, x is of int32 or 8 bits, and the result is int32.
     """
 
     axes: tuple[int, ...]
@@ -44,38 +46,69 @@ class Resize(Op):
         return 2 * result.size * sum(indices.shape[1] for indices in inputs[1::2])
 
 
+def picks(weights: Value) -> bool:
+    """Whether a table of weights takes one element as it is."""
+    ones = weights.producer.inputs[0] if weights.producer and isinstance(weights.producer.op, Broadcast) else weights
+    return weights.shape[1] == 1 and ones.data is not None and bool(np.all(ones.data == 1))
+
+
 class Taps(NamedTuple):
-    """One axis's tables. Indices beyond either end stand for the element at that end."""
+    """One axis's tables. Indices beyond either end stand for the element at that end.
 
-    indices: Array
-    weights: Array
+    Tables that are computed from `arange` are constants at fixed shapes, and are worked out by each run otherwise.
+    """
+
+    indices: Value | Array
+    weights: Value | Array
 
     @staticmethod
-    def nearest(indices: Array) -> "Taps":
-        return Taps(indices[:, None], np.ones((len(indices), 1)))
+    def nearest(indices: Value | Array) -> "Taps":
+        column = unsqueeze(_as_value(indices), [1])
+        return Taps(column, broadcast_to(constant(1.0), column.shape))
 
     @staticmethod
-    def linear(coordinates: Array) -> "Taps":
-        below = np.floor(coordinates)
-        fraction = coordinates - below
-        return Taps(np.stack([below, below + 1], axis=1), np.stack([1 - fraction, fraction], axis=1))
+    def linear(coordinates: Value | Array) -> "Taps":
+        column = unsqueeze(_as_value(coordinates), [1])
+        below = Floor(column)
+        fraction = Sub(column, below)
+        return Taps(concat([below, Add(below, 1)], 1), concat([Sub(1, fraction), fraction], 1))
 
 
 def resize(x: Value, taps_by_axis: Mapping[int, Taps]) -> Value:
     """Only floats can be blended; picking the nearest element works on any type."""
     axes: list[int] = []
-    tables: list[Operand] = []
-    for axis, (wanted, weights) in sorted(taps_by_axis.items()):
-        require(x.shape[axis] > 0, f"cannot resize the empty axis {axis} of {x.type}")
-        indices = np.clip(wanted, 0, x.shape[axis] - 1).astype(INT32)
-        picks = bool(np.all(np.count_nonzero(weights, axis=1) == 1) and np.all(weights.sum(axis=1) == 1))
-        if picks:
-            indices, weights = indices[weights != 0][:, None], np.ones((len(indices), 1))
-        if picks and np.array_equal(indices[:, 0], np.arange(x.shape[axis])):
+    tables: list[Value] = []
+    for axis, taps in sorted(taps_by_axis.items()):
+        (wanted, weights), extent = map(_as_value, taps), x.shape[axis]
+        needed = is_positive(wanted.size) if is_sized(extent) else 1
+        require_at_least(extent, needed, f"cannot resize the empty axis {axis} of {x.type}")
+        indices, weights = _without_idle_taps(clip(Cast(INT32)(wanted), 0, extent - 1), weights)
+        if not picks(weights):
+            tables += [indices, weights if weights.dtype == x.dtype else Cast(x.dtype)(weights)]
+        elif _is_identity(indices, extent):
             continue
-        if picks and x.dtype.kind != "f":
-            x = Gather(axis)(x, indices[:, 0])
+        elif x.dtype.kind != "f":
+            x = Gather(axis)(x, squeeze(indices, [1]))
+            continue
         else:
-            axes.append(axis)
-            tables += [indices, weights.astype(x.dtype)]
+            tables += [indices, broadcast_to(constant(1, x.dtype), weights.shape)]
+        axes.append(axis)
     return Resize(tuple(axes))(x, *tables) if axes else x
+
+
+def _without_idle_taps(indices: Value, weights: Value) -> tuple[Value, Value]:
+    """A blend may turn out to take just one element everywhere."""
+    if indices.data is None or weights.data is None:
+        return indices, weights
+    if np.any(np.count_nonzero(weights.data, axis=1) != 1) or np.any(weights.data.sum(axis=1) != 1):
+        return indices, weights
+    return constant(indices.data[weights.data != 0][:, None]), constant(np.ones((len(indices.data), 1)))
+
+
+def _is_identity(indices: Value, extent: Extent) -> bool:
+    places = indices.data
+    return places is not None and len(places) == extent and np.array_equal(places[:, 0], np.arange(len(places)))
+
+
+def _as_value(table: Value | Array) -> Value:
+    return table if isinstance(table, Value) else constant(table)

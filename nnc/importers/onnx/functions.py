@@ -99,7 +99,8 @@ def definition(schema: OpSchema, opset: int, call: NodeProto, operands: Operands
 def _type_proto(value: Value | None) -> TypeProto:
     if value is None:
         return TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+    shape = [n if isinstance(n, int) else str(n) for n in value.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 
 
 def _bind(body: GraphProto, arguments: Mapping[str, AttributeProto], omitted: Collection[str]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import cast, known, known_ints
+from nnc.importers.operands import cast, known, known_extents
 from nnc.importers.source import Converter
-from nnc.ir import Value
+from nnc.ir import Extent, Value, fixed, is_positive, is_sized, maximum, minimum
 from nnc.ops import Window, require
 
 C = TypeVar("C", bound=Converter)
@@ -41,10 +41,15 @@ def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
 
 def listed_ints(operand: Value | None, attribute: Ints | None, what: str) -> list[int] | None:
     """A list that early opsets give as an attribute, and later ones as an input."""
+    listed = listed_extents(operand, attribute, what)
+    return None if listed is None else list(map(fixed, listed))
+
+
+def listed_extents(operand: Value | None, attribute: Ints | None, what: str) -> list[Extent] | None:
     if operand is None:
         return None if attribute is None else list(attribute)
     ops.require(attribute is None, f"it has its {what} both as an input and as an attribute")
-    return known_ints(operand, what)
+    return known_extents(operand, what)
 
 
 def scalar(x: Value, what: str) -> Value:
@@ -62,7 +67,7 @@ def distinct_axes(axes: Ints, rank: int) -> list[int]:
     return normal
 
 
-def before_and_after(pads: Ints, rank: int) -> list[tuple[int, int]]:
+def before_and_after(pads: Sequence[Extent], rank: int) -> list[tuple[Extent, Extent]]:
     """ONNX lists every axis's start, and then every axis's end."""
     ops.require(len(pads) == 2 * rank, f"its pads {list(pads)} do not fit {rank} axes")
     return list(zip(pads[:rank], pads[rank:], strict=True))
@@ -92,11 +97,11 @@ def extra_goes_before(auto_pad: str) -> bool | None:
     return choose("auto_pad", auto_pad or "NOTSET", _EXTRA_BEFORE)
 
 
-def stated_window(kernel: Ints, strides: Ints, dilations: Ints, pads: Ints) -> Window:
+def stated_window(kernel: Sequence[Extent], strides: Ints, dilations: Ints, pads: Ints) -> Window:
     return Window.of(kernel, strides or None, dilations or None, before_and_after(pads, len(kernel)) if pads else None)
 
 
-def auto_padded(window: Window, extents: Ints, auto_pad: str) -> Window:
+def auto_padded(window: Window, extents: Sequence[Extent], auto_pad: str) -> Window:
     require(window.rank == len(extents), f"its {window.rank}-D window does not fit {len(extents)} spatial axes")
     extra_before = extra_goes_before(auto_pad)
     padded = window if extra_before is None else window.same_padded(extents, extra_before)
@@ -105,12 +110,14 @@ def auto_padded(window: Window, extents: Ints, auto_pad: str) -> Window:
     return padded
 
 
-def rounded_up(window: Window, extents: Ints) -> Window:
+def rounded_up(window: Window, extents: Sequence[Extent]) -> Window:
     """Ceil mode: a last window may overhang the end, provided that it starts before the input ends."""
     pads = []
     for extent, span, stride, (before, after) in zip(extents, window.spans, window.strides, window.pads, strict=True):
         last_start = -((span - extent - before - after) // stride) * stride
-        if last_start >= before + extent:
-            last_start -= stride
-        pads.append((before, max(last_start + span - before - extent, 0)))
+        last_start -= stride * is_positive(last_start - before - extent + 1)
+        reached = maximum(last_start + span - before - extent, 0)
+        steady = minimum(after + stride - 1, span - 1)  # Kernels are faster with padding that all sizes share.
+        is_same = (before + extent + steady - span) // stride * stride == last_start
+        pads.append((before, steady if is_sized(reached) and is_same else reached))
     return replace(window, pads=tuple(pads), rule="other")

@@ -1,18 +1,18 @@
 """Operators whose result is known at compile time, or nearly so."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from nnc import ops
-from nnc.importers.offsets import moving_range
+from nnc.importers.layers import places_along
+from nnc.importers.offsets import integer_range
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, converts, scalar
 from nnc.importers.onnx.tensors import element_type
-from nnc.importers.operands import known, known_ints
-from nnc.ir import FLOAT32, INT64, TensorType, Value, constant, limits
+from nnc.importers.operands import cast, known_extents
+from nnc.ir import FLOAT32, INT64, TensorType, Value, constant, maximum
 
 
 @converts("Constant")
@@ -36,7 +36,7 @@ def literal(
 @converts("ConstantOfShape")
 def filled(shape: Value, *, layer: NodeLayer, value: TensorProto | None = None) -> Value:
     fill = constant(0, FLOAT32) if value is None else scalar(constant(layer.scope.read(value)), "value")
-    return ops.broadcast_to(fill, known_ints(shape, "shape"))
+    return ops.broadcast_to(fill, known_extents(shape, "shape"))
 
 
 @converts("Shape")
@@ -52,17 +52,18 @@ def size_of(x: Value) -> Value:
 @converts("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     ops.require(x.rank == 2, f"expected a matrix, not {x.type}")
-    limits.reserve(*x.shape)
-    return constant(np.eye(x.shape[0], x.shape[1], k, x.dtype if dtype is None else element_type(dtype)))
+    diagonals = ops.Sub(places_along(x.shape[1], 1, 2), places_along(x.shape[0], 0, 2))
+    return cast(ops.Equal(diagonals, k), x.dtype if dtype is None else element_type(dtype))
 
 
 @converts("Range")
 def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = TensorProto.FLOAT) -> Value:
     start, limit, delta = (scalar(x, "range") for x in (start, limit, delta))
-    if moving := moving_range(start, limit, delta):
-        return moving
-    first, end, step = (known(x, "range").item() for x in (start, limit, delta))
-    ops.require(step != 0 and all(map(math.isfinite, (first, end, step))), "its range never ends")
-    count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
-    result = TensorType((max(count, 0),), start.dtype)
-    return constant(first + limits.arange(result.size) * step, result.dtype)
+    if start.dtype.kind != "f":
+        return integer_range(start, limit, delta)
+    first, end, step = (cast(x, np.dtype(np.float64)) for x in (start, limit, delta))
+    is_finite = all(x.data is None or np.isfinite(x.data) for x in (first, end, step))
+    ops.require(is_finite and (step.data is None or bool(step.data)), "its range never ends")
+    (count,) = known_extents(cast(ops.Ceil(ops.Div(ops.Sub(end, first), step)), INT64), "range")
+    result = TensorType((maximum(count, 0),), start.dtype)
+    return cast(ops.Add(first, ops.Mul(ops.arange(result.size, first.dtype), step)), result.dtype)

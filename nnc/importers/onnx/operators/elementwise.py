@@ -12,7 +12,7 @@ from nnc.importers.onnx.operators.common import choose, converts, floating, scal
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
 from nnc.importers.source import binary, unary
-from nnc.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Value, constant
+from nnc.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Value, constant, fixed
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -124,7 +124,7 @@ def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Value
 
 @converts("PRelu")
 def prelu_by_channel(x: Value, slope: Value) -> Value:
-    by_channel = slope.rank == 1 and slope.shape == x.shape[1:2]
+    by_channel = slope.rank == 1 and slope.shape == tuple(map(fixed, x.shape[1:2]))
     return prelu(x, ops.unsqueeze(slope, range(1, x.rank - 1)) if by_channel else slope)
 
 

@@ -4,10 +4,11 @@ import numpy as np
 from onnx import TensorProto
 
 from nnc import ops
+from nnc.importers.layers import places_along
 from nnc.importers.onnx.operators.common import converts, known_int, scalar
 from nnc.importers.onnx.tensors import element_type
-from nnc.importers.operands import known
-from nnc.ir import INT32, TensorType, Value, constant, limits
+from nnc.importers.operands import cast, known
+from nnc.ir import INT32, TensorType, Value, constant, fixed, limits
 from nnc.ops.complex import Complex, fft, inverse_fft, inverse_real_fft, real_fft
 
 
@@ -18,7 +19,7 @@ def dft_by_attribute(
     axis = ops.normalize_axis(axis, x.rank)
     ops.require(axis < x.rank - 1, "its axis is that of the real and imaginary parts")
     natural = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
-    size = known_int(length, "length") if length else natural
+    size = known_int(length, "length") if length else fixed(natural)
     return _transform(x, size, axis, bool(inverse), bool(onesided))
 
 
@@ -35,11 +36,13 @@ def stft(
 ) -> Value:
     x = ops.unsqueeze(x, [2]) if x.rank == 2 else x  # As PyTorch exports a real signal.
     ops.require(x.rank == 3, f"expected [batch, samples, 1 or 2], not {x.type}")
-    size = known_int(length, "frame length") if length else window.size if window else x.shape[1]
+    size = known_int(length, "frame length") if length else fixed(window.size if window else x.shape[1])
     hop = known_int(step, "frame step")
-    ops.require(hop > 0 and 0 < size <= x.shape[1], f"frames of {size}, every {hop} samples, do not fit {x.type}")
-    limits.require_table((x.shape[1] - size) // hop + 1, size)
-    frames = ops.Gather(1)(x, (np.arange(0, x.shape[1] - size + 1, hop)[:, None] + np.arange(size)).astype(INT32))
+    problem = f"frames of {size}, every {hop} samples, do not fit {x.type}"
+    ops.require(hop > 0 and size > 0, problem)
+    ops.require_at_least(x.shape[1], size, problem)
+    starts = ops.Mul(places_along((x.shape[1] - size) // hop + 1, 0, 2), hop)
+    frames = ops.Gather(1)(x, ops.Add(cast(starts, INT32), ops.arange(size, INT32)))
     frames = ops.Mul(frames, ops.reshape(window, (size, 1))) if window else frames
     return _transform(frames, size, axis=2, inverse=False, onesided=bool(onesided))
 
@@ -63,10 +66,10 @@ def mel_weights(
     """Triangles whose corners are spaced evenly in log(1 + hertz / 700), and rounded down to whole bins."""
     count, size, hertz, *edges = (known(scalar(x, "sizes"), "sizes").item() for x in (bands, length, rate, low, high))
     result = TensorType((size // 2 + 1, count), element_type(output_datatype))
-    limits.require_table(*result.shape)
+    limits.require_table(*result.largest_shape)
     limits.require_table(count)
     first, last = np.log1p(np.divide(edges, 700))
     corners = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False)) * (size + 1) // hertz
-    bins, left, peak, right = limits.arange(result.shape[0])[:, None], corners[:-2], corners[1:-1], corners[2:]
+    bins, left, peak, right = limits.arange(size // 2 + 1)[:, None], corners[:-2], corners[1:-1], corners[2:]
     reach = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
     return constant(np.maximum(1 - np.abs(bins - peak) / reach, 0), result.dtype)

@@ -6,9 +6,10 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import along, choose, converts, known_int, scalar
-from nnc.importers.operands import cast, with_rank
-from nnc.ir import INT32, INT64, Value, constant, limits
+from nnc.importers.layers import places_along
+from nnc.importers.onnx.operators.common import choose, converts, scalar
+from nnc.importers.operands import cast, known_extents, with_rank
+from nnc.ir import INT32, INT64, Extent, Value, constant, fixed, most
 from nnc.ops.checks import replaced
 
 _SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.Max, "min": ops.Min}
@@ -18,25 +19,29 @@ _SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     axis = ops.normalize_axis(axis, x.rank)
     if indices.data is not None:
-        _offsets(indices, x.shape[axis], 1)  # A constant index that is out of range need not wait for a run.
+        _offsets(indices, most(x.shape[axis]), 1)  # A constant index that is out of range need not wait for a run.
     return ops.Gather(axis)(x, indices)
 
 
-def _offsets(indices: Value, extent: int, stride: int) -> Value:
+def _offsets(indices: Value, extent: Extent, stride: Extent) -> Value:
     """indices * stride. Looking it up wraps negative indices, and refuses those that would land in another row."""
-    return ops.Gather(0)(limits.arange(extent, INT32) * stride, indices)
+    return ops.Gather(0)(_multiples(extent, stride), indices)
+
+
+def _multiples(count: Extent, stride: Extent) -> Value:
+    return ops.arange(count, INT32) if stride == 1 else ops.Mul(ops.arange(count, INT32), stride)
 
 
 def _element_indices(x: Value, indices: Value, axis: int) -> Value:
     """The flat positions in x of the elements that `indices` names along `axis`."""
     axis = ops.normalize_axis(axis, x.rank)
-    others = [k for k in range(x.rank) if k != axis]
-    fits = indices.rank == x.rank and all(indices.shape[k] <= x.shape[k] for k in others)
-    ops.require(fits, f"the indices {indices.type} do not fit {x.type}")
-    limits.require_table(*(indices.shape[k] for k in others))
-    limits.require_table(indices.shape[axis])
-    grid = np.indices(indices.shape, INT32, sparse=True)
-    lines = sum((grid[k] * prod(x.shape[k + 1 :]) for k in others), np.zeros((), INT32))
+    problem = f"the indices {indices.type} do not fit {x.type}"
+    ops.require(indices.rank == x.rank, problem)
+    lines = constant(0, INT32)
+    for k in (k for k in range(x.rank) if k != axis):
+        ops.require_at_least(x.shape[k], indices.shape[k], problem)
+        if indices.shape[k] != 1:
+            lines = ops.Add(lines, ops.Mul(places_along(indices.shape[k], k, x.rank, INT32), prod(x.shape[k + 1 :])))
     return ops.Add(_offsets(indices, x.shape[axis], prod(x.shape[axis + 1 :])), lines)
 
 
@@ -45,14 +50,15 @@ def _row_indices(x: Value, indices: Value, batch_rank: int) -> tuple[Value, Valu
     fits = 0 <= batch_rank < indices.rank and 0 < indices.shape[-1] <= x.rank - batch_rank
     batch = x.shape[:batch_rank]
     ops.require(fits and indices.shape[:batch_rank] == batch, f"the indices {indices.type} do not fit {x.type}")
-    end = batch_rank + indices.shape[-1]
+    depth = fixed(indices.shape[-1])
+    end = batch_rank + depth
     offsets = [
         _offsets(ops.squeeze(column, [-1]), x.shape[axis], prod(x.shape[axis + 1 : end]))
-        for axis, column in enumerate(ops.split(indices, -1, [1] * indices.shape[-1]), batch_rank)
+        for axis, column in enumerate(ops.split(indices, -1, [1] * depth), batch_rank)
     ]
     if batch:
-        starts = limits.arange(prod(batch), INT32) * prod(x.shape[batch_rank:end])
-        offsets.append(constant(starts.reshape(*batch, *[1] * (indices.rank - 1 - batch_rank))))
+        starts = _multiples(prod(batch), prod(x.shape[batch_rank:end]))
+        offsets.append(with_rank(ops.reshape(starts, batch), indices.rank - 1))
     return ops.reshape(x, (prod(x.shape[:end]), *x.shape[end:])), reduce(ops.Add, offsets)
 
 
@@ -103,29 +109,28 @@ def tensor_scatter(
     fits = axis > 0 and update.rank == cache.rank and update.shape == replaced(cache.shape, axis, update.shape[axis])
     ops.require(fits, f"the update {update.type} does not fit axis {axis} of {cache.type}")
     first = with_rank(starts or constant(0, INT64), axis + 1)
-    steps = ops.Add(first, limits.arange(update.shape[axis], INT64))
+    steps = ops.Add(first, ops.arange(update.shape[axis]))
     steps = ops.broadcast_to(ops.FloorMod(steps, cache.shape[axis]) if wraps else steps, update.shape[: axis + 1])
-    lines = limits.arange(prod(cache.shape[:axis]), INT32).reshape(*cache.shape[:axis], 1) * cache.shape[axis]
+    lines = ops.reshape(_multiples(prod(cache.shape[:axis]), cache.shape[axis]), (*cache.shape[:axis], 1))
     rows = ops.reshape(cache, (prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :]))
     return ops.reshape(ops.Scatter()(rows, ops.Add(_offsets(steps, cache.shape[axis], 1), lines), update), cache.shape)
 
 
 @converts("OneHot")
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
-    count, axis = known_int(depth, "depth"), ops.normalize_axis(axis, indices.rank + 1)
-    ops.require(count > 0 and values.shape == (2,), "it needs a positive depth and two values")
+    (count,), axis = known_extents(scalar(depth, "depth"), "depth"), ops.normalize_axis(axis, indices.rank + 1)
+    ops.require(most(count) > 0 and values.shape == (2,), "it needs a positive depth and two values")
     wanted = ops.unsqueeze(cast(indices, INT64), [axis])
     wanted = ops.Where(ops.Less(wanted, 0), ops.Add(wanted, count), wanted)
     off, on = ops.split(values, 0, [1, 1])
-    return ops.Where(ops.Equal(wanted, limits.arange(count, INT64).reshape(along(axis, wanted.rank))), on, off)
+    return ops.Where(ops.Equal(wanted, places_along(count, axis, wanted.rank)), on, off)
 
 
 @converts("Trilu")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
-    limits.require_table(sum(x.shape[-2:]))
-    rows, columns = np.indices(x.shape[-2:], INT64, sparse=True)
-    diagonals, limit = constant(columns - rows), scalar(k, "k") if k else constant(0, INT64)
+    diagonals = ops.Sub(places_along(x.shape[-1], 1, 2), places_along(x.shape[-2], 0, 2))
+    limit = scalar(k, "k") if k else constant(0, INT64)
     return ops.Where(ops.LessEqual(limit, diagonals) if upper else ops.LessEqual(diagonals, limit), x, 0)
 
 
@@ -133,12 +138,10 @@ def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     fits = {batch_axis, time_axis} == {0, 1} and x.rank >= 2 and lengths.shape == (x.shape[batch_axis],)
     ops.require(fits, f"its axes and the lengths {lengths.type} do not fit {x.type}")
-    limits.require_table(sum(x.shape[:2]))
-    grid = np.indices(x.shape[:2], INT64, sparse=True)
-    time, lengths = grid[time_axis], ops.unsqueeze(lengths, [time_axis])
+    time, lengths = places_along(x.shape[time_axis], time_axis, 2), ops.unsqueeze(lengths, [time_axis])
     # A negative length must fail as an excessive one does, by an index that is out of range.
     lengths = ops.Where(ops.Less(lengths, 0), x.shape[time_axis] + 1, lengths)
-    source = ops.Where(ops.Less(time, lengths), ops.Sub(lengths, time + 1), time)
-    batch = constant(np.broadcast_to(grid[batch_axis], x.shape[:2]))
+    source = ops.Where(ops.Less(time, lengths), ops.Sub(lengths, ops.Add(time, 1)), time)
+    batch = ops.broadcast_to(places_along(x.shape[batch_axis], batch_axis, 2), x.shape[:2])
     pair = (batch, source) if time_axis else (source, batch)
     return gather_nd(x, ops.concat([ops.unsqueeze(index, [2]) for index in pair], 2))

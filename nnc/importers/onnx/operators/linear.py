@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
@@ -17,8 +18,8 @@ from nnc.importers.onnx.operators.common import (
     spatial_axes,
     stated_window,
 )
-from nnc.importers.operands import cast, known_ints
-from nnc.ir import Value, constant, limits
+from nnc.importers.operands import cast, known_extents, known_ints
+from nnc.ir import Extent, Shape, Value, constant, fixed, limits, most
 
 
 @converts("Conv")
@@ -55,11 +56,12 @@ def conv_transpose(
 ) -> Value:
     window = stated_window(kernel_of(x, weights, kernel_shape), strides, dilations, pads)
     op = ops.ConvTranspose(window, group, tuple(output_padding) or (0,) * window.rank)
-    if not output_shape and extra_goes_before(auto_pad) is not None:
-        output_shape = [extent * stride for extent, stride in zip(x.shape[2:], window.strides, strict=True)]
-    if output_shape:
-        ops.require(len(output_shape) in (window.rank, x.rank), f"its output_shape does not fit {x.type}")
-        op = _fitted(op, x.shape[2:], output_shape[-window.rank :], extra_before=auto_pad != "SAME_UPPER")
+    wanted: Sequence[Extent] = output_shape
+    if not wanted and extra_goes_before(auto_pad) is not None:
+        wanted = [extent * stride for extent, stride in zip(x.shape[2:], window.strides, strict=True)]
+    if wanted:
+        ops.require(len(wanted) in (window.rank, x.rank), f"its output_shape does not fit {x.type}")
+        op = _fitted(op, x.shape[2:], wanted[-window.rank :], extra_before=auto_pad != "SAME_UPPER")
 
     channels, group_outputs, *kernel = weights.shape
     ops.require(group > 0 and channels % group == 0, f"{group} groups do not divide the weights {weights.type}")
@@ -68,10 +70,10 @@ def conv_transpose(
     return _filter(op, x, ops.reshape(swapped, (group * group_outputs, channels // group, *kernel)), bias)
 
 
-def _fitted(op: ops.ConvTranspose, extents: Ints, wanted: Ints, extra_before: bool) -> ops.ConvTranspose:
+def _fitted(op: ops.ConvTranspose, extents: Shape, wanted: Sequence[Extent], extra_before: bool) -> ops.ConvTranspose:
     """Crop a result that is too long at both ends, and lengthen one that is too short at its end."""
     uncropped = replace(op, window=replace(op.window, pads=((0, 0),) * op.window.rank))
-    excess = [have - want for have, want in zip(uncropped.extents(tuple(extents)), wanted, strict=True)]
+    excess = [fixed(have - want) for have, want in zip(uncropped.extents(extents), wanted, strict=True)]
     crops = [max(n, 0) for n in excess]
     pads = tuple(((n + extra_before) // 2, (n + 1 - extra_before) // 2) for n in crops)
     longer = tuple(more + max(-n, 0) for more, n in zip(op.output_padding, excess, strict=True))
@@ -83,29 +85,30 @@ def columns_to_image(
     x: Value, image_shape: Value, block_shape: Value, *, dilations: Ints = (), pads: Ints = (), strides: Ints = ()
 ) -> Value:
     """A transposed convolution that sends each element of a block to its own tap."""
-    extents = known_ints(image_shape, "image shape")
+    extents = known_extents(image_shape, "image shape")
     window = stated_window(known_ints(block_shape, "block shape"), strides, dilations, pads)
     positions, block = window.positions(extents), prod(window.kernel)
     fits = x.rank == 3 and x.shape[1] % block == 0 and x.shape[2] == prod(positions)
     ops.require(fits, f"{x.type} does not hold the blocks {window} of an image of {extents}")
-    channels = x.shape[1] // block
+    channels = fixed(x.shape[1]) // block
     limits.reserve(channels + 1, block, block, dtype=x.dtype)
     one_tap_each = np.broadcast_to(np.eye(block, dtype=x.dtype), (channels, block, block))
     weights = constant(one_tap_each.reshape(channels, block, *window.kernel))
     op = ops.ConvTranspose(window, channels)
-    unreached = tuple(want - have for want, have in zip(extents, op.extents(positions), strict=True))
-    return _filter(replace(op, output_padding=unreached), ops.reshape(x, (*x.shape[:2], *positions)), weights, None)
+    unreached = tuple(most(want - have) for want, have in zip(extents, op.extents(positions), strict=True))
+    image = _filter(replace(op, output_padding=unreached), ops.reshape(x, (*x.shape[:2], *positions)), weights, None)
+    return ops.slice_axes(image, {axis: ops.Span(0, extent) for axis, extent in enumerate(extents, 2)})
 
 
 def kernel_of(x: Value, weights: Value, kernel_shape: Ints) -> Ints:
-    kernel = weights.shape[2:]
+    kernel = tuple(map(fixed, weights.shape[2:]))
     ops.require(len(spatial_axes(x)) == len(kernel), f"{x.type} and the weights {weights.type} differ in rank")
     ops.require(tuple(kernel_shape) in ((), kernel), f"its kernel_shape does not match the weights {weights.type}")
     return kernel
 
 
 def _filter(op: ops.Conv | ops.ConvTranspose, x: Value, weights: Value, bias: Value | None) -> Value:
-    bias = bias or constant(np.zeros(weights.shape[0], x.dtype))
+    bias = bias or constant(np.zeros(fixed(weights.shape[0]), x.dtype))
     return ops.channels_first(op(ops.channels_last(x), ops.channels_last(weights), bias))
 
 

@@ -10,8 +10,8 @@ from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, auto_padded, converts, rounded_up, spatial_axes, stated_window
 from nnc.importers.onnx.operators.indexing import scatter_elements
 from nnc.importers.onnx.operators.reduction import p_norm
-from nnc.importers.operands import known_ints
-from nnc.ir import INT64, Value, constant, limits
+from nnc.importers.operands import known_extents, with_rank
+from nnc.ir import Value, constant, minimum
 
 
 @converts("MaxPool")
@@ -35,8 +35,8 @@ def max_pool(
 
 def _argmax(x: Value, maxima: Value, window: ops.Window, column_major: bool) -> Value:
     """The flat index in x of each window's first maximum."""
-    planes = limits.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * window.rank) * prod(x.shape[2:])
-    return ops.Add(argmax_indices(x, maxima, window, column_major), planes.astype(INT64))
+    planes = ops.reshape(ops.Mul(ops.arange(prod(x.shape[:2])), prod(x.shape[2:])), x.shape[:2])
+    return ops.Add(argmax_indices(x, maxima, window, column_major), with_rank(planes, x.rank))
 
 
 @converts("MaxUnpool")
@@ -46,7 +46,7 @@ def max_unpool(
     window = stated_window(kernel_shape, strides, (), pads)
     axes = zip(x.shape[2:], window.strides, window.kernel, window.pads, strict=True)
     shape = [*x.shape[:2], *((extent - 1) * stride + size - sum(pad) for extent, stride, size, pad in axes)]
-    if stated and known_ints(stated, "output shape") != shape:
+    if stated and known_extents(stated, "output shape") != shape:
         raise Unsupported(f"its output shape is not {shape}, and runtimes disagree on which one its indices count in")
     zeros = ops.broadcast_to(constant(0, x.dtype), [prod(shape)])
     return ops.reshape(scatter_elements(zeros, ops.reshape(places, [-1]), ops.reshape(x, [-1])), shape)
@@ -66,7 +66,8 @@ def average_pool(
 ) -> Value:
     stated = auto_padded(stated_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
     window = rounded_up(stated, x.shape[2:]) if ceil_mode else stated
-    counted = tuple(map(min, stated.pads, window.pads))  # What ceil mode adds never counts.
+    ends = zip(stated.pads, window.pads, strict=True)
+    counted = tuple((before, minimum(after, reached)) for (before, after), (_, reached) in ends)  # Not ceil mode's.
     if count_include_pad and window.rule == "same":  # It may have none to count here, but some on another image.
         window = replace(window, rule="other")
     return _pool(ops.AveragePool(window, counted if count_include_pad and stated.is_padded else ()), x)

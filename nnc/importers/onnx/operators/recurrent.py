@@ -9,7 +9,7 @@ from nnc import ops
 from nnc.importers.layers import Activation, clipped, composed, input_projection, reordered, swap_time_and_batch, zeros
 from nnc.importers.onnx.operators.common import choose, converts
 from nnc.importers.operands import cast, require_integers, require_rank
-from nnc.ir import INT32, Value
+from nnc.ir import INT32, Extent, Value
 
 # Each with the defaults of the alpha and the beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
@@ -40,7 +40,7 @@ class _Direction:
         ops.require(fits, f"its {what} {operand.type} must start with an axis of {self.count} direction(s)")
         return ops.squeeze(ops.slice_axes(operand, {0: slice(self.index, self.index + 1)}), [0])
 
-    def biases(self, bias: Value | None, columns: int) -> list[Value]:
+    def biases(self, bias: Value | None, columns: Extent) -> list[Value]:
         """The input's, and the hidden state's."""
         return [zeros(columns)] * 2 if bias is None else ops.split(self.own(bias, "bias"), 0, [columns] * 2)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_ints
+from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_extents, listed_ints
 from nnc.importers.operands import cast
 from nnc.ir import INT64, Value
 
@@ -84,7 +84,7 @@ def top_k(
     x: Value, operand: Value | None = None, *, axis: int = -1, k: int | None = None, largest: int = 1, sorted: int = 1
 ) -> tuple[Value, Value]:
     """Without `sorted` any order will do."""
-    counts = listed_ints(operand, None if k is None else [k], "k") or []
+    counts = listed_extents(operand, None if k is None else [k], "k") or []
     ops.require(len(counts) == 1, "its k must be a single value")
     values, indices = ops.TopK(ops.normalize_axis(axis, x.rank), counts[0], bool(largest)).apply(x)
     return values, cast(indices, INT64)

@@ -6,11 +6,12 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers.layers import places_along
 from nnc.importers.onnx.operators.common import Ints, choose, converts, stated_window
 from nnc.importers.onnx.operators.linear import conv
 from nnc.importers.onnx.operators.sampling import interpolated
-from nnc.importers.operands import require_rank, with_rank
-from nnc.ir import INT32, Value, constant, limits
+from nnc.importers.operands import cast, require_rank, with_rank
+from nnc.ir import INT32, Value, limits
 
 
 def _register_roi_align(since: int, usual_transformation: str) -> None:
@@ -43,7 +44,7 @@ def _register_roi_align(since: int, usual_transformation: str) -> None:
             return ops.clip(places, 0, extent - 1), ops.And(ops.LessEqual(-1, places), ops.LessEqual(places, extent))
 
         (ys, in_height), (xs, in_width) = samples(top, bottom, output_height, 1), samples(left, right, output_width, 2)
-        images = with_rank(ops.Gather(0)(limits.arange(x.shape[0], INT32), owners), 4)
+        images = with_rank(ops.Gather(0)(ops.arange(x.shape[0], INT32), owners), 4)
         values = ops.Where(ops.And(in_height, in_width), interpolated(ops.channels_last(x), images, [ys, xs]), 0)
         return ops.channels_first(ops.AveragePool(ops.Window.of([sampling_ratio] * 2, [sampling_ratio] * 2))(values))
 
@@ -75,15 +76,14 @@ def deformable_conv(
     ops.require(fits, f"its offsets {offsets.type} and weights {weights.type} do not fit {x.type}")
 
     shifts = ops.split(ops.reshape(offsets, (images, taps, rank, -1)), 2, [1] * rank)
-    limits.require_table(rank, taps, *outputs)
-    tap, pixel = np.indices(window.kernel).reshape(rank, -1, 1, 1), np.indices(outputs).reshape(rank, -1, 1)
-    regular = [tap[k] * window.dilations[k] + pixel[k] * window.strides[k] - window.pads[k][0] for k in range(rank)]
-    places = [
-        ops.Add(ops.reshape(shift, (images, taps, -1, 1)), grid.astype(x.dtype))
-        for shift, grid in zip(shifts, regular, strict=True)
-    ]
+    limits.require_table(rank, taps)
+    tap, places = np.indices(window.kernel).reshape(rank, -1, 1, 1), []
+    for k, shift in enumerate(shifts):
+        pixel = ops.reshape(ops.broadcast_to(places_along(outputs[k], k, rank), outputs), (-1, 1))
+        regular = ops.Add(tap[k] * window.dilations[k], ops.Sub(ops.Mul(pixel, window.strides[k]), window.pads[k][0]))
+        places.append(ops.Add(ops.reshape(shift, (images, taps, -1, 1)), cast(regular, x.dtype)))
     pixels = ops.channels_last(ops.reshape(x, (images, -1, *extents)))
-    seen = interpolated(pixels, with_rank(constant(limits.arange(images), INT32), 4), places)
+    seen = interpolated(pixels, places_along(images, 0, 4, INT32), places)
     seen = ops.Mul(seen, ops.reshape(mask, (images, taps, -1, 1))) if mask else seen
     columns = ops.reshape(ops.channels_first(seen), (batch, channels * taps, *outputs))
     return conv(columns, with_rank(ops.reshape(weights, (weights.shape[0], -1)), x.rank), bias, group=group)

@@ -6,9 +6,10 @@ from itertools import product
 from math import prod
 
 from nnc import ops
-from nnc.importers.onnx.operators.common import along, choose, converts, spatial_axes
+from nnc.importers.layers import places_along
+from nnc.importers.onnx.operators.common import choose, converts, spatial_axes
 from nnc.importers.operands import cast
-from nnc.ir import INT32, Value, constant, limits
+from nnc.ir import INT32, Extent, Value, constant, maximum
 
 # Along one axis, the coordinate of each neighbour, with its weight unless it is the only one.
 _Neighbours = list[tuple[Value, Value | None]]
@@ -48,9 +49,10 @@ _MODES: dict[str, Callable[[Value], _Neighbours]] = {
 }
 
 
-def _reflected(place: Value, extent: int, align_corners: bool) -> Value:
-    low, span = (0.0, max(extent - 1, 1)) if align_corners else (-0.5, extent)
-    return ops.Sub(low + span, ops.Abs(ops.Sub(ops.FloorMod(ops.Sub(place, low), 2 * span), span)))
+def _reflected(place: Value, extent: Extent, align_corners: bool) -> Value:
+    low, span = (0.0, maximum(extent - 1, 1)) if align_corners else (-0.5, extent)
+    high = ops.Add(constant(span, place.dtype), low)
+    return ops.Sub(high, ops.Abs(ops.Sub(ops.FloorMod(ops.Sub(place, low), 2 * span), span)))
 
 
 @converts("GridSample")
@@ -58,23 +60,24 @@ def grid_sample(
     x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:
     rank = len(spatial_axes(x))
-    fits = grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], rank) and all(x.shape[2:])
-    ops.require(fits, f"the grid {grid.type} does not fit {x.type}")
+    fits = grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], rank)
+    ops.require_at_least(prod(x.shape[2:]) * fits, 1, f"the grid {grid.type} does not fit {x.type}")
     find, border = (
         choose("mode", mode, _MODES),
         choose("padding_mode", padding_mode, {"zeros": 1, "border": 0, "reflection": 0}),
     )
     reflects = padding_mode == "reflection"
 
-    def neighbours(extent: int, normalized: Value) -> _Neighbours:
-        place = ops.Mul(ops.Add(normalized, 1), (extent - 1 if align_corners else extent) / 2)
+    def neighbours(extent: Extent, normalized: Value) -> _Neighbours:
+        half = ops.Mul(constant(extent - 1 if align_corners else extent, grid.dtype), 0.5)
+        place = ops.Mul(ops.Add(normalized, 1), half)
         place = place if align_corners else ops.Sub(place, 0.5)
         if reflects and find is _nearest:  # Reflecting changes which way a tie rounds.
             place = _reflected(place, extent, bool(align_corners))
         return [(_reflected(at, extent, bool(align_corners)) if reflects else at, weight) for at, weight in find(place)]
 
     by_axis = list(map(neighbours, x.shape[2:], reversed(ops.split(grid, -1, [1] * rank))))
-    images = constant(limits.arange(x.shape[0]).reshape(along(0, grid.rank)), INT32)
+    images = places_along(x.shape[0], 0, grid.rank, INT32)
     return ops.channels_first(_weighted_sum(ops.channels_last(x), images, by_axis, border))
 
 

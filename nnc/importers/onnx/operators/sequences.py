@@ -9,8 +9,8 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.onnx.layers import captured_names, domain_of, subgraphs
 from nnc.importers.onnx.operators.common import converts, known_int, scalar, to_front
-from nnc.importers.operands import known_ints
-from nnc.ir import BOOL, INT64, TensorType, Value, constant
+from nnc.importers.operands import known_extents
+from nnc.ir import BOOL, INT64, TensorType, Value, constant, divide_up, fixed
 
 # A sequence may only be the result of a maker, the first input of a reader, or handed on. `OnnxGraph` sees to that.
 SEQUENCE_MAKERS = frozenset(
@@ -33,7 +33,7 @@ class Tensors(Value):
         return self.stack or ops.concat([ops.unsqueeze(item, [0]) for item in self.items], 0)
 
     def extended(self, rows: Value) -> "Tensors":
-        added = [ops.squeeze(row, [0]) for row in ops.split(rows, 0, [1] * rows.shape[0])]
+        added = [ops.squeeze(row, [0]) for row in ops.split(rows, 0, [1] * fixed(rows.shape[0]))]
         return Tensors([*self.items, *added], None if self.items or not added else rows)
 
 
@@ -83,10 +83,12 @@ def construct(*items: Value) -> Value:
 @converts("SplitToSequence")
 def split(x: Value, lengths: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> Value:
     if lengths and lengths.rank:
-        return Tensors(ops.split(x, axis, known_ints(lengths, "sizes")))
-    extent, length = x.shape[ops.normalize_axis(axis, x.rank)], known_int(lengths, "size") if lengths else 1
-    ops.require(length > 0, f"cannot split into parts of {length}")
-    parts = [ops.slice_axes(x, {axis: slice(start, start + length)}) for start in range(0, extent, length)]
+        return Tensors(ops.split(x, axis, known_extents(lengths, "sizes")))
+    extent = x.shape[ops.normalize_axis(axis, x.rank)]
+    (length,) = known_extents(lengths, "size") if lengths else [1]
+    ops.require_at_least(length, 1, f"cannot split into parts of {length}")
+    count = divide_up(extent, length)
+    parts = [ops.slice_axes(x, {axis: slice(k * length, (k + 1) * length)}) for k in range(count)]
     # The specification ignores `keepdims` beside a size, but PyTorch's `unbind` and ONNX Runtime do not.
     items = parts if keepdims or length > 1 else [ops.squeeze(part, [axis]) for part in parts]
     if length > 1 or not items:

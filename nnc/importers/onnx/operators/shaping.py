@@ -1,9 +1,10 @@
 """Operators that rearrange elements in a way that is known at compile time."""
 
+from collections.abc import Sequence
 from math import prod
 
 from nnc import ops
-from nnc.importers.offsets import offsets, window
+from nnc.importers.offsets import Offset, offsets, window
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import (
     Ints,
@@ -11,11 +12,12 @@ from nnc.importers.onnx.operators.common import (
     choose,
     converts,
     distinct_axes,
+    listed_extents,
     listed_ints,
     scalar,
 )
-from nnc.importers.operands import known_ints
-from nnc.ir import INT64, Value, constant, divide_up
+from nnc.importers.operands import known_extents, known_ints
+from nnc.ir import INT64, Dim, Extent, Undecided, Value, constant, divide_up, is_positive, least, maximum, minimum, most
 from nnc.ops.checks import broadcast_shape
 
 _PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
@@ -26,11 +28,31 @@ _CHANNEL_COMES_FIRST = {"DCR": False, "CRD": True}
 
 @converts("Reshape")
 def reshape(x: Value, operand: Value | None = None, *, shape: Ints | None = None, allowzero: int = 0) -> Value:
-    extents = listed_ints(operand, shape, "shape") or []
+    extents = listed_extents(operand, shape, "shape") or []
     ops.require(
         bool(allowzero) or 0 not in extents[x.rank :], f"the shape {extents} copies an axis that {x.type} lacks"
     )
-    return ops.reshape(x, (x.shape[k] if n == 0 and not allowzero else n for k, n in enumerate(extents)))
+    if allowzero:
+        return ops.reshape(x, extents)
+    meant = [x.shape[k] if n == 0 else n for k, n in enumerate(extents)]
+    result = ops.reshape(x, meant)
+    _require_no_copied_extent(x, meant)
+    return result
+
+
+def _require_no_copied_extent(x: Value, stated: Sequence[Extent]) -> None:
+    """A computed extent that happens to be 0 also stands for x's own.
+
+    Mostly that is 0 too, or x does not fit it, so that the file has no other meaning than the one its author meant.
+    """
+    if not any(isinstance(n, Dim) and least(n) == 0 for n in stated):
+        return
+    own = [*x.shape, *[0] * len(stated)]
+    literal = [n + own[k] * (1 - is_positive(abs(n))) for k, n in enumerate(stated)]
+    product = prod(n for n in literal if n != -1)
+    fits = is_positive(product) if -1 in literal else 1 - is_positive(product)
+    differs = is_positive(sum(abs(a - b) for a, b in zip(literal, stated, strict=True)))
+    ops.require_equal(fits * differs, 0, f"a 0 in the shape {list(stated)} copies another extent of {x.type}")
 
 
 @converts("Flatten")
@@ -41,7 +63,11 @@ def flatten(x: Value, *, axis: int = 1) -> Value:
 
 @converts("Squeeze")
 def squeeze(x: Value, operand: Value | None = None, *, axes: Ints | None = None) -> Value:
-    return ops.squeeze(x, listed_ints(operand, axes, "axes") or [k for k, n in enumerate(x.shape) if n == 1])
+    listed = listed_ints(operand, axes, "axes")
+    for extent in (x.shape[ops.normalize_axis(axis, x.rank)] for axis in listed) if listed else x.shape:
+        if isinstance(extent, Dim) and least(extent) <= 1:
+            raise Undecided.of(f"whether it can drop the axis of {extent}", extent)
+    return ops.squeeze(x, listed or [k for k, n in enumerate(x.shape) if n == 1])
 
 
 @converts("Unsqueeze")
@@ -56,12 +82,12 @@ def transpose(x: Value, *, perm: Ints = ()) -> Value:
 
 @converts("Expand")
 def expand(x: Value, shape: Value) -> Value:
-    return ops.broadcast_to(x, broadcast_shape(x.shape, tuple(known_ints(shape, "shape"))))
+    return ops.broadcast_to(x, broadcast_shape(x.shape, tuple(known_extents(shape, "shape"))))
 
 
 @converts("Tile", since=6)
 def tile(x: Value, repeats: Value) -> Value:
-    return ops.tile(x, known_ints(repeats, "repeats"))
+    return ops.tile(x, known_extents(repeats, "repeats"))
 
 
 @converts("Concat")
@@ -81,41 +107,40 @@ def split(
 ) -> list[Value]:
     count, extent = len(layer.outputs), x.shape[ops.normalize_axis(axis, x.rank)]
     longest = divide_up(extent, count)
-    sizes = listed_ints(operand, split, "sizes") or [min(longest, max(extent - k * longest, 0)) for k in range(count)]
+    sizes = listed_extents(operand, split, "sizes") or [
+        minimum(longest, maximum(extent - k * longest, 0)) for k in range(count)
+    ]
     ops.require(len(sizes) == count and num_outputs in (None, count), f"it does not split into its {count} outputs")
     return ops.split(x, axis, sizes)
 
 
 @converts("Slice")
 def slice_by_attributes(x: Value, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Value:
-    return _slice(x, starts, ends, axes, None)
+    return _slice(x, list(map(Offset, starts)), list(map(Offset, ends)), axes, None)
 
 
 @converts("Slice", since=10)
 def slice_by_operands(
     x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
 ) -> Value:
-    if starts.data is None and set(listed_ints(steps, None, "step") or [1]) == {1}:
-        along = distinct_axes(listed_ints(axes, None, "axes") or range(starts.size), x.rank)
-        for axis, start, end in zip(along, offsets(starts, "start"), offsets(ends, "end"), strict=True):
-            x = (
-                _slice(x, [start.amount], [end.amount], [axis], None)
-                if start.is_known and end.is_known
-                else window(x, axis, start, end.since(start))
-            )
-        return x
-    bounds = known_ints(starts, "start"), known_ints(ends, "end")
+    bounds = offsets(starts, "start"), offsets(ends, "end")
     return _slice(x, *bounds, listed_ints(axes, None, "axes"), listed_ints(steps, None, "step"))
 
 
-def _slice(x: Value, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> Value:
+def _slice(x: Value, starts: Sequence[Offset], ends: Sequence[Offset], axes: Ints | None, steps: Ints | None) -> Value:
     axes, steps = distinct_axes(axes or range(len(starts)), x.rank), steps or [1] * len(starts)
     ops.require(
         len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length"
     )
-    # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even when going backwards.
-    bounds = zip(axes, starts, (None if end in _NO_END else end for end in ends), steps, strict=True)
-    return ops.slice_axes(x, {axis: slice(max(start, -x.shape[axis]), end, step) for axis, start, end, step in bounds})
+    slices = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if start.is_known and end.is_known:
+            # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even going backwards.
+            first = maximum(start.amount, -x.shape[axis]) if step < 0 else start.amount
+            slices[axis] = slice(first, None if end.amount in _NO_END else end.amount, step)
+        else:
+            x = window(x, axis, start, end.since(start) if step == 1 else None)
+    return ops.slice_axes(x, slices)
 
 
 @converts("Pad", since=2)
@@ -128,10 +153,10 @@ def pad(
     x: Value, pads: Value, value: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
 ) -> Value:
     padded = distinct_axes(known_ints(axes, "axes") if axes else range(x.rank), x.rank)
-    widths = dict(zip(padded, before_and_after(known_ints(pads, "padding"), len(padded)), strict=True))
+    widths = dict(zip(padded, before_and_after(known_extents(pads, "padding"), len(padded)), strict=True))
     ends = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
-    fill = scalar(value, "padding value") if value and value.size else constant(0, x.dtype)
-    if all(extent + min(before, 0) + min(after, 0) >= 0 for extent, (before, after) in zip(x.shape, ends, strict=True)):
+    fill = scalar(value, "padding value") if value and value.size != 0 else constant(0, x.dtype)
+    if all(most(n + minimum(a, 0) + minimum(b, 0)) >= 0 for n, (a, b) in zip(x.shape, ends, strict=True)):
         return ops.pad(x, ends, choose("mode", mode, _PAD_MODES), fill)
     # It crops all of x, and some of what it adds at the other end.
     ops.require(mode == "constant", f"it crops more than there is of {x.type}")

@@ -10,7 +10,7 @@ from nnc.importers import resizing
 from nnc.importers.operands import cast, integers, known, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing
-from nnc.ir import FLOAT32, INT32, Array, Value, limits
+from nnc.ir import FLOAT32, INT32, Array, Value, divide_up, is_positive, least, limits
 
 _BICUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table.
 
@@ -39,26 +39,29 @@ _FILTERS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 }
 
 
-def _bicubic(positions: Array, scale: np.float32, align_corners: bool, half_pixel_centers: bool) -> ops.Taps:
+def _bicubic(axis: resizing.Axis) -> ops.Taps:
     """With half-pixel centres the kernel is Keys's, and taps outside the image are dropped instead of clamped."""
-    coordinates = (positions + 0.5) * scale - 0.5 if half_pixel_centers else positions * scale
-    below, steps = np.floor(coordinates)[:, None], np.arange(-1, 3)
-    distance = np.abs(np.rint((coordinates[:, None] - below) * _BICUBIC_STEPS) / _BICUBIC_STEPS - steps)
-    indices, weights = below + steps, _cubic(distance, -0.5 if half_pixel_centers else -0.75)
-    if half_pixel_centers:
-        weights *= (indices >= 0) & (indices < np.rint(scale * len(positions)))
-        weights /= weights.sum(axis=1, keepdims=True)
+    coordinates, steps = ops.unsqueeze(axis.coordinates, [1]), np.arange(-1.0, 3.0)
+    below, a = ops.Floor(coordinates), -0.5 if axis.half_pixel_centers else -0.75
+    fraction = ops.Div(ops.Round(ops.Mul(ops.Sub(coordinates, below), _BICUBIC_STEPS)), _BICUBIC_STEPS)
+    indices, distance = ops.Add(cast(below, steps.dtype), steps), ops.Abs(ops.Sub(cast(fraction, steps.dtype), steps))
+    weights = resizing.cubic(distance, a)
+    if axis.half_pixel_centers:
+        weights = ops.Where(ops.And(ops.LessEqual(0, indices), ops.Less(indices, axis.extent)), weights, 0)
+        weights = ops.Div(weights, ops.Reduce("sum", (1,))(weights))
     return ops.Taps(indices, weights)
 
 
-def _area(positions: Array, scale: np.float32, align_corners: bool, half_pixel_centers: bool) -> ops.Taps:
+def _area(axis: resizing.Axis) -> ops.Taps:
     """Each pixel weighs as much as the output covers of it."""
-    if scale == 0:
+    corner = is_positive(axis.size - 1) * axis.align_corners
+    if least(axis.extent - corner) <= 0:
         raise Unsupported("it aligns the corners of a single pixel, and so averages over nothing")
-    limits.require_table(len(positions), int(scale) + 2)
-    starts, ends = positions[:, None] * scale, (positions[:, None] + 1) * scale
-    indices = np.floor(starts) + np.arange(np.ceil(scale) + 1)
-    return ops.Taps(indices, np.maximum(np.minimum(indices + 1, ends) - np.maximum(indices, starts), 0) / scale)
+    positions, wide = ops.unsqueeze(axis.positions, [1]), np.dtype(np.float64)
+    starts, ends = (cast(ops.Mul(at, axis.scale), wide) for at in (positions, ops.Add(positions, 1)))
+    indices = ops.Add(ops.Floor(starts), ops.arange(divide_up(axis.extent - corner, axis.size - corner) + 1, wide))
+    covered = ops.relu(ops.Sub(ops.Min(ops.Add(indices, 1), ends), ops.Max(indices, starts)))
+    return ops.Taps(indices, ops.Div(covered, cast(axis.scale, wide)))
 
 
 def _in_float32(resize: Converter) -> Converter:
