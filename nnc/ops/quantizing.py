@@ -7,6 +7,7 @@ import numpy as np
 from nnc.ir import FLOAT32, INT32, Array, DType, Node, Operand, Quantization, Shape, Value, topological_order
 from nnc.ops.checks import BYTES
 from nnc.ops.linear import Conv
+from nnc.ops.low_bit import DequantizeBlocks
 from nnc.ops.quantized import Dequantize, IntegerConv, Quantize
 
 
@@ -62,23 +63,26 @@ def stored_bytes(x: Value) -> tuple[Value, Grid] | None:
     return form if form and form[1].dtype in BYTES and form[1].is_uniform else None
 
 
-def known_data(x: Value) -> Array | None:
-    """The value of a constant, even of one that waits behind a `Dequantize`."""
-    if x.producer is None:
-        return x.data
+def is_known(x: Value) -> bool:
+    """Whether x is constant, even if it waits behind a `Dequantize`."""
     nodes = topological_order([x], known=_is_opaque)
     defined = {value for node in nodes for value in node.outputs}
-    if x not in defined or any(v.data is None and v not in defined for node in nodes for v in node.inputs):
-        return None
+    return all(v.data is not None or v in defined for v in (x, *(v for node in nodes for v in node.inputs)))
+
+
+def known_data(x: Value) -> Array | None:
+    """The value of such a constant."""
+    if x.producer is None or not is_known(x):
+        return x.data
     arrays: dict[Value, Array] = {}
-    for node in nodes:
+    for node in topological_order([x]):
         results = node.op.run([arrays[v] if v.data is None else v.data for v in node.inputs])
         arrays.update(zip(node.outputs, results, strict=True))
     return arrays[x]
 
 
 def _is_opaque(node: Node) -> bool:
-    return node.inputs[0].data is None if isinstance(node.op, Dequantize) else not node.op.foldable
+    return node.inputs[0].data is None if isinstance(node.op, Dequantize | DequantizeBlocks) else not node.op.foldable
 
 
 def has_integer_kernel(conv: Conv) -> bool:

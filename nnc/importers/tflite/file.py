@@ -12,6 +12,7 @@ import numpy as np
 from nnc.errors import Error, InvalidModel, Unsupported
 from nnc.importers.source import choose_signature, default_signature
 from nnc.importers.tflite import IDENTIFIERS
+from nnc.importers.tflite.low_bit import read_blockwise, widen_constants
 from nnc.importers.tflite.schema import BUILTINS, circle
 from nnc.importers.tflite.versions import NEWEST_VERSION, unpacked, version_of
 from nnc.ir import Array, limits
@@ -61,6 +62,11 @@ class ModelFile:
             raise self._damaged("it has no graph")
         self._subgraphs = model.subgraphs
         self._buffers = [self._contents(b.data, b.offset, b.size) for b in items(model.buffers)]
+        widen_constants(self._subgraphs, self._buffers)
+        try:
+            read_blockwise(self._bytes, self._subgraphs, self._buffers)
+        except _BAD_OFFSET:
+            raise self._damaged("an offset in it is wrong") from None
         self.operator_codes = items(model.operatorCodes)
         self._signatures = {text(table.signatureKey): table for table in items(model.signatureDefs)}
         self.index = 0  # Of the subgraph.

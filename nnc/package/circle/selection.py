@@ -11,6 +11,7 @@ from nnc.passes import fold_layers
 from nnc.passes.control import inside_bodies
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import remove_empty_tensors
+from nnc.passes.low_bit import expand_low_bit_weights
 from nnc.passes.quantized import is_quantized, moves
 from nnc.passes.rewrite import apply_rules, rules_of
 from nnc.passes.simplify import arithmetic, movement, share_common_subexpressions
@@ -36,6 +37,7 @@ def optimise(graph: Graph, is_body: bool = False) -> Graph:
     """What needs no target. A quantized graph only has its data moved less, because its bits are promised."""
     if not is_quantized(graph):
         return inside_bodies(fold_layers(graph, is_body), lambda body: optimise(body, is_body=True))
+    graph = expand_low_bit_weights(graph)
     graph = apply_rules(share_common_subexpressions(remove_empty_tensors(graph)), [moves.move_constants])
     return apply_rules(assign_layouts(apply_rules(graph, rules_of(movement))), rules_of(movement))
 

@@ -10,7 +10,7 @@ from nnc.importers.operands import integers, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tflite.schema import SAME, activate, padded
 from nnc.ir import Operand, Value
-from nnc.ops.quantizing import known_data
+from nnc.ops.quantizing import is_known
 
 # The C struct that is MediaPipe's custom options: padding, stride_width, stride_height.
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
@@ -157,7 +157,7 @@ def _fully_connected(
     outputs, depth = weights.shape
     ops.require(not keep_num_dims or x.shape[-1:] == (depth,), f"its weights {weights.type} do not fit {x.type}")
     rows = x if keep_num_dims and x.rank >= 2 else ops.reshape(x, (-1, depth))
-    if known_data(weights) is None:
+    if not is_known(weights):
         product = ops.MatMul()(rows, ops.transpose(weights, (1, 0)))
         result = product if bias is None else ops.Add(product, _bias(bias, weights))
     else:
