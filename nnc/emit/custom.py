@@ -10,7 +10,8 @@ import numpy as np
 
 from nnc.backends.cpp import literal, string_literal
 from nnc.emit.c_names import linked_names
-from nnc.errors import Error
+from nnc.errors import Error, Unsupported, shell_word
+from nnc.ir import is_sized, sizes_in
 from nnc.ops.custom import C_SUFFIXES, Attribute, Custom
 
 HEADER = "nnc_custom.h"
@@ -60,6 +61,10 @@ class CustomCode:
         return [call for unit in self.units.values() for call in unit.calls]
 
     def add_call(self, op: Custom, layer: str) -> CustomCall:
+        if sized := [x for x in (*op.operands, *op.results) if is_sized(x)]:
+            flags = " ".join(f"--size {shell_word(size.name)}=N" for size in sizes_in(*sized) if not size.is_count)
+            problem = f"layer {layer!r}: {op.operator} needs fixed shapes, and has a tensor of {sized[0]}"
+            raise Unsupported(problem, f"fix the size with {flags}" if flags else "cut the model there with --outputs")
         path = op.operator.path
         if path not in self.units:
             self.units[path] = _read_unit(f"unit_{len(self.units) + 1}", path)
