@@ -135,7 +135,7 @@ def test_room_that_is_not_filled_takes_no_memory(tmp_path):
 
 def test_a_custom_operator_takes_no_sizes(tmp_path):
     (source := tmp_path / "total.c").write_text("")
-    total = nnc.CustomOperator("total", infer=lambda x: ((), x.dtype), evaluate=np.sum, source=source)
+    total = nnc.CustomOperator("total", infer=lambda x: ((), x.dtype), evaluate=lambda x: x.sum(), source=source)
     x = placeholder("x", (Size("n", 1, 4).extent,))
     with pytest.raises(nnc.Error, match=r"custom operator 'total'.*float32\[n\]") as refusal:
         nnc.compile(Graph([x], {"y": total.apply([x], {})[0]}), tmp_path / "out", emit="source")
