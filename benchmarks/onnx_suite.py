@@ -20,9 +20,10 @@ from nnc import onnx_backend
 from nnc.errors import Unsupported
 from nnc.ir.types import ELEMENT_TYPES
 
-OUTCOMES = ("passed", "refused", "rounded", "disputed", "wrong")
+OUTCOMES = ("passed", "refused", "rounded", "disputed", "random", "wrong")
 
 _LONGEST_REASON = 300
+_RANDOM = "Bernoulli", "Multinomial", "Random"
 _TYPE_CODES = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in ELEMENT_TYPES}
 
 
@@ -40,6 +41,14 @@ class Case(NamedTuple):
         graph = self.model.graph
         has_usual_types = all(port.type.tensor_type.elem_type in _TYPE_CODES for port in (*graph.input, *graph.output))
         return has_usual_types and "_expanded" not in self.name and not any(node.domain for node in graph.node)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it may draw numbers. The expected ones are numpy's, which the standard does not prescribe."""
+        return any(
+            node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and len(node.input) == 3)
+            for node in self.model.graph.node
+        )
 
     def difference(self, outputs: Sequence[Any], allow_rounding: bool = False) -> str:
         """Empty if they are as expected. Rounding is one unit in the last place of the largest expected value."""
@@ -78,8 +87,9 @@ def _case(test: TestCase) -> Case:
 def judge(case: Case, run: Callable[[Case], Iterable[Any]]) -> Verdict:
     """Every case is a valid model, so any error but `Unsupported` is as wrong as a wrong result.
 
-    Two kinds of miss are neither passes nor wrong. A "rounded" one is within float rounding. In a "disputed" one,
-    ONNX Runtime contradicts the expected values too, and agrees with nnc.
+    Three kinds of miss are neither passes nor wrong. A "rounded" one is within float rounding. In a "disputed" one,
+    ONNX Runtime contradicts the expected values too, and agrees with nnc. A "random" one has the expected shapes and
+    types, but other draws.
     """
     try:
         outputs = list(run(case))
@@ -91,6 +101,8 @@ def judge(case: Case, run: Callable[[Case], Iterable[Any]]) -> Verdict:
         return Verdict("passed")
     if not case.difference(outputs, allow_rounding=True):
         return Verdict("rounded", difference)
+    if case.is_random and [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in case.expected]:
+        return Verdict("random")
     return Verdict("disputed" if _onnx_runtime_agrees(case, outputs) else "wrong", difference)
 
 

@@ -121,7 +121,10 @@ def test_room_that_is_not_filled_takes_no_memory(tmp_path):
         with open("/proc/self/statm") as file:
             return 4096 * int(file.read().split()[1])
 
-    x, caches = placeholder("x", (1, 64)), [placeholder(f"c{k}", (Size("past", 0, 2**14).extent, 64)) for k in range(16)]
+    x, caches = (
+        placeholder("x", (1, 64)),
+        [placeholder(f"c{k}", (Size("past", 0, 2**14).extent, 64)) for k in range(16)],
+    )
     state = [Variable(cache, ops.concat([cache, x], 0), np.zeros((0, 64), np.float32)) for cache in caches]
     artifact = nnc.compile(Graph([x], {"y": x}, state=state), tmp_path)
     before = resident()

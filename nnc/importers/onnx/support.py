@@ -19,7 +19,6 @@ NEWEST_OPSET = 29
 _OPERATORS_BY_REASON = {
     "nnc has no sequences as inputs or outputs": "SequenceMap",
     "nnc has no tensors of fewer than 8 bits": "DequantizePacked",
-    "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
     "nnc has no optional values": "Optional OptionalGetElement OptionalHasElement",
 }

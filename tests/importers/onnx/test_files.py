@@ -143,4 +143,4 @@ def test_a_second_file_is_refused(tmp_path):
 def test_the_list_of_operators_has_converted_and_expanded_ones():
     names = set(supported_operators())
     assert {"Conv", "Resize", "Mish", "Softsign", "ImageScaler"} <= names
-    assert not names & {"Bernoulli", "SequenceMap"}
+    assert not names & {"RegexFullMatch", "SequenceMap"}

@@ -28,6 +28,7 @@ MISSES = {
         "test_attention_4d_causal_fp16_expanded",  # They were rounded to float16 after every step.
         "test_logsoftmax_small_log_probability_*_expanded*",  # The model itself spells out log(1 + tiny), which is 0.
     ),
+    "random": ("test_bernoulli*", "test_training_dropout*"),
     # It counts the overhang of ceil mode in the divisor, which ONNX Runtime does not.
     "disputed": ("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",),
 }
@@ -94,7 +95,7 @@ def test_the_command_counts_each_outcome(monkeypatch, capsys):
     cases = [relu, non_zero, relu._replace(expected=relu.inputs), relu._replace(inputs=[])]
     monkeypatch.setattr(onnx_suite, "all_cases", lambda: cases)
     assert onnx_suite.main([]) == 1
-    assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 1 disputed, 1 wrong\n")
+    assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 1 disputed, 0 random, 1 wrong\n")
 
 
 @pytest.mark.slow

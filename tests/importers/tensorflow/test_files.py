@@ -94,14 +94,14 @@ def test_ambiguous_outputs_are_listed(tf, frozen):
 def test_only_the_taken_branch_is_imported(functional, tf, frozen):
     def build(x):
         training = tf.compat.v1.placeholder_with_default(False, [], "training")
-        noisy = tf.cond(training, lambda: x + tf.random.normal([3]), lambda: x * 2)
+        noisy = tf.cond(training, lambda: x + tf.random.shuffle(x), lambda: x * 2)
         tf.add(noisy, tf.cond(training, lambda: tf.constant(1.0), lambda: tf.constant(5.0)), "y")
 
     path = frozen(build, functional)
     assert run(path)[0].tolist() == [[7, 1, 11]]
-    with pytest.raises(nnc.Error, match=r"RandomStandardNormal.*random"):
+    with pytest.raises(nnc.Error, match=r"RandomShuffle.*random"):
         nnc.load(path, constants={"training": True})
-    with pytest.raises(nnc.Error, match=r"RandomStandardNormal.*random"):
+    with pytest.raises(nnc.Error, match=r"RandomShuffle.*random"):
         nnc.load(path, inputs=["x", "training"])
 
 

@@ -10,6 +10,7 @@ from nnc.importers.onnx.operators import (  # Importing a family enters it in th
     normalization,
     pooling,
     quantized,
+    random,
     recurrent,
     reduction,
     regions,

@@ -21,13 +21,16 @@ from nnc.importers.tensorflow.operators import (
     warping,
 )
 from nnc.importers.tf_common import SHARED_CONVERTERS
+from nnc.importers.tf_common.random import ONLY_IN_TENSORFLOW
 
 _FAMILIES = (
     *(bins, colours, complex, control, detection, diagonals, elementwise),
     *(images, linear, lists, recurrent, resampling, tensors, warping),
 )
-CONVERTERS: dict[str, Converter] = SHARED_CONVERTERS | {
-    op: converter for family in _FAMILIES for op, converter in family.CONVERTERS.items()
-}
+CONVERTERS: dict[str, Converter] = (
+    SHARED_CONVERTERS
+    | ONLY_IN_TENSORFLOW
+    | {op: converter for family in _FAMILIES for op, converter in family.CONVERTERS.items()}
+)
 # These are dealt with as the graph is read.
 STRUCTURAL = ("Const", "IdentityN", "Placeholder", *control.FLOW, *control.CALLS, *control.VARIABLES)
