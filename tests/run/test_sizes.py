@@ -1,9 +1,11 @@
 """Sessions of a model whose shapes depend on sizes, and whose state grows."""
 
 import json
+import os
 import shutil
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,15 +118,13 @@ def test_the_example_program_takes_shapes_and_a_seed(artifact, tmp_path):
     assert "not a seed" in run(program, "-e", "-1", status=1)
 
 
+@pytest.mark.slow
 def test_room_that_is_not_filled_takes_no_memory(tmp_path):
     def resident():
-        with open("/proc/self/statm") as file:
-            return 4096 * int(file.read().split()[1])
+        return os.sysconf("SC_PAGESIZE") * int(Path("/proc/self/statm").read_text().split()[1])
 
-    x, caches = (
-        placeholder("x", (1, 64)),
-        [placeholder(f"c{k}", (Size("past", 0, 2**14).extent, 64)) for k in range(16)],
-    )
+    x, past = placeholder("x", (1, 64)), Size("past", 0, 2**14).extent
+    caches = [placeholder(f"cache{k}", (past, 64)) for k in range(16)]
     state = [Variable(cache, ops.concat([cache, x], 0), np.zeros((0, 64), np.float32)) for cache in caches]
     artifact = nnc.compile(Graph([x], {"y": x}, state=state), tmp_path)
     before = resident()
