@@ -165,6 +165,20 @@ struct Accumulators {
     });
   }
 
+  // Adds the transpose of a[depth][Rows] times weights[depth][kWidth], where the rows of `a` lie `step` floats apart.
+  NNC_INLINE void accumulate_columns(const float* a, ptrdiff_t step, const float* weights, int depth) {
+    NNC_ROLLED for (const float* const end = weights + depth * kWidth; weights != end; a += step, weights += kWidth) {
+      if constexpr (kMultipliesByLane && Rows % kLanes == 0) {
+        Floats factors[Rows / kLanes];
+        NNC_UNROLL for (int i = 0; i < Rows / kLanes; ++i) factors[i] = load(a + i * kLanes);
+        add_outer_product(
+            [&](int row) NNC_INLINE_LAMBDA { return splat(lane_of(factors[row / kLanes], row % kLanes)); }, weights);
+      } else {
+        add_outer_product([&](int row) NNC_INLINE_LAMBDA { return splat(a[row]); }, weights);
+      }
+    }
+  }
+
  private:
   template <class Body>
   static NNC_INLINE void each(Body body) {

@@ -151,7 +151,7 @@ struct Softmax {
   }
 };
 
-// The geometry adds `epsilon`, and `channels`, the extent of the last axis, which is what the epilogue counts in.
+// The geometry adds `epsilon`, `centres`, and `channels`, the extent of the last axis, which the epilogue counts in.
 // A vector never straddles two pixels: the compiler fuses an epilogue with operands only where it does not.
 template <class Geometry, class Formula = NoFormula>
 struct Normalize {
@@ -164,7 +164,8 @@ struct Normalize {
     Lines<Geometry>::for_each(g, begin, end, [&](const Lines<Geometry> lines) NNC_INLINE_LAMBDA {
       const float* const in = args.input() + lines.start();
       const Floats extent = splat(float(g.extent));
-      const Floats mean = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); }) / extent;
+      const auto given = [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n); };
+      const Floats mean = g.centres ? lines.sum(given) / extent : splat(0);
       const auto centred = [&](int i, int n) NNC_INLINE_LAMBDA { return load(in + i, n) - mean; };
       const Floats squares = lines.sum([&](int i, int n) NNC_INLINE_LAMBDA { return centred(i, n) * centred(i, n); });
       const Floats scale = splat(1) / square_root(squares / extent + splat(g.epsilon));

@@ -1,5 +1,7 @@
 """The operator set. Each operator keeps its attributes, shape rule and numpy meaning together."""
 
+from nnc.ops.attention import Attention, Guard, Rotary
+from nnc.ops.cache import Append
 from nnc.ops.checks import BYTES, normalize_axis, require, require_at_least, require_equal
 from nnc.ops.elementwise import (
     Abs,
@@ -92,4 +94,5 @@ from nnc.ops.shaping import (
 )
 from nnc.ops.sized import Iota, arange
 from nnc.ops.span import Span
+from nnc.ops.strided import Strided
 from nnc.ops.window import Pads, Window

@@ -119,10 +119,14 @@ class Softmax(AlongAxis):
 
 @dataclass(frozen=True)
 class Normalize(Op):
-    """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm before their scale and bias."""
+    """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm before their scale and bias.
+
+    RMS norm does not centre: it takes the mean to be 0.
+    """
 
     axes: tuple[int, ...]
     epsilon: float
+    centres: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "axes", tuple(sorted(map(int, self.axes))))
@@ -134,11 +138,11 @@ class Normalize(Op):
 
     def evaluate(self, x: Array) -> Array:
         mean = Reduce("mean", self.axes).evaluate
-        centred = x - mean(x)
+        centred = x - mean(x) if self.centres else x
         return np.asarray(centred / np.sqrt(mean(centred * centred) + self.epsilon), x.dtype)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
-        return 5 * result.size
+        return (5 if self.centres else 3) * result.size
 
 
 def is_long_sum(terms: Extent) -> bool:

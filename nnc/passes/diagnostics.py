@@ -7,6 +7,7 @@ import numpy as np
 
 from nnc.ir import Graph, Node, Value, bodies_of, constant
 from nnc.ops import Formula, Fused
+from nnc.passes.attention.recognition import recognize_attention
 from nnc.passes.fold_affine import affine_rules
 from nnc.passes.fold_padding import fold_pad_into_window
 from nnc.passes.fusion import epilogue_cores
@@ -28,6 +29,7 @@ def declined_fusions(graph: Graph) -> dict[str, str]:
     after, before = affine_rules(graph)
     rules = {
         "not computed as one normalisation": recognize_normalization,
+        "not computed as one attention": recognize_attention,
         "a scale or shift of the result is not folded into the weights": after,
         "a scale or shift of the input is not folded into the weights": before,
         "the padding of the input is not folded into the window": fold_pad_into_window,

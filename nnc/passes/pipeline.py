@@ -7,7 +7,7 @@ from functools import partial
 
 from nnc.ir import Graph, verify_graph
 from nnc.ir.size import bounded_by
-from nnc.passes import float16_weights, low_bit
+from nnc.passes import attention, float16_weights, low_bit
 from nnc.passes.control import inside_bodies, simplify_control
 from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.fold_affine import fold_affine, separate_biases
@@ -27,6 +27,7 @@ OPTIMISATIONS: Mapping[str, str] = {
     **low_bit.OPTIMISATIONS,
     "loops": "drop unused results of branches and loops, and do what a loop can for all its steps at once",
     "simplify": "fold constants, drop identities, merge moves and share common subexpressions",
+    attention.NAME: "compute attention and rotary embeddings as one kernel each, which never stores the scores",
     "layout": "choose the order of axes that leaves the fewest transposes",
     "fold-affine": "fold batch norm, scales and shifts into convolutions",
     "fold-padding": "fold padding into convolutions and pooling",
@@ -48,6 +49,7 @@ _FOLDING: _Passes = [
     ("remove-empty", remove_empty_tensors),
     ("loops", simplify_control),
     ("simplify", simplify),
+    (attention.NAME, attention.recognize_attention),
     ("layout", assign_layouts),
     ("simplify", simplify),
     ("fold-padding", fold_padding),
@@ -64,6 +66,7 @@ _LOWERING: _Passes = [
     ("fuse-epilogues", hoist_elementwise),
     ("fuse-elementwise", fuse_elementwise),
     ("fuse-epilogues", fuse_epilogues),
+    (attention.NAME, attention.follow_moves),
 ]
 
 
@@ -75,7 +78,7 @@ def run_passes(
     `disabled` may also hold other stages' optimisations.
     """
     passes = (
-        [(low_bit.NAME, low_bit.keep_low_bit_weights), *_FOLDING]
+        [(low_bit.NAME, low_bit.keep_low_bit_weights), *_folding(disabled)]
         + [(float16_weights.NAME, float16_weights.round_weights)] * float16
         + _LOWERING
     )
@@ -89,9 +92,15 @@ def run_passes(
     return finished
 
 
-def fold_layers(graph: Graph, is_body: bool = False) -> Graph:
+def fold_layers(graph: Graph, is_body: bool = False, disabled: Collection[str] = ()) -> Graph:
     """The passes that settle a model's layers and their weights, and so come before its quantization."""
-    return _run(_for_a_body(_FOLDING) if is_body else _FOLDING, low_bit.expand_low_bit_weights(graph), ())
+    passes = _folding(disabled)
+    return _run(_for_a_body(passes) if is_body else passes, low_bit.expand_low_bit_weights(graph), disabled)
+
+
+def _folding(disabled: Collection[str]) -> _Passes:
+    spelling: _Passes = [("legalize", attention.spell_out_attention)] * (attention.NAME in disabled)
+    return spelling + _FOLDING
 
 
 def _for_a_body(passes: _Passes) -> _Passes:

@@ -8,7 +8,7 @@ from nnc.passes.fusion import formula_of, operands_of
 from nnc.units import flops_text
 
 _FAMILIES: dict[str, tuple[type[Op], ...]] = {
-    "product": (ops.Filter, ops.MatMul, ops.Gru, ops.Lstm, ops.Rnn),
+    "product": (ops.Filter, ops.MatMul, ops.Attention, ops.Gru, ops.Lstm, ops.Rnn),
     "reduction": (ops.Pool, ops.Reduce, ops.ArgReduce, ops.Softmax, ops.Normalize),
     "elementwise": (ops.Pointwise,),
     "movement": (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Concat, ops.Pad, ops.Gather),

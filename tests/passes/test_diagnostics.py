@@ -51,7 +51,7 @@ NEAR_MISSES = {
     "the weights are whole numbers": [ops.Mul(dense(X, np.ones((4, 1, 1, 4), "f4"), "layer"), 0.3)],
     "the padding must not be shifted": [conv(ops.Add(X, noise(4)), 4, [3, 3], name="layer", pads=SAME)],
     "its operand float32[6x1] is neither": [ops.Add(conv(X, 4), noise(6, 1), name="layer")],
-    "different axes": [layer_norm(X, (3,), (2, 3))],
+    "different axes": [layer_norm(tensor(3, 4, dtype="f8"), (1,), (0, 1))],
     "only float32": [layer_norm(tensor(3, 4, dtype="f8"), (1,), (1,))],
     "its fill of 2 differs": padded_with(2, lambda x: conv(x, 4, [3, 3], name="layer")),
     "could be a window's maximum": padded_with(0, lambda x: ops.MaxPool(ops.Window.of([3, 3]))(x, name="layer")),

@@ -138,7 +138,8 @@ def test_spelled_out_layer_norm():
 def test_what_only_resembles_a_layer_norm_kernel(axes, variance_axes):
     x = tensor(2, 3, 8)
     mean, deviation = moments(x, axes, variance_axes)
-    assert "Normalize" not in kinds(checked(simplify, Div(Sub(x, mean), deviation)))
+    graph = checked(simplify, Div(Sub(x, mean), deviation))
+    assert not any(isinstance(node.op, ops.Normalize) and node.op.centres for node in graph.nodes)
 
 
 @pytest.mark.parametrize(("strides", "dilates"), [([1, 1], True), ([2, 1], False)])

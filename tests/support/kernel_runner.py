@@ -9,7 +9,7 @@ from nnc.backends.cpp import Instance, Struct
 from nnc.emit.kernels import declare_constant
 from nnc.ir import aligned, at_sizes, is_sized, most
 
-_MOST_AXES = 8
+_MOST_AXES = 9
 
 
 @dataclass
@@ -122,7 +122,7 @@ class _Program:
             ]
         else:
             members = [
-                f"{'float' if isinstance(value, float) else 'int'} {name}{f'[{_MOST_AXES}]' * np.ndim(value)};"
+                f"{'float' if np.asarray(value).dtype == float else 'int'} {name}{f'[{_MOST_AXES}]' * np.ndim(value)};"
                 for name, value in argument.constants
             ]
         members += [f"static {method.signature} {{ {' '.join(method.body)} }}" for method in argument.methods]

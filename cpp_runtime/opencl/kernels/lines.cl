@@ -55,8 +55,12 @@ kernel void NAME(INPUT(x) OPERANDS_AND_OUTPUT) {
   FOLD(largest, maximum, -INFINITY, in);
   FOLD(total, plus, 0.0f, exp(in - largest));
 #else
+#if CENTRES
   FOLD(sum, plus, 0.0f, in);
   const float4 mean = divide(sum, (float4)((float)EXTENT));
+#else
+  const float4 mean = 0.0f;
+#endif
   FOLD(squares, plus, 0.0f, (in - mean) * (in - mean));
 #endif
   if (get_global_id(0) >= ITEMS) return;

@@ -9,6 +9,8 @@ from nnc import ops
 from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu import low_bit, sizes, tensors
+from nnc.backends.cpu.attention import strided_tasks
+from nnc.backends.cpu.cache import append_tasks
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.matmul import matmul_tasks
@@ -40,6 +42,7 @@ OPTIMISATIONS = {
 
 _WINOGRAD_MARGIN = 0.97  # A smaller gain is not worth larger weights and larger errors.
 _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
+    ops.Append: append_tasks,
     ops.ArgReduce: tensors.arg_reduce_tasks,
     ops.Compact: tensors.compact_tasks,
     ops.Gather: tensors.gather_tasks,
@@ -59,6 +62,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     Random: random_tasks,
     Custom: tensors.custom_tasks,
     ReadPixels: tensors.pixel_tasks,
+    **dict.fromkeys((ops.Attention, ops.Rotary, ops.Strided), strided_tasks),
     **dict.fromkeys((FFT, RealFFT, InverseRealFFT), tensors.fourier_tasks),
     **dict.fromkeys((ops.Gru, ops.Lstm, ops.Rnn), recurrent_tasks),
 }

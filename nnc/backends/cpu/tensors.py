@@ -67,7 +67,7 @@ def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Ite
     (x,) = layer.inputs
     lines, channels = Lines.of(x.shape, op.axes)._asdict(), x.shape[-1] if x.rank else 1
     pitches = epilogue_geometry(layer, lambda _: channels)
-    geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon))
+    geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon), centres=op.centres)
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, epilogue_type(layer)))
     yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 / isa.lanes, x.size)))
 

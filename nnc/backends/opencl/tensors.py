@@ -73,6 +73,7 @@ def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: 
         method, constants = "log " * op.log + "softmax", {"softmax": True, "logarithm": op.log, "channels": channels}
     else:
         method, constants = "normalize", {"epsilon": float_literal(op.epsilon), "channels": channels}
+        constants["centres"] = op.centres
     split = gpu.split(items, gpu.splits(extent if inner > 1 else vectors(extent)))
     constants |= {"extent": extent, "inner": inner, "split": split, "distances": [inner if inner > 1 else extent]}
     yield layer.dense_task(launch(gpu, "lines", method, items, epilogue, **constants))

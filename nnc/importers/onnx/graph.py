@@ -89,7 +89,7 @@ class OnnxGraph(SourceModel):
             return unofficial
         schema = support.schema_of(node, self._context.opsets)
         opset = self._context.opsets[schema.domain]
-        direct = support.direct_converter(schema, opset)
+        direct = support.direct_converter(schema, opset, node)
         check_node(node, schema)
         return direct or functions.converter(
             node,

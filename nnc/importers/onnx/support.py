@@ -57,8 +57,10 @@ def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     return schema
 
 
-def direct_converter(schema: OpSchema, opset: int) -> Converter | None:
+def direct_converter(schema: OpSchema, opset: int, node: NodeProto) -> Converter | None:
     """None if the operator is to be expanded as a function."""
+    if schema.name == "Attention" and any(node.output[3:]):  # Its kernel never stores the scores.
+        return None
     versions = CONVERTERS.get(schema.name, {})
     if since := max((version for version in versions if version <= opset), default=None):
         return versions[since]

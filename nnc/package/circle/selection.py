@@ -7,7 +7,7 @@ from nnc.errors import Unsupported
 from nnc.ir import Graph, Output
 from nnc.package.circle import control, elementwise, quantized, tensors, windows
 from nnc.package.circle.builtin import SOURCE_INSTEAD, Builtin
-from nnc.passes import fold_layers
+from nnc.passes import attention, fold_layers
 from nnc.passes.control import inside_bodies
 from nnc.passes.layout import assign_layouts
 from nnc.passes.legalize import remove_empty_tensors
@@ -20,6 +20,7 @@ _FAMILIES = windows, elementwise, tensors, control
 
 # A stage must end before the next starts, because its patterns are of operators that the next one replaces.
 _SPELLING = [
+    rules_of(attention.spelling),
     elementwise.RECOGNISING,
     [arithmetic.fold_constants, *quantized.SPELLING, *(rule for family in _FAMILIES for rule in family.SPELLING)],
 ]
@@ -36,7 +37,8 @@ _WRITING = [
 def optimise(graph: Graph, is_body: bool = False) -> Graph:
     """What needs no target. A quantized graph only has its data moved less, because its bits are promised."""
     if not is_quantized(graph):
-        return inside_bodies(fold_layers(graph, is_body), lambda body: optimise(body, is_body=True))
+        folded = fold_layers(graph, is_body, disabled=[attention.NAME])
+        return inside_bodies(folded, lambda body: optimise(body, is_body=True))
     graph = expand_low_bit_weights(graph)
     graph = apply_rules(share_common_subexpressions(remove_empty_tensors(graph)), [moves.move_constants])
     return apply_rules(assign_layouts(apply_rules(graph, rules_of(movement))), rules_of(movement))

@@ -1,5 +1,6 @@
 """Layout: importers transpose around every spatial operator; leave as few of those transposes as possible."""
 
+from dataclasses import replace
 from math import prod
 
 from nnc.ir import Graph, Node, Value
@@ -27,7 +28,7 @@ def normalize_unmerged_axes(node: Node, op: Normalize, x: Value) -> Value | None
     if op.axes != (len(shape) - 1,) or (refined := common_refinement(x.shape, shape)) is None:
         return None
     axes = tuple(axis for axis in range(len(refined)) if prod(refined[axis:]) <= shape[-1])
-    return reshape(Normalize(axes, op.epsilon)(reshape(x, refined)), shape) if len(axes) > 1 else None
+    return reshape(replace(op, axes=axes)(reshape(x, refined)), shape) if len(axes) > 1 else None
 
 
 @rewrite(Gather)

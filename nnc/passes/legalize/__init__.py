@@ -3,14 +3,17 @@
 import numpy as np
 
 from nnc.errors import InvalidModel
-from nnc.ir import Graph, Nested, Node, Op, Value, empty
-from nnc.ops import Concat, Conv, ConvTranspose, Gather, Pad, Scatter, broadcast_to, concat
+from nnc.ir import FLOAT32, Graph, Nested, Node, Op, Value, empty
+from nnc.ops import Append, Attention, Concat, Conv, ConvTranspose, Gather, Pad, Rotary, Scatter, broadcast_to, concat
+from nnc.passes.attention.spelling import spell_out_attention, spell_out_rotary
 from nnc.passes.legalize import conv_transpose, fourier, indexing, reductions, windows
-from nnc.passes.rewrite import apply_rules, rewrite, rules_of
+from nnc.passes.rewrite import Replacement, apply_rules, rewrite, rules_of
 
 
 def legalize(graph: Graph) -> Graph:
-    return apply_rules(graph, rules_of(conv_transpose, windows, reductions, indexing, fourier))
+    return apply_rules(
+        graph, [spell_out_without_kernel, *rules_of(conv_transpose, windows, reductions, indexing, fourier)]
+    )
 
 
 def remove_empty_tensors(graph: Graph) -> Graph:
@@ -18,8 +21,18 @@ def remove_empty_tensors(graph: Graph) -> Graph:
     return apply_rules(graph, [fold_empty_operands])
 
 
+@rewrite(Attention, Rotary)
+def spell_out_without_kernel(node: Node) -> Replacement:
+    """Their kernels take only float32."""
+    return None if node.output.dtype == FLOAT32 else _spelled_out(node)
+
+
+def _spelled_out(node: Node) -> Replacement:
+    return (spell_out_attention if isinstance(node.op, Attention) else spell_out_rotary).build(node)
+
+
 @rewrite(Op)
-def fold_empty_operands(node: Node) -> Value | None:
+def fold_empty_operands(node: Node) -> Replacement:
     """An empty operand adds nothing: what is left is the other parts, the fill, the bias or a neutral element."""
     if not node.op.foldable or all(value.size != 0 for value in (*node.inputs, *node.outputs)):
         return None
@@ -32,6 +45,10 @@ def fold_empty_operands(node: Node) -> Value | None:
         return concat(node.inputs, node.op.axis)
     if isinstance(node.op, Pad | Conv | ConvTranspose):
         return broadcast_to(node.inputs[-1], result.shape)
+    if isinstance(node.op, Attention | Rotary):
+        return _spelled_out(node)
+    if isinstance(node.op, Append):
+        return None
     if isinstance(node.op, Scatter):
         return node.inputs[0]
     if isinstance(node.op, Gather):

@@ -65,7 +65,7 @@ def spell_out_normalize(node: Node, op: Normalize) -> Value | None:
 
 def normalized(x: Value, op: Normalize) -> Value:
     mean = Reduce("mean", op.axes)
-    centred = Sub(x, mean(x))
+    centred = Sub(x, mean(x)) if op.centres else x
     return Div(centred, Sqrt(Add(mean(Mul(centred, centred)), op.epsilon)))
 
 

@@ -1,4 +1,4 @@
-"""Recognise layer and instance norm where a framework spelled them out."""
+"""Recognise layer, instance and RMS norm where a framework spelled them out."""
 
 from nnc.ir import Node, Value
 from nnc.ops import Add, Mul, Normalize, Reduce, Sqrt, broadcast_to
@@ -10,6 +10,7 @@ _MEAN = is_op(Reduce, op="mean")(X)
 _CENTRED = X - _MEAN
 _DEVIATION = is_op(Sqrt)(is_op(Reduce, op="variance")(_CENTRED * _CENTRED) + Number("epsilon"))
 _FACTOR = Var("factor", (1 / _DEVIATION * Var("gain"), 1 / _DEVIATION))
+_ROOT_MEAN_SQUARE = is_op(Sqrt)(is_op(Reduce, op="mean")(X * X) + Number("epsilon"))
 
 
 @rewrite(
@@ -36,3 +37,11 @@ def recognize_normalization(
     y = Normalize(mean.axes, epsilon)(x)
     y = Mul(y, gain) if gain else y
     return broadcast_to(Add(y, bias) if bias else y, node.output.shape)
+
+
+@rewrite(X / _ROOT_MEAN_SQUARE, X * (1 / _ROOT_MEAN_SQUARE))
+def recognize_rms_norm(node: Node, x: Value, mean: Reduce, epsilon: float) -> Value | None:
+    """x / sqrt(mean(x * x) + epsilon) == normalize(x), without centring."""
+    if mean.reduction != "mean" or not has_normalize_kernel(x, mean.axes):
+        return None
+    return broadcast_to(Normalize(mean.axes, epsilon, centres=False)(x), node.output.shape)

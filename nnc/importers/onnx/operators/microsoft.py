@@ -6,7 +6,7 @@ from typing import Any
 
 from nnc import ops
 from nnc.importers.layers import as_matrix
-from nnc.importers.onnx.operators import linear, pooling, recurrent
+from nnc.importers.onnx.operators import linear, microsoft_attention, pooling, recurrent
 from nnc.importers.onnx.operators.common import Ints, distinct_axes, spatial_axes
 from nnc.importers.onnx.operators.quantized import (
     dequantize,
@@ -186,6 +186,7 @@ def _dynamic_lstm(x: Value, w: Value, r: Value, *operands: Given, **attributes: 
 
 
 CONVERTERS: dict[str, Converter] = {
+    **microsoft_attention.CONVERTERS,
     "DequantizeLinear": dequantize,
     "DynamicQuantizeLSTM": _dynamic_lstm,
     "DynamicQuantizeMatMul": _dynamic_matmul,

@@ -11,11 +11,11 @@ from nnc.importers.onnx.operators.reduction import p_norm
 from nnc.importers.onnx.operators.shaping import flatten
 from nnc.importers.onnx.tensors import element_type
 from nnc.importers.operands import cast
-from nnc.ir import INT64, Value, limits
+from nnc.ir import Value
 
 
 def _hardmax(x: Value, axis: int) -> Value:
-    places = limits.arange(x.shape[axis], INT64).reshape(along(axis, x.rank))
+    places = ops.reshape(ops.arange(x.shape[axis]), along(axis, x.rank))
     return cast(ops.Equal(ops.ArgReduce(axis, "max")(x), places), x.dtype)
 
 
@@ -120,7 +120,7 @@ def layer_norm(
 def rms_norm(
     x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = TensorProto.FLOAT
 ) -> Value:
-    return ops.Mul(cast(ops.Div(x, _root_mean_square(x, _trailing_axes(x, axis), epsilon)), scale.dtype), scale)
+    return ops.Mul(cast(ops.Normalize(_trailing_axes(x, axis), epsilon, centres=False)(x), scale.dtype), scale)
 
 
 def _root_mean_square(x: Value, axes: tuple[int, ...], epsilon: float) -> Value:
