@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnc.ir import Array, DType, Extent, Op, TensorType
+from nnc.ir import Array, DType, Extent, Op, Shape, TensorType, most
 from nnc.ops.checks import require, require_float
 
 
@@ -25,14 +25,14 @@ class Fourier(Op):
         """Those of a real signal's spectrum that are not the conjugates of others."""
         return self.length // 2 + 1
 
-    def _batch(self, extent: int, *parts: TensorType) -> tuple[int, ...]:
+    def _batch(self, extent: int, *parts: TensorType) -> Shape:
         require_float(*parts)
         fits = self.length > 0 and all(x.shape == (*parts[0].shape[:-1], extent) for x in parts)
         require(fits, f"{self} does not fit {' and '.join(map(str, parts))}")
         return parts[0].shape[:-1]
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
-        return round(2.5 * result.size * math.log2(self.length))
+        return round(2.5 * most(result.size) * math.log2(self.length))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, DType, Op, Port, TensorType, Value
+from nnc.ir import Array, DType, Extent, Op, Port, TensorType, Value, fixed
 from nnc.ops.checks import require
 
 _log = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ def pixel_format(port: Port) -> str | None:
 
 
 class PictureAxes(NamedTuple):
-    height: int
-    width: int
+    height: Extent
+    width: Extent
     channels: int
     channels_first: bool
 
@@ -81,8 +81,11 @@ def picture_axes(port: Port, layout: str) -> PictureAxes | None:
     if len(port.shape) < 2:
         return None
     a, b, c = (1, *port.shape)[-3:]
-    readings = {"nhwc": PictureAxes(a, b, c, False), "nchw": PictureAxes(b, c, a, True)}
-    fitting = [axes for name, axes in readings.items() if layout in ("auto", name) and axes.channels in _CHANNEL_COUNTS]
+    fitting = [
+        PictureAxes(height, width, fixed(channels), name == "nchw")
+        for name, (height, width, channels) in {"nhwc": (a, b, c), "nchw": (b, c, a)}.items()
+        if layout in ("auto", name) and channels in _CHANNEL_COUNTS
+    ]
     if len(fitting) > 1:
         raise Error(
             f"input {port.name!r}, {TensorType(port.shape, port.dtype)}, may be NHWC or NCHW", "say which with --layout"

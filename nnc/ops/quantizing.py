@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnc.ir import FLOAT32, INT32, Array, DType, Node, Operand, Quantization, Shape, Value, topological_order
+from nnc.ir import FLOAT32, INT32, Array, DType, Node, Operand, Quantization, Value, is_sized, topological_order
 from nnc.ops.checks import BYTES
 from nnc.ops.linear import Conv
 from nnc.ops.low_bit import DequantizeBlocks
@@ -20,7 +20,7 @@ class Grid:
 
     @staticmethod
     def of(quantization: Quantization, dtype: DType, rank: int) -> "Grid":
-        shape: Shape = () if quantization.axis is None else (-1,) + (1,) * (rank - 1 - quantization.axis)
+        shape = () if quantization.axis is None else (-1,) + (1,) * (rank - 1 - quantization.axis)
         scale, zero_point = np.array(quantization.scale, FLOAT32), np.array(quantization.zero_point, dtype)
         return Grid(scale.reshape(shape), zero_point.reshape(shape))
 
@@ -82,6 +82,8 @@ def known_data(x: Value) -> Array | None:
 
 
 def _is_opaque(node: Node) -> bool:
+    if is_sized(node.op):
+        return True
     return node.inputs[0].data is None if isinstance(node.op, Dequantize | DequantizeBlocks) else not node.op.foldable
 
 

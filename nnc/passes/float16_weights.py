@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnc import ops
-from nnc.ir import FLOAT32, Array, Graph, Node, Value, constant
+from nnc.ir import FLOAT32, Array, Graph, Node, Value, constant, most
 from nnc.passes.matching import is_whole
 from nnc.passes.rewrite import apply_rules, rewrite
 
@@ -43,7 +43,7 @@ def _weight_positions(node: Node) -> Iterator[int]:
     if isinstance(node.op, ops.Recurrent):
         yield from (k for k, name in enumerate(node.op.operands) if name in ("weights", "projection"))
     elif isinstance(node.op, ops.Gather):
-        if node.op.axis == 0 and node.inputs[0].rank == 2 and node.inputs[0].shape[1] >= _NARROWEST_EMBEDDING:
+        if node.op.axis == 0 and node.inputs[0].rank == 2 and most(node.inputs[0].shape[1]) >= _NARROWEST_EMBEDDING:
             yield 0
     else:
         yield from (0, 1) if isinstance(node.op, ops.MatMul) else (1,)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nnc import ops
-from nnc.ir import Graph, Node, Value
+from nnc.ir import Graph, Node, Value, is_sized, least, most
 from nnc.ops.window import add_pads
 from nnc.passes.matching import Number, X, is_op, producer
 from nnc.passes.rewrite import Declined, apply_rules, rewrite
@@ -22,14 +22,14 @@ def fold_pad_into_window(
 ) -> Value | Declined | None:
     """op(pad(x)) == op(x) with more padding in its window, if the fill acts as the window's own padding does."""
     batch, *pads, channels = padding.pads
-    if any(batch + channels):
+    if batch != (0, 0) or channels != (0, 0):
         return None
     op = replace(op, window=replace(op.window, pads=add_pads(op.window.pads, tuple(pads))))
     if isinstance(op, ops.AveragePool):
         op = replace(op, counted_pads=add_pads(op.counted_pads, tuple(pads)) if op.counted_pads else tuple(pads))
     zero = op.input_zero if isinstance(op, ops.IntegerConv) else op.zero_point if isinstance(op, ops.SumPool) else 0
     if isinstance(op, ops.MaxPool):
-        if fill != ops.lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and _always_meets(op.window, x)):
+        if fill != ops.lowest(x.dtype) and not (fill == 0 and _is_non_negative(x) and always_meets(op.window, x)):
             return Declined(f"its fill of {fill:g} could be a window's maximum")
     elif fill != zero:
         return Declined(f"its fill of {fill:g} differs from the window's own")
@@ -42,14 +42,17 @@ def fold_crop_into_conv(node: Node, op: ops.Slice, conv: Node, whole: ops.Conv) 
     window = whole.window
     axes = zip(op.spans[1:-1], conv.output.shape[1:-1], window.strides, strict=True)
     pads = add_pads(window.pads, tuple((-kept.start * step, (kept.last + 1 - n) * step) for kept, n, step in axes))
-    if any(kept.step != 1 for kept in op.spans) or any(min(pair) < 0 for pair in pads):
+    if any(kept.step != 1 for kept in op.spans) or any(least(n) < 0 for pair in pads for n in pair):
         return None
     cropped = conv.rebuilt(*conv.inputs, op=replace(whole, window=replace(window, pads=pads)))
     return cropped if cropped.shape == node.output.shape else None
 
 
-def _always_meets(window: ops.Window, x: Value) -> bool:
+def always_meets(window: ops.Window, x: Value) -> bool:
     """Whether no position of the window covers only padding."""
+    if is_sized(x.shape[1:-1], window):  # Every position then reaches the input, and cannot step over it.
+        axes = zip(x.shape[1:-1], window.pads, window.spans, window.dilations, strict=True)
+        return all(max(map(most, pads)) < span and least(n) >= dilation for n, pads, span, dilation in axes)
     return all(counts.all() for counts in ops.AveragePool(window).counts(x.shape[1:-1]))
 
 

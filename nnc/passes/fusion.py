@@ -8,10 +8,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nnc.ir import FLOAT32, Graph, Node, Value
-from nnc.ops import Conv, Formula, Fused, IntegerConv, Literal, MatMul, Normalize, Pointwise, Pool, Resize, Select, Step
+from nnc.ops import (
+    Conv,
+    Formula,
+    Fused,
+    IntegerConv,
+    Literal,
+    MatMul,
+    Normalize,
+    Pointwise,
+    Pool,
+    Resize,
+    Select,
+    Step,
+    broadcast_to,
+    reshape,
+)
 from nnc.ops.low_bit import LowBitDense
 from nnc.passes.matching import producer, sole_producer
 from nnc.passes.rewrite import replace_node
+from nnc.passes.size_tables import is_table
 
 # Beyond these, a loop spills its registers.
 _MAX_OPERANDS = 8
@@ -136,7 +152,7 @@ def _obstacle(core: Node, node: Node, operands: Sequence[Value]) -> str | None:
         return "that layer's result is also needed elsewhere"
     if isinstance(core.op, MatMul) and result.dtype != FLOAT32:
         return f"a product in {result.dtype} takes no epilogue"
-    for value in *operands, node.output:
+    for value in *(_as_operand(value, result) for value in operands), node.output:
         if not Fused.accepts_operand(value.type, result.type):
             if value.dtype != result.dtype and result.dtype.kind == "f":
                 return f"it mixes {value.dtype} with {result.dtype}"
@@ -146,4 +162,11 @@ def _obstacle(core: Node, node: Node, operands: Sequence[Value]) -> str | None:
 
 def _fused(core: Node, node: Node) -> Value:
     others = [value for value in operands_of([node]) if value is not core.output]
-    return core.rebuilt(*core.inputs, *others, op=Fused(core.op, formula_of([node], [core.output, *others])))
+    fused = Fused(core.op, formula_of([node], [core.output, *others]))
+    return core.rebuilt(*core.inputs, *(_as_operand(value, core.output) for value in others), op=fused)
+
+
+def _as_operand(value: Value, result: Value) -> Value:
+    """A number that follows from the sizes cannot be a literal, so an epilogue reads it once for each channel."""
+    is_number = value.size == 1 and value.data is None and is_table(value)
+    return broadcast_to(reshape(value, ()), result.shape[-1:]) if is_number else value

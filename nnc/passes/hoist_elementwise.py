@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from nnc.ir import Array, Graph, Node, Operand, Value
+from nnc.ir import Array, Graph, Node, Operand, Shape, Value, fixed, most
 from nnc.ops import Concat, Pointwise, Reshape, Slice, Span, Transpose, reshape
 from nnc.passes.fusion import CORES, is_vectorizable
+from nnc.passes.layout.reordering import shared_blocks
 from nnc.passes.matching import compact, producer, sole_producer
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify.movement import merge_reshapes
+from nnc.passes.size_tables import is_table
 
 _MOVES = (Reshape, Transpose, Concat, Slice)
 
@@ -40,7 +42,7 @@ def _follows_kernels(moved: Value) -> bool:
         if source is None or len(value.users) > 1:
             return False
         if isinstance(source.op, _MOVES):
-            is_more_than_a_crop = 2 * value.size <= source.inputs[0].size
+            is_more_than_a_crop = 2 * most(value.size) <= most(source.inputs[0].size)
             if is_more_than_a_crop or (moves := moves + 1) > _MAX_MOVES:
                 return False
             pending += source.inputs
@@ -58,6 +60,8 @@ def _operands_above(node: Node, move: Node, number: int) -> list[Operand]:
             operands.append(source)
         elif value.data is not None and (moved := _constant_above(value.data, move, number)) is not None:
             operands.append(moved)
+        elif value.size == 1 and is_table(value):
+            operands.append(reshape(value, ()))
         elif isinstance(move.op, Reshape) and value.shape == move.output.shape and not _would_pull_back(value):
             operands.append(reshape(value, source.shape))
         else:
@@ -74,17 +78,28 @@ def _constant_above(data: Array, move: Node, number: int) -> Array | None:
     op, shape = move.op, move.inputs[number].shape
     if data.size == 1:
         return data.reshape(())
-    spread = np.broadcast_to(data, move.output.shape)
+    moved = compact(data.reshape((1,) * (move.output.rank - data.ndim) + data.shape))
     if isinstance(op, Reshape):
-        moved = compact(spread.reshape(shape))
+        moved = compact(_reshaped(moved, move.output.shape, shape))
     elif isinstance(op, Transpose):
-        moved = compact(op.inverse.evaluate(spread))
+        moved = op.inverse.evaluate(moved)
     elif isinstance(op, Concat):
-        ends = np.cumsum([part.shape[op.axis] for part in move.inputs])
-        moved = compact(np.split(spread, ends, op.axis)[number])
+        if moved.shape[op.axis] > 1:
+            ends = np.cumsum([fixed(part.shape[op.axis]) for part in move.inputs])
+            moved = compact(np.split(moved, ends, op.axis)[number])
     else:
         assert isinstance(op, Slice)
-        moved = compact(spread)
         if any(n > 1 and kept != Span(0, whole) for n, kept, whole in zip(moved.shape, op.spans, shape, strict=True)):
             return None
     return moved if moved.size <= data.size or moved.size == moved.shape[-1] else None
+
+
+def _reshaped(data: Array, source: Shape, target: Shape) -> Array:
+    """reshape(broadcast(data, source), target), without the axes along which it only repeats. Those may be sized."""
+    source_blocks, target_blocks = shared_blocks(source, target)
+    varying = {block for block, n in zip(source_blocks, data.shape, strict=True) if n > 1}
+    before, after = (
+        [fixed(n) if block in varying else 1 for n, block in zip(shape, blocks, strict=True)]
+        for shape, blocks in ((source, source_blocks), (target, target_blocks))
+    )
+    return np.broadcast_to(data, before).reshape(after)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nnc.ir import Array, Node, Op, Shape, Value
+from nnc.ir import Array, Node, Op, Shape, Value, fixed, is_sized
 from nnc.ops import Add, Conv, Div, Max, Min, Mul, Sub
 
 # An operator class matches all of its instances; an instance, such as `Mul`, matches only itself.
@@ -155,7 +155,8 @@ def per_channel_constant(value: Value, shape: Shape) -> Array | None:
     """A constant that varies only along the last axis of a tensor of `shape`, as a vector."""
     if value.data is None or value.rank > len(shape) or value.shape[-1:] not in ((), (value.size,)):
         return None
-    return np.broadcast_to(value.data.reshape(-1), shape[-1:]) if value.size in (1, shape[-1]) else None
+    fits = value.size in (1, shape[-1]) and not is_sized(shape[-1])
+    return np.broadcast_to(value.data.reshape(-1), fixed(shape[-1])) if fits else None
 
 
 def is_dense(node: Node) -> bool:

@@ -16,6 +16,8 @@ from nnc.ir import (
     DType,
     Graph,
     Value,
+    constant,
+    most,
     placeholder,
     ports_by_name,
     topological_order,
@@ -96,7 +98,7 @@ def _sole_picture(graph: Graph, pixels: Pixels) -> Value:
 
 def _from_pixels(port: Value, pixels: Pixels) -> tuple[Value, Value]:
     """The new input, and what it makes of `port`."""
-    if (axes := picture_axes(port, pixels.layout)) is None or not port.size or port.dtype.kind == "b":
+    if (axes := picture_axes(port, pixels.layout)) is None or port.size == 0 or port.dtype.kind == "b":
         layout = "" if pixels.layout == "auto" else f" in the layout {pixels.layout}"
         raise Error(f"input {port.name!r} is {port.type}, which is not a picture of 1, 3 or 4 channels{layout}")
     if axes.channels == 4 and pixel_bytes(pixels.format) != 4:
@@ -110,7 +112,7 @@ def _from_pixels(port: Value, pixels: Pixels) -> tuple[Value, Value]:
     picked = ReadPixels(pixels.format, order, _purpose(port, order, mean, scale))(given)
 
     # With a row as the last axis, the arithmetic fills its vectors.
-    rows = ops.reshape(picked, (prod(shape[:-1]), -1))
+    rows = ops.reshape(picked, (prod(shape[:-1]), prod(picked.shape[-2:])))
     values = _converted(rows, port, mean, scale, spans_range=pixels.mean is None and pixels.scale is None)
     values = ops.reshape(values, (prod(shape[:-2]), *picked.shape[-3:]))
     result = ops.reshape(ops.channels_first(values) if axes.channels_first else values, port.shape)
@@ -157,8 +159,11 @@ def _keeps_values(mean: Array, scale: Array) -> bool:
     return not mean.any() and bool(np.all(scale == 1))
 
 
-def _along(rows: Value, by_channel: Array, dtype: DType) -> Array:
-    return np.asarray(by_channel[0] if np.ptp(by_channel) == 0 else np.resize(by_channel, rows.shape[-1]), dtype)
+def _along(rows: Value, by_channel: Array, dtype: DType) -> Value:
+    if np.ptp(by_channel) == 0:
+        return constant(by_channel[0], dtype)
+    longest = constant(np.resize(by_channel, most(rows.shape[-1])), dtype)
+    return ops.slice_axes(longest, {0: ops.Span(0, rows.shape[-1])})
 
 
 def _purpose(port: Value, order: str, mean: Array, scale: Array) -> str:

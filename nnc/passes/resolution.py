@@ -4,10 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnc.ir import Graph, Node, Shape, Value
+from nnc.ir import Graph, Node, Value, fixed, is_sized
 from nnc.ops import Add, AveragePool, Conv, IntegerConv, Pointwise, Pool, Resize, Slice, Span, Window, slice_axes
+from nnc.passes.fold_padding import always_meets
 from nnc.passes.matching import X, has_whole_weights, is_dense, is_op
 from nnc.passes.rewrite import apply_rules, replace_node, rewrite
+from nnc.passes.size_tables import at_every_size
+
+_Steps = tuple[int, ...]
 
 
 def hoist_strides(graph: Graph) -> Graph:
@@ -15,15 +19,17 @@ def hoist_strides(graph: Graph) -> Graph:
     graph = graph.copy()
     steps = _wanted_steps(graph)
     thinned: dict[Value, Value] = {}
-    slices: dict[tuple[Value, Shape], Value] = {}
+    slices: dict[tuple[Value, _Steps], Value] = {}
 
-    def subsampled(value: Value, by: Shape) -> Value:
+    def subsampled(value: Value, by: _Steps) -> Value:
         if value not in thinned and (value, by) not in slices:
             aligned = enumerate(by[len(by) - value.rank :])
             slices[value, by] = slice_axes(value, {axis: slice(None, None, step) for axis, step in aligned})
         return thinned.get(value) or slices[value, by]
 
     for node in graph.nodes:
+        if not node.inputs:
+            continue
         if not node.inputs:
             continue
         op, (x, *rest), by = node.op, node.inputs, steps.get(node)
@@ -43,9 +49,9 @@ def hoist_strides(graph: Graph) -> Graph:
     return graph
 
 
-def _wanted_steps(graph: Graph) -> dict[Node, Shape]:
+def _wanted_steps(graph: Graph) -> dict[Node, _Steps]:
     """The nodes whose users all read only every n-th pixel, with that n for each axis."""
-    steps: dict[Node, Shape] = {}
+    steps: dict[Node, _Steps] = {}
     for node in reversed(graph.nodes):
         if isinstance(node.op, Conv | IntegerConv | Pool | Pointwise):
             wanted, *others = {_steps_read(user, node.output, steps.get(user)) for user in node.output.users}
@@ -54,7 +60,7 @@ def _wanted_steps(graph: Graph) -> dict[Node, Shape]:
     return steps
 
 
-def _steps_read(user: Node, value: Value, own_steps: Shape | None) -> Shape | None:
+def _steps_read(user: Node, value: Value, own_steps: _Steps | None) -> _Steps | None:
     op = user.op
     if isinstance(op, Pointwise) and value.shape == user.output.shape:
         return own_steps
@@ -67,7 +73,7 @@ def _steps_read(user: Node, value: Value, own_steps: Shape | None) -> Shape | No
     return None
 
 
-def _times(window: Window, steps: Shape | None) -> Shape:
+def _times(window: Window, steps: _Steps | None) -> _Steps:
     return tuple(a * b for a, b in zip(window.strides, steps[1:-1], strict=True)) if steps else window.strides
 
 
@@ -83,7 +89,7 @@ def convolve_first(conv: Node, resampler: Node) -> Value | None:
     if not is_dense(conv) or (isinstance(resampler.op, Resize) and x.rank - 1 in resampler.op.axes):
         return None
     keeps_bias = _preserves_constants(resampler)
-    mixed = conv.rebuilt(x, weights, bias if keeps_bias else np.zeros(bias.shape, bias.dtype))
+    mixed = conv.rebuilt(x, weights, bias if keeps_bias else np.zeros(fixed(bias.size), bias.dtype))
     result = resampler.rebuilt(mixed, *tables)
     if _flops(mixed, result) >= resampler.flops + conv.flops:
         return None
@@ -102,8 +108,16 @@ def pool_first(pool: Node, conv: Node, x: Value) -> Value | None:
 
 def _preserves_constants(resampler: Node) -> bool:
     x, *tables = resampler.inputs
-    response = resampler.rebuilt(np.ones((*x.shape[:-1], 1), x.dtype), *tables).data
-    return response is not None and np.allclose(response, 1, rtol=0, atol=2 * np.finfo(x.dtype).eps)
+    op, tolerance = resampler.op, 2 * np.finfo(x.dtype).eps
+    if not is_sized(x.shape, resampler.output.shape, op):
+        response = resampler.rebuilt(np.ones((*x.type.largest_shape[:-1], 1), x.dtype), *tables).data
+        return response is not None and np.allclose(response, 1, rtol=0, atol=tolerance)
+    if isinstance(op, AveragePool):
+        return always_meets(op.window, x) and all(pads == (0, 0) for pads in op.counted_pads)
+    return all(
+        each is not None and all(np.allclose(weights.sum(axis=1), 1, rtol=0, atol=tolerance) for weights in each)
+        for each in map(at_every_size, tables[1::2])
+    )
 
 
 def _flops(*values: Value) -> int:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
-from nnc.ir import Graph, Node, Op, Undecided, Value, topological_order
+from nnc.errors import Unsupported
+from nnc.ir import Graph, Node, Op, Undecided, Value, is_sized, topological_order
 from nnc.ops import Reshape, Transpose
 from nnc.passes.matching import SHARED, Captures, Kind, OpPattern, is_kind
 
@@ -33,9 +34,9 @@ class Rule:
         assert len(self._patterns) in (0, len(patterns)), "a rule takes kinds or patterns, not both"
         self.function, self._parameters = function, tuple(inspect.signature(function).parameters)[1:]
 
-    def build(self, node: Node) -> Replacement:
+    def build(self, node: Node, is_required: bool = False) -> Replacement:
         for found in self._matches(node):
-            result = None if SHARED in found else self._call(node, found)
+            result = None if SHARED in found else self._call(node, found, is_required)
             if result is not None and not isinstance(result, Declined):
                 return result
         return None
@@ -55,11 +56,16 @@ class Rule:
             return [found]
         return (way for pattern in self._patterns for way in pattern.match(node.outputs[0], found))
 
-    def _call(self, node: Node, found: Captures) -> Replacement | Declined:
+    def _call(self, node: Node, found: Captures, is_required: bool = False) -> Replacement | Declined:
         try:
             return self.function(node, **{name: found[name] for name in self._parameters if name in found})
-        except Undecided as undecided:  # A rule fires only on what holds at all sizes.
-            return Declined(undecided.message)
+        except Unsupported as error:
+            if not isinstance(error, Undecided) and not is_sized(*(x.shape for x in (*node.inputs, *node.outputs))):
+                raise
+            if not is_required:  # A rule fires only on what holds at all sizes.
+                return Declined(error.message)
+            layer = f"layer {node.name!r}: "
+            raise Unsupported(layer + error.message.removeprefix(layer), error.hint) from None
 
 
 def rewrite(*patterns: Kind | OpPattern) -> Callable[[Callable[..., Replacement | Declined]], Rule]:
@@ -72,8 +78,11 @@ def rules_of(*modules: ModuleType) -> list[Rule]:
     return [each for name, each in found if isinstance(each, Rule) and each.function.__module__ == name]
 
 
-def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    """A rewritten copy of `graph`. Earlier rules take precedence at a node."""
+def apply_rules(graph: Graph, rules: Sequence[Rule], are_required: bool = False) -> Graph:
+    """A rewritten copy of `graph`. Earlier rules take precedence at a node.
+
+    A rule whose result would not hold at all sizes declines, or refuses the model if the rules `are_required`.
+    """
 
     @cache
     def rules_for(op: Op) -> list[Rule]:
@@ -87,7 +96,7 @@ def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
         while pending:
             node = pending.pop()
             for rule in rules_for(node.op) if node in graph else ():
-                if (replacement := rule.build(node)) is not None:
+                if (replacement := rule.build(node, are_required)) is not None:
                     pending.extend(reversed(replace_node(graph, node, replacement)))
                     changed = True
                     break
@@ -111,7 +120,7 @@ def replace_node(graph: Graph, node: Node, replacement: Value | Sequence[Value])
 def _record_absorbed(removed: Sequence[Node], added: Sequence[Node], last: Node | None) -> None:
     """A removed node's layers pass to the new node of its name, or else to what now gives the result.
 
-    Importers name the moves around a layer after it, so tsuccessor going says nothing about that layer.
+    Importers name the moves around a layer after it, so their going says nothing about that layer.
     """
     by_name = {node.name: node for node in sorted(added, key=lambda node: not _is_move(node))}
     for node in removed:

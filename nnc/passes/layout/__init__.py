@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import prod
 
-from nnc.ir import Graph, Node, Value
+from nnc.ir import Graph, Node, Value, is_sized
 from nnc.ops import Conv, Gather, Normalize, Reshape, Transpose, reshape, transpose
 from nnc.passes.layout.cost import absorbs_transpose
 from nnc.passes.layout.regions import reorder_regions
@@ -12,6 +12,7 @@ from nnc.passes.matching import X, is_op
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.passes.simplify import share_common_subexpressions
 from nnc.passes.simplify.movement import merge_reshapes, merge_transposes
+from nnc.passes.size_tables import is_table
 
 
 def assign_layouts(graph: Graph) -> Graph:
@@ -27,7 +28,8 @@ def normalize_unmerged_axes(node: Node, op: Normalize, x: Value) -> Value | None
     shape = node.output.shape
     if op.axes != (len(shape) - 1,) or (refined := common_refinement(x.shape, shape)) is None:
         return None
-    axes = tuple(axis for axis in range(len(refined)) if prod(refined[axis:]) <= shape[-1])
+    first = next((axis for axis in range(len(refined)) if prod(refined[axis:]) == shape[-1]), len(refined))
+    axes = tuple(range(first, len(refined)))
     return reshape(replace(op, axes=axes)(reshape(x, refined)), shape) if len(axes) > 1 else None
 
 
@@ -35,7 +37,7 @@ def normalize_unmerged_axes(node: Node, op: Normalize, x: Value) -> Value | None
 def gather_by_vector(node: Node) -> Value | None:
     """x[indices] == reshape(x[flatten(indices)]), whose gather keeps the rank and so can be in any order."""
     x, indices = node.inputs
-    if indices.rank == 1 or x.data is not None:
+    if indices.rank == 1 or is_table(x):
         return None
     return reshape(node.rebuilt(x, reshape(indices, [-1])), node.output.shape)
 
@@ -48,7 +50,8 @@ def fold_transpose_into_dense(node: Node, flatten: Node, shuffle: Transpose, x: 
         return None
     if moves_elements(permutation, x.shape):
         shape = flatten.inputs[0].shape
-        features = (n if prod(shape[axis:]) <= weights.shape[-1] else 1 for axis, n in enumerate(shape))
+        fits = [not is_sized(shape[axis:]) and prod(shape[axis:]) <= weights.shape[-1] for axis in range(len(shape))]
+        features = (n if is_feature else 1 for n, is_feature in zip(shape, fits, strict=True))
         filters = reshape(weights, (bias.size, *features))
         weights = reshape(transpose(filters, (0, *(axis + 1 for axis in inverse(permutation)))), weights.shape)
     return node.rebuilt(reshape(x, flatten.output.shape), weights, bias)

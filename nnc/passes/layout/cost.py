@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from math import prod
 from operator import mul
 
-from nnc.ir import Node, Output, Shape, Value
+from nnc.ir import Node, Output, Shape, Value, as_extent, most
 from nnc.ops import Filter, Pool, Reshape, Transpose
 from nnc.passes.layout.reordering import Permutation, Reordering, data_operands, identity, inverse, moves_elements, then
 from nnc.passes.matching import is_dense
+from nnc.passes.size_tables import is_table
 
 Region = Mapping[Node, Reordering]
 
 # Compared in order. Of the transposes that move elements: how many there are, how many touch a window (and so stand
-# in the way of folding), how many are not at the graph's edge, and their size. Then the first three for all of them.
+# in the way of folding), how many are not at the graph's edge, and their largest size. Then the first three for
+# all of them.
 Cost = tuple[int, ...]
 FREE: Cost = (0,) * 7
 
@@ -31,7 +34,7 @@ def added_cost(region: Region) -> Cost:
     touched = {untransposed(value)[0] for node in region for value in (*data_operands(node), node.output)}
     terms = [FREE]
     for value in touched:
-        if value.data is None:
+        if not is_table(value):
             terms += _costs(value, region)
             terms += (tuple(-n for n in cost) for cost in _costs(value, {}))
     return tuple(map(sum, zip(*terms, strict=True)))
@@ -48,7 +51,8 @@ def _costs(value: Value, region: Region) -> Iterator[Cost]:
             if view.rank == len(region[user].operands):
                 wanted = then(wanted, region[user].operands)
             elif moves_elements(region[user].operands, (1,) * (user.output.rank - view.rank) + view.shape):
-                yield 1, 1, 1, view.size, 1, 1, 1  # It is broadcast from a lower rank, and needs a copy of its own.
+                # It is broadcast from a lower rank, and needs a copy of its own.
+                yield 1, 1, 1, most(view.size), 1, 1, 1
         if user in region or not absorbs_transpose(user, shape, wanted):
             readers.setdefault(wanted, []).append(user)
     readers.pop(identity(value.rank), None)
@@ -56,7 +60,7 @@ def _costs(value: Value, region: Region) -> Iterator[Cost]:
         touches_window = any(node and isinstance(node.op, _WINDOWS) for node in (value.producer, *users))
         is_inside = value.producer is not None and not all(isinstance(user.op, Output) for user in users)
         counts = (1, int(touches_window), int(is_inside))
-        yield (*counts, value.size, *counts) if moves_elements(wanted, shape) else (0, 0, 0, 0, *counts)
+        yield (*counts, most(value.size), *counts) if moves_elements(wanted, shape) else (0, 0, 0, 0, *counts)
 
 
 def _reads(value: Value) -> Iterator[tuple[Node, Value, Permutation]]:
@@ -72,6 +76,6 @@ def absorbs_transpose(flatten: Node, shape: Shape, permutation: Permutation) -> 
     """Whether `flatten` only feeds dense layers, and transposing a tensor of `shape` only shuffles their features."""
     if not isinstance(flatten.op, Reshape) or not all(map(is_dense, flatten.output.users)):
         return False
-    rows = flatten.output.size // flatten.output.shape[-1]
-    ends = list(accumulate(then(shape, permutation), mul, initial=1))
+    rows = prod(flatten.output.shape[:-1])
+    ends = list(accumulate(then(shape, permutation), mul, initial=as_extent(1)))
     return rows in ends and permutation[: ends.index(rows)] == identity(ends.index(rows))

@@ -20,6 +20,7 @@ from nnc.passes.layout.reordering import (
     then,
 )
 from nnc.passes.rewrite import replace_node
+from nnc.passes.size_tables import is_table
 
 
 def reorder_regions(graph: Graph) -> Graph:
@@ -30,7 +31,7 @@ def reorder_regions(graph: Graph) -> Graph:
         changed = False
         tried: set[tuple[Value, Permutation]] = set()
         for node in graph.nodes:
-            if isinstance(node.op, Transpose):
+            if isinstance(node.op, Transpose) and not is_table(node.output):
                 for seed in (node.output, inverse(node.op.permutation)), (node.inputs[0], node.op.permutation):
                     if node in graph and seed not in tried:
                         orders, region = _flood(*seed)
@@ -49,7 +50,7 @@ def _flood(start: Value, permutation: Permutation) -> tuple[dict[Value, Permutat
             if node and node not in region and (order := reordering(node, value, orders[value])):
                 region[node] = order
                 for other, wanted in (node.output, order.result), *((x, order.operands) for x in data_operands(node)):
-                    if other not in orders and other.data is None and other.rank == len(wanted):
+                    if other not in orders and not is_table(other) and other.rank == len(wanted):
                         orders[other] = wanted
                         pending.append(other)
     return orders, region

@@ -7,10 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nnc import ops
-from nnc.ir import Node, Op, Shape, Value
+from nnc.ir import Extent, Node, Op, Shape, Value, most
+from nnc.passes.size_tables import is_table
+
+T = TypeVar("T")
 
 # As in Transpose: axis k of the result is axis `permutation[k]` of the source.
 Permutation = tuple[int, ...]
@@ -24,7 +27,7 @@ def inverse(permutation: Permutation) -> Permutation:
     return tuple(map(permutation.index, range(len(permutation))))
 
 
-def then(first: Permutation, second: Permutation) -> Permutation:
+def then(first: tuple[T, ...], second: Permutation) -> tuple[T, ...]:
     return tuple(first[axis] for axis in second)
 
 
@@ -36,8 +39,7 @@ def moves_elements(permutation: Permutation, shape: Shape) -> bool:
 
 def across_reshape(permutation: Permutation, source: Shape, target: Shape) -> Permutation | None:
     """The permutation of `target` that orders the elements as `permutation` orders those of `source`, if any does."""
-    cuts = _cuts(source) & _cuts(target)
-    source_blocks, target_blocks = _blocks(source, cuts), _blocks(target, cuts)
+    source_blocks, target_blocks = shared_blocks(source, target)
     long_axes = [axis for axis in permutation if source[axis] != 1]
     order = list(dict.fromkeys(source_blocks[axis] for axis in long_axes))
     if long_axes != sorted(long_axes, key=lambda axis: (order.index(source_blocks[axis]), axis)):
@@ -48,19 +50,24 @@ def across_reshape(permutation: Permutation, source: Shape, target: Shape) -> Pe
 
 def common_refinement(first: Shape, second: Shape) -> Shape | None:
     """The shape that becomes either of these by merging axes, if there is one. It has no axes of extent 1."""
-    cuts = sorted(_cuts(first) | _cuts(second))
-    steps = [divmod(after, before) for before, after in pairwise(cuts)]
-    return None if any(remainder for _, remainder in steps) else tuple(extent for extent, _ in steps)
+    cuts = sorted(dict.fromkeys(_cuts(first) + _cuts(second)), key=most)
+    refined = tuple(after // before for before, after in pairwise(cuts))
+    return refined if _cuts(refined) == cuts else None
 
 
-def _cuts(shape: Shape) -> set[int]:
-    """Each border between axes, as the product of the extents before it."""
-    return {1, *accumulate(shape, mul)}
+def shared_blocks(first: Shape, second: Shape) -> tuple[list[Extent], list[Extent]]:
+    """A reshape regroups axes only between cuts that both shapes have. For each axis, the cut that ends its block."""
+    shared = set(_cuts(first)) & set(_cuts(second))
+
+    def ends(cuts: list[Extent]) -> list[Extent]:
+        return [next(cut for cut in cuts[k:] if cut in shared) for k in range(1, len(cuts))]
+
+    return ends(_cuts(first)), ends(_cuts(second))
 
 
-def _blocks(shape: Shape, cuts: set[int]) -> list[int]:
-    """For each axis, the cut that ends its block."""
-    return [min(cut for cut in cuts if cut >= product) for product in accumulate(shape, mul)]
+def _cuts(shape: Shape) -> list[Extent]:
+    """Each border of an axis, as the product of the extents before it."""
+    return [1, *accumulate(shape, mul)]
 
 
 class Reordering(NamedTuple):
@@ -80,7 +87,7 @@ def reordering(node: Node, value: Value, permutation: Permutation) -> Reordering
             return None
         return Reordering(carried, permutation) if is_result else Reordering(permutation, carried)
     if isinstance(node.op, ops.Gather):
-        is_flexible = node.inputs[1].rank == 1 and value is not node.inputs[1] and node.inputs[0].data is None
+        is_flexible = node.inputs[1].rank == 1 and value is not node.inputs[1] and not is_table(node.inputs[0])
     else:
         is_flexible = isinstance(
             node.op,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from nnc import ops
 from nnc.errors import InvalidModel
-from nnc.ir import FLOAT32, Graph, Nested, Node, Op, Value, empty
+from nnc.ir import FLOAT32, Graph, Nested, Node, Op, Value, empty, is_sized, least
 from nnc.ops import Append, Attention, Concat, Conv, ConvTranspose, Gather, Pad, Rotary, Scatter, broadcast_to, concat
 from nnc.passes.attention.spelling import spell_out_attention, spell_out_rotary
 from nnc.passes.legalize import conv_transpose, fourier, indexing, reductions, windows
@@ -11,13 +12,12 @@ from nnc.passes.rewrite import Replacement, apply_rules, rewrite, rules_of
 
 
 def legalize(graph: Graph) -> Graph:
-    return apply_rules(
-        graph, [spell_out_without_kernel, *rules_of(conv_transpose, windows, reductions, indexing, fourier)]
-    )
+    rules = [spell_out_without_kernel, *rules_of(conv_transpose, windows, reductions, indexing, fourier)]
+    return apply_rules(graph, rules, are_required=True)
 
 
 def remove_empty_tensors(graph: Graph) -> Graph:
-    """No kernel reads or writes one. This runs first, so that no other rule has to think of them."""
+    """This runs first, so that other rules meet only tensors that have elements at some sizes."""
     return apply_rules(graph, [fold_empty_operands])
 
 
@@ -51,6 +51,11 @@ def fold_empty_operands(node: Node) -> Replacement:
         return None
     if isinstance(node.op, Scatter):
         return node.inputs[0]
-    if isinstance(node.op, Gather):
+    if isinstance(node.op, Gather) and least(result.size) > 0:
         raise InvalidModel(f"layer {node.name!r} picks elements from the empty tensor {node.inputs[0].type}")
-    return node.rebuilt(*(np.zeros(value.shape, value.dtype) for value in node.inputs))
+    if isinstance(node.op, ops.Reduce | ops.MatMul):  # All results are the same, so one stands for each sized axis.
+        zeros = (np.zeros([1 if is_sized(n) else least(n) for n in x.shape], x.dtype) for x in node.inputs)
+        return broadcast_to(node.rebuilt(*zeros), result.shape)
+    if is_sized(node.op, *(value.shape for value in node.inputs)):
+        return None
+    return node.rebuilt(*(np.zeros(value.type.largest_shape, value.dtype) for value in node.inputs))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnc.ir import Node, Value, constant, divide_up, limits
-from nnc.ops import Add, Conv, ConvTranspose, Window, broadcast_to, concat, depth_to_space, pad, slice_axes
+from nnc.ir import Extent, Node, Value, constant, divide_up, fixed, least, limits, maximum, minimum, most
+from nnc.ops import Add, Conv, ConvTranspose, Span, Window, broadcast_to, concat, depth_to_space, pad, slice_axes
 from nnc.passes.rewrite import rewrite
 
 
@@ -17,8 +17,8 @@ class _Reach(NamedTuple):
 
     kernel: int
     dilation: int
-    pads: tuple[int, int]
-    inputs: slice
+    pads: tuple[Extent, Extent]
+    inputs: Span
 
 
 class _Phase(NamedTuple):
@@ -34,10 +34,12 @@ def split_into_phases(node: Node, op: ConvTranspose) -> Value:
     """
     window, groups = op.window, op.groups
     x, weights, bias = node.inputs
-    extents, channels = node.output.shape[1:-1], bias.size
+    extents, channels = node.output.shape[1:-1], fixed(bias.size)
+    # The taps of a phase must not depend on the sizes, so what is cropped at some sizes only is cropped afterwards.
+    kept = [Span(before - least(before), extent) for (before, _), extent in zip(window.pads, extents, strict=True)]
     limits.require_steps(prod(window.strides))
     by_axis = [
-        [_phase(window, axis, r, x.shape[axis + 1], extents[axis]) for r in range(stride)]
+        [_phase(window, axis, r, x.shape[axis + 1], kept[axis].last + 1) for r in range(stride)]
         for axis, stride in enumerate(window.strides)
     ]
     reaches: dict[int, list[_Reach]] = {}
@@ -64,23 +66,25 @@ def split_into_phases(node: Node, op: ConvTranspose) -> Value:
             start = number + 1
         phases = concat(parts, -1)
     woven = depth_to_space(phases, window.strides) if count > 1 else phases
-    result = slice_axes(woven, {axis: slice(extent) for axis, extent in enumerate(extents, 1)})
+    result = slice_axes(woven, dict(enumerate(kept, 1)))
     return Add(result, bias) if has_gaps else result
 
 
-def _phase(window: Window, axis: int, remainder: int, inputs: int, outputs: int) -> _Phase | None:
+def _phase(window: Window, axis: int, remainder: int, inputs: Extent, outputs: Extent) -> _Phase | None:
     """What the outputs at `remainder` modulo the stride read, or None if nothing reaches them."""
-    stride, dilation, origin = window.strides[axis], window.dilations[axis], remainder + window.pads[axis][0]
+    stride, dilation, origin = window.strides[axis], window.dilations[axis], remainder + least(window.pads[axis][0])
     taps = [tap for tap in range(window.kernel[axis]) if (origin - tap * dilation) % stride == 0]
     if not taps:
         return None
     first = (origin - taps[-1] * dilation) // stride
     end = (origin - taps[0] * dilation) // stride + divide_up(outputs, stride)
-    if end <= 0 or first >= inputs:
+    if most(end) <= 0 or first >= most(inputs):
         return None
     common = gcd(stride, dilation)
-    pads = (max(-first, 0), max(end - inputs, 0))
-    reach = _Reach(len(taps), dilation // common if len(taps) > 1 else 1, pads, slice(max(first, 0), min(end, inputs)))
+    read = Span(max(first, 0), maximum(minimum(end, inputs) - max(first, 0), 0))
+    before = minimum(max(-first, 0), end - first)
+    pads = (before, end - first - before - read.length)
+    reach = _Reach(len(taps), dilation // common if len(taps) > 1 else 1, pads, read)
     return _Phase(slice(taps[-1], None, -stride // common), reach)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import FLOAT32, Node, Value, limits, round_up
+from nnc.ir import FLOAT32, Node, Value, constant, fixed, limits, round_up
 from nnc.ops.complex import Complex, fft, inverse_fft
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
 from nnc.passes.rewrite import rewrite
@@ -30,7 +30,8 @@ def fit_transform_to_kernel(node: Node, op: Fourier) -> Value | None:
     if has_kernel:
         return None
     if isinstance(op, RealFFT):
-        return fft(Complex.of_real(node.inputs[0]), op.length).map(_first(op.bins)).stacked()
+        zeros = ops.broadcast_to(constant(0, dtype), node.inputs[0].shape)
+        return fft(Complex(node.inputs[0], zeros), op.length).map(_first(op.bins)).stacked()
     if isinstance(op, InverseRealFFT):
         return _inverse_through_complex(Complex(*node.inputs), op)
     return _bluestein(Complex(*node.inputs), op.length).stacked()
@@ -51,7 +52,7 @@ def matrix_product(node: Node) -> Value:
     """The transform is linear, so its matrix is its response to a unit in each input."""
     x = ops.concat(node.inputs, -1)
     rows = ops.reshape(x, (-1, x.shape[-1]))
-    (responses,) = node.op.run(np.split(np.eye(x.shape[-1], dtype=x.dtype), len(node.inputs), axis=1))
+    (responses,) = node.op.run(np.split(np.eye(fixed(x.shape[-1]), dtype=x.dtype), len(node.inputs), axis=1))
     products = [ops.MatMul()(rows, matrix) for matrix in responses.reshape(-1, *responses.shape[-2:])]
     return ops.reshape(ops.concat(products, 0), node.output.shape)
 

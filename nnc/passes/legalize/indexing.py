@@ -3,10 +3,8 @@
 The resize kernel takes float32 or integers and constant tables, for one axis or for two adjacent ones.
 """
 
-import numpy as np
-
-from nnc.ir import FLOAT32, INT32, Node, Value, limits
-from nnc.ops import Cast, Equal, Gather, Mul, Reduce, Resize, Where, reshape, squeeze
+from nnc.ir import FLOAT32, INT32, Node, Value
+from nnc.ops import Cast, Equal, Gather, Mul, Reduce, Resize, Where, arange, reshape, squeeze
 from nnc.ops.control import PutRow
 from nnc.passes.matching import has_constant_parameters
 from nnc.passes.rewrite import rewrite
@@ -40,5 +38,5 @@ def resize_in_turns(node: Node, op: Resize) -> Value | None:
 def put_row_by_selection(node: Node) -> Value:
     """For a row that no loop could collect in place. The gather checks the index."""
     x, index, row = node.inputs
-    places = limits.arange(x.shape[0], np.int32)
-    return Where(Equal(places.reshape(-1, *(1,) * row.rank), Gather(0)(places, index)), row, x)
+    places = arange(x.shape[0], INT32)
+    return Where(Equal(reshape(places, places.shape + (1,) * row.rank), Gather(0)(places, index)), row, x)

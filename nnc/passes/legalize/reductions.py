@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from math import prod
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def has_normalize_kernel(x: Value, axes: Sequence[int]) -> bool:
 def widen_long_product(node: Node, op: Reduce) -> Value | None:
     """Every factor adds a rounding error, in whatever order they are taken, so many are multiplied in float64."""
     (x,) = node.inputs
-    if op.reduction != "product" or x.dtype != FLOAT32 or not is_long_sum(x.size // node.output.size):
+    if op.reduction != "product" or x.dtype != FLOAT32 or not is_long_sum(prod(x.shape[axis] for axis in op.axes)):
         return None
     return Cast(FLOAT32)(node.rebuilt(_WIDEN(x)))
 

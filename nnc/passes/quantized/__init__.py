@@ -5,17 +5,18 @@ This fixes a quantized model's bits, so it runs once, before the interpreter or 
 
 from collections.abc import Iterator
 
-from nnc.ir import Graph, Nested, Node, Output, Value, all_nodes, constant, verify_graph
-from nnc.ops import Cast, Concat, Dequantize, Div, IntegerConv, Lookup, Pad, Quantize, Requantize
+from nnc.ir import Extents, Graph, Nested, Node, Output, Value, all_nodes, constant, verify_graph
+from nnc.ops import Cast, Concat, Dequantize, Div, IntegerConv, Iota, Lookup, Pad, Quantize, Requantize
 from nnc.passes.control import inside_bodies
 from nnc.passes.quantized import filters, moves, results
 from nnc.passes.rewrite import apply_rules, rewrite, rules_of
 from nnc.passes.simplify import share_common_subexpressions
 from nnc.passes.simplify.arithmetic import fold_constants
+from nnc.passes.size_tables import is_table
 
 _QUANTIZED = (Quantize, Dequantize, Requantize, Lookup, IntegerConv)
 # These round in one defined way, or not at all.
-_EXACT = (*_QUANTIZED, *moves.MOVES, Cast, Concat, Nested, Pad, Output)
+_EXACT = (*_QUANTIZED, *moves.MOVES, Cast, Concat, Extents, Iota, Nested, Pad, Output)
 # How far, as a share of its range, a result may move once two engines have rounded a tensor before it differently.
 DRIFT = 0.05
 
@@ -78,5 +79,5 @@ def _float_nodes(graph: Graph) -> Iterator[Node]:
 def _is_exact(node: Node) -> bool:
     """A quotient that only serves as a multiplier, as in softmax, has nothing to be contracted or reordered with."""
     if node.op == Div and node.inputs[0].data is not None:
-        return all(isinstance(user.op, Requantize) for user in node.output.users)
+        return is_table(node.output) or all(isinstance(user.op, Requantize) for user in node.output.users)
     return isinstance(node.op, _EXACT)

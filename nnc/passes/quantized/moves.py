@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nnc.ir import Array, Node, Value
+from nnc.ir import Array, Node, Value, is_sized
 from nnc.ops import ArgReduce, Broadcast, Concat, Gather, MaxPool, Pad, Reduce, Reshape, Resize, Slice, Transpose
 from nnc.ops.quantizing import Grid, known_data, stored_bytes, stored_form
+from nnc.ops.resampling import picks
 from nnc.passes.matching import compact_or_scalar
 from nnc.passes.rewrite import rewrite
 
@@ -16,7 +17,7 @@ def picks_elements(node: Node) -> bool:
     if isinstance(node.op, Reduce):
         return node.op.reduction in ("max", "min")
     if isinstance(node.op, Resize):
-        return all(w.data is not None and w.shape[1] == 1 and (w.data == 1).all() for w in node.inputs[2::2])
+        return all(map(picks, node.inputs[2::2]))
     return isinstance(node.op, (*MOVES, MaxPool))
 
 
@@ -33,13 +34,13 @@ def picked(node: Node, stored: Value) -> Value:
 def move_constants(node: Node) -> Value | None:
     """Quantized weights move together with their scales and zero points."""
     forms = [form for form in map(stored_form, node.inputs) if form and form[0].data is not None]
-    if len(forms) < len(node.inputs) or len({grid.dtype for _, grid in forms}) > 1:
+    if len(forms) < len(node.inputs) or len({grid.dtype for _, grid in forms}) > 1 or is_sized(node.op):
         return None
 
     def moved(arrays: list[Array]) -> Array:
         if len(arrays) == 1 and arrays[0].size == 1:
             return arrays[0].reshape(())
-        (whole,) = node.op.run([np.broadcast_to(array, x.shape) for array, x in zip(arrays, node.inputs, strict=True)])
+        (whole,) = node.op.run(list(map(np.broadcast_to, arrays, (x.type.largest_shape for x in node.inputs))))
         return compact_or_scalar(whole)
 
     grid = Grid(moved([grid.scale for _, grid in forms]), moved([grid.zero_point for _, grid in forms]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnc import ops
-from nnc.ir import FLOAT32, INT32, INT64, Array, Node, Value
+from nnc.ir import FLOAT32, INT32, INT64, Array, Node, Value, most
 from nnc.ops.quantizing import Grid, stored_bytes
 from nnc.passes.matching import either_order, producer, scalar
 from nnc.passes.quantized.sums import SUM_BITS
@@ -53,10 +53,14 @@ def softmax(node: Node, grid: Grid) -> Value | None:
     """The exponentials come from a table and are summed exactly, which leaves one float division for each line."""
     assert isinstance(node.op, ops.Softmax)
     logits, factor = _without_factor(node.inputs[0])
-    if node.op.log or logits.shape[node.op.axis] > LONGEST_LINE or (form := stored_bytes(logits)) is None:
+    if (
+        node.op.log
+        or (length := most(logits.shape[node.op.axis])) > LONGEST_LINE
+        or (form := stored_bytes(logits)) is None
+    ):
         return None
     x, axes = form[0], (node.op.axis,)
-    room = SUM_BITS - (x.shape[node.op.axis] - 1).bit_length()
+    room = SUM_BITS - (length - 1).bit_length()
     bits, sum_type = (min(room, MOST_BITS), INT32) if room >= FEWEST_BITS else (MOST_BITS, INT64)
     table = np.rint(np.exp(-float(form[1].scale) * factor * np.arange(256)) * 2**bits).astype(INT32)
     below_peak = ops.Sub(ops.Cast(INT32)(ops.Reduce("max", axes)(x)), ops.Cast(INT32)(x))

@@ -6,10 +6,12 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.ir import INT32, Array, Node, Value
+from nnc.ir import INT32, Array, Extent, Node, Value, constant, maximum, most
 from nnc.ops.quantizing import known_data, stored_bytes, stored_form
+from nnc.passes.legalize.windows import divisors
 from nnc.passes.matching import compact, either_order
 from nnc.passes.quantized.filters import INT32_LIMIT, largest_sums, with_bias
+from nnc.passes.size_tables import at_every_size
 
 BYTE_SPAN = 255
 # The weights of a resize sum to 2 ** 11 on each axis, so that two axes of 8-bit values fit int32.
@@ -21,16 +23,25 @@ _DEPTH = 6
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """scale * (values - zero_point), where the int32 difference is at most `bound` in magnitude."""
+    """scale * (values - zero_point), where the int32 difference is at most `bound` in magnitude.
+
+    A mean of bytes whose count depends on the sizes has that count as its `divisor`.
+    """
 
     values: Value
     scale: Array
     bound: Array | float
-    zero_point: int = 0
+    zero_point: Extent = 0
+    divisor: Value | None = None
 
     @property
     def centred(self) -> Value:
-        return ops.Sub(self.values, self.zero_point) if self.zero_point else self.values
+        return ops.Sub(self.values, self.zero_point) if self.zero_point != 0 else self.values
+
+    @property
+    def reach(self) -> float:
+        """A bound on the term's magnitude."""
+        return float(np.max(np.abs(self.scale) * (BYTE_SPAN if self.divisor else self.bound)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +92,8 @@ def _combined(node: Node, depth: int) -> Sum | None:
     if isinstance(node.op, ops.AveragePool | ops.Reduce | ops.Resize):
         term = _summed(node)
         return Sum((term,)) if term and np.all(term.bound <= INT32_LIMIT) else None
+    if isinstance(node.op, ops.Broadcast) and node.inputs[0].data is not None:
+        return as_sum(node.inputs[0])
     if node.op not in (ops.Add, ops.Sub, ops.Neg, ops.Mul, ops.Div, ops.PRelu):
         return None
     sums = {}
@@ -105,7 +118,7 @@ def _combined(node: Node, depth: int) -> Sum | None:
 
 def _product(a: Term, b: Term) -> Sum | None:
     product = Term(ops.Mul(a.centred, b.centred), a.scale * b.scale, np.max(a.bound) * np.max(b.bound))
-    return Sum((product,)) if product.bound <= INT32_LIMIT else None
+    return Sum((product,)) if product.bound <= INT32_LIMIT and not (a.divisor or b.divisor) else None
 
 
 def _leaky(x: Term, slope: Array) -> Sum | None:
@@ -121,22 +134,40 @@ def _summed(node: Node) -> Term | None:
     x, scale, zero_point, op = form[0], form[1].scale.astype(np.float64), int(form[1].zero_point), node.op
     if isinstance(op, ops.AveragePool) and op.window.rank <= 2:
         sums = node.rebuilt(x, op=ops.SumPool(op.window, zero_point))
-        return Term(sums, scale / compact(op.divisors(x.shape)), BYTE_SPAN * prod(op.window.kernel))
+        return _mean(Term(sums, scale, BYTE_SPAN * prod(op.window.kernel)), divisors(op, x))
     if isinstance(op, ops.Reduce) and op.reduction in ("sum", "mean"):
-        count = max(prod(x.shape[axis] for axis in op.axes), 1)
+        count = prod(x.shape[axis] for axis in op.axes)
         sums = node.rebuilt(ops.Cast(INT32)(x), op=ops.Reduce("sum", op.axes))
-        return Term(sums, scale / (count if op.reduction == "mean" else 1), BYTE_SPAN * count, zero_point * count)
+        total = Term(sums, scale, BYTE_SPAN * max(most(count), 1), zero_point * count)
+        return _mean(total, constant(maximum(count, 1), INT32)) if op.reduction == "mean" else total
     return _blended(node, x, scale, zero_point) if isinstance(op, ops.Resize) else None
 
 
+def _mean(total: Term, count: Value) -> Term:
+    return (
+        replace(total, divisor=count) if count.data is None else replace(total, scale=total.scale / compact(count.data))
+    )
+
+
 def _blended(node: Node, x: Value, scale: Array, zero_point: int) -> Term | None:
-    """Rounding the running sum of the weights keeps their total exact, so a flat image stays flat."""
-    tables: list[Value | Array] = []
+    tables: list[Value] = []
     gain, bound = 1, float(BYTE_SPAN)
     for indices, weights in zip(node.inputs[1::2], node.inputs[2::2], strict=True):
-        if weights.data is None or weights.shape[1] > _MOST_RESIZE_TAPS or not np.allclose(weights.data.sum(axis=1), 1):
+        if most(weights.shape[1]) > _MOST_RESIZE_TAPS or (found := at_every_size(weights)) is None:
             return None
-        steps = np.diff(np.rint(np.cumsum(weights.data, axis=1, dtype=np.float64) * RESIZE_ONE), prepend=0)
-        tables += [indices, steps.astype(INT32)]
-        gain, bound = gain * RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max()
+        rows = np.concatenate([np.pad(each, [(0, 0), (0, most(weights.shape[1]) - each.shape[1])]) for each in found])
+        if not np.allclose(rows.sum(axis=1), 1):
+            return None
+        tables += [indices, _in_steps(weights)]
+        steps = np.diff(np.rint(np.cumsum(rows, axis=1, dtype=np.float64) * RESIZE_ONE), prepend=0)
+        gain, bound = gain * RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max(initial=0)
     return Term(node.rebuilt(x, *tables), scale / gain, bound, zero_point * gain)
+
+
+def _in_steps(weights: Value) -> Value:
+    """Rounding the running sum of the weights keeps their total exact, so a flat image stays flat."""
+    taps = ops.arange(weights.shape[1], INT32)
+    wide = ops.Cast(np.dtype(np.float64))
+    running = ops.MatMul()(wide(weights), wide(ops.LessEqual(ops.unsqueeze(taps, [1]), taps)))
+    ends = ops.Cast(INT32)(ops.Round(ops.Mul(running, RESIZE_ONE)))
+    return ops.Sub(ends, ops.pad(ends, [(0, 0), (1, -1)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from nnc.ir import INT32, Array, Graph, Node, Value
+from nnc.ir import INT32, Array, Extents, Graph, Node, Value
 from nnc.ops import BYTES, Cast
 from nnc.passes.rewrite import apply_rules, replace_node, rules_of
 from nnc.passes.simplify import arithmetic, layers, movement, normalization
@@ -33,7 +33,8 @@ def share_common_subexpressions(graph: Graph) -> Graph:
 
 def _is_worth_sharing(node: Node) -> bool:
     """Each loop widens bytes in its registers for nothing, where a shared cast would store four times as much."""
-    return node.op.foldable and not (node.op == Cast(INT32) and node.inputs[0].dtype in BYTES)
+    is_pure = node.op.foldable or isinstance(node.op, Extents)
+    return is_pure and not (node.op == Cast(INT32) and node.inputs[0].dtype in BYTES)
 
 
 def _identity(data: Array) -> Hashable:

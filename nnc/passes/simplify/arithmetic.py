@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Graph, Nested, Node, Op, Value, constant
+from nnc.ir import Array, Graph, Nested, Node, Op, Value, constant, least
 from nnc.ops.custom import Custom
 from nnc.passes.matching import Number, X, compact, has_whole_weights, is_kind, is_op, producer
 from nnc.passes.rewrite import replace_node, rewrite
@@ -29,12 +29,14 @@ def fold_constants(node: Node) -> Sequence[Value] | None:
 @rewrite(ops.Pointwise)
 def broadcast_implicitly(node: Node) -> Value | None:
     """f(broadcast(x), y) == broadcast(f(x, y)). A constant that repeats itself is a broadcast too."""
+    if least(node.output.size) == 0 and node.op.may_fail(node.inputs):
+        return None  # On no elements it cannot fail.
     operands = [_before_broadcast(value) for value in node.inputs]
     return ops.broadcast_to(node.rebuilt(*operands), node.output.shape) if operands != list(node.inputs) else None
 
 
 def _before_broadcast(value: Value) -> Value:
-    if value.data is not None and value.size > 1 and (smallest := compact(value.data)).size < value.size:
+    if value.data is not None and value.data.size > 1 and (smallest := compact(value.data)).size < value.data.size:
         return constant(smallest)
     return broadcast.inputs[0] if (broadcast := producer(value, ops.Broadcast)) else value
 

@@ -1,11 +1,12 @@
 """Layers that are a cheaper layer in disguise."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from nnc import ops
-from nnc.ir import FLOAT32, Node, Value
+from nnc.ir import FLOAT32, Node, Value, fixed, least, most
 from nnc.passes.matching import Var, is_op
 from nnc.passes.rewrite import rewrite
 
@@ -34,16 +35,16 @@ def drop_taps_in_padding(node: Node, op: ops.Conv) -> Value | None:
     kept, pads = {}, []
     axes = zip(window.kernel, window.strides, window.dilations, window.pads, strict=True)
     for axis, (taps, stride, dilation, (before, after)) in enumerate(axes, start=1):
-        offsets = np.arange(taps) * dilation - before
-        early = int((offsets + (node.output.shape[axis] - 1) * stride < 0).sum())
-        first = min(early, before // dilation, taps - 1)
-        last = min(int((offsets >= x.shape[axis]).sum()), after // dilation, taps - 1 - first)
+        offsets = np.arange(taps) * dilation
+        early = int((offsets < least(before - (node.output.shape[axis] - 1) * stride)).sum())
+        first = min(early, least(before) // dilation, taps - 1)
+        last = min(int((offsets >= most(before + x.shape[axis])).sum()), least(after) // dilation, taps - 1 - first)
         kept[axis] = slice(first, taps - last)
         pads.append((before - first * dilation, after - last * dilation))
     if tuple(pads) == window.pads or weights.data is None or not np.isfinite(weights.data).all():
         return None
     weights = ops.slice_axes(weights, kept)
-    smaller = replace(window, kernel=weights.shape[1:-1], pads=tuple(pads))
+    smaller = replace(window, kernel=weights.type.largest_shape[1:-1], pads=tuple(pads))
     return node.rebuilt(x, weights, bias, op=replace(op, window=smaller))
 
 
@@ -76,9 +77,12 @@ def as_dense(x: Value, matrix: Value) -> Value | None:
     rows, columns = matrix.shape[-2:]
     if matrix.size != rows * columns:
         return None
+    if x.size != 0 and any(least(n) == 0 for n in x.shape[1:-1]):  # A window must fit, but a batch may be empty.
+        flat = as_dense(ops.reshape(x, (prod(x.shape[:-1]), rows)), matrix)
+        return flat and ops.reshape(flat, (*x.shape[:-1], columns))
     ones = (1,) * (x.rank - 2)
     weights = ops.reshape(ops.transpose(ops.reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
-    return ops.Conv(ops.Window.of(ones))(x, weights, np.zeros(columns, x.dtype))
+    return ops.Conv(ops.Window.of(ones))(x, weights, np.zeros(fixed(columns), x.dtype))
 
 
 _TO_BATCH = is_op(ops.Reshape, node="merge")(is_op(ops.Transpose, node="unweave")(Var("woven")))
@@ -103,5 +107,5 @@ def dilate_batched_conv(
     ):
         return None
     x = ops.reshape(woven, (woven.shape[0], *(n * b for n, b in zip(parts[:-1], block, strict=True)), parts[-1]))
-    dilated = replace(plain, window=replace(plain.window, dilations=block))
+    dilated = replace(plain, window=replace(plain.window, dilations=tuple(map(fixed, block))))
     return ops.reshape(conv.rebuilt(x, *conv.inputs[1:], op=dilated), node.output.shape)

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Extent, Node, Value
+from nnc.ir import INT32, INT64, Array, Dim, Extent, Node, Value, symbolic
 from nnc.ops.window import add_pads
-from nnc.passes.matching import Number, X, is_op, producer
+from nnc.passes.matching import Number, X, either_order, is_op, producer
 from nnc.passes.rewrite import rewrite
 
 _MOST_RUNS = 3
@@ -41,6 +41,27 @@ def merge_transposes(node: Node, op: ops.Transpose) -> Value | None:
     if x.producer and isinstance(inner := x.producer.op, ops.Transpose):
         return ops.transpose(x.producer.inputs[0], (inner.permutation[axis] for axis in permutation))
     return x if permutation == tuple(range(x.rank)) else None
+
+
+@rewrite(is_op(ops.Reshape, ops.Transpose, ops.Slice)(is_op(ops.Broadcast)(X)))
+def broadcast_constant_last(node: Node, op: ops.Reshape | ops.Transpose | ops.Slice, x: Value) -> Value | None:
+    """move(broadcast(c)) == broadcast(move(c)). One to sized extents is not folded, but a loop can absorb it."""
+    if x.data is None:
+        return None
+    source, shape = node.inputs[0].shape, node.output.shape
+    x = ops.reshape(x, (1,) * (len(source) - x.rank) + x.shape)
+    if x.size == 1:
+        x = ops.reshape(x, ())
+    elif isinstance(op, ops.Transpose):
+        x = op(x)
+    elif isinstance(op, ops.Slice):
+        x = ops.slice_axes(x, {axis: kept for axis, kept in enumerate(op.spans) if x.shape[axis] != 1})
+    elif [n for n in source if n != 1] == [n for n in shape if n != 1]:
+        extents = (own for own, n in zip(x.shape, source, strict=True) if n != 1)
+        x = ops.reshape(x, [1 if n == 1 else next(extents) for n in shape])
+    else:
+        return None
+    return ops.broadcast_to(x, shape)
 
 
 @rewrite(is_op(ops.Slice)(is_op(ops.Slice, op="inner")(X)))
@@ -116,11 +137,42 @@ def slice_evenly_spaced(node: Node, op: ops.Gather) -> Value | None:
     extent = x.shape[axis]
     if indices.data is None or not op.is_in_range(x, indices):
         return None
-    runs = list(islice(_runs(indices.data.astype(np.int64).reshape(-1) % extent), _MOST_RUNS + 1))
+    places = indices.data.astype(np.int64).reshape(-1)
+    if isinstance(extent, Dim) and places.min(initial=0) < 0 <= places.max(initial=-1):
+        return None
+    runs = list(islice(_runs(places if isinstance(extent, Dim) else places % extent), _MOST_RUNS + 1))
+    runs = [run.shifted(extent) if run.start < 0 else run for run in runs]
     picks_elements = prod(x.shape[axis + 1 :]) == 1  # Otherwise a gather copies whole rows, as fast as a slice does.
-    if len(runs) > (min(indices.size // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
+    if len(runs) > (min(len(places) // _SHORTEST_MEAN_RUN, _MOST_RUNS) * picks_elements or 1):
         return None
     return ops.reshape(ops.concat([ops.slice_axes(x, {axis: run}) for run in runs], axis), node.output.shape)
+
+
+@rewrite(ops.Gather)
+def slice_by_sizes(node: Node, op: ops.Gather) -> Value | None:
+    """The same for indices that follow from the sizes, such as positions, or the last of them."""
+    x, indices = node.inputs
+    span = None if indices.data is not None else _as_span(indices)
+    if span is None or not span.is_within(x.shape[op.axis]):
+        return None
+    return ops.reshape(ops.slice_axes(x, {op.axis: span}), node.output.shape)
+
+
+def _as_span(indices: Value) -> ops.Span | None:
+    if indices.dtype not in (INT32, INT64):
+        return None
+    if indices.size == 1 and (numbers := symbolic(indices)) is not None:
+        return ops.Span(numbers.item(), 1)
+    if (node := indices.producer) is None:
+        return None
+    if isinstance(node.op, ops.Iota):
+        return ops.Span(0, node.op.length)
+    if isinstance(node.op, ops.Reshape | ops.Cast):
+        return _as_span(node.inputs[0])
+    for x, other in either_order(node) if node.op == ops.Add else ():
+        if other.size == 1 and (numbers := symbolic(other)) is not None and (span := _as_span(x)):
+            return span.shifted(numbers.item())
+    return None
 
 
 def _runs(indices: Array) -> Iterator[ops.Span]:
