@@ -32,7 +32,7 @@ from nnc.options import (
     QuantizeOptions,
     StrPath,
 )
-from nnc.passes import attention, float16_weights
+from nnc.passes import attention, caches, float16_weights
 from nnc.passes.preprocess import add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
@@ -144,8 +144,8 @@ class Pipeline:
         return self.optimize == "size" and float16_weights.NAME not in self.disabled and not is_quantized(graph)
 
     def run_passes(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:
-        # The GPU has kernels only for the parts of attention.
-        disabled = self.disabled if self.offload.backend == "cpu" else self.disabled | {attention.NAME}
+        # The GPU has kernels only for the parts of attention, and cannot reach the state.
+        disabled = self.disabled if self.offload.backend == "cpu" else self.disabled | {attention.NAME, caches.NAME}
         return passes.run_passes(require_graph(graph), disabled, self.rounds_weights(graph), observe)
 
     def prepare(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:

@@ -1,7 +1,7 @@
-// Appending to a cache. nnc/ops/cache.py has its meaning. A work item is one of the `lines` of a sequence, such as a
-// head.
+// Appending to a cache. nnc/ops/cache.py has its meaning. A work item is one line of a sequence, such as a head.
 //
-// Geometry: batch, lines, row_bytes, and past, added and extent, which count a line's rows in the tensors.
+// Geometry: batch, lines, row_bytes, has_lengths, is_in_place, and these counts of a line's rows: past, added, extent
+// and room. Inputs: the new rows, the lengths if it has any, and the past, unless that lies in the output already.
 #pragma once
 
 #include "kernels/args.h"
@@ -19,11 +19,13 @@ struct Append {
   void run(const Args& args, int begin, int end) const {
     const size_t row = size_t(g.row_bytes);
     for (size_t line = size_t(begin); line < size_t(end); ++line) {
-      const size_t kept = size_t(args.input<int32_t>(2)[line / g.lines]);
-      char* const to = args.output<char>() + line * g.extent * row;
-      if (kept) __builtin_memcpy(to, args.input<char>(0) + line * g.past * row, kept * row);
-      if (g.added) __builtin_memcpy(to + kept * row, args.input<char>(1) + line * g.added * row, g.added * row);
-      __builtin_memset(to + (kept + g.added) * row, 0, (g.extent - kept - g.added) * row);
+      const size_t kept = size_t(g.has_lengths ? args.input<int32_t>(1)[line / greatest(g.lines, 1)] : g.past);
+      char* const to = args.output<char>() + line * g.room * row;
+      if (!g.is_in_place && kept) {
+        __builtin_memcpy(to, args.input<char>(1 + g.has_lengths) + line * g.past * row, kept * row);
+      }
+      if (g.added) __builtin_memcpy(to + kept * row, args.input<char>() + line * g.added * row, g.added * row);
+      if (g.has_lengths) __builtin_memset(to + (kept + g.added) * row, 0, (g.extent - kept - g.added) * row);
     }
   }
 };

@@ -27,6 +27,7 @@ constexpr Place place(uint64_t region, uint64_t offset) { return region << kOffs
 [[maybe_unused]] constexpr Place weights(uint64_t offset) { return place(RunFrame::kWeights, offset); }
 [[maybe_unused]] constexpr Place state(uint64_t offset) { return place(RunFrame::kState, offset); }
 [[maybe_unused]] constexpr Place next_state(uint64_t offset) { return place(RunFrame::kNextState, offset); }
+[[maybe_unused]] constexpr Place caches(uint64_t offset) { return place(RunFrame::kCaches, offset); }
 [[maybe_unused]] constexpr Place row_stride(size_t k) { return place(RunFrame::kRowStrides, k * sizeof(size_t)); }
 [[maybe_unused]] constexpr Place input(size_t k, uint64_t offset = 0) { return place(RunFrame::input(k), offset); }
 [[maybe_unused]] constexpr Place output(size_t k, uint64_t offset = 0) { return place(RunFrame::output(k), offset); }

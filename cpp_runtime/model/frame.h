@@ -11,9 +11,9 @@ namespace {
 
 struct RunFrame {
   // Indices into `regions`. The region before the arena is null.
-  static constexpr size_t kArena = 1, kWeights = 2, kState = 3, kNextState = 4, kRowStrides = 5;
-  static constexpr size_t input(size_t index) { return 6 + 2 * index; }
-  static constexpr size_t output(size_t index) { return 7 + 2 * index; }
+  static constexpr size_t kArena = 1, kWeights = 2, kState = 3, kNextState = 4, kCaches = 5, kRowStrides = 6;
+  static constexpr size_t input(size_t index) { return 7 + 2 * index; }
+  static constexpr size_t output(size_t index) { return 8 + 2 * index; }
 
   char* const* regions;
   char* worker_scratch;  // Of thread 1. Those of the further threads follow.

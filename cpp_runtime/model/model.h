@@ -188,6 +188,7 @@ class Model {
     for (size_t k = 0; k != Api::output_count; ++k) regions_[RunFrame::output(k)] = static_cast<char*>(outputs[k].data);
     regions_[RunFrame::kState] = state_.current();
     regions_[RunFrame::kNextState] = state_.next();
+    regions_[RunFrame::kCaches] = state_.caches();
     if (Api::timed_calls != 0) __builtin_memset(times_, 0, sizeof times_);
     RunFrame frame = {regions_,
                       regions_[RunFrame::kArena] + Api::arena_size(1),

@@ -9,6 +9,9 @@
 // State that grows has a length for each axis that depends on a size. A variable is dense at its true shape, at the
 // start of room for its largest. The saved block starts with the lengths, in 32 bits each and padded like a variable,
 // and leaves out the room that is not filled.
+//
+// A cache grows in place, outside the blocks. Each of its lines, such as a head, has room for the most rows, so a run
+// writes only past the length, which it commits last. It is saved like any other variable.
 #pragma once
 
 #include "model/report.h"
@@ -17,17 +20,19 @@ namespace nnc {
 namespace {
 
 struct StateLayout {
-  size_t size;  // Of a block.
+  size_t size;  // Of all variables.
   uint64_t graph_hash, source_hash;
   bool is_import_changed;  // Then a state without a trailer has nothing to be judged by but its size.
   int64_t initial;         // The offset of the first block in the weights; -1 if it is all zeros.
+  size_t block = size, caches = 0;
 };
 
 // Only state that grows is described by these two.
 struct StateVariable {
   const char* name;
-  size_t offset, room;  // In a block.
+  size_t offset, room;  // In a block, or among the caches.
   size_t unit;          // Its bytes, if all its lengths are 1.
+  size_t row;           // The bytes of one step of its last length, if it is a cache; otherwise 0.
 };
 struct StateLength {
   size_t variable;
@@ -39,14 +44,16 @@ template <class Api>
 class State {
  public:
   bool allocate() {
-    if (kLayout.size == 0) return true;
-    current_ = kGrows ? memory_.reserve(2 * kLayout.size) : memory_.allocate(2 * kLayout.size);
-    next_ = current_ ? current_ + kLayout.size : nullptr;
-    return current_ != nullptr;
+    if (kLayout.size == 0 && !kGrows) return true;
+    const size_t size = kLayout.caches + 2 * kLayout.block;
+    caches_ = kGrows ? memory_.reserve(size ? size : 1) : memory_.allocate(size);
+    if (caches_) current_ = caches_ + kLayout.caches, next_ = current_ + kLayout.block;
+    return caches_ != nullptr;
   }
 
   char* current() const { return current_; }
   char* next() const { return next_; }
+  char* caches() const { return caches_; }
   const int32_t* lengths() const { return lengths_.of; }
 
   // Commits a run of these sizes.
@@ -61,13 +68,12 @@ class State {
   }
 
   void reset(const char* weights) {
-    if (kLayout.size == 0) return;
+    if (kLayout.size == 0 && !kGrows) return;
     if (kLayout.initial >= 0) {
       unpack(weights + kLayout.initial);
     } else if constexpr (kGrows) {
       for (size_t k = 0; k != Api::length_count; ++k) lengths_.of[k] = Api::lengths[k].initial;
-      each_variable(lengths_,
-                    [&](size_t offset, size_t, size_t size) { __builtin_memset(current_ + offset, 0, size); });
+      each_piece([](char* piece, size_t, size_t size) { __builtin_memset(piece, 0, size); });
     } else {
       __builtin_memset(current_, 0, kLayout.size);
     }
@@ -145,8 +151,8 @@ class State {
     int32_t of[kGrows ? kLengthsSize / sizeof(int32_t) : 1];
   };
 
-  // Calls visit(offset in a block, offset in a saved block, filled bytes). Returns the size of the saved block, or 0
-  // if a variable has no room for these lengths.
+  // Calls visit(variable, its last length's number, offset in a saved block, filled bytes). Returns the size of the
+  // saved block, or 0 if a variable has no room for these lengths.
   template <class Visit>
   static size_t each_variable(const Lengths& lengths, Visit visit) {
     size_t packed = kLengthsSize, k = 0;
@@ -157,14 +163,27 @@ class State {
         if (__builtin_mul_overflow(size, uint32_t(lengths.of[k]), &size)) return 0;
       }
       if (size > variable.room) return 0;
-      visit(variable.offset, packed, size_t(size));
+      visit(variable, k - 1, packed, size_t(size));
       packed += size_t(size + 63) / 64 * 64;
     }
     return packed;
   }
 
+  // Calls visit(memory, offset in a saved block, bytes) for all that is filled.
+  template <class Visit>
+  void each_piece(Visit visit) const {
+    each_variable(lengths_, [&](const StateVariable& variable, size_t length, size_t packed, size_t size) {
+      if (variable.row == 0) return visit(current_ + variable.offset, packed, size);
+      const size_t filled = variable.row * size_t(lengths_.of[length]);
+      const size_t room = variable.row * size_t(Api::lengths[length].most);
+      for (size_t line = 0; line * filled < size; ++line) {
+        visit(caches_ + variable.offset + line * room, packed + line * filled, filled);
+      }
+    });
+  }
+
   static size_t packed_size([[maybe_unused]] const Lengths& lengths) {
-    if constexpr (kGrows) return each_variable(lengths, [](size_t, size_t, size_t) {});
+    if constexpr (kGrows) return each_variable(lengths, [](const StateVariable&, size_t, size_t, size_t) {});
     return kLayout.size;
   }
 
@@ -177,12 +196,9 @@ class State {
 
   void pack(char* block) const {
     if constexpr (kGrows) {
-      __builtin_memset(block, 0, kLengthsSize);
+      __builtin_memset(block, 0, packed_size(lengths_));
       __builtin_memcpy(block, &lengths_, Api::length_count * sizeof(int32_t));
-      each_variable(lengths_, [&](size_t offset, size_t packed, size_t size) {
-        __builtin_memcpy(block + packed, current_ + offset, size);
-        __builtin_memset(block + packed + size, 0, -size % 64);
-      });
+      each_piece([&](char* piece, size_t packed, size_t size) { __builtin_memcpy(block + packed, piece, size); });
     } else {
       __builtin_memcpy(block, current_, kLayout.size);
     }
@@ -191,9 +207,7 @@ class State {
   void unpack(const char* block) {
     if constexpr (kGrows) {
       __builtin_memcpy(&lengths_, block, sizeof lengths_);
-      each_variable(lengths_, [&](size_t offset, size_t packed, size_t size) {
-        __builtin_memcpy(current_ + offset, block + packed, size);
-      });
+      each_piece([&](char* piece, size_t packed, size_t size) { __builtin_memcpy(piece, block + packed, size); });
     } else {
       __builtin_memcpy(current_, block, kLayout.size);
     }
@@ -210,7 +224,7 @@ class State {
   }
 
   Mapping memory_;
-  char *current_ = nullptr, *next_ = nullptr;
+  char *caches_ = nullptr, *current_ = nullptr, *next_ = nullptr;
   Lengths lengths_;
 };
 

@@ -76,6 +76,7 @@ class Task:
     accepts_pitch: bool = False  # Otherwise all its tensors are dense.
     overwritable: tuple[Value, ...] = ()  # Inputs whose memory the output may share, element for element.
     view: View | None = None  # For a copy: the placement that would make it needless.
+    grows: Value | None = None  # For an append in place: the start of the variable whose memory its output is.
     bodies: tuple["Body", ...] = ()  # For a branch or a loop, whose kernel runs them: see cpp_runtime/model/flow.h.
 
 

@@ -29,18 +29,15 @@ class Network:
         self._sizes = sequence.sizes
         self._ports: dict[Tensor, tuple[str, int]] = {}
         self._offsets = {tensor: ("weights", offset) for tensor, offset in sequence.constants.items()}
-        self._place_state(sequence, sequence.state.starts, sequence.state.ends)
+        self._offsets |= sequence.state.places(sequence.state.starts, sequence.state.ends)
         self.device = DevicePlan(sequence) if sequence.device_arena else None
         self.calls = self._view_block(sequence)
         self.fallback = "on_the_cpu_alone" if sequence.fallback else None
         if block := sequence.fallback:
-            self._place_state(sequence, block.inputs[len(sequence.inputs) :], block.outputs[len(sequence.outputs) :])
+            starts, ends = block.inputs[len(sequence.inputs) :], block.outputs[len(sequence.outputs) :]
+            self._offsets |= sequence.state.places(starts, ends)
             self.blocks["on_the_cpu_alone"] = self._view_block(block)
         self.units = into_units([*self.kernels.values()])
-
-    def _place_state(self, sequence: Sequence, starts: tuple[Tensor, ...], ends: tuple[Tensor, ...]) -> None:
-        for region, tensors in ("state", starts), ("next_state", ends):
-            self._offsets |= {t: (region, at) for t, at in zip(tensors, sequence.state.format.offsets, strict=True)}
 
     def _view_block(self, block: Block) -> list[CallView]:
         self._ports |= {tensor: ("input", index) for index, tensor in enumerate(block.inputs)}

@@ -166,7 +166,7 @@ def _write(files: dict[str, str], folder: Path) -> None:
 def _require_32_bit_sizes(sequence: Sequence, target: Target) -> None:
     ports = sum(tensor.type.nbytes for tensor in (*sequence.inputs, *sequence.outputs))
     if (
-        total := sequence.arena.size + sequence.weights.size + 2 * sequence.state.format.block_size + ports
+        total := sequence.arena.size + sequence.weights.size + sequence.state.memory_bytes + ports
     ) > _MOST_BYTES_ON_32_BITS:
         raise Unsupported(
             f"the weights, the arena and the tensors take {total:,} bytes, too many for the 32-bit {target.name}",

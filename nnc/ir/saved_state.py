@@ -76,11 +76,6 @@ class StateFormat:
         """The most bytes of each variable."""
         return [max(start.nbytes, end.nbytes) for start, end in zip(self.types, self.end_types, strict=True)]
 
-    @cached_property
-    def offsets(self) -> list[int]:
-        """Of each variable in the block that holds them all."""
-        return [0, *accumulate(map(_padded, self.rooms))][:-1]
-
     @property
     def block_size(self) -> int:
         return sum(map(_padded, self.rooms))

@@ -7,7 +7,7 @@ from functools import partial
 
 from nnc.ir import Graph, verify_graph
 from nnc.ir.size import bounded_by
-from nnc.passes import attention, float16_weights, low_bit
+from nnc.passes import attention, caches, float16_weights, low_bit
 from nnc.passes.control import inside_bodies, simplify_control
 from nnc.passes.diagnostics import declined_fusions
 from nnc.passes.fold_affine import fold_affine, separate_biases
@@ -36,6 +36,7 @@ OPTIMISATIONS: Mapping[str, str] = {
     "commute-resampling": "swap average pooling or resizing with a 1x1 convolution where that is less work",
     "fuse-elementwise": "run chains of elementwise operators as one loop",
     "fuse-epilogues": "apply activations and residual sums inside the kernel that computes their operand",
+    caches.NAME: "append to state that grows, such as a cache of keys and values, without copying what it holds",
 }
 
 # Is told each pass's name, and the graph that it gave.
@@ -66,6 +67,7 @@ _LOWERING: _Passes = [
     ("fuse-epilogues", hoist_elementwise),
     ("fuse-elementwise", fuse_elementwise),
     ("fuse-epilogues", fuse_epilogues),
+    (caches.NAME, caches.give_caches_room),
     (attention.NAME, attention.follow_moves),
 ]
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
+from math import prod
 from textwrap import indent
 
 from nnc.backends.kernel import Kernel
-from nnc.ir import GENERATOR, Extent, Node, Op, Size, StateFormat, TensorType
+from nnc.ir import GENERATOR, Extent, Node, Op, Size, StateFormat, TensorType, aligned, fixed
 from nnc.scheduling import Prediction
 from nnc.weights import WeightStore
 
@@ -117,18 +119,70 @@ def calls_of(blocks: Iterable[Block]) -> list[CallFunction]:
 
 
 @dataclass(frozen=True)
+class Cache:
+    """A variable that grows in place. Along `axis` its tensor has room for the bound, of which a length is filled."""
+
+    tensor: Tensor
+    axis: int
+
+    @property
+    def row_bytes(self) -> int:
+        return fixed(prod(self.tensor.type.shape[self.axis + 1 :])) * self.tensor.type.dtype.itemsize
+
+
+@dataclass(frozen=True)
 class State:
-    """An instance has two blocks of state. A run reads one and writes the other, and they swap if it succeeds."""
+    """An instance has two blocks of state. A run reads one and writes the other, and they swap if it succeeds.
+
+    Caches lie apart, and only once. A run appends to them, and their new lengths count if it succeeds.
+    """
 
     format: StateFormat = field(default_factory=StateFormat)
-    starts: tuple[Tensor, ...] = ()  # In the block that is read, at the format's offsets.
+    starts: tuple[Tensor, ...] = ()  # In the block that is read.
     ends: tuple[Tensor, ...] = ()  # In the other.
     initial: int | None = None  # The offset of the first block in the weights; None if it is all zeros.
+    caches: Mapping[int, Cache] = field(default_factory=dict)  # By the number of their variable.
+
+    @cached_property
+    def _layout(self) -> tuple[list[int], int, int]:
+        offsets, filled = [], [0, 0]
+        for number, room in enumerate(self.format.rooms):
+            cache = self.caches.get(number)
+            offsets.append(filled[cache is not None])
+            filled[cache is not None] += aligned(cache.tensor.type.nbytes if cache else room)
+        return offsets, filled[0], filled[1]
+
+    @property
+    def offsets(self) -> list[int]:
+        """Of each variable, in a block or among the caches."""
+        return self._layout[0]
+
+    @property
+    def block_bytes(self) -> int:
+        return self._layout[1]
+
+    @property
+    def cache_bytes(self) -> int:
+        return self._layout[2]
+
+    @property
+    def memory_bytes(self) -> int:
+        return 2 * self.block_bytes + self.cache_bytes
 
     @property
     def generator(self) -> int | None:
         """The offset of the random generator's variable."""
-        return next((at for x, at in zip(self.starts, self.format.offsets, strict=True) if x.name == GENERATOR), None)
+        return next((at for x, at in zip(self.starts, self.offsets, strict=True) if x.name == GENERATOR), None)
+
+    def places(self, starts: tuple[Tensor, ...], ends: tuple[Tensor, ...]) -> dict[Tensor, tuple[str, int]]:
+        """The region and the offset of each tensor, given a block's own starts and ends."""
+        places: dict[Tensor, tuple[str, int]] = {}
+        for number, (start, end, offset) in enumerate(zip(starts, ends, self.offsets, strict=True)):
+            if cache := self.caches.get(number):
+                places |= dict.fromkeys((start, end, cache.tensor), ("caches", offset))
+            else:
+                places |= {start: ("state", offset), end: ("next_state", offset)}
+        return places
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +205,9 @@ def format_sequence(sequence: Sequence) -> str:
 def _format_block(block: Block, sequence: Sequence) -> str:
     labels = {tensor: f"t{number}" for number, tensor in enumerate(block.tensors)}
     state = sequence.state
-    kept = {t: f" at state+{offset}" for t, offset in zip(state.starts, state.format.offsets, strict=True)}
-    kept |= {t: f" at next state+{offset}" for t, offset in zip(state.ends, state.format.offsets, strict=True)}
+    kept = {
+        t: f" at {region.replace('_', ' ')}+{at}" for t, (region, at) in state.places(state.starts, state.ends).items()
+    }
 
     def where(tensor: Tensor) -> str:
         if tensor.base:

@@ -14,6 +14,7 @@ from nnc.sequence.model import (
     Action,
     Arena,
     Block,
+    Cache,
     CallFunction,
     CreateTemp,
     DestroyTemp,
@@ -47,7 +48,8 @@ def sequence_graph(
     """`state_format` is that of the graph before any pass. `fallback` computes the same without the OpenCL device."""
     weights = WeightStore()
     constants: dict[Tensor, int] = {}
-    block = _Sequencer(Body(graph, list(tasks)), disabled, weights, constants).block()
+    sequencer = _Sequencer(Body(graph, list(tasks)), disabled, weights, constants)
+    block = sequencer.block()
     alone = None if fallback is None else _Sequencer(Body(graph, list(fallback)), disabled, weights, constants).block()
     device_space = next((tensor.space for tensor in block.tensors if tensor.space != "host"), None)
     arena, device_arena = block.arena, plan_arena(block.actions, device_space) if device_space else None
@@ -59,7 +61,7 @@ def sequence_graph(
     initial = [variable.initial for variable in graph.state]
     is_zero = not any(array.tobytes().strip(b"\0") for array in initial)
     stored = None if is_zero else weights.add(np.frombuffer(state_format.block(initial), np.uint8))
-    state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored)
+    state = State(state_format, block.inputs[inputs:], block.outputs[outputs:], stored, sequencer.caches())
     return Sequence(
         block.inputs[:inputs],
         block.outputs[:outputs],
@@ -107,7 +109,9 @@ class _Sequencer:
         self._weights, self._constants = weights, constants  # Of all blocks.
         self._placement = place_values(graph, body.tasks, in_place="in-place" not in disabled)
         self._overwrites = {} if "overwrite" in disabled else _overwrites(self._placement)
-        self._storage = dict.fromkeys([*graph.arguments, *graph.roots], Storage.PERSISTENT)
+        self._appends = {task.grows: task for task in body.tasks if task.grows}
+        rooms = (task.outputs[0] for task in self._appends.values())
+        self._storage = dict.fromkeys([*graph.arguments, *graph.roots, *rooms], Storage.PERSISTENT)
         self._storage |= dict.fromkeys(graph.inputs, Storage.INPUT)
         self._counted: set[Node] = set()
 
@@ -116,6 +120,15 @@ class _Sequencer:
         inputs, outputs = (tuple(map(self.tensor, values)) for values in (self._graph.arguments, self._graph.roots))
         scratches = [action.scratch for action in actions if isinstance(action, CallFunction) and action.scratch]
         return Block(inputs, outputs, (*self.tensors.values(), *scratches), actions, plan_arena(actions))
+
+    def caches(self) -> dict[int, Cache]:
+        found = {}
+        for number, variable in enumerate(self._graph.state):
+            if task := self._appends.get(variable.start):
+                (node,) = task.nodes
+                assert isinstance(node.op, ops.Append)
+                found[number] = Cache(self.tensor(node.output), node.op.axis)
+        return found
 
     def call(self, task: Task) -> CallFunction:
         kernel = task.kernel(lambda value: self._placement.place(value).pitch)

@@ -10,7 +10,7 @@ from nnc.backends.copies import COPIES, copy_tasks
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu import low_bit, sizes, tensors
 from nnc.backends.cpu.attention import strided_tasks
-from nnc.backends.cpu.cache import append_tasks
+from nnc.backends.cpu.cache import append_tasks, needless_copies
 from nnc.backends.cpu.direct import DirectConv
 from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.matmul import matmul_tasks
@@ -31,6 +31,7 @@ from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.ops.pixels import ReadPixels
 from nnc.ops.random import Random
+from nnc.passes.caches import caches_of
 from nnc.passes.control import inside_bodies
 from nnc.passes.rewrite import apply_rules, rewrite
 from nnc.targets import InstructionSet
@@ -42,7 +43,6 @@ OPTIMISATIONS = {
 
 _WINOGRAD_MARGIN = 0.97  # A smaller gain is not worth larger weights and larger errors.
 _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] = {
-    ops.Append: append_tasks,
     ops.ArgReduce: tensors.arg_reduce_tasks,
     ops.Compact: tensors.compact_tasks,
     ops.Gather: tensors.gather_tasks,
@@ -79,10 +79,12 @@ def select_tasks(
     nodes: Sequence[Node] | None = None,
 ) -> list[Task]:
     """Tasks that compute the graph, or only its `nodes`, in an order in which they can run."""
+    caches = caches_of(graph)
+    needless = needless_copies(graph, caches)
     layers = {
         node: Layer.of(node)
         for node in (graph.nodes if nodes is None else nodes)
-        if any(value.size != 0 for value in node.outputs)
+        if node not in needless and any(value.size != 0 for value in node.outputs)
     }
     winograd = optimize == "speed" and "winograd" not in disabled
     plans = {
@@ -105,6 +107,8 @@ def select_tasks(
             tasks.append(plans[node].task())
         elif tied.packs_table_of(layer):
             tasks += tied.gather_tasks(layer)
+        elif isinstance(node.op, ops.Append):
+            tasks += append_tasks(node, node.op, isa, is_in_place=node in caches)
         elif isinstance(node.op, Nested):
             tasks.append(_flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):

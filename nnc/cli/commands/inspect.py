@@ -68,7 +68,7 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
         "kernel_calls": len(lowered.calls),
         "weights_bytes": lowered.weights.stored_size,
         "unpacked_weights_bytes": lowered.weights.unpacked_size,
-        "state_bytes": 2 * lowered.state.format.block_size,
+        "state_bytes": lowered.state.memory_bytes,
         "arena_bytes": lowered.arena.size,
         "arena_bytes_per_further_thread": lowered.arena.worker_scratch,
         "peak_live_bytes": lowered.arena.peak_live_bytes,

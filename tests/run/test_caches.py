@@ -1,0 +1,86 @@
+"""State that grows in place."""
+
+import numpy as np
+import pytest
+
+import nnc
+from nnc import ops
+from nnc.api import Pipeline
+from nnc.errors import Error
+from nnc.ir import INT32, Graph, Size, Variable, placeholder
+from tests.support.graphs import noise
+
+ADDED, PAST = Size("added", 1, 12).extent, Size("past", 0, 70).extent
+
+
+def variable(start, end):
+    return Variable(start, end, np.zeros([0 if extent == PAST else extent for extent in start.shape], start.dtype))
+
+
+def decoder(may_fail_late=True):
+    """Keys are joined, and values are written at each sequence's own length. A sum is ordinary state beside them."""
+    x, kept, pick = placeholder("x", (2, 2, ADDED, 8)), placeholder("kept", (2,), INT32), placeholder("pick", (), INT32)
+    keys, values, total = (
+        placeholder("keys", (2, 2, PAST, 8)),
+        placeholder("values", (2, 2, PAST, 8)),
+        placeholder("total", (8,)),
+    )
+    k, v = ops.Concat(2)(keys, x), ops.Append(2, PAST + ADDED)(values, ops.Tanh(x), kept)
+    y = ops.Attention(0.3)(ops.concat([x, ops.Neg(x)], 1), k, v)
+    # The index is checked after the appends, or before them.
+    picked = ops.Gather(3)(y if may_fail_late else x, pick)
+    state = variable(keys, k), variable(total, ops.Add(total, noise(8))), variable(values, v)
+    return Graph([x, kept, pick], {"picked": picked, "y": y, "v": v}, state=state)
+
+
+def caches(graph, **options):
+    state = Pipeline.of(**options).lower(graph).state
+    return [state.starts[number].name for number in state.caches]
+
+
+def test_rows_are_overwritten_in_place_only_where_no_failure_can_follow():
+    assert caches(decoder(may_fail_late=False)) == ["keys", "values"]
+    assert caches(decoder(may_fail_late=True)) == ["keys"]
+    assert caches(decoder(), disable=["grow-in-place"]) == []
+
+
+def test_a_cache_is_stored_once_and_never_copied():
+    x, keys = placeholder("x", (1, 2, ADDED, 8)), placeholder("keys", (1, 2, PAST, 8))
+    k = ops.Concat(2)(keys, x)
+    lowered = Pipeline.of().lower(Graph([x], {"y": ops.Attention(1.0)(x, k, k)}, state=[variable(keys, k)]))
+    assert [call.kernel.method.split(",")[0] for call in lowered.calls] == ["append in place", "attention"]
+    assert lowered.state.memory_bytes == 2 * 82 * 8 * 4
+
+
+@pytest.mark.parametrize("may_fail_late", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_session_follows_the_interpreter_through_failures_and_restores(may_fail_late, tmp_path):
+    graph = decoder(may_fail_late)
+    interpreter = nnc.Interpreter(graph)
+
+    def feed(added, kept, pick=0):
+        return [noise(2, 2, added, 8) + kept[1] / 50, np.array(kept, INT32), np.array(pick, INT32)]
+
+    def run_both(*step):
+        for got, want in zip(session.run(feed(*step)), interpreter.run(feed(*step)), strict=True):
+            np.testing.assert_allclose(got, want, 0, 1e-5, strict=True)
+
+    with nnc.compile(graph, tmp_path).session(threads=2) as session:
+        assert session.save_state() == interpreter.save_state()
+        run_both(12, [0, 0])
+        run_both(1, [12, 7])
+        saved = session.save_state()
+        for bad, problem in (feed(3, [2, 2], pick=8), "out of range"), (feed(3, [2, 14]), "does not fit its cache"):
+            with pytest.raises(Error, match=problem):
+                session.run(bad)
+            assert session.save_state() == saved
+        for past in range(13, 70, 11):
+            run_both(11, [past, past - 5])
+        with pytest.raises(Error, match="past"):
+            session.run(feed(1, [0, 0]))
+
+        interpreter.restore_state(saved)
+        session.restore_state(interpreter.save_state())
+        run_both(2, [13, 8])
+        for each in session, interpreter:
+            each.reset()
+        run_both(1, [0, 0])
