@@ -68,19 +68,19 @@ struct If {
 template <class G>
 struct Loop {
   static const char* run(const FlowArgs& args, const Subroutine& body) {
+    const G g = kernel_at<G>(args.frame.sizes);
     BlockFrame<G::inputs, G::outputs> inner(args.frame, args.scratch + G::spares[G::carried]);
     for (int k = 0; k < G::inputs; ++k) inner.input(k) = args.input(k);
     for (int k = G::carried; k < G::outputs; ++k) inner.output(k) = args.output(k);
-    for (unsigned left = unsigned(G::steps); G::steps < 0 ? *inner.input(0) != 0 : left != 0; --left) {
+    for (unsigned left = unsigned(g.steps); g.steps < 0 ? *inner.input(0) != 0 : left != 0; --left) {
       for (int k = 0; k < G::carried; ++k) inner.output(k) = left % 2 ? args.output(k) : args.scratch + G::spares[k];
       if (const char* failure = inner.run(body, args.frame.times)) return failure;
       for (int k = 0; k < G::carried; ++k) inner.input(k) = inner.output(k);
-      for (int k = G::carried; k < G::carried + G::scanned; ++k) inner.input(k) += G::input_bytes[k];
-      for (int k = G::carried; k < G::outputs; ++k) inner.output(k) += G::output_bytes[k];
+      for (int k = G::carried; k < G::carried + G::scanned; ++k) inner.input(k) += g.input_bytes[k];
+      for (int k = G::carried; k < G::outputs; ++k) inner.output(k) += g.output_bytes[k];
     }
     for (int k = 0; k < G::carried; ++k) {
-      if (inner.input(k) != args.output(k))
-        __builtin_memcpy(args.output(k), inner.input(k), size_t(G::output_bytes[k]));
+      if (inner.input(k) != args.output(k)) __builtin_memcpy(args.output(k), inner.input(k), size_t(g.output_bytes[k]));
     }
     return nullptr;
   }

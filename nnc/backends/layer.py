@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nnc import ops
 from nnc.backends.geometry import Lines
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.ir import Array, Node, Op, Shape, Value, least, most
+from nnc.ir import Array, Extent, Node, Op, Shape, Value, least, most
 
 
 class Layer(NamedTuple):
@@ -86,13 +86,18 @@ def average_shares(op: ops.AveragePool, x: Shape) -> Array:
     return np.asarray(1 / np.maximum(np.concatenate(counts), 1), np.float32)
 
 
-def resampling(x: Value, axes: Shape, tables: Sequence[Array | None]) -> tuple[dict[str, Any], Array]:
-    """The sizes, and the taps of the rows and of the columns. With one axis, there is one row that stays."""
-    *before, columns = map(_taps, tables[::2], tables[1::2])
-    rows, first, last = before[0] if before else np.array([[(0, 1)]], columns.dtype), axes[0], axes[-1]
+def resampling_sizes(x: Value, axes: Sequence[int], tables: Sequence[Shape]) -> dict[str, Extent]:
+    """With one axis, there is one row that stays."""
+    (out_h, taps_h), (out_w, taps_w) = tables[0] if len(tables) > 1 else (1, 1), tables[-1]
+    first, last = axes[0], axes[-1]
     sizes = {"in_h": prod(x.shape[first:last]), "in_w": x.shape[last], "channels": prod(x.shape[last + 1 :])}
-    sizes |= {"out_h": len(rows), "out_w": len(columns), "taps_h": rows.shape[1], "taps_w": columns.shape[1]}
-    return sizes, np.concatenate([rows, columns], axis=None)
+    return sizes | {"out_h": out_h, "out_w": out_w, "taps_h": taps_h, "taps_w": taps_w}
+
+
+def packed_taps(tables: Sequence[Array | None]) -> Array:
+    """Those of the rows, and then those of the columns."""
+    *before, columns = map(_taps, tables[::2], tables[1::2])
+    return np.concatenate([before[0] if before else np.array([[(0, 1)]], columns.dtype), columns], axis=None)
 
 
 def _taps(indices: Array | None, weights: Array | None) -> Array:

@@ -1,4 +1,7 @@
-"""Slices and ranges that start where the data says, as x[i : i + 1] does in a loop, but whose length is known."""
+"""Slices, ranges and shapes whose numbers come from the data.
+
+They are traced as sums, since a length is often known although the ends are not, as in x[i : i + 1] inside a loop.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +11,10 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
+from nnc.importers.counts import count
 from nnc.importers.extents import as_extents
-from nnc.importers.operands import cast, integer, known, known_extents, require_integers
+from nnc.importers.operands import cast, known, require_integers
+from nnc.importers.worst_case import counted
 from nnc.ir import (
     INT32,
     INT64,
@@ -25,6 +30,7 @@ from nnc.ir import (
     least,
     limits,
     maximum,
+    most,
     symbolic,
     topological_order,
 )
@@ -81,6 +87,43 @@ def offsets(operand: Value, what: str) -> list[Offset]:
     return traced(operand)
 
 
+def counted_extents(operand: Value, what: str) -> list[Extent]:
+    """The extents of a result. A run fails if the data makes one negative."""
+
+    def checked(number: Value) -> Extent:
+        extent = counted(number)  # The same size as that of a range up to this number, which may be negative.
+        count(number, extent)
+        return extent
+
+    return [n.amount if n.is_known else checked(n.value) for n in offsets(operand, what)]
+
+
+def sliced(x: Value, axis: int, start: Offset | None, stop: Offset | None, step: int) -> Value:
+    """Python's x[start:stop:step] along an axis, where the data decides one end or both."""
+    ops.require(step != 0, "a slice cannot have the step 0")
+    extent = x.shape[axis]
+    if start and stop and step == 1 and (length := stop.since(start)) is not None and least(length) >= 0:
+        return window(x, axis, start, length)
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(index: Offset | None, default: Extent) -> Value:
+        if index is None:
+            return constant(default, INT64)
+        return ops.clip(ops.Where(ops.Less(index.value, 0), ops.Add(index.value, extent), index.value), low, high)
+
+    first, end = clamped(start, low if step > 0 else high), clamped(stop, high if step > 0 else low)
+    steps = ops.Max(_divided_up(ops.Sub(end, first), constant(step, INT64)), 0)
+    if start is None or start.is_known:
+        room = ops.Span.of(slice(start and start.amount, None, step), extent)
+        return ops.slice_axes(x, {axis: ops.Span(room.start, count(steps, room.length), step)})
+    return ops.Gather(axis)(x, ops.Add(ops.Mul(ops.arange(count(steps, divide_up(extent, abs(step)))), step), first))
+
+
+def _divided_up(a: Value, b: Value) -> Value:
+    """Of integers. A quotient below 0 may come out as 0."""
+    return a if b.data == 1 else ops.Div(ops.Add(a, ops.Sub(b, ops.Sign(b))), b)
+
+
 def window(x: Value, axis: int, start: Offset, length: Extent | None) -> Value:
     """A window that leaves x is an error at run time, where the frameworks would change the result's shape."""
     if length is None or least(length) < 0:
@@ -95,17 +138,18 @@ def window(x: Value, axis: int, start: Offset, length: Extent | None) -> Value:
 
 
 def integer_range(start: Value, limit: Value, delta: Value) -> Value:
-    """It may start where the data says."""
-    (first,), (end,), step = offsets(start, "start"), offsets(limit, "limit"), integer(delta, "step")
-    ops.require(step != 0, "its range never ends")
-    length = end.since(first)
-    if length is None:
-        length = known_extents(limit, "range")[0] - known_extents(start, "range")[0]
-    result = TensorType((maximum(divide_up(length, step), 0),), start.dtype)
-    if step == 1 and first == Offset(0):
-        return ops.arange(result.size, result.dtype)
-    steps = ops.arange(result.size) if step == 1 else ops.Mul(ops.arange(result.size), step)
-    return ops.Add(ops.reshape(start, ()), cast(steps, result.dtype))
+    start, limit, delta = (ops.reshape(x, ()) for x in (start, limit, delta))
+    (first,), (end,), (step,) = offsets(start, "start"), offsets(limit, "limit"), offsets(delta, "step")
+    ops.require(step != Offset(0), "its range never ends")
+    span = end.plus(first.times(-1))
+    if span.is_known and step.is_known and not least(step.amount) <= 0 <= most(step.amount):
+        length = maximum(divide_up(span.amount, step.amount), 0)
+    else:
+        length = counted(_divided_up(span.value, step.value))
+    result = TensorType((length,), start.dtype)
+    steps = ops.arange(length, result.dtype)
+    steps = steps if step == Offset(1) else ops.Mul(steps, cast(delta, result.dtype))
+    return steps if first == Offset(0) else ops.Add(start, steps)
 
 
 def moving_range(start: Value, limit: Value, delta: Value) -> Value | None:

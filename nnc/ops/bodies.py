@@ -7,9 +7,7 @@ What may fail stays inside a loop that may take no step.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from nnc.ir import Graph, Node, Value, constant, topological_order
+from nnc.ir import Extent, Graph, Node, Value, empty, least, topological_order
 from nnc.ops.control import If, Loop
 
 
@@ -41,7 +39,7 @@ def branch(
 
 
 def loop(
-    steps: int | None,
+    steps: Extent | None,
     carried: Sequence[Carried],
     scanned: Mapping[Value, Value],
     rows: Sequence[Value],
@@ -49,13 +47,13 @@ def loop(
 ) -> list[Value]:
     """The last carried values, and then the stacks of `rows`. `scanned` gives the whole behind each placeholder.
 
-    Without a number of steps, `before` must lead to all that the body reads and that is computed ahead of the loop.
+    If it may take no step, `before` must lead to all that the body reads and that is computed ahead of the loop.
     """
     currents, results = [each.current for each in carried], [*(each.next for each in carried), *rows]
     if not results:
         return []
     risky: set[Node] = set()
-    if before is not None and not (steps or carried[0].initial.data):
+    if before is not None and not (carried[0].initial.data if steps is None else least(steps)):
         risky = {node for node in topological_order(results) if node.op.may_fail(node.inputs)}
         risky -= set(topological_order(before))
     read = _reads(results, {*currents, *scanned}, risky)
@@ -127,12 +125,12 @@ def _reads(results: Sequence[Value], placeholders: Collection[Value], held: Coll
     nodes = nodes_inside(results, placeholders, held)
     inside = {*nodes, *_unfolded(results)}
     read = dict.fromkeys([*(value for node in nodes for value in node.inputs), *results])
-    return [value for value in read if value.data is None and value.producer not in inside and value.size]
+    return [value for value in read if value.data is None and value.producer not in inside and value.size != 0]
 
 
 def _body(inputs: Sequence[Value], results: Sequence[Value]) -> Graph:
     replacements = {value: stand_in(value) for value in inputs}
     read = [*results, *(value for node in topological_order(results) for value in node.inputs)]
-    empty = {value: constant(np.empty(value.shape, value.dtype)) for value in read if not value.size}
-    copies = substitute(results, empty | replacements)
+    empties = {value: empty(value.type) for value in read if value.size == 0}
+    copies = substitute(results, empties | replacements)
     return Graph(list(replacements.values()), [(value.name, value) for value in copies])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnc.errors import Error, InvalidModel
-from nnc.ir import BOOL, Array, Extent, Graph, Nested, Op, TensorType, Value, evaluate_graph
+from nnc.ir import BOOL, Array, Extent, Graph, Nested, Op, TensorType, Value, evaluate_graph, least
 from nnc.ops.checks import require
 from nnc.ops.elementwise import Division
 
@@ -40,7 +40,7 @@ class Loop(Nested):
     result. Only a loop with a number of steps has rows.
     """
 
-    steps: int | None
+    steps: Extent | None
     carried: int
     scanned: int = 0
 
@@ -63,7 +63,7 @@ class Loop(Nested):
 
     def evaluate(self, *operands: Array) -> tuple[Array, ...]:
         carried, fixed = list(operands[: self.carried]), operands[self.rows.stop :]
-        stacks = [np.empty(self._stacked(y.type).shape, y.dtype) for y in self.body.outputs[self.carried :]]
+        stacks = [np.empty(self._stacked(y.type).largest_shape, y.dtype) for y in self.body.outputs[self.carried :]]
         step = 0
         while carried[0] if self.steps is None else step < self.steps:
             results = evaluate_graph(self.body, [*carried, *(operands[k][step, ...] for k in self.rows), *fixed])
@@ -79,7 +79,7 @@ class Loop(Nested):
 
     def _stacked(self, row: TensorType) -> TensorType:
         require(self.steps is not None, "a loop without a number of steps has no rows")
-        return row.with_shape((self.steps or 0, *row.shape))
+        return row.with_shape((0 if self.steps is None else self.steps, *row.shape))
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def refuse_zero_divisors(graph: Graph) -> None:
     """Those that are constant, and that every run would meet."""
     for node in graph.nodes:
         op = node.op
-        if isinstance(op, Loop) and op.steps:
+        if isinstance(op, Loop) and op.steps is not None and least(op.steps):
             refuse_zero_divisors(op.body)
         elif (
             isinstance(op, Division)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Graph, Nested, Node, Value
+from nnc.ir import INT32, INT64, Array, Extent, Graph, Nested, Node, Value, most
 from nnc.ops import bodies
 from nnc.ops.batching import is_product, stack_all
 from nnc.ops.bodies import Carried
@@ -43,6 +43,13 @@ def simplify_control(graph: Graph) -> Graph:
 
 def _has_bodies(graph: Graph) -> bool:
     return any(isinstance(node.op, Nested) for node in graph.nodes)
+
+
+def _counts_up_to(table: Value, extent: Extent) -> bool:
+    """Whether it is 0 to extent - 1, for an extent that depends on the sizes."""
+    while (node := table.producer) and (isinstance(node.op, ops.Reshape) or node.op in map(ops.Cast, (INT32, INT64))):
+        (table,) = node.inputs
+    return node is not None and node.op in (ops.Iota(extent, INT32), ops.Iota(extent, INT64))
 
 
 def _pruned_branch(node: Node, op: If) -> dict[Value, Value]:
@@ -114,12 +121,16 @@ class _OpenLoop:
             if result.producer and isinstance(result.producer.op, PutRow) and reads[current] == reads[result] == 1:
                 collection, index, row = result.producer.inputs
                 places, extent = stacks[index].data if index in stacks else None, current.shape[0]
-                if collection is current and places is not None and 0 <= places.min() <= places.max() < extent:
+                if collection is not current or index not in stacks:
+                    continue
+                if isinstance(extent, int) and places is not None and 0 <= places.min() <= places.max() < extent:
                     last = np.full(extent, -1)
                     np.maximum.at(last, places, np.arange(len(places)))
                     orders[old] = initial, np.where(last < 0, len(places) + np.arange(extent), last).astype(np.int32)
-                    self._rows[old] = row
-                    del self._carried[old]
+                elif not _counts_up_to(stacks[index], extent):
+                    continue
+                self._rows[old] = row
+                del self._carried[old]
         return orders
 
     def _hoist_from_all_steps(self) -> None:
@@ -128,7 +139,7 @@ class _OpenLoop:
         rows: dict[Value, Value] = {}
         for node in (node for node in nodes if node.outputs[0] in stacks):
             value, stack = node.output, stacks[node.output]
-            is_table = stack.data is not None and value.size <= _LARGEST_TABULATED_ROW
+            is_table = stack.data is not None and most(value.size) <= _LARGEST_TABULATED_ROW
             is_free = isinstance(node.op, ops.Reshape) and (node.inputs[0] in rows or node.inputs[0] in self._scanned)
             if is_table or is_free or isinstance(node.op, ops.Gather) or is_product(node):
                 rows[value] = bodies.stand_in(value)

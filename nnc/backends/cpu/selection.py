@@ -1,7 +1,6 @@
 """Choosing a kernel for every node of a legalised graph."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -12,21 +11,20 @@ from nnc.backends.cpu import low_bit, sizes, tensors
 from nnc.backends.cpu.attention import strided_tasks
 from nnc.backends.cpu.cache import append_tasks, needless_copies
 from nnc.backends.cpu.direct import DirectConv
+from nnc.backends.cpu.flow import flow_task
 from nnc.backends.cpu.formulas import is_short
 from nnc.backends.cpu.matmul import matmul_tasks
 from nnc.backends.cpu.random import random_tasks
 from nnc.backends.cpu.recurrent import recurrent_tasks
+from nnc.backends.cpu.resize import resize_tasks
 from nnc.backends.cpu.row_pipelines import fuse_rows
 from nnc.backends.cpu.tied_weights import TiedWeights
-from nnc.backends.cpu.tiling import LINE_FLOATS
 from nnc.backends.cpu.walks import copy_kernel, divisor_checks, map_task
 from nnc.backends.cpu.window import Depthwise, Pooling, WindowPlan
 from nnc.backends.cpu.winograd import winograd_plans
-from nnc.backends.kernel import Body, Kernel, Task
+from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
-from nnc.errors import Unsupported
-from nnc.ir import Count, Extents, Graph, Nested, Node, Op, Output, Value, bodies_of, fixed, most, placeholder, round_up
-from nnc.ops.control import Loop
+from nnc.ir import Count, Extents, Graph, Nested, Node, Op, Output, Value, fixed, most, placeholder
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
 from nnc.ops.pixels import ReadPixels
@@ -50,7 +48,7 @@ _TASKS: dict[type[Op], Callable[[Layer, Any, InstructionSet], Iterator[Task]]] =
     ops.Normalize: tensors.normalize_tasks,
     ops.Pad: tensors.pad_tasks,
     ops.Reduce: tensors.reduce_tasks,
-    ops.Resize: tensors.resize_tasks,
+    ops.Resize: resize_tasks,
     ops.Scatter: tensors.scatter_tasks,
     ops.Softmax: tensors.softmax_tasks,
     ops.Suppress: tensors.suppress_tasks,
@@ -110,7 +108,7 @@ def select_tasks(
         elif isinstance(node.op, ops.Append):
             tasks += append_tasks(node, node.op, isa, is_in_place=node in caches)
         elif isinstance(node.op, Nested):
-            tasks.append(_flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
+            tasks.append(flow_task(node, lambda body: select_tasks(body, isa, optimize, disabled)))
         elif isinstance(node.op, ops.Pointwise):
             tasks += [*divisor_checks(node), map_task(node, node.op, node.inputs, isa)]
         elif isinstance(node.op, (*COPIES, Output)):
@@ -129,37 +127,6 @@ def _window_plan(layer: Layer, isa: InstructionSet, winograd: bool) -> WindowPla
     plans = winograd_plans(layer, isa) if winograd and isinstance(layer.op, ops.Conv) else ()
     best = min(plans, key=lambda plan: plan.cycles, default=None)
     return best if best and best.cycles < _WINOGRAD_MARGIN * direct.cycles else direct
-
-
-def _flow_task(node: Node, select: Callable[[Graph], list[Task]]) -> Task:
-    """For a branch or a loop. `select` gives the tasks of a body."""
-    if isinstance(node.op, Loop):
-        kernel, runs = _loop_kernel(node, node.op), node.op.steps or 1
-    else:
-        geometry = struct("Geometry", inputs=len(node.inputs) - 1, outputs=len(node.outputs))
-        kernel, runs = Kernel(Instance("If", "model/flow.h", (geometry,)), "branch"), 1
-    bodies = tuple(Body(body, select(body), runs) for body in bodies_of(node))
-    return Task((node,), node.inputs, node.outputs, lambda _: kernel, bodies=bodies)
-
-
-def _loop_kernel(node: Node, op: Loop) -> Kernel:
-    input_bytes, output_bytes = (tuple(x.type.nbytes for x in xs) for xs in (op.body.inputs, op.body.outputs))
-    spares = (0, *accumulate(round_up(size, 4 * LINE_FLOATS) for size in output_bytes[: op.carried]))
-    if max(*spares, *input_bytes[: op.rows.stop], *output_bytes) >= 2**31:
-        raise Unsupported(f"layer {node.name!r}: a step of the loop passes on 2 GiB or more", "use smaller shapes")
-    geometry = struct(
-        "Geometry",
-        steps=-1 if op.steps is None else op.steps,
-        carried=op.carried,
-        scanned=op.scanned,
-        inputs=len(input_bytes),
-        outputs=len(output_bytes),
-        input_bytes=input_bytes[: op.rows.stop] or (0,),
-        output_bytes=output_bytes,
-        spares=spares,
-    )
-    method = "loop on a condition" if op.steps is None else f"loop of {op.steps} steps"
-    return Kernel(Instance("Loop", "model/flow.h", (geometry,)), method, scratch_bytes=spares[-1])
 
 
 def peak_task(isa: InstructionSet) -> tuple[Graph, list[Task], int]:

@@ -10,8 +10,8 @@ from nnc.backends.cpp import Instance, Method, element_type, literal, struct
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type, scalar_formula, vector_formula
 from nnc.backends.cpu.tiling import LINE_FLOATS, chunks_for
 from nnc.backends.geometry import Lines
-from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, resampling
+from nnc.backends.kernel import Kernel, Task
+from nnc.backends.layer import Layer
 from nnc.ir import FLOAT32, Array, Extent, Shape, divide_up, minimum, most, round_up
 from nnc.ops.custom import Custom
 from nnc.ops.fourier import FFT, Fourier, InverseRealFFT, RealFFT
@@ -70,28 +70,6 @@ def normalize_tasks(layer: Layer, op: ops.Normalize, isa: InstructionSet) -> Ite
     geometry = struct("Geometry", **lines, **pitches, channels=channels, epsilon=float(op.epsilon), centres=op.centres)
     type_ = Instance("Normalize", "kernels/lines.h", (geometry, epilogue_type(layer)))
     yield layer.dense_task(Kernel(type_, "normalize", chunks=chunks_for(8 / isa.lanes, x.size)))
-
-
-def resize_tasks(layer: Layer, op: ops.Resize, isa: InstructionSet) -> Iterator[Task]:
-    x, *tables = layer.inputs
-    sizes, taps = resampling(x, op.axes, [table.data for table in tables])
-    batch, channels = prod(x.shape[: op.axes[0]]), sizes["channels"]
-    in_pixels = op.axes[-1] == x.rank - 2  # Whether its pixels are the tensor's own rows, as an epilogue's are.
-
-    def kernel(pitch: Pitches) -> Kernel:
-        pixel_pitch = pitch if in_pixels else lambda _: channels
-        pitches = epilogue_geometry(layer, pixel_pitch)
-        geometry = struct("Geometry", batch=batch, **sizes, in_pitch=pixel_pitch(x), **pitches)
-        arguments = (geometry, epilogue_type(layer), element_type(x.dtype), element_type(tables[1].dtype))
-        return Kernel(
-            Instance("Resize", "kernels/resize.h", arguments),
-            f"resize, {sizes['taps_h']}x{sizes['taps_w']} taps",
-            taps,
-            scratch_bytes=4 * sizes["in_w"] * channels,
-            chunks=chunks_for(layer.output.size / min(channels, isa.lanes) * (sizes["taps_w"] + 3)),
-        )
-
-    yield layer.pitched_task(kernel, accepts_pitch=in_pixels)
 
 
 def pad_tasks(layer: Layer, op: ops.Pad, isa: InstructionSet) -> Iterator[Task]:

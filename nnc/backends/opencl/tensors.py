@@ -10,10 +10,10 @@ from nnc import ops
 from nnc.backends.copies import copy_tasks
 from nnc.backends.geometry import Access, Lines, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, matrix_numbers, resampling
+from nnc.backends.layer import Layer, matrix_numbers, packed_taps, resampling_sizes
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Epilogue, Rows, float_literal, indices, launch, vectors
-from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up
+from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up, fixed
 
 _FOLDS = {
     "sum": ("plus", 0),
@@ -111,7 +111,9 @@ def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
 
 def _resample(layer: Layer, axes: Shape, tables: Sequence[Array | None], gpu: Gpu) -> Task:
     x = layer.inputs[0]
-    sizes, taps = resampling(x, axes, tables)
+    taps = packed_taps(tables)
+    found = resampling_sizes(x, axes, [np.shape(table) for table in tables[::2] if table is not None])
+    sizes = {name: fixed(extent) for name, extent in found.items()}
     channels, in_pixels = sizes["channels"], axes[-1] == x.rank - 2
 
     def kernel(pitch: Pitches) -> Kernel:

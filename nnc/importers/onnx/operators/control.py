@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
 from onnx import GraphProto
 
 from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.control import Body, as_condition, run_branch, run_loop
 from nnc.importers.onnx.layers import NodeLayer
-from nnc.importers.onnx.operators.common import converts, known_int, scalar, to_front
+from nnc.importers.onnx.operators.common import converts, scalar, to_front
 from nnc.importers.onnx.operators.sequences import Tensors, only_appends
-from nnc.importers.operands import cast, known_ints
-from nnc.ir import INT32, INT64, Value, constant
+from nnc.importers.operands import cast, known_extents
+from nnc.ir import INT32, INT64, Value, constant, most
 
 EXPORT_FOR_INFERENCE = "export the model in evaluation mode"
 
@@ -23,22 +22,6 @@ EXPORT_FOR_INFERENCE = "export the model in evaluation mode"
 @converts("Identity")
 def identity(x: Value) -> Value:
     return x
-
-
-@converts("Dropout")
-def dropout(
-    x: Value,
-    rate: Value | None = None,
-    training: Value | None = None,
-    *,
-    ratio: float = 0.5,
-    is_test: int = 0,
-    seed: int = 0,
-) -> list[Value]:
-    drops_nothing = rate is not None and rate.data is not None and not rate.data.any()
-    if training is not None and not drops_nothing and known_int(training, "training mode"):
-        raise Unsupported("its result is random in training mode", EXPORT_FOR_INFERENCE)
-    return [x, ops.broadcast_to(constant(True), x.shape)]
 
 
 @converts("If")
@@ -129,7 +112,7 @@ def batched_scan(
     """In opset 8 every operand has a batch axis first, which an outer scan takes."""
     own = len(layer.node.input) - 1
     run, (_, scanned) = _body(layer, body, operands[own:]), _split_scanned(operands[:own], num_scan_inputs)
-    if lengths and set(known_ints(lengths, "sequence lengths")) != {scanned[0].shape[1]}:
+    if lengths and set(known_extents(lengths, "sequence lengths")) != {scanned[0].shape[1]}:
         raise Unsupported("sequences of several lengths leave parts of its results undefined", "use opset 9 or later")
 
     def one_of_batch(rows: Sequence[Value]) -> list[Value]:
@@ -142,16 +125,21 @@ def batched_scan(
 
 def _scan(run: Body, initial: Sequence[Value], inputs: Sequence[Value], result_count: int) -> list[Value]:
     lengths = {x.shape[0] for x in inputs}
-    ops.require(len(lengths) == 1, f"its scanned inputs have the lengths {sorted(lengths)}")
+    ops.require(len(lengths) == 1, f"its scanned inputs have the lengths {sorted(lengths, key=most)}")
     ops.require(result_count >= len(initial), "its body gives fewer values than it carries")
     (length,) = lengths
 
     def step(carried: Sequence[Value]) -> list[Value]:
-        rows = [ops.Gather(0)(x, carried[1]) if length else constant(np.zeros(x.shape[1:], x.dtype)) for x in inputs]
+        rows = [ops.Gather(0)(x, carried[1]) if length != 0 else _zero_row(x) for x in inputs]
         steps = ops.Add(carried[1], 1)
         return [ops.Less(steps, length), steps, *run([*carried[2:], *rows])]
 
-    return run_loop(step, [constant(length > 0), constant(0, INT32), *initial], result_count - len(initial))[2:]
+    start = constant(0, INT32)
+    return run_loop(step, [ops.Less(start, length), start, *initial], result_count - len(initial))[2:]
+
+
+def _zero_row(x: Value) -> Value:
+    return ops.broadcast_to(constant(0, x.dtype), x.shape[1:])
 
 
 def _body(layer: NodeLayer, graph: GraphProto, captured: Sequence[Value]) -> Body:

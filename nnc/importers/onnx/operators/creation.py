@@ -6,12 +6,14 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from nnc import ops
+from nnc.importers.extents import as_extents
 from nnc.importers.layers import places_along
-from nnc.importers.offsets import integer_range
+from nnc.importers.offsets import counted_extents, integer_range
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import Ints, converts, scalar
 from nnc.importers.onnx.tensors import element_type
-from nnc.importers.operands import cast, known_extents
+from nnc.importers.operands import cast
+from nnc.importers.worst_case import counted
 from nnc.ir import FLOAT32, INT64, TensorType, Value, constant, maximum
 
 
@@ -36,7 +38,7 @@ def literal(
 @converts("ConstantOfShape")
 def filled(shape: Value, *, layer: NodeLayer, value: TensorProto | None = None) -> Value:
     fill = constant(0, FLOAT32) if value is None else scalar(constant(layer.scope.read(value)), "value")
-    return ops.broadcast_to(fill, known_extents(shape, "shape"))
+    return ops.broadcast_to(fill, counted_extents(shape, "shape"))
 
 
 @converts("Shape")
@@ -64,6 +66,10 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = Tensor
     first, end, step = (cast(x, np.dtype(np.float64)) for x in (start, limit, delta))
     is_finite = all(x.data is None or np.isfinite(x.data) for x in (first, end, step))
     ops.require(is_finite and (step.data is None or bool(step.data)), "its range never ends")
-    (count,) = known_extents(cast(ops.Ceil(ops.Div(ops.Sub(end, first), step)), INT64), "range")
+    span = end if first.data == 0 else ops.Sub(end, first)
+    steps = cast(ops.Ceil(span if step.data == 1 else ops.Div(span, step)), INT64)
+    (count,) = as_extents(steps) or [counted(steps)]
     result = TensorType((maximum(count, 0),), start.dtype)
+    if first.data == 0 and step.data == 1:
+        return ops.arange(result.size, result.dtype)
     return cast(ops.Add(first, ops.Mul(ops.arange(result.size, first.dtype), step)), result.dtype)

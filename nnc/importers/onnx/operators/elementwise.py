@@ -7,9 +7,10 @@ import numpy as np
 from onnx import TensorProto
 
 from nnc import ops
+from nnc.errors import Unsupported
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import choose, converts, floating, scalar
-from nnc.importers.onnx.tensors import element_type
+from nnc.importers.onnx.tensors import element_type, narrow_bits
 from nnc.importers.operands import cast
 from nnc.importers.source import binary, unary
 from nnc.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Value, constant, fixed
@@ -107,6 +108,8 @@ def convert(x: Value, *, to: int | str, saturate: int = 1, round_mode: str = "up
 
 @converts("CastLike")
 def convert_like(x: Value, target: Value, *, layer: NodeLayer, saturate: int = 1, round_mode: str = "up") -> Value:
+    if bits := narrow_bits(target.dtype):
+        raise Unsupported(f"it casts to integers of {bits} bits, which nnc takes only as weights")
     was_widened = target.dtype.kind == "f" and layer.scope.declaration(layer.inputs[1]).dtype == FLOAT16
     return cast(x, FLOAT16 if was_widened else target.dtype)
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.layers import places_along
+from nnc.importers.offsets import counted_extents
 from nnc.importers.onnx.operators.common import choose, converts, scalar
-from nnc.importers.operands import cast, known_extents, with_rank
+from nnc.importers.operands import cast, with_rank
 from nnc.ir import INT32, INT64, Extent, Value, constant, fixed, most
 from nnc.ops.checks import replaced
 
@@ -118,7 +119,10 @@ def tensor_scatter(
 
 @converts("OneHot")
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
-    (count,), axis = known_extents(scalar(depth, "depth"), "depth"), ops.normalize_axis(axis, indices.rank + 1)
+    (count,), axis = (
+        counted_extents(cast(scalar(depth, "depth"), INT64), "depth"),
+        ops.normalize_axis(axis, indices.rank + 1),
+    )
     ops.require(most(count) > 0 and values.shape == (2,), "it needs a positive depth and two values")
     wanted = ops.unsqueeze(cast(indices, INT64), [axis])
     wanted = ops.Where(ops.Less(wanted, 0), ops.Add(wanted, count), wanted)

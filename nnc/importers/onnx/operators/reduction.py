@@ -8,7 +8,9 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_extents, listed_ints
+from nnc.importers.counts import count
+from nnc.importers.extents import as_extents
+from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_ints
 from nnc.importers.operands import cast
 from nnc.ir import INT64, Value
 
@@ -84,9 +86,10 @@ def top_k(
     x: Value, operand: Value | None = None, *, axis: int = -1, k: int | None = None, largest: int = 1, sorted: int = 1
 ) -> tuple[Value, Value]:
     """Without `sorted` any order will do."""
-    counts = listed_extents(operand, None if k is None else [k], "k") or []
-    ops.require(len(counts) == 1, "its k must be a single value")
-    values, indices = ops.TopK(ops.normalize_axis(axis, x.rank), counts[0], bool(largest)).apply(x)
+    axis = ops.normalize_axis(axis, x.rank)
+    ops.require(k is None and operand.size == 1 if operand else k is not None, "its k must be a single value")
+    (wanted,) = as_extents(operand) or [count(operand, x.shape[axis])] if operand else [k or 0]
+    values, indices = ops.TopK(axis, wanted, bool(largest)).apply(x)
     return values, cast(indices, INT64)
 
 

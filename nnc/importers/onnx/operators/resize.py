@@ -9,6 +9,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers.extents import settled
+from nnc.importers.offsets import counted_extents
 from nnc.importers.onnx.operators.common import Ints, along, choose, converts, distinct_axes
 from nnc.importers.operands import cast, known, known_extents
 from nnc.importers.resizing import cubic, scaled_extent
@@ -205,7 +206,7 @@ def _axes(
     given = [operand for operand in (scales, sizes) if operand and operand.size]
     ops.require(len(given) == 1, "it needs either scales or sizes")
     if given[0] is sizes:
-        targets = _sized_axes(extents, known_extents(given[0], "size"), policy)
+        targets = _sized_axes(extents, counted_extents(given[0], "size"), policy)
     else:
         targets = _scaled_axes(extents, given[0])
     TensorType(tuple(size for size, _ in targets), x.dtype)  # Refuses an absurd size before its tables are built.

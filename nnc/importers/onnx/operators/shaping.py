@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from nnc import ops
-from nnc.importers.offsets import Offset, offsets, window
+from nnc.importers.offsets import Offset, counted_extents, offsets, sliced
 from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators.common import (
     Ints,
@@ -16,8 +16,22 @@ from nnc.importers.onnx.operators.common import (
     listed_ints,
     scalar,
 )
-from nnc.importers.operands import known_extents, known_ints
-from nnc.ir import INT64, Dim, Extent, Undecided, Value, constant, divide_up, is_positive, least, maximum, minimum, most
+from nnc.importers.operands import known_ints
+from nnc.ir import (
+    INT64,
+    Dim,
+    Extent,
+    Undecided,
+    Value,
+    constant,
+    divide_up,
+    is_positive,
+    least,
+    maximum,
+    minimum,
+    most,
+    sizes_in,
+)
 from nnc.ops.checks import broadcast_shape
 
 _PAD_MODES: dict[str, ops.PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
@@ -28,7 +42,7 @@ _CHANNEL_COMES_FIRST = {"DCR": False, "CRD": True}
 
 @converts("Reshape")
 def reshape(x: Value, operand: Value | None = None, *, shape: Ints | None = None, allowzero: int = 0) -> Value:
-    extents = listed_extents(operand, shape, "shape") or []
+    extents = _counted_shape(x, operand) or listed_extents(operand, shape, "shape") or []
     ops.require(
         bool(allowzero) or 0 not in extents[x.rank :], f"the shape {extents} copies an axis that {x.type} lacks"
     )
@@ -38,6 +52,14 @@ def reshape(x: Value, operand: Value | None = None, *, shape: Ints | None = None
     result = ops.reshape(x, meant)
     _require_no_copied_extent(x, meant)
     return result
+
+
+def _counted_shape(x: Value, operand: Value | None) -> list[Extent] | None:
+    """Where the data decides both x's length and one extent of the shape, the first says what the second must be."""
+    if operand is None or not any(size.is_count for size in sizes_in(x.shape)):
+        return None
+    stated = [n.amount if n.is_known else -1 for n in offsets(operand, "shape")]
+    return stated if stated.count(-1) <= 1 else None
 
 
 def _require_no_copied_extent(x: Value, stated: Sequence[Extent]) -> None:
@@ -82,12 +104,12 @@ def transpose(x: Value, *, perm: Ints = ()) -> Value:
 
 @converts("Expand")
 def expand(x: Value, shape: Value) -> Value:
-    return ops.broadcast_to(x, broadcast_shape(x.shape, tuple(known_extents(shape, "shape"))))
+    return ops.broadcast_to(x, broadcast_shape(x.shape, tuple(counted_extents(shape, "shape"))))
 
 
 @converts("Tile", since=6)
 def tile(x: Value, repeats: Value) -> Value:
-    return ops.tile(x, known_extents(repeats, "repeats"))
+    return ops.tile(x, counted_extents(repeats, "repeats"))
 
 
 @converts("Concat")
@@ -134,12 +156,13 @@ def _slice(x: Value, starts: Sequence[Offset], ends: Sequence[Offset], axes: Int
     )
     slices = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        if start.is_known and end.is_known:
-            # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even going backwards.
-            first = maximum(start.amount, -x.shape[axis]) if step < 0 else start.amount
-            slices[axis] = slice(first, None if end.amount in _NO_END else end.amount, step)
+        stop = None if end.is_known and end.amount in _NO_END else end
+        # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even when going backwards.
+        (first,) = offsets(ops.Max(start.value, -x.shape[axis]), "start") if step < 0 else [start]
+        if first.is_known and end.is_known:
+            slices[axis] = slice(first.amount, stop and stop.amount, step)
         else:
-            x = window(x, axis, start, end.since(start) if step == 1 else None)
+            x = sliced(x, axis, first, stop, step)
     return ops.slice_axes(x, slices)
 
 
@@ -153,7 +176,7 @@ def pad(
     x: Value, pads: Value, value: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
 ) -> Value:
     padded = distinct_axes(known_ints(axes, "axes") if axes else range(x.rank), x.rank)
-    widths = dict(zip(padded, before_and_after(known_extents(pads, "padding"), len(padded)), strict=True))
+    widths = dict(zip(padded, before_and_after(counted_extents(pads, "padding"), len(padded)), strict=True))
     ends = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
     fill = scalar(value, "padding value") if value and value.size != 0 else constant(0, x.dtype)
     if all(most(n + minimum(a, 0) + minimum(b, 0)) >= 0 for n, (a, b) in zip(x.shape, ends, strict=True)):
