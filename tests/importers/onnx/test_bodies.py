@@ -14,7 +14,7 @@ BRANCHES = """g (float[2,5] x, bool outer, bool inner) => (y) {
     y = If (outer) <
         then_branch = a () => (r) { r = If (inner) <
             then_branch = b () => (s) <float two = {2}> { s = Mul(negated, two) },
-            else_branch = c () => (t) { [bad] t = NonZero(x) }> },
+            else_branch = c () => (t) { [bad] t = StringNormalizer(x) }> },
         else_branch = d () => (e) { e = Identity(x) }>
 }"""
 
@@ -26,12 +26,12 @@ def test_only_the_live_branch_is_imported(outer, factor, tmp_path):
 
 
 def test_a_problem_in_a_branch_names_its_own_node(tmp_path):
-    with pytest.raises(Unsupported, match=r"NonZero \(opset 18\), node 'bad'"):
+    with pytest.raises(Unsupported, match=r"StringNormalizer \(opset 18\), node 'bad'"):
         load(parse(BRANCHES), tmp_path, constants={"outer": True, "inner": False})
 
 
 def test_a_condition_on_the_data_needs_both_branches(tmp_path):
-    with pytest.raises(Unsupported, match=r"NonZero \(opset 18\), node 'bad'"):
+    with pytest.raises(Unsupported, match=r"StringNormalizer \(opset 18\), node 'bad'"):
         load(parse(BRANCHES), tmp_path)
 
 

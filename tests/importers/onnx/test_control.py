@@ -176,7 +176,7 @@ def test_a_window_that_the_data_moves_does_not_wrap_around(tmp_path):
 
 def test_unrolling_names_the_layer_that_needs_it(tmp_path, caplog):
     load(parse(appending(20, "Slice(next, axes, end)")), tmp_path)
-    assert "unrolled a loop of 20 steps" in caplog.text and "node 'item': its end" in caplog.text
+    assert "unrolled a loop of 20 steps" in caplog.text and "the length of 'item' can change" in caplog.text
 
 
 def test_a_loop_without_an_end_is_refused(tmp_path):

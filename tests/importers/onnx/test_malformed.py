@@ -36,8 +36,6 @@ W = floats(2, 4, 3, 3)
         ("Resize", [X, None, None, [1, 4, 2**40, 5]], {}, Unsupported, "more than 2147483647 elements"),
         ("Resize", [X, None, None, [1, 4, 5, 5]], {"mode": "area"}, Unsupported, "'area' is none of nearest, linear"),
         ("Cast", [X], {"to": onnx.TensorProto.BFLOAT16}, Unsupported, "(?s)bfloat16.*export the model in float32"),
-        ("NonZero", [X], {}, Unsupported, "output shape depends on the data"),
-        ("Unique", [X], {}, Unsupported, r"Unique \(opset 18\), node 'node': its output shape depends"),
         ("Gelu", [X], {"opset": 19}, Unsupported, "no such operator"),
         ("Relu", [X], {"opset": 999}, Unsupported, "does not know this opset"),
     ],

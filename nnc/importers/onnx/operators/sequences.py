@@ -91,7 +91,7 @@ def split(x: Value, lengths: Value | None = None, *, axis: int = 0, keepdims: in
     parts = [ops.slice_axes(x, {axis: slice(k * length, (k + 1) * length)}) for k in range(count)]
     # The specification ignores `keepdims` beside a size, but PyTorch's `unbind` and ONNX Runtime do not.
     items = parts if keepdims or length > 1 else [ops.squeeze(part, [axis]) for part in parts]
-    if length > 1 or not items:
+    if length != 1 or not items:
         return Tensors(items)
     return Tensors(items, ops.reshape(ops.transpose(x, to_front(axis, x.rank)), (extent, *items[0].shape)))
 
