@@ -116,7 +116,9 @@ CONTROL = {
 CASES = SHAPES | LAYERS | RESIZES | CONTROL
 
 # The data decides `k`, from 0 to the number of elements in x.
-POSITIVES = "mask = Greater(x, <1.0>)  ones = Cast<to = 7>(mask)  k = ReduceSum<keepdims = 0>(ones)  ks = Unsqueeze(k, {0})"
+POSITIVES = (
+    "mask = Greater(x, <1.0>)  ones = Cast<to = 7>(mask)  k = ReduceSum<keepdims = 0>(ones)  ks = Unsqueeze(k, {0})"
+)
 COUNTED = {
     "range": "r = Range(<0>, k, <1>)  z = ConstantOfShape(ks)  f = Cast<to = 1>(r)  y = Add(z, f)  y2 = Range(<2>, k, <3>)",
     "slices": "y = Slice(x, {1}, ks, {1})  y2 = Slice(x, ks, {-99}, {1}, {-2})  m = Neg(ks)  y3 = Slice(x, m, ks, {1})",
@@ -165,7 +167,9 @@ def assert_equal(results, expected, tolerance=1e-6):
 def test_free_sizes_equal_fixed_ones(name, tmp_path):
     free = nnc.Interpreter(loaded(CASES[name], tmp_path))
     for sizes in TRIALS:
-        assert_equal(free.run(feed_at(sizes)), nnc.Interpreter(loaded(CASES[name], tmp_path, sizes)).run(feed_at(sizes)))
+        assert_equal(
+            free.run(feed_at(sizes)), nnc.Interpreter(loaded(CASES[name], tmp_path, sizes)).run(feed_at(sizes))
+        )
 
 
 @pytest.mark.parametrize("name", COUNTED)
@@ -179,7 +183,9 @@ def test_lengths_from_the_data(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("body", [*CASES.values(), *(f"{POSITIVES} {x}" for x in COUNTED.values())], ids=[*CASES, *COUNTED])
+@pytest.mark.parametrize(
+    "body", [*CASES.values(), *(f"{POSITIVES} {x}" for x in COUNTED.values())], ids=[*CASES, *COUNTED]
+)
 def test_compiled_code_equals_the_interpreter(body, tmp_path):
     graph = loaded(body, tmp_path)
     with nnc.compile(graph, tmp_path / "out").session() as session:
@@ -194,8 +200,10 @@ def test_compiled_code_equals_the_interpreter(body, tmp_path):
         ("y = ReduceSum(x, bs)", r"must be known at compile time, but depends on b=1\.\.3"),
         ("f = Sqrt(real_sides)  s = Cast<to = 7>(f)  y = Reshape(x, s)", r"its shape must be known.*h=3\.\.16"),
         ("y = Resize(image, , {1.0, 1.0, 1.0, 1.3})", r"in floats, whose rounding gives another when w is 90"),
-        ("e = Slice(x, {1}, {99}, {1})  t = Transpose(e)  s = Shape(e)  r = Gather(s, {1, 0, 2})  y = Reshape(t, r)",
-         r"a 0 in the shape .* copies another extent"),
+        (
+            "e = Slice(x, {1}, {99}, {1})  t = Transpose(e)  m = Sub(ns, {1})  r = Concat<axis = 0>(m, {-1})  y = Reshape(t, r)",
+            r"a 0 in the shape .* copies another extent",
+        ),
         ("s = SplitToSequence<axis = 1>(x)  y = SequenceAt(s, <0>)", r"depends on n=1\.\.12"),
     ],
 )
