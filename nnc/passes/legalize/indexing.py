@@ -1,12 +1,11 @@
 """Operators that reach elements through indices.
 
-The resize kernel takes float32 or integers and constant tables, for one axis or for two adjacent ones.
+The resize kernel takes float32 or integers, for one axis or for two adjacent ones.
 """
 
 from nnc.ir import FLOAT32, INT32, Node, Value
 from nnc.ops import Cast, Equal, Gather, Mul, Reduce, Resize, Where, arange, reshape, squeeze
 from nnc.ops.control import PutRow
-from nnc.passes.matching import has_constant_parameters
 from nnc.passes.rewrite import rewrite
 
 
@@ -14,7 +13,7 @@ from nnc.passes.rewrite import rewrite
 def gather_and_blend(node: Node, op: Resize) -> Value | None:
     """Along each axis, resize(x) == sum(x[indices] * weights) over the taps."""
     x, *tables = node.inputs
-    if tables and node.output.dtype in (FLOAT32, INT32) and has_constant_parameters(node):
+    if tables and node.output.dtype in (FLOAT32, INT32):
         return None
     if x.dtype != node.output.dtype:
         x = Cast(node.output.dtype)(x)

@@ -189,7 +189,7 @@ def test_a_loop_without_an_end_is_refused(tmp_path):
     [
         (growing("m"), r"Loop.*depends on the number of steps: float32\[1\] becomes float32\[2\]"),
         (WINDOWS.replace("[7] x", "[7] x, bool c").replace("n, yes", "n, c"), "Loop.*depends on the data"),
-        (BRANCH.replace("float[3] {1, 2, 3}", "float[2] {1, 2}"), r"If.*float32\[3\] and the other float32\[2\]"),
+        (BRANCH.replace("float[3] {1, 2, 3}", "float[1, 2] {1, 2}"), r"If.*32\[3\] and the other float32\[1x2\]"),
     ],
 )
 def test_shapes_that_depend_on_the_data_are_refused(text, reason, tmp_path):

@@ -30,8 +30,8 @@ def test_positions_that_move_together(body, tmp_path):
     assert_matches_onnx_runtime(position(body), {"x": floats(8, 2), "p": np.int64([1, 4])}, tmp_path)
 
 
-def test_positions_that_move_apart_are_refused(tmp_path):
-    with pytest.raises(Unsupported, match="range must be known"):
+def test_positions_that_move_apart_need_a_bound(tmp_path):
+    with pytest.raises(Unsupported, match="nothing bounds it"):
         load(position("y = Range(other, end, one)"), tmp_path)
 
 

@@ -105,13 +105,15 @@ CONTROL = {
                   else_branch = q () => (s) { t = Abs(x)  s = Reshape(t, flat) }>""",
     "branches of two shapes": """
         c = Less(n, <5>)
-        y = If(c)<then_branch = p () => (r) { r = Concat<axis = 1>(x, x) }, else_branch = q () => (s) { s = Neg(x) }>""",
+        y = If(c)<then_branch = p () => (r) { r = Concat<axis = 1>(x, x) },
+                  else_branch = q () => (s) { s = Neg(x) }>""",
     "loop": f"start = ReduceMax<keepdims = 0>(x, {{1}})  y, y2 = Loop(n, , start)<{SUMS}>",
     "maybe no step": f"start = ReduceMax<keepdims = 0>(x, {{1}})  m = Sub(n, <1>)  y, y2 = Loop(m, , start)<{SUMS}>",
     "scan": """
         start = ReduceMin<keepdims = 0>(x, {1})
         y, y2 = Scan(start, x)<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-            body = step (float[b, 4] peak, float[b, 4] item) => (next, row) { next = Max(peak, item)  row = Neg(next) }>""",
+            body = step (float[b, 4] peak, float[b, 4] item) => (next, row) {
+                next = Max(peak, item)  row = Neg(next) }>""",
 }
 CASES = SHAPES | LAYERS | RESIZES | CONTROL
 
@@ -120,7 +122,8 @@ POSITIVES = (
     "mask = Greater(x, <1.0>)  ones = Cast<to = 7>(mask)  k = ReduceSum<keepdims = 0>(ones)  ks = Unsqueeze(k, {0})"
 )
 COUNTED = {
-    "range": "r = Range(<0>, k, <1>)  z = ConstantOfShape(ks)  f = Cast<to = 1>(r)  y = Add(z, f)  y2 = Range(<2>, k, <3>)",
+    "range": """
+        r = Range(<0>, k, <1>)  z = ConstantOfShape(ks)  f = Cast<to = 1>(r)  y = Add(z, f)  y2 = Range(<2>, k, <3>)""",
     "slices": "y = Slice(x, {1}, ks, {1})  y2 = Slice(x, ks, {-99}, {1}, {-2})  m = Neg(ks)  y3 = Slice(x, m, ks, {1})",
     "top": "m = Min(ks, ns)  y, y2 = TopK<axis = 1>(x, m)",
     "pad": "p = Concat<axis = 0>({0, 1, 0, 0}, ks, {0})  y = Pad(x, p)",
@@ -201,7 +204,7 @@ def test_compiled_code_equals_the_interpreter(body, tmp_path):
         ("f = Sqrt(real_sides)  s = Cast<to = 7>(f)  y = Reshape(x, s)", r"its shape must be known.*h=3\.\.16"),
         ("y = Resize(image, , {1.0, 1.0, 1.0, 1.3})", r"in floats, whose rounding gives another when w is 90"),
         (
-            "e = Slice(x, {1}, {99}, {1})  t = Transpose(e)  m = Sub(ns, {1})  r = Concat<axis = 0>(m, {-1})  y = Reshape(t, r)",
+            "e = Slice(x, {1}, {99}, {1})  m = Sub(ns, {1})  r = Concat<axis = 0>(m, {-1})  y = Reshape(e, r)",
             r"a 0 in the shape .* copies another extent",
         ),
         ("s = SplitToSequence<axis = 1>(x)  y = SequenceAt(s, <0>)", r"depends on n=1\.\.12"),

@@ -10,7 +10,7 @@ from nnc.importers.layers import places_along
 from nnc.importers.offsets import counted_extents
 from nnc.importers.onnx.operators.common import choose, converts, scalar
 from nnc.importers.operands import cast, with_rank
-from nnc.ir import INT32, INT64, Extent, Value, constant, fixed, most
+from nnc.ir import INT32, INT64, Extent, Value, constant, fixed, is_sized, most
 from nnc.ops.checks import replaced
 
 _SCATTER_REDUCTIONS = {"none": None, "add": ops.Add, "mul": ops.Mul, "max": ops.Max, "min": ops.Min}
@@ -86,6 +86,9 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
 
 
 def _scatter(rows: Value, places: Value, updates: Value, reduction: str) -> Value:
+    for given, needed in zip(updates.shape, places.shape, strict=False):
+        if is_sized(given, needed):
+            ops.require_equal(given, needed, f"the updates {updates.type} do not fit the indices")
     if reduction == "mean":
         return _scatter_mean(rows, places, updates)
     return ops.Scatter(choose("reduction", reduction, _SCATTER_REDUCTIONS))(rows, places, updates)
