@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Graph, Node, Value, all_nodes, constant, most
+from nnc.ir import FLOAT32, Array, Graph, Node, Value, all_nodes, constant, most
 from nnc.ops.low_bit import (
     BLOCK_MULTIPLE,
     DequantizeBlocks,
@@ -19,19 +19,24 @@ from nnc.ops.low_bit import (
 from nnc.ops.low_bit_matrix import LowBitMatrix, in_int8
 from nnc.passes.control import inside_bodies
 from nnc.passes.matching import X, is_op, producer
-from nnc.passes.rewrite import Rule, apply_rules, rewrite
+from nnc.passes.rewrite import Replacement, Rule, apply_rules, rewrite
 from nnc.passes.simplify.arithmetic import fold_constants
 
 NAME = "low-bit-weights"
 OPTIMISATIONS = {NAME: "keep the 4-bit and 8-bit weights of float layers small, and widen them as they are used"}
 ACTIVATIONS = ("int8", "float32")
+FEWEST_BYTE_WEIGHTS = 1024  # Of a convolution: fewer are not worth widening.
 
 _DEQUANTIZING = (ops.Dequantize, DequantizeBlocks)
+_FEW_PIXELS = 16  # So few wait for their weights, and so gain from small ones.
 _SHORTEST_BLOCK = BLOCK_MULTIPLE // 2  # A shorter one would be mostly padding and scale.
 
 
-def keep_low_bit_weights(graph: Graph) -> Graph:
-    return _everywhere(graph, _DEQUANTIZING, [multiply_by_stored, convolve_with_stored, gather_from_stored])
+def keep_low_bit_weights(graph: Graph, in_convolutions: bool = False) -> Graph:
+    """Always in dense layers and lookups. In convolutions it costs some speed."""
+    convolutions = [dense_with_stored, convolve_with_steps] if in_convolutions else [few_pixels_with_stored]
+    rules = [multiply_by_stored, gather_from_stored, *convolutions]
+    return _everywhere(graph, _DEQUANTIZING, rules)
 
 
 def dequantize_blocks(graph: Graph) -> Graph:
@@ -64,15 +69,57 @@ def multiply_by_stored(node: Node) -> Value | None:
     return ops.reshape(matrix.multiply(x), node.output.shape) if matrix else None
 
 
+def suits_dense_kernel(conv: Node) -> bool:
+    """A dense layer does, and so does a 1x1 convolution whose weights outweigh its input."""
+    (x, weights, _), op = conv.inputs, conv.op
+    is_dense = isinstance(op, ops.Conv) and op.window.is_pointwise and op.groups == 1
+    return is_dense and x.data is None and (x.rank <= 3 or most(x.size) <= most(weights.size))
+
+
 @rewrite(ops.Conv)
-def convolve_with_stored(node: Node, op: ops.Conv) -> Value | None:
-    """For a dense layer, and for a 1x1 convolution whose weights outweigh its input."""
+def dense_with_stored(node: Node) -> Value | None:
     x, weights, bias = node.inputs
-    if not op.window.is_pointwise or op.groups > 1 or (x.rank > 3 and most(x.size) > most(weights.size)):
+    matrix = _stored_matrix(weights, 0) if suits_dense_kernel(node) else None
+    return _biased(matrix.multiply(x), bias) if matrix else None
+
+
+@rewrite(ops.Conv)
+def few_pixels_with_stored(node: Node) -> Replacement:
+    x = node.inputs[0]
+    return dense_with_stored.build(node) if x.rank <= 3 or most(prod(x.shape[:-1])) <= _FEW_PIXELS else None
+
+
+@rewrite(ops.Conv)
+def convolve_with_steps(node: Node) -> Value | None:
+    """conv(x, s * (w - z), b) == conv(x, w - z, 0) * s + b, whose weights the CPU stores as bytes."""
+    (x, weights, bias), moves = node.inputs, []
+    if x.data is not None or weights.shape[-1] == 1 or most(weights.size) < FEWEST_BYTE_WEIGHTS:
         return None
-    if x.data is not None or (matrix := _stored_matrix(weights, 0)) is None:
+    while move := producer(weights, ops.Reshape, ops.Transpose):
+        moves.append(move.op)
+        weights = move.inputs[0]
+    if (arrays := _stored_bytes(producer(weights, ops.Dequantize))) is None:
         return None
-    product = matrix.multiply(x)
+    stored, scale, zero_point = arrays
+    steps, scales = stored.astype(FLOAT32) - zero_point, np.broadcast_to(scale, stored.shape)
+    for op in reversed(moves):
+        (steps,), (scales,) = op.run([steps]), op.run([scales])
+    scales = scales.reshape(len(steps), -1)
+    if not (scales == scales[:, :1]).all():
+        return None
+    return _biased(ops.Mul(node.rebuilt(x, steps, np.zeros(len(steps), FLOAT32)), scales[:, 0].copy()), bias)
+
+
+def _stored_bytes(node: Node | None) -> list[Array] | None:
+    """The operands of a node that dequantizes constant bytes, with finite scales."""
+    arrays = [x.data for x in node.inputs if x.data is not None] if node else []
+    if not node or len(arrays) < len(node.inputs):
+        return None
+    fits = arrays[0].dtype in ops.BYTES and arrays[0].shape == node.output.shape and np.isfinite(arrays[1]).all()
+    return arrays if fits and arrays[0].size else None
+
+
+def _biased(product: Value, bias: Value) -> Value:
     return product if bias.data is not None and not bias.data.any() else ops.Add(product, bias)
 
 
@@ -84,8 +131,7 @@ def gather_from_stored(node: Node, op: ops.Gather) -> Value | None:
         return None
     if table.rank == 2 and op.axis == 0 and (matrix := _stored_matrix(table, 0)):
         return matrix.gather(indices)
-    source = producer(table, ops.Dequantize)
-    if source is None or any(x.data is None for x in source.inputs) or source.inputs[0].shape != table.shape:
+    if (source := producer(table, ops.Dequantize)) is None or _stored_bytes(source) is None:
         return None
 
     def picked(x: Value) -> Value:
@@ -111,10 +157,7 @@ def _stored_matrix(weights: Value, row_axis: int) -> LowBitMatrix | None:
         elif [n for n in source.shape if n != 1] != [n for n in weights.shape if n != 1]:
             return None
         weights = source
-    if (node := producer(weights, *_DEQUANTIZING)) is None:
-        return None
-    arrays = [x.data for x in node.inputs if x.data is not None]
-    if len(arrays) < 3 or arrays[0].dtype not in ops.BYTES or arrays[0].shape != weights.shape:
+    if (node := producer(weights, *_DEQUANTIZING)) is None or (arrays := _stored_bytes(node)) is None:
         return None
     rows, depth = _long_axes(weights)[:: -1 if is_transposed else 1]
 
@@ -127,8 +170,7 @@ def _stored_matrix(weights: Value, row_axis: int) -> LowBitMatrix | None:
         block = min(node.op.block, stored.shape[1]) if node.op.axis == depth else 1
     else:
         block = stored.shape[1] if scales.shape[1] == zeros.shape[1] == 1 else 1
-    fits = stored.size and block >= _SHORTEST_BLOCK and np.isfinite(scales).all()
-    return LowBitMatrix.of(stored, scales, zeros, block) if fits else None
+    return LowBitMatrix.of(stored, scales, zeros, block) if block >= _SHORTEST_BLOCK else None
 
 
 def _long_axes(x: Value) -> list[int]:

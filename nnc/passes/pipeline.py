@@ -80,7 +80,7 @@ def run_passes(
     `disabled` may also hold other stages' optimisations.
     """
     passes = (
-        [(low_bit.NAME, low_bit.keep_low_bit_weights), *_folding(disabled)]
+        [(low_bit.NAME, partial(low_bit.keep_low_bit_weights, in_convolutions=float16)), *_folding(disabled)]
         + [(float16_weights.NAME, float16_weights.round_weights)] * float16
         + _LOWERING
     )

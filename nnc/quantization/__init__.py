@@ -1,4 +1,4 @@
-"""Post-training quantization of a float graph to int8."""
+"""Post-training quantization of a float graph, or only of its weights."""
 
 from nnc.quantization.calibration import Calibration, CalibrationData
 from nnc.quantization.parts import PartError, compare_runs

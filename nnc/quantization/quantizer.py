@@ -9,7 +9,7 @@ from numbers import Real
 
 import numpy as np
 
-from nnc.errors import Error, unknown_name
+from nnc.errors import Error, require_known, unknown_name
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Output, Value
 from nnc.passes import fold_layers
@@ -18,8 +18,20 @@ from nnc.progress import step
 from nnc.quantization.calibration import CalibrationData, read_samples
 from nnc.quantization.plan import Plan, Rounding
 from nnc.quantization.search import Search, subsample
+from nnc.quantization.weights import FLOAT_BITS, WeightSearch
+from nnc.samples import varied_inputs
 
 _log = logging.getLogger(__name__)
+
+# Those that need no calibration: the bits of their weights, and what their dense layers round activations to.
+_WEIGHT_TYPES = {
+    "int8-weights": (8, None),
+    "int4-weights": (4, None),
+    "int8-dynamic": (8, "int8"),
+    "int4-dynamic": (4, "int8"),
+}
+TYPES = ("int8", *_WEIGHT_TYPES)
+_SEEDED_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -44,47 +56,67 @@ class Quantized:
     max_error: float
     worst_parts: Mapping[str, str]  # An index into each output, or "" for all of it.
     kept_in_float: tuple[str, ...]  # The layers that nnc left alone to meet `max_error`.
+    weight_bits: Mapping[str, int]  # By layer, for the types other than int8, which have no `layers` instead.
 
 
 def quantize_graph(
-    graph: Graph, calibration: CalibrationData, keep_float: Iterable[str], max_error: float
+    graph: Graph, calibration: CalibrationData | None, keep_float: Iterable[str], max_error: float, to: str = "int8"
 ) -> Quantized:
+    require_known("quantized type", to, TYPES)
     if is_quantized(graph):
         raise Error("the model is already quantized", "leave out --quantize, or start from the float model")
     if not isinstance(max_error, Real) or not 0 < max_error < inf:
         raise Error(f"the largest error allowed must be a number above 0, not {max_error!r}", "0.05 is 5%")
-    max_error = float(max_error)
-    samples = read_samples(calibration, graph.inputs)
+    if calibration is None and to == "int8":
+        hint = "give `calibration`, a folder or a list of typical inputs; int8-weights and int8-dynamic need none"
+        raise Error("quantization needs calibration data", hint)
+    max_error, is_seeded = float(max_error), calibration is None
+    samples = _seeded_samples(graph) if calibration is None else read_samples(calibration, graph.inputs)
     original, graph = graph, fold_layers(graph)
     named = _kept_layers(graph, keep_float)
-    outcome = Search(graph, samples, named).within(max_error)
-    best, errors = outcome.attempt, outcome.errors
-    with step("Measuring the error of each layer"):
-        layers = _layer_errors(graph, best.plan, best.rounding, best.counterparts, subsample(samples))
-    if outcome.kept:
-        names = ", ".join(map(repr, outcome.kept))
+    layers: tuple[LayerError, ...] = ()
+    if to == "int8":
+        outcome = Search(graph, samples, named).within(max_error)
+        best, errors, kept, bits = outcome.attempt, outcome.errors, outcome.kept, {}
+        with step("Measuring the error of each layer"):
+            result, layers = (
+                best.graph,
+                _layer_errors(graph, best.plan, best.rounding, best.counterparts, subsample(samples)),
+            )
+    else:
+        result, choice, errors = WeightSearch(graph, samples, named, *_WEIGHT_TYPES[to]).within(max_error)
+        bits = {layer.name: count for matrix, count in choice.items() for layer in matrix.layers}
+        kept = tuple(name for name, count in bits.items() if count == FLOAT_BITS)
+    if kept:
+        names = ", ".join(map(repr, kept))
         _log.warning("kept in float, so that every part of an output is within %g%%: %s", max_error * 100, names)
     outputs = {name: worst.error for name, worst in errors.items()}
     parts = {name: worst.part for name, worst in errors.items()}
-    best.graph.before_quantization = original
-    best.graph.quantization_record = {
-        "type": "int8",
+    result.before_quantization = original
+    result.quantization_record = {
+        "type": to,
         "samples": len(samples),
         "max_error": max_error,
         "errors": outputs,
         "worst_parts": parts,
-        "kept_in_float": [*sorted(named), *outcome.kept],
+        "kept_in_float": [*sorted(named), *kept],
+        **({"weight_bits": bits, "seeded": is_seeded} if bits else {}),
     }
     return Quantized(
-        graph=best.graph,
+        graph=result,
         layers=layers,
         outputs=outputs,
-        float_layers=tuple(float_layers(best.graph)),
+        float_layers=tuple(float_layers(result)),
         samples=len(samples),
         max_error=max_error,
         worst_parts=parts,
-        kept_in_float=outcome.kept,
+        kept_in_float=kept,
+        weight_bits=bits,
     )
+
+
+def _seeded_samples(graph: Graph) -> list[list[Array]]:
+    return [varied_inputs(graph, seed) for seed in range(_SEEDED_SAMPLES)]
 
 
 def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:

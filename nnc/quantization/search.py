@@ -16,8 +16,8 @@ from nnc.quantization.plan import Plan, Rounding, is_filter, make_plan, rebuild
 from nnc.quantization.statistics import CLIPPING_COSTS, Statistics
 from nnc.sensitivity import Runs, interpret
 
-_HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
-_LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
+HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
+LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
 _PRODUCTS = 4e11  # What one step of the search may compute, which decides how many samples it sees.
 _PRODUCTS_PER_ELEMENT = 500  # What else the interpreter spends on a tensor.
 _MOST_BYTES = 2**29  # Of the float outputs that are held for comparison.
@@ -41,11 +41,16 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Evaluation:
+class Evaluation:
     """Samples, on which quantized graphs are compared with the float one."""
 
     graph: Graph
     samples: Runs
+
+    @staticmethod
+    def within_memory(graph: Graph, samples: Runs) -> "Evaluation":
+        output_bytes = sum(y.type.nbytes for y in graph.outputs)
+        return Evaluation(graph, subsample(samples, max(_MOST_BYTES // max(output_bytes, 1), _FEW)))
 
     @cached_property
     def exact(self) -> Runs:
@@ -55,7 +60,7 @@ class _Evaluation:
         return compare_runs(self.graph, self.exact, interpret(quantized, self.samples))
 
     def worst(self, quantized: Graph) -> float:
-        return _worst(self.errors(quantized))
+        return worst_error(self.errors(quantized))
 
 
 def subsample(samples: Runs, most: int = _FEW) -> Runs:
@@ -70,31 +75,30 @@ class Search:
             message = "no convolution or dense layer with constant weights is left to quantize"
             raise Error(message, "leave out --quantize")
         self._statistics = Statistics(graph, samples)
-        output_bytes = sum(y.size * y.dtype.itemsize for y in graph.outputs)
-        self._all = _Evaluation(graph, subsample(samples, max(_MOST_BYTES // max(output_bytes, 1), _FEW)))
+        self._all = Evaluation.within_memory(graph, samples)
 
     def within(self, budget: float) -> Outcome:
         with step("Calibrating"):
-            few = _Evaluation(self._graph, subsample(self._all.samples))
+            few = Evaluation(self._graph, subsample(self._all.samples))
             whole = self._best((), few)
         with step("Measuring the error of each output"):
             runs = interpret(whole.graph, self._all.samples)
             errors = compare_runs(self._graph, self._all.exact, runs)
-        if _worst(errors) <= budget:
+        if worst_error(errors) <= budget:
             return Outcome(whole, errors)
 
         samples = self._worst_first(runs)
         with step("Finding the layers that err most"):
             ranked = self._ranked(whole, self._affordable(samples, len(whole.plan.layers), least=2))
         with step("Choosing the layers to keep in float"):
-            evaluation, goal = self._affordable(samples, 16, least=_FEW), budget * _HEADROOM
+            evaluation, goal = self._affordable(samples, 16, least=_FEW), budget * HEADROOM
             while found := self._fewest(ranked, evaluation, goal):
                 kept, attempt = found
-                if (worst := _worst(measured := self._all.errors(attempt.graph))) <= budget:
+                if (worst := worst_error(measured := self._all.errors(attempt.graph))) <= budget:
                     return Outcome(attempt, measured, kept)
-                goal = min(goal, evaluation.worst(attempt.graph)) * min(budget / worst, _HEADROOM)
+                goal = min(goal, evaluation.worst(attempt.graph)) * min(budget / worst, HEADROOM)
                 if not goal:  # These samples do not show the error.
-                    evaluation, goal = self._all, budget * _HEADROOM
+                    evaluation, goal = self._all, budget * HEADROOM
         name = max(errors, key=lambda name: errors[name].error)
         raise Error(
             f"int8 changes {name!r}{errors[name].part} by {errors[name].error:.1%} on the calibration data, and to get "
@@ -102,7 +106,7 @@ class Search:
             "leave out --quantize, check that the calibration data is typical, or allow more with --max-error",
         )
 
-    def _best(self, kept: Collection[str], evaluation: _Evaluation) -> Attempt:
+    def _best(self, kept: Collection[str], evaluation: Evaluation) -> Attempt:
         attempts = (self._attempt(kept, cost) for cost in CLIPPING_COSTS)
         return min(attempts, key=lambda each: sum(part.error for part in evaluation.errors(each.graph).values()))
 
@@ -124,19 +128,19 @@ class Search:
         samples, exact = self._all.samples, self._all.exact
         if self._graph.state:
             return list(samples)
-        errors = [_worst(compare_runs(self._graph, [a], [b])) for a, b in zip(exact, runs, strict=True)]
+        errors = [worst_error(compare_runs(self._graph, [a], [b])) for a, b in zip(exact, runs, strict=True)]
         by_error = sorted(range(len(samples)), key=lambda k: -errors[k])
         order = dict.fromkeys(k for pair in zip(by_error, range(len(samples)), strict=True) for k in pair)
         return [samples[k] for k in order]
 
-    def _affordable(self, samples: Runs, runs: int, least: int) -> _Evaluation:
+    def _affordable(self, samples: Runs, runs: int, least: int) -> Evaluation:
         """As many samples as can be run so often."""
         elements = sum(y.size for node in self._graph.nodes for y in node.outputs)
         run = _work(self._plan)[1] + _PRODUCTS_PER_ELEMENT * elements
         count = min(int(_PRODUCTS / max(run * runs, 1)), _MOST_SAMPLES)
-        return _Evaluation(self._graph, samples[: max(count, least)])
+        return Evaluation(self._graph, samples[: max(count, least)])
 
-    def _ranked(self, whole: Attempt, evaluation: _Evaluation) -> dict[str, float]:
+    def _ranked(self, whole: Attempt, evaluation: Evaluation) -> dict[str, float]:
         """The layers, by what each does to the outputs when it alone is quantized."""
         plan, grids, parameters = whole.plan, whole.rounding.grids, whole.rounding.parameters
 
@@ -158,7 +162,7 @@ class Search:
         return ranked
 
     def _fewest(
-        self, ranked: dict[str, float], evaluation: _Evaluation, goal: float
+        self, ranked: dict[str, float], evaluation: Evaluation, goal: float
     ) -> tuple[tuple[str, ...], Attempt] | None:
         """The shortest start of `ranked` that meets the goal in float, less what it turns out not to need."""
         names, errors = tuple(ranked), list(ranked.values())
@@ -177,10 +181,10 @@ class Search:
                 kept = fewer
         attempt = self._attempt(kept, clipping_cost)
         shares = (left / max(whole, 1) for left, whole in zip(_work(attempt.plan), _work(self._plan), strict=True))
-        return (kept, attempt) if max(shares) >= _LEAST_GAIN else None
+        return (kept, attempt) if max(shares) >= LEAST_GAIN else None
 
 
-def _worst(errors: dict[str, PartError]) -> float:
+def worst_error(errors: dict[str, PartError]) -> float:
     return max((each.error for each in errors.values()), default=0.0)
 
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import nnc
 from nnc.backends.cpu import low_bit, tiling
 from nnc.backends.layer import Layer
-from nnc.ir import INT32
+from nnc.ir import INT32, Graph, Size, placeholder
 from nnc.ops.low_bit import IntegerLowBitDense, LowBitDense, LowBitGather, QuantizeGroups, group_of
+from nnc.ops.low_bit_matrix import LowBitMatrix
 from tests.support.kernel_runner import run_cases
 from tests.support.random_layers import EPILOGUE, LONG_EPILOGUE, Shapes
 from tests.support.toolchains import DOT_PLATFORMS, MAIN_PLATFORMS, PLATFORMS, builds, integer_toolchain
@@ -86,12 +88,37 @@ def sweep(tools, formats, run_time_count, static_count, folder, monkeypatch):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=str(case))
 
 
-@pytest.mark.parametrize("platform", MAIN_PLATFORMS)
-def test_kernels_match_the_interpreter(platform, tmp_path, monkeypatch):
-    sweep(integer_toolchain(platform), FORMATS[:2], 12, 0, tmp_path, monkeypatch)
+@pytest.mark.parametrize(("platform", "format"), [*zip(MAIN_PLATFORMS, FORMATS[1::-1], strict=True)])
+def test_kernels_match_the_interpreter(platform, format, tmp_path, monkeypatch):
+    sweep(integer_toolchain(platform), [format], 12, 0, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
 def test_kernels_match_the_interpreter_on_hundreds_of_shapes(platform, compiler, tmp_path, monkeypatch):
     sweep(integer_toolchain(platform, compiler), FORMATS, 30, 1, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["host", *(pytest.param(name, marks=pytest.mark.slow) for name in ("scalar", "odroid-xu4", "raspberry-pi-5"))],
+)
+def test_one_library_serves_any_number_of_rows(target, tmp_path):
+    rng = np.random.default_rng(0)
+    stored, scales = rng.integers(-8, 8, (70, 96), np.int8), rng.uniform(0.01, 0.1, (70, 3)).astype(np.float32)
+    matrix = LowBitMatrix.of(stored, scales, np.zeros((), np.int8), 32)
+    x = placeholder("x", (1, Size("n", 0, 300).extent, 96))
+    steps, group_scales, offsets = QuantizeGroups(32, 4).apply(x)
+    exact = {"steps": steps, "scales": group_scales, "offsets": offsets}
+    graph = Graph([x], {**exact, "float": matrix.multiply(x), "int8": matrix.multiply(x, in_integers=True)})
+    artifact = nnc.compile(graph, tmp_path, target=target, self_test=False)
+    with artifact.session() as alone, artifact.session(threads=3) as shared:
+        for rows in 300, 1, 0, 4, 5, 17:
+            array = rng.normal(size=(1, rows, 96)).astype(np.float32)
+            if rows == 17:
+                array[0, 0], array[0, 1, :32], array[0, 2, 40], array[0, 3] = 0, 1e-35, np.nan, array[0, 3] * 1e30
+            got, expected = alone.run([array]), nnc.Interpreter(graph).run([array])
+            for k, (actual, wanted, threaded) in enumerate(zip(got, expected, shared.run([array]), strict=True)):
+                np.testing.assert_array_equal(threaded, actual)
+                units = 1 if k < len(exact) else np.abs(array).max(axis=-1, keepdims=True, initial=1)
+                np.testing.assert_allclose(actual / units, wanted / units, 0, 1e-5 * (k >= len(exact)), strict=True)
