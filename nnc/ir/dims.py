@@ -178,6 +178,10 @@ class Dim:
     __int__ = __float__ = __truediv__ = __rtruediv__ = __index__
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         """In the sizes themselves, not in their steps."""
         total: dict[tuple[str, ...], Fraction] = defaultdict(Fraction)
         for monomial, c in self.terms:
@@ -274,7 +278,6 @@ def _polynomial(terms: Iterable[tuple[_Monomial, int]]) -> Extent:
     return dim.samples[0] if len(set(dim.samples)) == 1 and len(set(_find_bounds(dim))) == 1 else dim
 
 
-@lru_cache(maxsize=4096)
 def _order(factor: Size | Call) -> tuple[bool, str]:
     return isinstance(factor, Call), str(factor)
 
@@ -289,6 +292,11 @@ def _floor_divide(a: Extent, b: Extent) -> Extent:
         return _call("floor_divide", a, b) if quotient is None else quotient
     if b < 0 or isinstance(a, int):
         return a // b if isinstance(a, int) else _floor_divide(-a, -b)
+    calls = sum(isinstance(factor, Call) for monomial, _ in a.terms for factor in monomial)
+    if calls > 1 and (stairs := _as_stairs(a, b)) is not None:
+        return stairs
+    if a.terms[0][1] < 0:  # Rounding up is then (p + b - 1) // b, whose repeats merge.
+        return -((b - 1 - a) // b)
     whole, rest = _polynomial((m, c // b) for m, c in a.terms), _polynomial((m, c % b) for m, c in a.terms)
     if isinstance(rest, int):
         return whole + rest // b
@@ -300,6 +308,22 @@ def _floor_divide(a: Extent, b: Extent) -> Extent:
             case (Call("floor_divide", p, int(d)),) if c == 1:
                 return whole + (p + d * (rest - _polynomial([(monomial, 1)]))) // (d * b)
     return whole + _call("floor_divide", rest, b)
+
+
+def _as_stairs(a: Dim, b: int) -> Extent | None:
+    """a // b as one plain quotient, if its values rise in even stairs. Layer upon layer would nest without end."""
+    size, *others = a.sizes
+    if others or len(size.values) > _MOST_ENUMERATED or max(-least(a), most(a)) >= 2**62:
+        return None
+    values = a.evaluate(_grid({size: size.values})) // b
+    rises = np.flatnonzero(np.diff(values)) + 1
+    if not len(rises):
+        return int(values[0])
+    first, height = int(rises[0]), int(values[rises[0]] - values[0])
+    width = int(rises[1]) - first if len(rises) > 1 else max(first, len(values) - first)
+    if not np.array_equal(values, values[0] + height * ((np.arange(len(values)) + width - first) // width)):
+        return None
+    return int(values[0]) + height * (((size.extent - size.least) // size.step + width - first) // width)
 
 
 def _exact_quotient(a: Extent, b: Dim) -> Extent | None:

@@ -11,7 +11,7 @@ from nnc.ir import Array, Value, constant
 from nnc.ops.checks import normalize_axis, require
 from nnc.ops.elementwise import Abs, Add, Atan2, Cos, Div, Equal, Exp, Max, Min, Mul, Neg, Sin, Sqrt, Sub, Where
 from nnc.ops.fourier import FFT, InverseRealFFT, RealFFT
-from nnc.ops.shaping import concat, pad, slice_axes, squeeze, transpose, unsqueeze
+from nnc.ops.shaping import broadcast_to, concat, pad, slice_axes, squeeze, transpose, unsqueeze
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Complex:
 
     @staticmethod
     def of_real(x: Value) -> Complex:
-        return Complex(x, constant(np.zeros(x.shape, x.dtype)))
+        return Complex(x, broadcast_to(constant(0, x.dtype), x.shape))
 
     @staticmethod
     def of_array(z: Array) -> Complex:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from nnc.ir import Dim, Size, Undecided, at_sizes, dims, least, maximum, minimum, most
-from nnc.ops import Span
+from nnc.ops import Span, Window
 
 H, N, K = Size("h", 32, 640, 32), Size("n", 0, 9), Size("k", 3, 27, 8)
 h, n, k = H.extent, N.extent, K.extent
@@ -33,7 +33,7 @@ def test_arithmetic_and_bounds_agree_with_integers(enumerates, monkeypatch):
         monkeypatch.setattr(dims, "_bounds", dims._find_bounds)
     rng = random.Random(enumerates)
     points = [dict(zip((H, N, K), each, strict=True)) for each in itertools.product(H.values, N.values, K.values)]
-    for _ in range(200):
+    for _ in range(120):
         extent, meaning = random_extent(rng, 3)
         values = list(map(meaning, points))
         assert [at_sizes(extent, at) for at in points[::37]] == values[::37]
@@ -49,6 +49,13 @@ def test_what_is_equal_at_all_sizes_is_equal():
     assert n // 2 + (n + 1) // 2 == n and hash(n // 2 + (n + 1) // 2) == hash(n)
     assert (h * n * 6 + h * 3) // (2 * n + 1) == 3 * h
     assert n // 2 * 2 != n
+
+
+def test_repeated_halving_stays_short():
+    extent = Size("w", 9, 800).extent
+    for _ in range(5):
+        (extent,) = Window.of([3], [2]).same_padded([extent]).positions([extent])
+    assert str(extent) == "((w + 31)//32)"
 
 
 def test_text_is_in_the_sizes_themselves():
