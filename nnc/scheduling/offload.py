@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nnc.backends import opencl
 from nnc.errors import Error, Unsupported, require_known, unknown_name
-from nnc.ir import Graph, Node, Output, Value
+from nnc.ir import Graph, Node, Output, Value, sizes_in
 from nnc.scheduling.heft import best_plan, single_device
 from nnc.scheduling.onert import ExecTimes
 from nnc.scheduling.profile import FORMAT, DeviceProfile, read_json
@@ -91,9 +91,10 @@ class Offload:
             meant = [node for node in layer if not (opencl.is_move(node) and opencl.has_kernel(node))] or found
             if device == "opencl" and not any(map(opencl.has_kernel, meant)):
                 node = meant[0]
-                raise Unsupported(
-                    f"cannot pin {name!r} to opencl: {node.op.kind} giving {node.outputs[0].type} has no OpenCL kernel"
-                )
+                problem = f"{node.op.kind} giving {node.outputs[0].type} has no OpenCL kernel"
+                is_free = bool(sizes_in(*(x.shape for x in (*node.inputs, *node.outputs))))
+                hint = "OpenCL kernels need fixed shapes: fix the sizes with --size NAME=N" if is_free else None
+                raise Unsupported(f"cannot pin {name!r} to opencl: {problem}", hint)
             pinned |= dict.fromkeys(found, device)
         return pinned
 
@@ -120,10 +121,14 @@ def _fastest(graph: Graph, profile: DeviceProfile, able: set[Node], forced: set[
     nodes = graph.nodes
     values: list[Value] = [*graph.arguments, *(value for node in nodes for value in node.outputs)]
     numbers = {value: number for number, value in enumerate(values)}
+    counts = {size: node.output for size, node in zip(graph.counts, graph.count_nodes, strict=True)}
     jobs = []
     for node, time in zip(nodes, profile.operators, strict=True):
         gpu = time.opencl if node in able and time.opencl is not None else time.cpu if node in forced else inf
-        reads, writes = (tuple(numbers[x] for x in xs if x in numbers) for xs in (node.inputs, node.outputs))
+        # A size that the data decides must be known first, like an operand.
+        sizes = sizes_in(node.op, *(x.shape for x in (*node.inputs, *node.outputs))) if counts else ()
+        needed = (*node.inputs, *(counts[size] for size in sizes if size in counts))
+        reads, writes = (tuple(numbers[x] for x in xs if x in numbers) for xs in (needed, node.outputs))
         jobs.append(Job(inf if node in forced else time.cpu, gpu, reads, writes))
     problem = Problem(jobs, [profile.transfer.seconds(value.type.nbytes) for value in values])
     plan = best_plan(problem)

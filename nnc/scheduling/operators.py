@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nnc import ops
 from nnc.backends.layer import Layer
-from nnc.ir import Node
+from nnc.ir import Node, most
 
 _log = logging.getLogger(__name__)
 
@@ -24,15 +24,15 @@ class OperatorTime(NamedTuple):
 class OperatorSize(NamedTuple):
     """By these an operator is found in a graph that was optimised in another way, as by the device runtime."""
 
-    elements: int  # Of its first result.
+    elements: int  # Of its first result, at the largest sizes.
     multiply_adds: int  # Of a float convolution, and otherwise 0.
 
     @staticmethod
     def of(node: Node) -> OperatorSize:
-        layer, elements = Layer.of(node), node.outputs[0].size
+        layer, elements = Layer.of(node), most(node.outputs[0].size)
         if not isinstance(layer.op, ops.Conv):
             return OperatorSize(elements, 0)
-        return OperatorSize(elements, elements // node.output.shape[-1] * layer.inputs[1].size)
+        return OperatorSize(elements, node.flops // 2)
 
 
 class Entry(NamedTuple):

@@ -11,7 +11,7 @@ from nnc.backends.cpp import Instance
 from nnc.backends.kernel import Launch, Pitches
 from nnc.backends.layer import Layer
 from nnc.backends.opencl.gpus import Gpu
-from nnc.ir import FLOAT32, Array, Shape, divide_up
+from nnc.ir import FLOAT32, Array, Extent, Shape, divide_up, fixed
 
 LANES = 4  # The kernels compute in float4.
 
@@ -62,11 +62,11 @@ class Rows(NamedTuple):
 
     extents: Shape
     strides: Shape
-    step: int = 1
-    start: int = 0
+    step: Extent = 1
+    start: Extent = 0
 
     @staticmethod
-    def at_pitch(pitch: int) -> "Rows":
+    def at_pitch(pitch: Extent) -> "Rows":
         return Rows((0,), (pitch,))  # The first extent is never needed.
 
     @property
@@ -101,7 +101,7 @@ class Epilogue(NamedTuple):
         return Epilogue(Rows.at_pitch(pitch(layer.output)), layer.epilogue, operands)
 
     @property
-    def defines(self) -> dict[str, str | int]:
+    def defines(self) -> dict[str, str | Extent]:
         operands = enumerate(self.operands, start=self.formula.arity - len(self.operands) if self.formula else 0)
         return {
             "EACH_OPERAND(DO)": " ".join(f"DO(x{k}, {rows.text}, {rows.step})" for k, rows in operands),
@@ -115,13 +115,13 @@ def launch(
     gpu: Gpu,
     file: str,
     method: str,
-    items: int,
+    items: Extent,
     epilogue: Epilogue | None,
     *,
     split: int = 1,
     parameters: Array | None = None,
-    distances: Iterable[int] = (),
-    **constants: int | str,
+    distances: Iterable[Extent] = (),
+    **constants: Extent | str,
 ) -> Launch:
     """`distances` are those between the vectors that the kernel reads or writes, apart from the epilogue's rows."""
     defines = {name.upper(): value for name, value in constants.items()} | (epilogue.defines if epilogue else {})
@@ -130,13 +130,15 @@ def launch(
         Instance(file, f"opencl/kernels/{file}.cl", ()),
         method,
         parameters,
-        defines=tuple((name, value if isinstance(value, str) else str(int(value))) for name, value in defines.items()),
-        items=items,
+        defines=tuple(
+            (name, value if isinstance(value, str) else str(fixed(value))) for name, value in defines.items()
+        ),
+        items=fixed(items),
         split=split,
-        group=gpu.group_for(items, split),
+        group=gpu.group_for(fixed(items), split),
         aligned=all(each.aligned for each in rows) and all(n % 4 == 0 for n in distances),
     )
 
 
-def vectors(columns: int) -> int:
-    return divide_up(columns, LANES)
+def vectors(columns: Extent) -> int:
+    return divide_up(fixed(columns), LANES)

@@ -11,7 +11,7 @@ from nnc.backends.opencl import tensors
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import LANES, can_spell
 from nnc.backends.opencl.windows import window_tasks
-from nnc.ir import FLOAT32, Node, Op, Value
+from nnc.ir import FLOAT32, Node, Op, Value, is_sized
 
 _TASKS: dict[type[Op], Callable[[Layer, Any, Gpu], Iterator[Task]]] = {
     **dict.fromkeys((ops.Conv, ops.MaxPool, ops.AveragePool), window_tasks),
@@ -40,7 +40,11 @@ def has_kernel(node: Node) -> bool:
     """For a node of a legalised graph."""
     layer = Layer.of(node)
     op = layer.op
-    if type(op) not in _TASKS or not all(value.size for value in (*node.inputs, node.output)):
+    if type(op) not in _TASKS or is_sized(op, *(value.shape for value in (*node.inputs, node.output))):
+        return False  # A kernel is specialised for its shapes when the program is built.
+    if any(value.size == 0 for value in (*node.inputs, node.output)):
+        return False
+    if isinstance(op, ops.Resize) and any(table.data is None for table in layer.inputs[1:]):
         return False
     if any(value.dtype != FLOAT32 for value in (*tensor_inputs(node), node.output)):
         return False

@@ -61,7 +61,7 @@ def conversion_task(source: Value, result: Value, gpu: Gpu) -> Task:
 
 def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: Gpu) -> Iterator[Task]:
     (x,) = layer.inputs
-    outer, extent, inner = Lines.of(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes)
+    outer, extent, inner = map(fixed, Lines.of(x.shape, [op.axis] if isinstance(op, ops.Softmax) else op.axes))
     items, channels = outer * vectors(inner), prod(x.shape[-1:])
     epilogue = Epilogue.of(layer, lambda _: inner if isinstance(op, ops.Reduce) else channels)
     constants: dict[str, Any]
@@ -80,7 +80,7 @@ def line_tasks(layer: Layer, op: ops.Reduce | ops.Softmax | ops.Normalize, gpu: 
 
 
 def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
-    *leading, rows, columns = layer.output.shape
+    *leading, rows, columns = map(fixed, layer.output.shape)
     others = prod(leading) * vectors(columns)
     pixels = gpu.tile(rows, others)
     kernel = launch(
@@ -105,7 +105,7 @@ def resize_tasks(layer: Layer, op: ops.Resize, gpu: Gpu) -> Iterator[Task]:
 def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
     x, places = layer.inputs
     assert places.data is not None
-    wrapped = places.data.astype(np.int64).reshape(-1, 1) % x.shape[op.axis]
+    wrapped = places.data.astype(np.int64).reshape(-1, 1) % fixed(x.shape[op.axis])
     yield _resample(layer, (op.axis,), [wrapped, np.ones(wrapped.shape)], gpu)
 
 
@@ -146,7 +146,7 @@ def pad_tasks(layer: Layer, op: ops.Pad, gpu: Gpu) -> Iterator[Task]:
         y.size // columns * vectors(columns),
         Epilogue(Rows.at_pitch(columns)),
         columns=columns,
-        in_columns=prod(x.shape[last:]),
+        in_columns=prod(map(fixed, x.shape[last:])),
         before=op.pads[last][0] * inner if op.pads else 0,
         row_inside=" && ".join(f"{at} >= 0 && {at} < {n}" for at, n in zip(places, x.shape, strict=False)) or "true",
         x_row=" + ".join(f"{at} * {prod(x.shape[axis + 1 :])}" for axis, at in enumerate(places)) or "0",

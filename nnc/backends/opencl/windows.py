@@ -11,13 +11,13 @@ from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.backends.layer import Layer, average_shares
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Epilogue, launch, vectors
-from nnc.ir import Array, divide_up
+from nnc.ir import Array, divide_up, fixed
 
 WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
 
 
 def window_tasks(layer: Layer, op: ops.Conv | ops.Pool, gpu: Gpu) -> Iterator[Task]:
-    plane = Plane.of(op.window, layer.inputs[0].shape, layer.output.shape)
+    plane = Plane.of(op.window, layer.inputs[0].shape, layer.output.shape).with_each(fixed)
 
     def kernel(pitch: Pitches) -> Kernel:
         if isinstance(op, ops.Conv) and not layer.is_depthwise:
@@ -31,7 +31,7 @@ def _whole_vectors(array: Array) -> Array:
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % 4)])
 
 
-def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) -> Kernel:
+def _conv(layer: Layer, op: ops.Conv, plane: Plane[int], pitch: Pitches, gpu: Gpu) -> Kernel:
     inputs, outputs = plane.in_channels // op.groups, plane.out_channels // op.groups
     blocks, depth, in_pitch = op.groups * vectors(outputs), plane.taps * inputs, pitch(layer.inputs[0])
     splits = [n for n in gpu.splits(depth // 4) if n == 1 or inputs % (4 * n) == 0]
@@ -61,7 +61,7 @@ def _conv(layer: Layer, op: ops.Conv, plane: Plane, pitch: Pitches, gpu: Gpu) ->
     )
 
 
-def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane, pitch: Pitches, gpu: Gpu) -> Kernel:
+def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane[int], pitch: Pitches, gpu: Gpu) -> Kernel:
     parameters, kind = None, "max_pool"
     if isinstance(op, ops.Conv):
         weights, bias = layer.weights_and_bias()
