@@ -18,7 +18,6 @@ from nnc.errors import unknown_name
 from nnc.ir import Value
 
 MINILM = "minilm"
-_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def named_workload(name: str, source: str, cache: Path) -> Workload:
     if name in NETS:
         return Workload(name, net_files(name, cache), source, has_random_weights=True)
     if name == MINILM:
-        return _minilm()
+        return minilm(cache)
     path = Path(name)
     if (format := path.suffix.removeprefix(".")) not in FRAMEWORKS:
         raise unknown_name("net", name, [*NETS, MINILM, "FILE.onnx", "FILE.tflite"])
@@ -81,17 +80,23 @@ def named_workload(name: str, source: str, cache: Path) -> Workload:
     return Workload(path.name, {format: path}, format)
 
 
-def _minilm() -> Workload:
-    """A trained sentence encoder, on seeded words that leave the last quarter of its tokens as padding."""
-    repository, vocabulary = "Xenova/all-MiniLM-L6-v2", 30522
-    try:
-        from huggingface_hub import hf_hub_download
+def hub_file(repository: str, name: str, folder: Path) -> Path:
+    """A file from the Hugging Face hub, downloaded to `folder` on first use."""
+    if not (path := folder / name).is_file():
+        try:
+            from huggingface_hub import hf_hub_download
 
-        path = Path(hf_hub_download(repository, "onnx/model.onnx"))
-    except Exception as failure:  # Its own exception types, and its HTTP client's.
-        hint = "it needs the Hugging Face hub, and pip install -e '.[benchmark]'"
-        raise nnc.Error(f"cannot download {repository}: {failure}", hint) from None
-    mask = (np.arange(_TOKENS) < _TOKENS * 3 // 4).astype(np.int64)[None]
+            hf_hub_download(repository, name, local_dir=folder)
+        except Exception as failure:  # Its own exception types, and its HTTP client's.
+            hint = "it needs the Hugging Face hub, and pip install -e '.[benchmark]'"
+            raise nnc.Error(f"cannot download {repository}: {failure}", hint) from None
+    return path
+
+
+def minilm(cache: Path, tokens: int = 128) -> Workload:
+    """A trained sentence encoder, on seeded words that leave the last quarter of its tokens as padding."""
+    path, vocabulary = hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", cache / MINILM), 30522
+    mask = (np.arange(tokens) < tokens * 3 // 4).astype(np.int64)[None]
     words = np.random.default_rng(1).integers(vocabulary, size=mask.shape)
     sample = {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
     return Workload(MINILM, {"onnx": path}, "onnx", dict.fromkeys(sample, mask.shape), list(sample.values()))
