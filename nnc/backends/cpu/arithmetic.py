@@ -10,6 +10,8 @@ from nnc.backends.cpu.tiling import Tile
 from nnc.backends.layer import Layer
 from nnc.ir import INT32, Array, fixed, most
 from nnc.ops.reduction import is_deep_layer
+from nnc.passes.low_bit import FEWEST_BYTE_WEIGHTS
+from nnc.passes.matching import has_whole_weights
 from nnc.targets import InstructionSet, Product
 
 _FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.
@@ -39,6 +41,8 @@ class Arithmetic:
     def of(layer: Layer, isa: InstructionSet) -> "Arithmetic":
         if isinstance(layer.op, ops.IntegerConv):
             return IntegerArithmetic(layer, isa)
+        if ByteWeightArithmetic.suits(layer):
+            return ByteWeightArithmetic(layer, isa)
         return (DeepArithmetic if is_deep_layer(fixed(prod(layer.inputs[1].shape[1:]))) else Arithmetic)(layer, isa)
 
     @property
@@ -57,6 +61,34 @@ class DeepArithmetic(Arithmetic):
     description = ", summed in blocks"
     sums_in_blocks = True
     arguments = (Instance("DeepFloatArithmetic", "kernels/arithmetic.h", ()),)
+
+
+class ByteWeightArithmetic(Arithmetic):
+    """In floats, on weights that are whole numbers and are stored as bytes. Their scale is in the epilogue."""
+
+    description = ", byte weights"
+    weight_bytes = 1
+    widens_weights = True
+
+    def __init__(self, layer: Layer, isa: InstructionSet) -> None:
+        super().__init__(layer, isa)
+        weights, _ = layer.weights_and_bias()
+        self._zero = max(-128 - int(weights.min()), 0) + min(127 - int(weights.max()), 0)
+        self.sums_in_blocks = is_deep_layer(weights[0].size)
+        self.arguments = (Instance("ByteWeightArithmetic", "kernels/byte_weights.h", (self.sums_in_blocks,)),)
+        self.geometry = {"weight_zero": self._zero}
+
+    @staticmethod
+    def suits(layer: Layer) -> bool:
+        weights, _ = layer.weights_and_bias()
+        if weights.size < FEWEST_BYTE_WEIGHTS or layer.output.rank < 3 or not has_whole_weights(layer.node):
+            return False
+        return bool(np.abs(weights).max() <= 255 and weights.max() - weights.min() <= 255)
+
+    def pack(self, tile: Tile, groups: int, runs: int) -> Array:
+        weights, bias = self.layer.weights_and_bias()
+        stored = (weights + self._zero).astype(np.int8).reshape(groups, len(weights) // groups, -1)
+        return tile.pack(bias.view(INT32).reshape(groups, -1), stored.swapaxes(1, 2))
 
 
 class IntegerArithmetic(Arithmetic):
