@@ -36,7 +36,9 @@ class _Builder:
 
     def linear(self, x: str, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> str:
         weights = self._rng.normal(0, _GAIN / kernel / inputs**0.5, (outputs, inputs, kernel, kernel))
-        return self.op("Conv", x, weights, self._rng.normal(0, 0.2, outputs), strides=[stride] * 2, pads=[kernel // 2] * 4)
+        return self.op(
+            "Conv", x, weights, self._rng.normal(0, 0.2, outputs), strides=[stride] * 2, pads=[kernel // 2] * 4
+        )
 
     def conv(self, x: str, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> str:
         y = self.linear(x, inputs, outputs, kernel, stride)
@@ -85,7 +87,10 @@ class _Builder:
         shares = self.op("Softmax", self.op("Transpose", bins, perm=[0, 2, 1, 3]), axis=1)
         means = self.op("Conv", shares, np.arange(_BINS, dtype=float).reshape(1, -1, 1, 1))
         distances, middles = self.op("Reshape", means, [1, 4, -1]), self.part(anchors, 0, 2)
-        low, high = self.op("Sub", middles, self.part(distances, 0, 2)), self.op("Add", middles, self.part(distances, 2, 4))
+        low, high = (
+            self.op("Sub", middles, self.part(distances, 0, 2)),
+            self.op("Add", middles, self.part(distances, 2, 4)),
+        )
         boxes = self.op("Concat", self.op("Div", self.op("Add", low, high), 2.0), self.op("Sub", high, low), axis=1)
         scores = self.op("Sigmoid", self.part(heads, 4 * _BINS, 4 * _BINS + _CLASSES))
         return self.op("Concat", self.op("Mul", boxes, self.part(anchors, 2, 3)), scores, axis=1)
@@ -111,5 +116,7 @@ def write_detector(path: Path) -> None:
     graph = helper.make_graph(net.nodes, "detector", [image], [boxes], net.constants)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")  # An interrupted build must not look finished.
-    partial.write_bytes(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString())
+    partial.write_bytes(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+    )
     partial.replace(path)

@@ -89,10 +89,10 @@ struct Conv {
     Sum* const partial = static_cast<Sum*>(scratch);
     Weight* const widened = reinterpret_cast<Weight*>(partial + panels() * partial_sums());
     const Factor* const source = blocks().source(rows, block, reinterpret_cast<Factor*>(widened + widened_weights()));
-    const ptrdiff_t panel_steps = ptrdiff_t(blocks().tiles_each()) * depth() / kStepDepth<Product>;
+    const ptrdiff_t tile_steps = depth() / kStepDepth<Product>, panel_steps = blocks().tiles_each() * tile_steps;
     Lookahead lookahead;
-    if constexpr (Rows::kMayBeCold) lookahead.input = blocks().next_input(rows, block, panels() * panel_steps);
-    lookahead.output = blocks().next_output(output.out, block, panels() * panel_steps);
+    if constexpr (Rows::kMayBeCold) lookahead.input = blocks().next_input(rows, block, panels() * tile_steps);
+    lookahead.output = blocks().next_output(output.out, block, panels() * tile_steps);
     for (int pass = 0; pass < g.passes; ++pass) {
       for (int panel = first_panel; panel < end_panel; ++panel) {
         const bool starts_over = panel + 1 == end_panel && pass + 1 < g.passes;
@@ -130,15 +130,16 @@ struct Conv {
     constexpr int kWidth = Vectors * kLanes;
     const bool first_pass = part.pass == 0, last_pass = part.pass == g.passes - 1;
     const int first_x = blocks().tile_x(block.first_tile);
+    const int rows_each = g.out_w / blocks().row_tiles(), taller = g.out_w % blocks().row_tiles();
     const Weight* const weights = weights_of<kWidth>(part);
     Sum* partial = part.partial_sums;
     for (int y = 0; y < block.rows; ++y) {
       NNC_ROLLED for (int tile = block.first_tile; tile < block.first_tile + block.tiles; ++tile) {
-        const int x = blocks().tile_x(tile);
+        const int x = tile * rows_each + least(tile, taller);
         const Factor* const pixels =
             part.source + y * blocks().output_row_step() + (x - first_x) * g.stride_w * blocks().pitch();
         const Output here = output.at(ptrdiff_t(y) * g.out_w + x);
-        with_height<Tile>(blocks().tile_x(tile + 1) - x, [&](auto rows) NNC_INLINE_LAMBDA {
+        with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
           if (last_pass && g.prefetch_tile) {
             NNC_UNROLL for (int row = 0; row < rows.value; ++row) here.prefetch(row, channels);
           }

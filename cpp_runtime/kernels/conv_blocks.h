@@ -18,6 +18,17 @@ struct Block {
   int y, rows, first_tile, tiles;
 };
 
+// A geometry whose blocks follow the run's sizes. It gives limits for them: most_tiles, and most_tiles_across.
+template <class Geometry, int TileRows>
+struct SizedBlocks : Geometry {
+  int block_tiles, block_rows;
+
+  constexpr SizedBlocks(const int32_t* table)
+      : Geometry{table},
+        block_tiles(even_block(divide_up(this->out_w, TileRows), Geometry::most_tiles_across)),
+        block_rows(even_block(this->out_h, greatest(Geometry::most_tiles / block_tiles, 1))) {}
+};
+
 template <class Geometry, int TileRows, class Arithmetic>
 struct ConvBlocks {
   using Input = typename Arithmetic::Input;
@@ -85,11 +96,12 @@ struct ConvBlocks {
     return staged;
   }
 
-  // What the block after this one newly reads, and writes, each spread over `steps`.
+  // What the block after this one newly reads, and writes. Each tile's share is spread over `steps`, so the
+  // pace is the same at every size.
   NNC_INLINE Stream next_input(const ImageRows<Input>& rows, const Block& block, ptrdiff_t steps) const {
     const Block next = after(block);
     const int y = next.y * g.stride_h - g.pad_top + greatest(halo_h() + 1 - g.stride_h, 0);
-    const ptrdiff_t length = g.prefetch_input ? rows.step * g.stride_h * tiles_each() / row_tiles() : 0;
+    const ptrdiff_t length = g.prefetch_input ? ptrdiff_t(TileRows) * g.stride_h * g.stride_w * g.in_pitch : 0;
     return Stream::over(rows.first, y * rows.step + ptrdiff_t(tile_x(next.first_tile)) * g.stride_w * g.in_pitch,
                         length, steps);
   }
@@ -97,7 +109,7 @@ struct ConvBlocks {
   NNC_INLINE Stream next_output(const Result* block_row, const Block& block, ptrdiff_t steps) const {
     const Block next = after(block);
     const ptrdiff_t pixel = ptrdiff_t(next.y - block.y) * g.out_w + tile_x(next.first_tile);
-    const ptrdiff_t length = g.prefetch_output ? ptrdiff_t(tiles_each()) * TileRows * g.out_pitch : 0;
+    const ptrdiff_t length = g.prefetch_output ? ptrdiff_t(TileRows) * g.out_pitch : 0;
     return Stream::over(block_row, pixel * g.out_pitch, length, steps);
   }
 };

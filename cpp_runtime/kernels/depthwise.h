@@ -2,10 +2,13 @@
 // The last tile of a row has LastPixels. With a geometry that is known only at run time it is repeated as needed, and
 // may overlap the one before: the row must be that wide, and the output must not be an operand.
 //
+// With a LastPixels of 0, a row of any width is cut evenly into tiles of up to Pixels. The geometry then has the
+// constants overhang[2]: the most padding that a row's windows read, on its left and on its right.
+//
 // Parameters: for each slice, bias[width] in the order of its sums, and weights[kernel_h][kernel_w][width].
 #pragma once
 
-#include "kernels/sums.h"
+#include "kernels/gemm.h"
 #include "kernels/window.h"
 
 namespace nnc {
@@ -63,9 +66,24 @@ struct Depthwise {
 
   void run(const Args& args, int begin, int end) const { run_rows(*this, args, begin, end); }
 
-  // The first and the last tile stand apart so that their position, and with it every test for padding, is constant.
   template <class Rows>
   NNC_INLINE void row(const Rows& rows, int y, const void* parameters, void*, const Output& output) const {
+    if constexpr (LastPixels > 0) {
+      known_row(rows, y, parameters, output);
+    } else {
+      const int tiles = divide_up(g.out_w, Pixels), each = g.out_w / tiles, wider = g.out_w % tiles;
+      NNC_ROLLED for (int k = 0, x = 0; k < tiles; ++k) {
+        with_height<Tile<Pixels, 1>>(each + (k < wider), [&](auto pixels) NNC_INLINE_LAMBDA {
+          tile<pixels.value>(rows, y, x, true, parameters, output);
+          x += pixels.value;
+        });
+      }
+    }
+  }
+
+  // The first and the last tile stand apart so that their position, and with it every test for padding, is constant.
+  template <class Rows>
+  NNC_INLINE void known_row(const Rows& rows, int y, const void* parameters, const Output& output) const {
     const int whole = (g.out_w - 1) / Pixels * Pixels;
     const bool first_is_padded = g.pad_left > 0 && whole > 0;
     const int inner = first_is_padded ? Pixels : 0;
@@ -76,6 +94,17 @@ struct Depthwise {
         tile<Pixels>(rows, y, x, inner_is_padded, parameters, output);
     for (int x = whole; x < g.out_w; x += LastPixels) {
       tile<LastPixels>(rows, y, least(x, g.out_w - LastPixels), true, parameters, output);
+    }
+  }
+
+  // Of a tile's columns, only those within the overhang of its ends need the test.
+  template <int Count>
+  NNC_INLINE bool is_padding(int left, ptrdiff_t offset) const {
+    if constexpr (LastPixels > 0) {
+      return left + offset < 0 || left + offset >= g.in_w;
+    } else {
+      const ptrdiff_t from_end = ptrdiff_t(Count - 1) * g.stride_w + (g.kernel_w - 1) * g.dilation_w - offset;
+      return (offset < g.overhang[0] && left + offset < 0) || (from_end < g.overhang[1] && left + offset >= g.in_w);
     }
   }
 
@@ -101,9 +130,9 @@ struct Depthwise {
           NNC_UNROLL_SHORT for (int kx = first; kx < first + length; ++kx) {
             const auto weight = Slice::weights(weights + (ky * g.kernel_w + kx) * kWidth);
             NNC_UNROLL for (int i = 0; i < Count; ++i) {
-              const ptrdiff_t column = ptrdiff_t(left) + i * g.stride_w + kx * g.dilation_w;
-              if (padded && (column < 0 || column >= g.in_w)) continue;
-              Slice::add(sums[i], Slice::input(g, input + column * g.in_pitch, count), weight);
+              const ptrdiff_t offset = ptrdiff_t(i) * g.stride_w + kx * g.dilation_w;
+              if (padded && is_padding<Count>(left, offset)) continue;
+              Slice::add(sums[i], Slice::input(g, input + (left + offset) * g.in_pitch, count), weight);
             }
           }
         });

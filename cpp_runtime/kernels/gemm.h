@@ -46,6 +46,11 @@ constexpr int even_cut(int index, int parts, int total) {
   return index * (total / parts) + least(index, total % parts);
 }
 
+// The size of equal blocks of up to `most` that cover `count`: one, or a number that two threads can share.
+constexpr int even_block(int count, int most) {
+  return count <= most ? greatest(count, 1) : divide_up(count, round_up(divide_up(count, most), 2));
+}
+
 // The hardware's own prefetching into the first-level cache does not keep up with a whole line for every load.
 constexpr bool kLoadsWholeLines = sizeof(Floats) == kCacheLine;
 

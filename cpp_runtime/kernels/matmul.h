@@ -1,5 +1,5 @@
 // Batched products of two matrices that are both known only at run time: [rows, depth] times [depth, columns].
-// A work item is one panel of columns for one block of `block_tiles` tiles of one product.
+// A work item is one panel of columns for one block of up to `block_tiles` tiles of one product.
 //
 // Geometry: batch, rows, depth, columns, block_tiles, sums_in_blocks, and the epilogue's. The batch is made of the axes
 // batch_shape[batch_rank], along which each factor moves by batch_strides[batch_rank][2] matrices.
@@ -28,7 +28,8 @@ struct MatMul {
   Geometry g;
 
   constexpr int tiles() const { return divide_up(g.rows, Tile::kRows); }
-  constexpr int blocks() const { return divide_up(tiles(), g.block_tiles); }
+  constexpr int block_tiles() const { return even_block(tiles(), g.block_tiles); }
+  constexpr int blocks() const { return divide_up(tiles(), block_tiles()); }
   constexpr int panels() const { return divide_up(g.columns, Tile::kWidth); }
   constexpr int items() const { return g.batch * blocks() * panels(); }
   constexpr size_t scratch_bytes() const { return sizeof(float) * g.depth * Tile::kWidth; }
@@ -44,7 +45,7 @@ struct MatMul {
         constexpr int kVectors = vectors.value;
         pack<kVectors>(b, columns, packed);
         Lookahead none;
-        for (int tile = block * g.block_tiles; tile < least((block + 1) * g.block_tiles, tiles()); ++tile) {
+        for (int tile = block * block_tiles(), last = least(tile + block_tiles(), tiles()); tile < last; ++tile) {
           const ptrdiff_t row = even_cut(tile, tiles(), g.rows);
           with_height<Tile>(even_cut(tile + 1, tiles(), g.rows) - int(row), [&](auto rows) NNC_INLINE_LAMBDA {
             Accumulators<rows.value, kVectors> sums;

@@ -1,6 +1,6 @@
 // Winograd convolution: a patch of the input is transformed to points, each point is one matrix product over the
 // channels, and the inverse transform gives several outputs at once. A work item is one panel of output channels for
-// one block of `block_patches` patches, which a range transforms once for all of its panels. The geometry also has
+// one block of up to `block_patches`, which a range transforms once for all of its panels. The geometry also has
 // `prefetch_input` and `prefetch_output`, for tensors that are likely to be outside the cache.
 //
 // A patch that winograd_guard.h does not admit keeps its pixels in place of its points, and is summed directly.
@@ -49,7 +49,7 @@ struct Winograd {
     const float* const parameters = static_cast<const float*>(args.parameters);
     const float* const gains = parameters + panel_offset((panels() - 1) * Tile::kWidth + Tile::kLastWidth);
     for (int block = begin / panels(); block * panels() < end; ++block) {
-      const int first = block * g.block_patches, count = least(g.block_patches, patches() - first);
+      const int first = block * block_size(), count = least(block_size(), patches() - first);
       const bool admits_all = transform_inputs(args.input(), gains, first, count, inputs, admitted);
       Upcoming upcoming = {input_stream(args.input(), first + count).address,
                            output_stream(args.output(), first).address};
@@ -60,8 +60,8 @@ struct Winograd {
         with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           constexpr int kWidth = vectors.value * kLanes;
           if constexpr (Weights::kIsLate) {
-            Weights::template multiply<Tile>(inputs, g.block_patches, count, g.in_channels, bias + kWidth, products,
-                                             product_step());
+            Weights::template multiply<Tile>(inputs, g.block_patches, block_size(), count, g.in_channels, bias + kWidth,
+                                             products, product_step());
           } else {
             multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
           }
@@ -80,7 +80,8 @@ struct Winograd {
   constexpr int patches_down() const { return divide_up(g.out_h, Down::outputs); }
   constexpr int patches_across() const { return divide_up(g.out_w, Across::outputs); }
   constexpr int patches() const { return g.batch * patches_down() * patches_across(); }
-  constexpr int blocks() const { return divide_up(patches(), g.block_patches); }
+  constexpr int block_size() const { return even_block(patches(), g.block_patches); }
+  constexpr int blocks() const { return divide_up(patches(), block_size()); }
   constexpr int panels() const { return divide_up(g.out_channels, Tile::kWidth); }
   constexpr int taps() const { return g.kernel_h * g.kernel_w; }
   constexpr ptrdiff_t panel_offset(int column) const {
@@ -130,19 +131,22 @@ struct Winograd {
   struct Upcoming {
     uintptr_t input, output;
   };
-  constexpr int point_steps() const { return g.in_channels * divide_up(g.block_patches, Tile::kRows); }
-  NNC_INLINE Stream stream(const float* tensor, ptrdiff_t offset, ptrdiff_t per_patch_row, int first) const {
-    const int patch = first + (g.block_patches % patches_across() ? patches_across() : 0);
-    return Stream::over(tensor, offset + per_patch_row * patch / patches_across(),
-                        per_patch_row * g.block_patches / patches_across(),
-                        ptrdiff_t(point_steps()) * panels() * kPoints);
+  constexpr int point_steps(int patches) const { return g.in_channels * divide_up(patches, Tile::kRows); }
+  // Its pace is the same at every size.
+  NNC_INLINE Stream stream(const float* tensor, ptrdiff_t offset, ptrdiff_t per_patch_row, ptrdiff_t per_patch,
+                           int first) const {
+    const int patch = first + (block_size() % patches_across() ? patches_across() : 0);
+    return Stream::over(tensor, offset + per_patch_row * patch / patches_across(), per_patch * g.block_patches,
+                        ptrdiff_t(point_steps(g.block_patches)) * panels() * kPoints);
   }
   NNC_INLINE Stream input_stream(const float* input, int first) const {
-    const ptrdiff_t row = g.prefetch_input ? ptrdiff_t(g.in_w) * g.in_pitch : 0;
-    return stream(input, (g.kernel_h - g.stride_h - g.pad_top) * row, Down::outputs * g.stride_h * row, first);
+    const ptrdiff_t pixel = g.prefetch_input ? g.in_pitch : 0, column = Down::outputs * g.stride_h * pixel;
+    return stream(input, (g.kernel_h - g.stride_h - g.pad_top) * pixel * g.in_w, column * g.in_w,
+                  column * Across::outputs * g.stride_w, first);
   }
   NNC_INLINE Stream output_stream(const float* output, int first) const {
-    return stream(output, 0, g.prefetch_output ? ptrdiff_t(Down::outputs) * g.out_w * g.out_pitch : 0, first);
+    const ptrdiff_t column = g.prefetch_output ? ptrdiff_t(Down::outputs) * g.out_pitch : 0;
+    return stream(output, 0, column * g.out_w, column * Across::outputs, first);
   }
 
   // Returns whether every patch was admitted.
@@ -193,12 +197,12 @@ struct Winograd {
                              Upcoming& upcoming) const {
     constexpr int kWidth = Vectors * kLanes;
     const int tiles = divide_up(count, Tile::kRows), rows_each = count / tiles, taller = count % tiles;
-    const int ahead = g.in_channels * kWidth;
+    const int ahead = g.in_channels * kWidth, steps = point_steps(block_size());
     Lookahead lookahead;
     lookahead.input = {upcoming.input, input_stream(nullptr, 0).step};
     lookahead.output = {upcoming.output, output_stream(nullptr, 0).step};
     for (int point = 0; point < kPoints; ++point, weights += g.in_channels * kWidth) {
-      lookahead.weights = Stream::over(weights, ahead, ahead, point_steps());
+      lookahead.weights = Stream::over(weights, ahead, ahead, steps);
       for (int tile = 0, patch = 0; tile < tiles; ++tile) {
         with_height<Tile>(rows_each + (tile < taller), [&](auto rows) NNC_INLINE_LAMBDA {
           const ptrdiff_t after = tile + 1 < tiles ? (patch + rows.value) * input_pitch() : input_step();

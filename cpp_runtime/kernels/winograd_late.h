@@ -19,13 +19,13 @@ struct LateWeights {
   // The channels that go together, so that their weights stay in the first-level cache for every row of points.
   static constexpr int kChunk = 16;
 
-  // Inputs are [chunk][point][patch][kChunk] with `block` patches, and products [point][patch][kLanes].
+  // Inputs are [chunk][point][patch][kChunk] with room for `block` patches, and products [point][patch][kLanes].
   template <class Tile>
-  static NNC_INLINE void multiply(const float* inputs, int block, int count, int channels, const float* weights,
-                                  float* products, ptrdiff_t product_step) {
+  static NNC_INLINE void multiply(const float* inputs, int block, int usual_count, int count, int channels,
+                                  const float* weights, float* products, ptrdiff_t product_step) {
     constexpr int kChunkFloats = kChunk * kTaps * kLanes;
     const int tiles = divide_up(count, Tile::kRows), row_floats = Across::points * block * kChunk;
-    const int row_steps = kChunk * divide_up(block, Tile::kRows);
+    const int row_steps = kChunk * divide_up(usual_count, Tile::kRows);
     for (int channel = 0; channel < channels; channel += kChunk, weights += kChunkFloats) {
       Lookahead lookahead;
       lookahead.weights = Stream::over(weights, kChunkFloats, kChunkFloats, Down::points * row_steps);

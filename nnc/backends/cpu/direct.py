@@ -1,14 +1,15 @@
 """The plan for a direct convolution: its tile, its blocks, its passes and what it prefetches."""
 
 from nnc import ops
-from nnc.backends.cpp import Instance, struct
+from nnc.backends.cpp import Constant, Instance, Struct, struct
 from nnc.backends.cpu.arithmetic import Arithmetic
 from nnc.backends.cpu.formulas import epilogue_type
 from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
-from nnc.ir import Array, Extent, divide_up, fixed, least, maximum
+from nnc.ir import Array, Extent, divide_up, fixed, is_sized, least, maximum
 from nnc.targets import InstructionSet
 
 FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
@@ -31,16 +32,18 @@ class DirectConv(WindowPlan):
         run_length = plane.taps * plane.in_channels // (self.groups * self.runs)
         self.steps = self.runs * divide_up(run_length, arithmetic.step_depth)
         self.weight_bytes = fixed(layer.inputs[1].size) * arithmetic.weight_bytes
-        self.tile, row_cycles = best_tile(
-            arithmetic.costs, self.extents.out_w, self.steps, plane.out_channels // self.groups, vectors
-        )
+        self._product = self.steps, plane.out_channels // self.groups  # Its depth and its columns.
+        self.tile, _ = best_tile(arithmetic.costs, self.extents.out_w, *self._product, vectors)
         self.row_tiles = divide_up(plane.out_w, self.tile.rows)
         self.staged = self.extents.reads_padding or (by_rows and plane.kernel_h > 1) or arithmetic.step_depth > 1
-        self.block_rows, self.block_tiles, self.largest_blocks = self._blocks()
+        self.largest_blocks = self._largest_blocks()
         self.block_pixels = max(rows * tiles for rows, tiles in self.largest_blocks) * self.tile.rows
         self.passes = self._passes()
-        products = plane.batch * plane.out_h * self.groups * row_cycles
-        self.cycles = max(products, self.weight_bytes / isa.memory_bandwidth)
+        self.cycles = self.typical_cycles(self._cycles)
+
+    def _cycles(self, plane: Plane[int]) -> float:
+        _, row_cycles = best_tile(self.arithmetic.costs, plane.out_w, *self._product, self.tile.vectors)
+        return max(plane.batch * plane.out_h * self.groups * row_cycles, self.weight_bytes / self.isa.memory_bandwidth)
 
     @property
     def chunks(self) -> Extent:
@@ -50,21 +53,36 @@ class DirectConv(WindowPlan):
     def as_stage(self) -> WindowPlan | None:
         return DirectConv(self.layer, self.isa, by_rows=True) if self.window.rank == 2 else None
 
-    def _blocks(self) -> tuple[Extent, Extent, list[tuple[int, int]]]:
-        """A block's rows, and its tiles in each; and pairs of those such that any size's block fits one of them."""
-        plane, extents = self.plane, self.extents
-        row_tiles, tiles = divide_up(extents.out_w, self.tile.rows), self._block_tiles()
+    def _limits(self) -> tuple[int, int]:
+        """The most tiles of a block that takes several rows, and the most in one row."""
+        plane, tiles = self.plane, self._block_tiles()
+        if 2 * tiles >= self.row_tiles and plane.out_h > 1:
+            return tiles, self.row_tiles
+        fewest = divide_up(4 * plane.span_w, self.tile.rows * plane.stride_w)  # To keep overlaps small.
+        return tiles, max(tiles, fewest * self.staged, 1)
+
+    def _largest_blocks(self) -> list[tuple[int, int]]:
+        """Each as its rows and its tiles in each. At any size, a block fits one of them."""
         if self.by_rows:
-            return 1, row_tiles, [(1, self.row_tiles)]
-        widest = self.row_tiles
-        if 2 * tiles < self.row_tiles or plane.out_h == 1:
-            fewest = divide_up(4 * plane.span_w, self.tile.rows * plane.stride_w)  # To keep overlaps small.
-            widest = max(tiles, fewest * self.staged, 1)
-        across, rows = even_block(row_tiles, widest), even_block(extents.out_h, tiles // maximum(row_tiles, 1))
-        if isinstance(rows, int) and isinstance(across, int):
-            return rows, across, [(rows, across)]
-        widths = range(max(least(across), 1), min(self.row_tiles, widest) + 1)
-        return rows, across, [(min(max(tiles // n, 1), plane.out_h), n) for n in widths]
+            return [(1, self.row_tiles)]
+        tiles, across = self._limits()
+        if not self._has_sized_blocks:
+            return [(even_block(self.plane.out_h, tiles // self.row_tiles), even_block(self.row_tiles, across))]
+        fewest = divide_up(max(least(self.extents.out_w), 1), self.tile.rows)
+        widths = range(fewest if self.row_tiles <= across else 1, min(self.row_tiles, across) + 1)
+        return [(min(max(tiles // width, 1), self.plane.out_h), width) for width in widths]
+
+    @property
+    def _has_sized_blocks(self) -> bool:
+        return not self.by_rows and is_sized(self.extents.out_h, self.extents.out_w)
+
+    def _with_blocks(self, **constants: Constant) -> Instance | Struct:
+        if self._has_sized_blocks:
+            tiles, across = self._limits()
+            geometry = struct("Geometry", **constants, most_tiles=tiles, most_tiles_across=across)
+            return Instance("SizedBlocks", "kernels/conv_blocks.h", (geometry, self.tile.rows))
+        ((rows, tiles),), row_tiles = self.largest_blocks, divide_up(self.extents.out_w, self.tile.rows)
+        return struct("Geometry", **constants, block_rows=rows, block_tiles=row_tiles if self.by_rows else tiles)
 
     def _block_tiles(self) -> int:
         """Every block reads all the weights, so it is small only if they stay in the cache."""
@@ -110,12 +128,9 @@ class DirectConv(WindowPlan):
 
     def kernel(self, pitch: Pitches) -> Kernel:
         tile, arithmetic = self.tile, self.arithmetic
-        geometry = struct(
-            "Geometry",
+        geometry = self._with_blocks(
             **self.geometry(pitch),
             groups=self.groups,
-            block_rows=self.block_rows,
-            block_tiles=self.block_tiles,
             staged=self.staged,
             passes=self.passes,
             **self._prefetching(pitch),

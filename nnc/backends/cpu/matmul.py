@@ -6,11 +6,11 @@ from math import prod
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type, struct
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type
-from nnc.backends.cpu.tiling import best_tile, even_block, scaled_chunks
+from nnc.backends.cpu.tiling import best_tile, scaled_chunks
 from nnc.backends.geometry import Access, merged_axes
 from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
-from nnc.ir import FLOAT32, Shape, divide_up, most
+from nnc.ir import FLOAT32, Shape, most
 from nnc.ops.reduction import is_long_sum
 from nnc.targets import InstructionSet
 
@@ -30,7 +30,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, isa: InstructionSet) -> Iterator[
         return
     tile, cycles = best_tile(isa, rows, depth, columns)
     block_rows = min(isa.cache_bytes // 16 // max(most(depth), 1), _MOST_BLOCK_ROWS)
-    block_tiles = even_block(divide_up(rows, tile.rows), block_rows // tile.rows)
+    block_tiles = max(block_rows // tile.rows, 1)
     pitches = epilogue_geometry(layer, lambda _: columns)
     geometry = struct("Geometry", **sizes, **pitches, block_tiles=block_tiles, sums_in_blocks=is_long_sum(most(depth)))
     type_ = Instance("MatMul", _HEADER, (geometry, tile.type, epilogue_type(layer)))

@@ -8,7 +8,7 @@ from typing import overload
 import numpy as np
 
 from nnc.backends.cpp import Instance
-from nnc.ir import Array, Extent, divide_up, least, maximum, minimum, most, round_up
+from nnc.ir import Array, Dim, Extent, at_sizes, divide_up, fixed, least, maximum, minimum, most, round_up, sizes_in
 from nnc.targets import InstructionSet
 
 LINE_FLOATS = 16  # In a cache line.
@@ -17,6 +17,7 @@ _ISSUE_WIDTH = 4
 _LOOP_INSTRUCTIONS = 5
 _CYCLES_PER_TILE = 24  # Finding its addresses, and draining its last multiply-adds.
 _NARROW_PANEL_PENALTY = 1.01  # A narrower last panel doubles the code, and unbalances the threads.
+_ROWS_PER_READING = 24  # Reading a matrix from memory takes about as long as multiplying so many rows by it.
 CYCLES_PER_CHUNK = 12_000  # Less work than this does not repay handing it to another thread.
 MOST_CHUNKS = 4
 
@@ -100,6 +101,19 @@ def heights(rows: int, most: int) -> dict[int, int]:
     return {height: count for height, count in ((short + 1, taller), (short, tiles - taller)) if count}
 
 
+def samples(*extents: Extent) -> list[tuple[int, ...]]:
+    """Their values at the most sizes, at the least and at the geometric means, for costs that serve the whole range."""
+    sizes = sizes_in(*extents)
+    means = {x: x.values[max(round((x.most * max(x.least, 1)) ** 0.5) - x.least, 0) // x.step] for x in sizes}
+    choices = ({x: x.most for x in sizes}, means, {x: x.least for x in sizes})
+    return list(dict.fromkeys(tuple(fixed(at_sizes(n, choice)) for n in extents) for choice in choices))
+
+
+def weight_of(rows: int, most_rows: int) -> float:
+    """What makes the cost of so many rows of a product comparable to that of the most."""
+    return (most_rows + _ROWS_PER_READING) / (rows + _ROWS_PER_READING)
+
+
 def height_range(rows: Extent, limit: int) -> tuple[int, int]:
     """The lowest and the tallest tile at any size. Beyond limit ** 2 rows, the heights only repeat."""
     fewest = max(least(rows), 1)
@@ -112,8 +126,12 @@ def best_tile(
 ) -> tuple[Tile, float]:
     """As wide as `vectors`, if there is such a tile. It serves every size, and its cost is that at the largest."""
     candidates = candidate_tiles(isa, most(rows), most(depth), most(columns))
-    tile, cycles = min(candidates, key=lambda each: (each[0].vectors != vectors, each[1]))
-    if not isinstance(rows, int):
+    totals = [cycles for _, cycles in candidates]
+    for (n,) in samples(rows)[1:] if isinstance(rows, Dim) else ():
+        for k, (_, cycles) in enumerate(candidate_tiles(isa, max(n, 1), most(depth), most(columns))):
+            totals[k] += cycles * weight_of(n, most(rows))
+    _, (tile, cycles) = min(zip(totals, candidates, strict=True), key=lambda x: (x[1][0].vectors != vectors, x[0]))
+    if isinstance(rows, Dim):
         lowest, tallest = height_range(rows, isa.tiles[tile.vectors - 1])
         tile = replace(tile, rows=tallest, fewest_rows=lowest)
     return tile if isinstance(columns, int) else replace(tile, last_vectors=tile.vectors), cycles

@@ -1,7 +1,9 @@
 """What the plans for a sliding-window layer have in common, and the simplest: a pool's and a depthwise layer's."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type, struct
 from nnc.backends.cpu.arithmetic import product_type
 from nnc.backends.cpu.formulas import epilogue_geometry, epilogue_type
-from nnc.backends.cpu.tiling import Tile, scaled_chunks
+from nnc.backends.cpu.tiling import Tile, samples, scaled_chunks, weight_of
 from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.backends.layer import Layer
@@ -36,7 +38,16 @@ class WindowPlan(ABC):
 
     @cached_property
     def plane(self) -> Plane[int]:
-        return self.extents.with_each(most)
+        return self.samples[0]
+
+    @cached_property
+    def samples(self) -> list[Plane[int]]:
+        """The largest plane and, if it has sizes, smaller ones."""
+        return _samples(self.extents)
+
+    def typical_cycles(self, cycles: Callable[[Plane[int]], float]) -> float:
+        """The mean over the samples, each scaled up to the largest."""
+        return fmean(cycles(each) * weight_of(each.out_pixels, self.plane.out_pixels) for each in self.samples)
 
     @property
     def chunks(self) -> Extent:
@@ -54,6 +65,12 @@ class WindowPlan(ABC):
 
     def geometry(self, pitch: Pitches) -> dict[str, Constant]:
         return {**vars(self.extents), "in_pitch": pitch(self.layer.inputs[0]), **epilogue_geometry(self.layer, pitch)}
+
+
+@lru_cache(maxsize=64)  # A layer has dozens of plans.
+def _samples(extents: Plane[Extent]) -> list[Plane[int]]:
+    _, *smaller = (Plane[int](*numbers) for numbers in samples(*vars(extents).values()))
+    return [extents.with_each(most), *(plane for plane in smaller if plane.out_pixels)]
 
 
 class Pooling(WindowPlan):
@@ -98,7 +115,8 @@ class Depthwise(WindowPlan):
         channels = self._slice(bias)
         pixels, last_pixels = tile_pixels(self.extents.out_w, channels.most_pixels)
         tile = Tile(pixels, channels.vectors, pixels, channels.vectors, self.isa.lanes)
-        geometry = struct("Geometry", **self.geometry(pitch), **channels.geometry)
+        overhang = {} if last_pixels else {"overhang": self._overhang()}
+        geometry = struct("Geometry", **self.geometry(pitch), **channels.geometry, **overhang)
         arguments = (geometry, pixels, last_pixels, epilogue_type(self.layer), *channels.arguments)
         return Kernel(
             Instance("Depthwise", _HEADER, arguments),
@@ -106,6 +124,11 @@ class Depthwise(WindowPlan):
             tile.pack(channels.bias[None], weights.reshape(len(weights), -1).T[None]),
             chunks=self.chunks,
         )
+
+    def _overhang(self) -> tuple[int, int]:
+        """The most padding that a row's windows read, on its left and on its right."""
+        extents = self.extents
+        return most(extents.pad_left), most(extents.reach(1, extents.out_w)[1] - extents.pad_left - extents.in_w)
 
     def _slice(self, bias: Array) -> _Slice:
         op, isa = self.layer.op, self.isa
@@ -120,8 +143,8 @@ class Depthwise(WindowPlan):
 
 
 def tile_pixels(width: Extent, limit: int) -> tuple[int, int]:
-    """In each tile of a row, and in its last."""
+    """In each tile of a row, and in its last. 0 stands for a row that is cut at run time."""
     if not isinstance(width, int):
-        return min(most(width), limit), 1
+        return min(most(width), limit), 0
     pixels = divide_up(width, divide_up(width, limit))
     return pixels, (width - 1) % pixels + 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from nnc.backends.cpu.cook_toom import MOST_POINTS, Transform, cook_toom
 from nnc.backends.cpu.formulas import epilogue_type
 from nnc.backends.cpu.tiling import LINE_FLOATS, Tile, candidate_tiles, even_block, heights
 from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.geometry import E, Plane
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
 from nnc.ir import Array, divide_up, fixed, maximum, minimum, round_up
@@ -39,37 +41,43 @@ class Winograd(WindowPlan):
         plane = self.plane
         self.down, self.across = down, across
         self.points = down.points * across.points
-        extents = self.extents
-        self.sized_patches = (
-            extents.batch * divide_up(extents.out_h, down.outputs) * divide_up(extents.out_w, across.outputs)
-        )
-        self.patches = plane.batch * divide_up(plane.out_h, down.outputs) * divide_up(plane.out_w, across.outputs)
+        self.patches = self._patches(plane)
         self.weight_bytes = 4 * self.stored * plane.in_channels * plane.out_channels
         options = (
-            (self._cycles(block, tile, cycles), block, tile)
-            for block in dict.fromkeys(even_block(self.patches, most) for most in _BLOCK_SIZES)
-            for tile, cycles in self._tiles(block)
+            (self.typical_cycles(partial(self._cycles, limit, k)), limit, tile)
+            for limit in dict.fromkeys(even_block(self.patches, most) for most in _BLOCK_SIZES)
+            for k, (tile, _) in enumerate(self._tiles(limit))
         )
         self.cycles, self.block, self.tile = min(options, key=lambda option: option[0])
         self.blocks = divide_up(self.patches, self.block)
+
+    def _patches(self, plane: Plane[E]) -> E:
+        return plane.batch * divide_up(plane.out_h, self.down.outputs) * divide_up(plane.out_w, self.across.outputs)
 
     @property
     def stored(self) -> int:
         """How many weights are kept for each pair of an input and an output channel."""
         return self.points
 
+    @property
+    def _tallest(self) -> int:
+        """The most rows that the registers allow its tile."""
+        return self.isa.tiles[self.tile.vectors - 1]
+
     def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
         """Each with the cycles of one point's products."""
         return candidate_tiles(self.isa, block, self.plane.in_channels, self.plane.out_channels)
 
-    def _cycles(self, block: int, tile: Tile, product_cycles: float) -> float:
+    def _cycles(self, limit: int, tile_number: int, plane: Plane[int]) -> float:
         """The products overlap with the traffic to memory, imperfectly; the transforms come on top.
 
         Small blocks read the weights more often, and large ones push their own points out of the cache.
         """
-        isa, plane, down, across = self.isa, self.plane, self.down, self.across
-        blocks, panels = divide_up(self.patches, block), tile.panels(plane.out_channels)
-        products = self.patches / block * self.points * product_cycles
+        isa, down, across, patches = self.isa, self.down, self.across, self._patches(plane)
+        block = even_block(patches, limit)
+        tile, product_cycles = self._tiles(block)[tile_number]
+        blocks, panels = divide_up(patches, block), tile.panels(plane.out_channels)
+        products = patches / block * self.points * product_cycles
 
         inputs, results = (4 * self.points * block * width for width in (plane.in_channels, tile.width))
         rereads = 1 + (blocks - 1) * _missed(inputs + results + self.weight_bytes, isa.cache_bytes * 1.5)
@@ -80,7 +88,7 @@ class Winograd(WindowPlan):
         inverse = across.points * down.operations[1] + down.outputs * across.operations[1]
         traffic = self.points * (2 + 2 * isa.vector_bytes / isa.cache_bandwidth)
         transforms = sum(
-            self.patches * divide_up(channels, isa.lanes) * (operations / 2 + traffic)
+            patches * divide_up(channels, isa.lanes) * (operations / 2 + traffic)
             for channels, operations in ((plane.in_channels, forward), (plane.out_channels, inverse))
         )
         return (max(products, memory) + 0.25 * min(products, memory) + transforms) * self._unevenness(blocks, tile)
@@ -99,8 +107,12 @@ class Winograd(WindowPlan):
         plane, down, across = self.plane, self.down, self.across
         weights, bias = self.layer.weights_and_bias()
         taps = weights.reshape(plane.out_channels, plane.taps, plane.in_channels).transpose(1, 2, 0)
-        last_block = self.patches - (self.blocks - 1) * self.block if isinstance(self.sized_patches, int) else 1
-        tile = replace(self.tile, fewest_rows=min(self.tile.fewest_rows, *heights(last_block, self.tile.rows)))
+        patches, tile = self._patches(self.extents), self.tile
+        if isinstance(patches, int):
+            last_block = patches - (self.blocks - 1) * self.block
+            tile = replace(tile, fewest_rows=min(tile.fewest_rows, *heights(last_block, tile.rows)))
+        else:
+            tile = replace(tile, rows=min(self._tallest, self.block), fewest_rows=1)
         large_input, large_output = (
             x.type.nbytes > self.isa.cache_bytes and pitch(x) == x.shape[-1] and self.blocks > 1
             for x in (self.layer.inputs[0], self.layer.output)
@@ -121,7 +133,7 @@ class Winograd(WindowPlan):
             np.concatenate([panels, self._gains(taps), *self._spare_weights(taps)]),
             scratch_bytes=self._scratch_bytes(),
             # A range that starts inside a block transforms that block's inputs again.
-            chunks=minimum(self.chunks, maximum(divide_up(self.sized_patches, self.block) // 8, 1)),
+            chunks=minimum(self.chunks, maximum(divide_up(patches, self.block) // 8, 1)),
         )
 
     def _stored_weights(self, taps: Array) -> Array:
@@ -192,9 +204,13 @@ class LateWinograd(Winograd):
     def stored(self) -> int:
         return self.plane.taps
 
+    @property
+    def _tallest(self) -> int:
+        return max(_LATE_SUMS // self.across.points, 1)
+
     def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
         plane, down, across = self.plane, self.down, self.across
-        counts = heights(block, max(_LATE_SUMS // across.points, 1))
+        counts = heights(block, self._tallest)
         transform = down.weight_operations * plane.kernel_w + down.points * across.weight_operations
         steps = plane.in_channels * divide_up(plane.out_channels, self.isa.lanes)
         operations = block + sum(counts.values()) * transform / self.points
