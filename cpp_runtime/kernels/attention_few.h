@@ -31,11 +31,12 @@ struct FewRowsAttention {
     zero_floats(sums, rows * g.value_depth);
 
     for (int block = first - first % kKeysInBlock; block < end; block += kKeysInBlock) {
+      Fetcher ahead{head, rows, block + kKeysInBlock, least(block + 2 * kKeysInBlock, end)};
       for (int i = 0; i < rows; ++i) {
         const int row = first_row + i, key = greatest(block, head.first_key(row));
         const int count = least(block + kKeysInBlock, head.end_key(row)) - key;
         if (count <= 0) continue;
-        const Floats factor = softmax[i].raise_peak(score(row, key, count, weights));
+        const Floats factor = softmax[i].raise_peak(score(row, key, count, weights, ahead));
         Floats total = splat(0);
         for (int k = 0; k < count; k += kLanes) {
           const Floats weight = softmax[i].weight(load(weights + k));
@@ -43,7 +44,7 @@ struct FewRowsAttention {
           total += weight;
         }
         softmax[i].total += across_lanes(total, [](Floats a, Floats b) NNC_INLINE_LAMBDA { return a + b; });
-        add_values(weights, key, count, factor, sums + i * g.value_depth);
+        add_values(weights, key, count, factor, sums + i * g.value_depth, ahead);
       }
     }
     for (int i = 0; i < rows; ++i) {
@@ -56,8 +57,22 @@ struct FewRowsAttention {
   }
 
  private:
+  // Fetches the next block at an even pace while the rows work on this one.
+  struct Fetcher {
+    const Head& head;
+    int rows, key, end, credit = 0;
+
+    // After so many of the products of one row with one key or one value.
+    NNC_INLINE void advance(int products) {
+      for (credit += products; credit >= 2 * rows && key < end; credit -= 2 * rows, ++key) {
+        prefetch_floats(head.of_key(Head::kKeys, key), head.g.depth);
+        prefetch_floats(head.of_key(Head::kValues, key), head.g.value_depth);
+      }
+    }
+  };
+
   // Writes the scores in whole vectors, filled with minus infinity, and returns the highest.
-  NNC_INLINE Floats score(int row, int key, int count, float* scores) const {
+  NNC_INLINE Floats score(int row, int key, int count, float* scores, Fetcher& ahead) const {
     const float* const query = head.of_row(Head::kQueries, row);
     Floats highest = splat(-vector::kInfinity);
     for_each_vector(count, [&](int k, int taken) NNC_INLINE_LAMBDA {
@@ -66,6 +81,7 @@ struct FewRowsAttention {
         const ptrdiff_t offset = head.row_offset(Head::kFirstMask + mask, row);
         x = head.masked(mask, x, head.mask_entries(mask, offset, key + k, taken));
       }
+      ahead.advance(kLanes);
       x = first_lanes_or(x, taken, splat(-vector::kInfinity));
       store(scores + k, x);
       highest = at_least(x, highest);
@@ -92,7 +108,8 @@ struct FewRowsAttention {
     return parts[0];
   }
 
-  NNC_INLINE void add_values(const float* weights, int key, int count, Floats factor, float* sums) const {
+  NNC_INLINE void add_values(const float* weights, int key, int count, Floats factor, float* sums,
+                             Fetcher& ahead) const {
     const ptrdiff_t stride = head.key_stride(Head::kValues);
     for_each_vector<kVectors * kLanes>(head.g.value_depth, [&](int first, int length) NNC_INLINE_LAMBDA {
       const float* const values = head.of_key(Head::kValues, key) + first;
@@ -104,7 +121,7 @@ struct FewRowsAttention {
         }
       };
       NNC_UNROLL for (int v = 0; v < kVectors; ++v) even[v] = odd[v] = splat(0);
-      NNC_ROLLED for (int k = 0; k + 1 < count; k += 2) add(even, k), add(odd, k + 1);
+      NNC_ROLLED for (int k = 0; k + 1 < count; k += 2) add(even, k), add(odd, k + 1), ahead.advance(2);
       if (count % 2) add(even, count - 1);
       NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
         float* const at = sums + first + v * kLanes;

@@ -78,6 +78,15 @@ struct AttentionHead {
   }
 };
 
+// exp(x) for x <= 0, within 2e-7 of 1, which is all that a weight beside one of 1 needs. Below -87.7 it is 0.
+NNC_INLINE Floats falling_exp(Floats x) {
+  const Floats clamped = at_least(x, splat(-88)), log2_e = splat(1.44269502f);
+  const Floats rounder = splat(0x1.8p23f + 127), rounded = mul_add(clamped, log2_e, rounder);  // Ends in an exponent.
+  const Floats fraction = mul_add(clamped, log2_e, rounder - rounded);
+  return vector::polynomial(fraction, 0.0013264727f, 0.009671513f, 0.055507336f, 0.24022242f, 0.693147f, 1.f) *
+         vector::floats(vector::bits(rounded) << 23);
+}
+
 // A softmax in each lane. Weights are relative to the highest score so far, and shrink when that rises.
 struct RunningSoftmax {
   Floats peak, total;
@@ -89,9 +98,7 @@ struct RunningSoftmax {
   }
 
   // Zero while all scores are minus infinity. A NaN that the peak drops still reaches the total.
-  NNC_INLINE Floats weight(Floats score) const {
-    return vector::exp_of_negative(score - at_least(peak, splat(-__FLT_MAX__)));
-  }
+  NNC_INLINE Floats weight(Floats score) const { return falling_exp(score - at_least(peak, splat(-__FLT_MAX__))); }
 
   // Returns the factor by which the weights so far shrink.
   NNC_INLINE Floats raise_peak(Floats highest) {
