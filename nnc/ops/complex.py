@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from nnc.ir import Array, Value, constant
 from nnc.ops.checks import normalize_axis, require
 from nnc.ops.elementwise import Abs, Add, Atan2, Cos, Div, Equal, Exp, Max, Min, Mul, Neg, Sin, Sqrt, Sub, Where
