@@ -14,7 +14,21 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
-from nnc.ir import Array, Graph, Nested, Node, Op, Output, TensorType, Value
+from nnc.ir import (
+    Array,
+    Count,
+    Extents,
+    Graph,
+    Nested,
+    Node,
+    Op,
+    Output,
+    Size,
+    TensorType,
+    Value,
+    most,
+    sizes_in,
+)
 from nnc.ir.size import bounded_by
 from nnc.ops.control import PutRow
 from nnc.ops.custom import Custom
@@ -26,7 +40,19 @@ Runs = list[list[Array]]
 DISTURBANCE = 2.0**-13
 FLOAT16_DISTURBANCE = 2.0**-6
 
-_MOVES = (Output, PutRow, ops.Broadcast, ops.Concat, ops.Gather, ops.Pad, ops.Reshape, ops.Slice, ops.Transpose)
+_MOVES = (
+    Count,
+    Extents,
+    Output,
+    PutRow,
+    ops.Broadcast,
+    ops.Concat,
+    ops.Gather,
+    ops.Pad,
+    ops.Reshape,
+    ops.Slice,
+    ops.Transpose,
+)
 _PICKS = (ops.Abs, ops.Max, ops.Min, ops.Neg, ops.Where)
 _STEPS = (ops.Ceil, ops.Equal, ops.Floor, ops.FloorMod, ops.Less, ops.LessEqual, ops.Round, ops.Sign, ops.TruncMod)
 # Runtimes compute these to a few roundings of 1.0, however small the result.
@@ -51,7 +77,8 @@ def cut(graph: Graph, fed: Sequence[Value], read: Sequence[Value], computed: Seq
 
     Its outputs are `read`, as users see them, and then `computed`, as their producers give them.
     """
-    given = {value: Value(value.type, f"fed {k}") for k, value in enumerate(fed)}
+    inputs = [_input_for(value, f"fed {k}") for k, value in enumerate(fed)]
+    given = {y: x if x.type == y.type else _Counted(y.type)(x) for x, y in zip(inputs, fed, strict=True)}
     copies: dict[Value, Value] = {}
 
     def seen(value: Value) -> Value:
@@ -65,10 +92,35 @@ def cut(graph: Graph, fed: Sequence[Value], read: Sequence[Value], computed: Seq
             Node(node.op, tuple(map(seen, node.inputs)), tuple(copies[y] for y in node.outputs), node.name)
     shown = [*map(seen, read), *(copies[value] for value in computed)]
     state = [variable._replace(end=seen(variable.end)) for variable in graph.state]
-    part = Graph([*graph.inputs, *given.values()], [(f"output {k}", y) for k, y in enumerate(shown)], state=state)
+    counts = {size: seen(number) for size, number in graph.counts.items()}
+    part = Graph([*graph.inputs, *inputs], [(f"output {k}", y) for k, y in enumerate(shown)], None, state, counts)
     for output, value in zip(part.outputs, [*read, *computed], strict=True):
         output.type = value.type  # With its quantization.
     return part
+
+
+def _input_for(value: Value, name: str) -> Value:
+    """No input can have a length that the data decides, so there it gets a size of its own."""
+    shape = (
+        Size(f"{name}, axis {axis}", 0, most(n)).extent if any(size.is_count for size in sizes_in(n)) else n
+        for axis, n in enumerate(value.shape)
+    )
+    return Value(replace(value.type, shape=tuple(shape)), name)
+
+
+@dataclass(frozen=True)
+class _Counted(Op):
+    """Gives such an input the extents of the value that it stands for."""
+
+    type: TensorType
+
+    def infer(self, x: TensorType) -> TensorType:
+        return self.type
+
+    def evaluate(self, x: Array) -> Array:
+        if x.shape != self.type.shape:
+            raise Error(f"the data gives it the shape {list(self.type.shape)} here, and {list(x.shape)} elsewhere")
+        return x
 
 
 def interpret(graph: Graph, runs: Runs) -> Runs:
@@ -120,6 +172,8 @@ class Reach:
 
 def gaps(got: Array, reference: Array) -> Array:
     """Infinite where only one is NaN, and at least 1 between different integers, which floats may round together."""
+    if got.shape != reference.shape:  # The data decides them.
+        return np.full(reference.shape, np.inf, np.float32)
     floating = reference.dtype.kind == "f"
     with np.errstate(all="ignore"):
         apart = np.abs(np.subtract(got, reference, dtype=np.result_type(reference, np.float32)))
@@ -192,7 +246,7 @@ def _disturbed(op: Op, operands: Collection[int], noise: _Noise) -> Any:
     if isinstance(op, ops.Formula):
         steps = (replace(step, op=_disturbed(step.op, range(len(step.arguments)), noise)) for step in op.steps)
         return replace(op, steps=tuple(steps))
-    is_exact = isinstance(op, (*_MOVES, ops.MaxPool)) or op in _PICKS or _is_jump(op)
+    is_exact = isinstance(op, (*_MOVES, _Counted, ops.MaxPool)) or op in _PICKS or _is_jump(op)
     return op if is_exact else _Disturbed(op, operands, noise)
 
 

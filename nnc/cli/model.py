@@ -71,13 +71,10 @@ class ModelToRun(Model):
     code: CodeOptions
     running: SessionOptions
 
-    def read_inputs(self, ports: Sequence["Port"], or_random: bool = False) -> list["Array"]:
-        from nnc.samples import safe_inputs
+    def read_inputs(self, ports: Sequence["Port"]) -> list["Array"]:
         from nnc.tensor_files.arrays import read_inputs
         from nnc.tensor_files.pictures import Preprocessing
 
-        if or_random and not self.input:
-            return safe_inputs(ports, seed=0)
         return read_inputs(self.input, ports, Preprocessing(**self.pictures))
 
 
@@ -99,14 +96,14 @@ class ModelOrArtifact(ModelToRun):
         return artifact
 
     @contextmanager
-    def session(self, opened: "nnc.Graph | nnc.Artifact", code: CodeOptions) -> Iterator["Session"]:
+    def session(self, opened: "nnc.Graph | nnc.Artifact", code: CodeOptions, seed: int = 0) -> Iterator["Session"]:
         from nnc.api import Pipeline
 
         with TemporaryDirectory(prefix="nnc-") as folder:
             if isinstance(opened, nnc.Graph):
                 Pipeline.of(**code).require_runnable(self.running["device"])
                 opened = nnc.compile(opened, folder, self_test=False, **code)
-            with opened.session(**self.running) as session:
+            with opened.session(**self.running, seed=seed) as session:
                 yield session
 
 

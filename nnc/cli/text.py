@@ -5,12 +5,12 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from nnc.ir import Port
+    from nnc.ir import Array, Port, Size
 
 EMULATED = "These times are emulated: they say nothing about the real processor."
 
@@ -45,13 +45,24 @@ def say_table(alignment: str, rows: Iterable[Sequence[object]]) -> None:
         say("".join(f"  {cell:{a}{w}}" for cell, a, w in zip(row, alignment, widths, strict=True)).rstrip())
 
 
-def say_ports(inputs: Sequence["Port"], outputs: Sequence["Port"]) -> None:
+def say_ports(inputs: Sequence["Port"], outputs: Sequence["Port"], sizes: Iterable["Size"] = ()) -> None:
+    from nnc.ir import sizes_in
+
     roles = (("input", inputs), ("output", outputs))
-    say_table("<<<", [(role, port.name, type_text(port)) for role, ports in roles for port in ports])
+    rows = [(role, port.name, type_text(port)) for role, ports in roles for port in ports]
+    shown = sizes_in([port.shape for port in outputs])
+    for size in (size for size in sizes if not size.is_count or size in shown):
+        rows.append(("size", size.name, size.bounds_text + ", decided by the data" * size.is_count))
+    say_table("<<<", rows)
 
 
-def type_text(port: "Port") -> str:
-    return f"{port.dtype}[{'x'.join(map(str, port.shape))}]"
+def type_text(tensor: "Port | Array") -> str:
+    separator = "x" if all(isinstance(n, int) for n in tensor.shape) else ", "
+    return f"{tensor.dtype}[{separator.join(map(str, tensor.shape))}]"
+
+
+def named_sizes_text(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{one_line(name)}={number}" for name, number in sizes.items())
 
 
 @contextmanager

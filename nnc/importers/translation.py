@@ -35,6 +35,7 @@ from nnc.ir import (
     Size,
     Source,
     Value,
+    Variable,
     limits,
     placeholder,
     topological_order,

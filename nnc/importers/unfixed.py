@@ -1,7 +1,8 @@
 """The error for inputs whose shapes are not fixed: every dimension by its name, and flags that settle them all."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from nnc.errors import Error, shell_word
 from nnc.importers.dimensions import Dimensions, Pattern, shape_text, sum_terms
@@ -91,20 +92,29 @@ def _likely_state(inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, st
         fitting = matching(pattern, replacement, left)
         pairs = {name: output for name, output in fitting.items() if output in outputs}
         if 0 < len(pairs) < len(left) and len(pairs) < len(outputs):  # A model needs an input and an output too.
-            state |= {pattern: replacement} if len(pairs) == len(fitting) > 1 else pairs
+            state |= {pattern: replacement} if len(pairs) == len(fitting) > 1 else _by_layer(pairs, left)
             left = {name: None for name in left if name not in pairs}
     return state
+
+
+def _by_layer(pairs: dict[str, str], inputs: Collection[str]) -> dict[str, str]:
+    """The same ties with a * for each layer's number, if that is shorter."""
+    starred = {re.sub(r"\d+", "*", x, count=1): re.sub(r"\d+", "*", y, count=1) for x, y in pairs.items()}
+    meant = {x: y for pair in starred.items() for x, y in matching(*pair, inputs).items()}
+    return starred if meant == pairs and len(starred) < len(pairs) else pairs
 
 
 def _likely_sizes(patterns: Mapping[str, Pattern], dimensions: Dimensions, state: set[str]) -> dict[str, str]:
     axes = [(name, k, n) for name, each in patterns.items() for k, n in enumerate(each) if isinstance(n, str)]
     plain = list(dict.fromkeys(n for name, _, n in axes if name not in state))
     batches = {n for name, k, n in axes if (k == 0 and len(patterns[name]) > 1) or "batch" in n.lower()}
-    pasts = [n for n in dict.fromkeys(n for name, _, n in axes if name in state) if n not in {*plain, *batches}]
+    inner = [n for n in dict.fromkeys(n for name, _, n in axes if name in state) if n not in {*plain, *batches}]
+    pasts = [n for n in inner if "past" in n.lower()] or inner[:1]
     sizes = {}
     for part in (part for _, _, n in axes for part in dimensions.unfixed(n)):
         is_side = part.lower().rstrip("0123456789").rpartition("_")[2] in _SIDES
-        sizes[part] = "1" if part in batches else "0..2047" if part in pasts else "32..640:32" if is_side else "1..512"
+        varying = "0..2047" if part in pasts else "64" if part in inner else "32..640:32" if is_side else "1..512"
+        sizes[part] = "1" if part in batches else varying
     if len(pasts) == 1:
         # A mask covers the cache and the new tokens. Some exporters call its length "past_sequence_length + 1".
         totals = [n for n in plain if "total" in n or sum_terms(n) == [(1, pasts[0]), (1, "")]]

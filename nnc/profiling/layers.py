@@ -1,7 +1,7 @@
 """The time of each kernel call, under the names of the layers that it computes."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -9,7 +9,8 @@ from typing import Any, Unpack
 
 from nnc.api import Pipeline
 from nnc.backends import cpu
-from nnc.ir import Arrays, Graph
+from nnc.ir import Arrays, Graph, Sizes, StateFormat, at_sizes, bind_inputs, most
+from nnc.ir.sizing import read_sizes
 from nnc.option_types import with_options
 from nnc.options import SessionOptions
 from nnc.profiling.timing import time_calls, time_sessions
@@ -17,7 +18,7 @@ from nnc.progress import step
 from nnc.run.session import CallTime
 from nnc.samples import safe_inputs
 from nnc.scheduling import Prediction, Span, trace_events
-from nnc.sequence import Sequence, sequence_graph
+from nnc.sequence import CallFunction, Sequence, sequence_graph
 
 _PEAK_SECONDS = 0.3
 
@@ -43,6 +44,7 @@ class Profile:
     opencl_device: str | None = None
     spans: tuple[Span, ...] = ()  # Where the GPU has work: the run of median length, call by call.
     prediction: Prediction | None = None
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def total(self) -> Call:
@@ -56,14 +58,28 @@ class Profile:
 
 @with_options
 def profile_graph(
-    graph: Graph, arrays: Arrays, pipeline: Pipeline, runs: int | None, **running: Unpack[SessionOptions]
+    graph: Graph,
+    arrays: Arrays,
+    pipeline: Pipeline,
+    runs: int | None,
+    state: bytes | None = None,
+    **running: Unpack[SessionOptions],
 ) -> Profile:
-    """It never falls back to the CPU."""
+    """It never falls back to the CPU. Given a saved `state`, every run starts from it."""
     pipeline.require_runnable(running["device"])
     lowered = pipeline.lower(graph, fallback=False)
-    session, timings = time_calls(pipeline, lowered, arrays, runs, {**running, "cpu_fallback": False})
+    session, timings = time_calls(pipeline, lowered, arrays, runs, {**running, "cpu_fallback": False}, state)
+    kept = StateFormat.of(graph).restore(state) if state else [variable.initial for variable in graph.state]
+    given = [*bind_inputs(graph.inputs, arrays), *kept]
+    sizes = read_sizes([value.shape for value in graph.arguments], [array.shape for array in given])
     calls = tuple(
-        Call(call.layers, call.kernel.method, int(call.flops), median(run[k].duration for run in timings), call.device)
+        Call(
+            call.layers,
+            call.kernel.method,
+            _flops(call, sizes),
+            median(run[k].duration for run in timings),
+            call.device,
+        )
         for k, call in enumerate(lowered.calls)
     )
     spans = _typical_run(lowered, timings) if session.opencl_device else ()
@@ -80,7 +96,15 @@ def profile_graph(
         session.opencl_device,
         spans,
         lowered.prediction,
+        {size.name: number for size, number in sizes.items()},
     )
+
+
+def _flops(call: CallFunction, sizes: Sizes) -> int:
+    """The call's own figure is at the largest sizes. Lengths that the data decides stay there."""
+    extents = (node.op.flops([x.type for x in node.inputs], node.outputs[0].type) for node in call.nodes)
+    largest, now = sum(node.flops for node in call.nodes), sum(most(at_sizes(extent, sizes)) for extent in extents)
+    return int(call.flops) * now // largest if largest else int(call.flops)
 
 
 def _typical_run(lowered: Sequence, timings: list[list[CallTime]]) -> tuple[Span, ...]:

@@ -35,36 +35,61 @@ def repeat(measure: Callable[[], T], runs: int | None, seconds: float = 2) -> li
 
 
 def time_calls(
-    pipeline: Pipeline, lowered: sequence.Sequence, arrays: Arrays, runs: int | None, running: Mapping[str, Any]
+    pipeline: Pipeline,
+    lowered: sequence.Sequence,
+    arrays: Arrays,
+    runs: int | None,
+    running: Mapping[str, Any],
+    state: bytes | None = None,
 ) -> tuple[Session, list[list[CallTime]]]:
-    """The session, closed, and each run's calls. `running` is the arguments of `Artifact.session`."""
+    """The session, closed, and each run's calls. `running` is the arguments of `Artifact.session`.
+
+    Every run starts from the saved `state`, or from a new one if the state grows.
+    """
     with TemporaryDirectory(prefix="nnc-profile-") as folder:
         artifact = pipeline.build(lowered, Path(folder), profiling=True)
         with artifact.session(**running) as session, step("Timing"):
-            return session, repeat(lambda: session.profile(arrays), runs)
+            start = state or (session.save_state() if lowered.state.format.lengths else None)
+
+            def measure() -> list[CallTime]:
+                if start:
+                    session.restore_state(start)
+                return session.profile(arrays)
+
+            return session, repeat(measure, runs)
 
 
 def time_sessions(
-    sessions: Sequence[Session], arrays: Arrays, runs: int | None, seconds: float = 2
+    sessions: Sequence[Session], arrays: Arrays, runs: int | None, seconds: float = 2, state: bytes | None = None
 ) -> list[list[float]]:
     """For each session, the times of `runs` runs, or of about `seconds`' worth.
 
     The sessions take turns, so that a board that heats up slows them alike. Within a turn nothing crosses the network,
-    so that its clock does not drop either.
+    so that its clock does not drop either. Given a saved `state`, every run starts from it.
     """
-    slowest = max(_warm_up(session, arrays) for session in sessions)
+    slowest = max(_warm_up(session, arrays, state) for session in sessions)
     runs = runs or min(max(_FEWEST_RUNS, ceil(seconds / slowest)), _MOST_RUNS)
     turn = ceil(runs / _TURNS)
     times: list[list[float]] = [[] for _ in sessions]
     for done in range(0, runs, turn):
         for session, found in zip(sessions, times, strict=True):
-            found += session.time(arrays, min(turn, runs - done))
+            found += _time(session, arrays, min(turn, runs - done), state)
     return times
 
 
-def _warm_up(session: Session, arrays: Arrays) -> float:
+def _time(session: Session, arrays: Arrays, runs: int, state: bytes | None) -> list[float]:
+    if state is None:
+        return session.time(arrays, runs)
+    times = []
+    for _ in range(runs):
+        session.restore_state(state)
+        times += session.time(arrays)
+    return times
+
+
+def _warm_up(session: Session, arrays: Arrays, state: bytes | None) -> float:
     """Returns the seconds of a run."""
-    times = session.time(arrays)
+    times = _time(session, arrays, 1, state)
     while sum(times) < _WARM_UP_SECONDS / 2 and len(times) < _MOST_RUNS:
-        times = session.time(arrays, 2 * len(times))
+        times = _time(session, arrays, 2 * len(times), state)
     return max(sum(times) / len(times), 1e-9)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from nnc.errors import Error
-from nnc.ir import Array, Port, bind_inputs, ports_by_name
-from nnc.tensor_files.arrays import read_archive, read_npy
+from nnc.interpreter import Interpreter
+from nnc.ir import Array, Graph, Port, Shape, bind_inputs, least, most, ports_by_name
+from nnc.size_series import state_grows
+from nnc.tensor_files.arrays import may_have_shape, read_archive, read_npy
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_pictures
 
 
@@ -42,6 +44,15 @@ def read_samples(data: CalibrationData, ports: Sequence[Port]) -> list[list[Arra
     if not samples:
         raise Error("there are no calibration samples", "give pictures, .npy or .npz files that are typical inputs")
     return samples
+
+
+def run_samples(graph: Graph, samples: Iterable[list[Array]]) -> Iterator[list[Array]]:
+    """Samples are consecutive runs, unless the state grows: then each is the first, or they would overflow it."""
+    interpreter, grows = Interpreter(graph), state_grows(graph)
+    for sample in samples:
+        if grows:
+            interpreter.reset()
+        yield interpreter.run(sample)
 
 
 def _from_files(calibration: Calibration, ports: Sequence[Port]) -> Iterator[list[Array]]:
@@ -91,10 +102,14 @@ def _unstacked(item: Any, ports: Sequence[Port], origin: str) -> list[list[Array
         raise Error(f"{origin}: {error.message}", error.hint) from None
 
 
-def _as_stack(array: Array, shape: tuple[int, ...] | None) -> Array:
+def _as_stack(array: Array, shape: Shape | None) -> Sequence[Array]:
     """What does not fit is left for `bind_inputs` to describe."""
-    if shape is not None and array.size and 0 not in shape:
-        is_concatenated = len(shape) == array.ndim > 0 and array.shape[1:] == shape[1:] and len(array) % shape[0] == 0
-        if is_concatenated or shape in (array.shape[1:], (1, *array.shape)):
-            return array.reshape(-1, *shape)
-    return array[None]
+    if shape is None or not array.size or 0 in shape:
+        return [array]
+    if shape and may_have_shape(shape[1:], array.shape[1:]) and array.ndim:
+        rows = (n for n in range(min(most(shape[0]), len(array)), max(least(shape[0]), 1) - 1, -1))
+        if batch := next((n for n in rows if len(array) % n == 0), None):
+            return np.split(array, len(array) // batch)
+    if array.ndim and may_have_shape(shape, array.shape[1:]):
+        return [array[k, ...] for k in range(len(array))]
+    return [array[None] if may_have_shape(shape, (1, *array.shape)) else array]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnc import ops
-from nnc.ir import Array, Graph, Op, Value, topological_order
+from nnc.ir import Array, Dim, Graph, Op, Value, most, topological_order
 
 _MANY = 16  # So many slices of one size are judged together: the worst of them would only measure chance.
 _WIDE = 64  # Among so many, sizes that trail off without a gap still form one cluster.
@@ -37,21 +37,36 @@ def compare_runs(graph: Graph, exact: Sequence[list[Array]], rounded: Sequence[l
 
 def _worst_part(output: Value, references: Sequence[Array], results: Sequence[Array]) -> PartError:
     """`output` belongs to the float graph, which gave `references`, one for each sample."""
-    if not output.size:
+    pairs = [_alike(*pair) for pair in zip(references, results, strict=True) if pair[0].size or pair[1].size]
+    if not pairs:
         return PartError(0.0)
     if output.dtype.kind != "f":
-        return PartError(float(np.mean([np.mean(a != b) for a, b in zip(references, results, strict=True)])))
-    elements, head = _Slices.of(references, results), _head(output)
+        return PartError(float(np.mean([np.mean(a != b) for a, b in pairs])))
+    elements, head = _Slices.of(pairs, sized_axes(output)), _head(output)
+    shape = elements.mean.shape
     size, gap = np.sqrt(elements.square.mean()), np.sqrt(elements.error.mean())
     worst = PartError(float(gap / size) if size else float(gap > 0))
-    for axis in (axis for axis, extent in enumerate(output.shape) if extent > 1 and size and np.isfinite(gap)):
-        is_dense = output.size >= _MANY * output.shape[axis]
+    for axis in (axis for axis, extent in enumerate(shape) if extent > 1 and size and np.isfinite(gap)):
+        is_dense = most(output.size) >= _MANY * shape[axis]
         for indices, error in _part_errors(elements.along(axis), head, is_dense):
-            if error > worst.error and len(indices) < output.shape[axis]:
+            if error > worst.error and len(indices) < shape[axis]:
                 worst = PartError(error, f"[{':, ' * axis}{_index_text(np.sort(indices))}]")
             elif error > worst.error:
                 worst = PartError(error)
     return worst
+
+
+def sized_axes(value: Value) -> tuple[int, ...]:
+    return tuple(axis for axis, extent in enumerate(value.shape) if isinstance(extent, Dim))
+
+
+def _alike(reference: Array, result: Array) -> tuple[Array, Array]:
+    """Where the data has decided on different lengths, what one of them lacks counts as zeros."""
+    if reference.shape == result.shape:
+        return reference, result
+    shape = np.maximum(reference.shape, result.shape)
+    a, b = (np.pad(x, [(0, n) for n in shape - x.shape]) for x in (reference, result))
+    return a, b
 
 
 class _Slices(NamedTuple):
@@ -65,18 +80,22 @@ class _Slices(NamedTuple):
     observations: int
 
     @staticmethod
-    def of(references: Sequence[Array], results: Sequence[Array]) -> "_Slices":
-        mean, square, error, low, high = (np.zeros(references[0].shape) for _ in range(5))
-        for reference, result in zip(references, results, strict=True):
+    def of(pairs: Sequence[tuple[Array, Array]], merged: tuple[int, ...]) -> "_Slices":
+        """Of references and results. Each index along the `merged` axes is one more observation."""
+        shape = [1 if axis in merged else extent for axis, extent in enumerate(pairs[0][0].shape)]
+        mean, square, error, low, high = (np.zeros(shape) for _ in range(5))
+        count = sum(reference.size for reference, _ in pairs) // mean.size
+        for reference, result in pairs:
             is_same = (reference == result) | (np.isnan(reference) & np.isnan(result))
             with np.errstate(invalid="ignore"):
                 gap = np.where(is_same, 0, result.astype(np.float64) - reference)
             finite = np.where(np.isfinite(reference), reference, 0).astype(np.float64)
-            mean += finite / len(references)
-            square += finite**2 / len(references)
-            error += np.where(np.isnan(gap), np.inf, gap**2) / len(references)
-            low, high = np.minimum(low, finite), np.maximum(high, finite)
-        return _Slices(mean, square, error, low, high, len(references))
+            mean += finite.sum(merged, keepdims=True) / count
+            square += (finite**2).sum(merged, keepdims=True) / count
+            error += np.where(np.isnan(gap), np.inf, gap**2).sum(merged, keepdims=True) / count
+            low = np.minimum(low, finite.min(merged, keepdims=True))
+            high = np.maximum(high, finite.max(merged, keepdims=True))
+        return _Slices(mean, square, error, low, high, count)
 
     def along(self, axis: int) -> "_Slices":
         rest = tuple(k for k in range(self.mean.ndim) if k != axis)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Error
-from nnc.ir import FLOAT32, INT32, Array, Graph, Node, Output, Quantization, Value
+from nnc.ir import FLOAT32, INT32, Array, Count, Graph, Node, Output, Quantization, Value, at_sizes, fixed, sizes_in
 from nnc.ops.quantizing import Grid, has_integer_kernel, known_data
 from nnc.passes.matching import has_constant_parameters, producer
 from nnc.passes.quantized.moves import picks_elements
@@ -162,7 +162,7 @@ def rebuild(graph: Graph, plan: Plan, rounding: Rounding) -> dict[Value, Value]:
     """Each tensor's counterpart. A float layer that reads another float layer sees no rounding."""
     exact = {value: value for value in graph.arguments}
     rounded = {value: rounding.rounded(value, value) for value in graph.arguments}
-    for node in (node for node in graph.nodes if not isinstance(node.op, Output)):
+    for node in (node for node in graph.nodes if not isinstance(node.op, Count | Output)):
         operands = [(rounded if node in plan.layers else exact).get(x, x) for x in node.inputs]
         for original, result in zip(node.outputs, rounding.applied(node, operands), strict=True):
             result.name = original.name
@@ -182,7 +182,9 @@ def _parameters(node: Node, grid: Grid, mean: Array) -> tuple[Value, Value]:
     filters = Grid.of(Quantization(tuple(scales), (0,) * len(scales), 0), np.dtype(np.int8), weights.ndim)
     real_weights = filters.dequantize(filters.quantize(weights))
 
-    (drift,) = node.op.run([mean, known_data(real_weights) - weights, np.zeros_like(bias)])
+    largest_sizes = {size: size.most for size in sizes_in(node.op, node.inputs[0].shape)}
+    mean = np.broadcast_to(mean, tuple(map(fixed, at_sizes(node.inputs[0].shape, largest_sizes))))
+    (drift,) = at_sizes(node.op, largest_sizes).run([mean, known_data(real_weights) - weights, np.zeros_like(bias)])
     corrected = bias - drift.reshape(-1, len(bias)).mean(axis=0)
     sums = Grid(grid.scale * filters.scale.reshape(-1), np.zeros((), INT32))
     return real_weights, sums.dequantize(sums.quantize(corrected))

@@ -10,16 +10,16 @@ from numbers import Real
 import numpy as np
 
 from nnc.errors import Error, require_known, unknown_name
-from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Output, Value
 from nnc.passes import fold_layers
 from nnc.passes.quantized import float_layers, fold_dequantized_constants, is_quantized
 from nnc.progress import step
-from nnc.quantization.calibration import CalibrationData, read_samples
+from nnc.quantization.calibration import CalibrationData, read_samples, run_samples
 from nnc.quantization.plan import Plan, Rounding
 from nnc.quantization.search import Search, subsample
 from nnc.quantization.weights import FLOAT_BITS, WeightSearch
 from nnc.samples import varied_inputs
+from nnc.size_series import modest_sizes
 
 _log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def quantize_graph(
 
 
 def _seeded_samples(graph: Graph) -> list[list[Array]]:
-    return [varied_inputs(graph, seed) for seed in range(_SEEDED_SAMPLES)]
+    return [varied_inputs(graph, seed, modest_sizes(graph)) for seed in range(_SEEDED_SAMPLES)]
 
 
 def _kept_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:
@@ -138,11 +138,9 @@ def _layer_errors(
     for node in layers:
         (alone,) = rounding.applied(node, [rounding.rounded(x, x) for x in node.inputs])
         probes += [node.output, alone, counterparts[node.output]]
-    probe = Graph(graph.inputs, [(str(k), value) for k, value in enumerate(probes)], state=graph.state)
-    interpreter = Interpreter(fold_dequantized_constants(probe))
+    probe = Graph(graph.inputs, [(str(k), value) for k, value in enumerate(probes)], None, graph.state, graph.counts)
     squares = np.zeros((len(layers), 3))
-    for sample in samples:
-        results = interpreter.run(sample)
+    for results in run_samples(fold_dequantized_constants(probe), samples):
         squares += [_squares(*results[k : k + 3]) for k in range(0, len(results), 3)]
     rows = zip(layers, map(_relative, squares), strict=True)
     return tuple(LayerError(node.name, node.op.kind, *errors) for node, errors in rows)

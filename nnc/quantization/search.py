@@ -7,14 +7,15 @@ from functools import cache, cached_property
 from math import hypot
 
 from nnc.errors import Error
-from nnc.ir import Graph, Node, Value, divide_up
+from nnc.ir import Graph, Node, Value, divide_up, fixed, most
 from nnc.passes import lower_to_integers
 from nnc.passes.quantized import fold_dequantized_constants
 from nnc.progress import step
+from nnc.quantization.calibration import run_samples
 from nnc.quantization.parts import PartError, compare_runs
 from nnc.quantization.plan import Plan, Rounding, is_filter, make_plan, rebuild
 from nnc.quantization.statistics import CLIPPING_COSTS, Statistics
-from nnc.sensitivity import Runs, interpret
+from nnc.sensitivity import Runs
 
 HEADROOM = 0.8  # The search aims at this share of the budget, as it fits the samples and other inputs will err more.
 LEAST_GAIN = 0.1  # The share of the weights, or of the products, that is worth quantizing.
@@ -54,17 +55,17 @@ class Evaluation:
 
     @cached_property
     def exact(self) -> Runs:
-        return interpret(self.graph, self.samples)
+        return list(run_samples(self.graph, self.samples))
 
     def errors(self, quantized: Graph) -> dict[str, PartError]:
-        return compare_runs(self.graph, self.exact, interpret(quantized, self.samples))
+        return compare_runs(self.graph, self.exact, list(run_samples(quantized, self.samples)))
 
     def worst(self, quantized: Graph) -> float:
         return worst_error(self.errors(quantized))
 
 
-def subsample(samples: Runs, most: int = _FEW) -> Runs:
-    return samples[:: divide_up(len(samples), most)]
+def subsample(samples: Runs, count: int = _FEW) -> Runs:
+    return samples[:: divide_up(len(samples), count)]
 
 
 class Search:
@@ -82,7 +83,7 @@ class Search:
             few = Evaluation(self._graph, subsample(self._all.samples))
             whole = self._best((), few)
         with step("Measuring the error of each output"):
-            runs = interpret(whole.graph, self._all.samples)
+            runs = list(run_samples(whole.graph, self._all.samples))
             errors = compare_runs(self._graph, self._all.exact, runs)
         if worst_error(errors) <= budget:
             return Outcome(whole, errors)
@@ -121,7 +122,9 @@ class Search:
         graph = self._graph
         results = [(name, new.get(value, value)) for name, value in graph.results]
         state = [variable._replace(end=new.get(variable.end, variable.end)) for variable in graph.state]
-        return Graph(graph.inputs, results, graph.source and replace(graph.source, quantized_by_nnc=True), state)
+        counts = {size: new.get(number, number) for size, number in graph.counts.items()}
+        source = graph.source and replace(graph.source, quantized_by_nnc=True)
+        return Graph(graph.inputs, results, source, state, counts)
 
     def _worst_first(self, runs: Runs) -> Runs:
         """The samples that err most, in turns with ordinary ones. With state, their order is part of the data."""
@@ -135,7 +138,7 @@ class Search:
 
     def _affordable(self, samples: Runs, runs: int, least: int) -> Evaluation:
         """As many samples as can be run so often."""
-        elements = sum(y.size for node in self._graph.nodes for y in node.outputs)
+        elements = sum(most(y.size) for node in self._graph.nodes for y in node.outputs)
         run = _work(self._plan)[1] + _PRODUCTS_PER_ELEMENT * elements
         count = min(int(_PRODUCTS / max(run * runs, 1)), _MOST_SAMPLES)
         return Evaluation(self._graph, samples[: max(count, least)])
@@ -190,5 +193,7 @@ def worst_error(errors: dict[str, PartError]) -> float:
 
 def _work(plan: Plan) -> tuple[int, int]:
     """The weights and the products of the filters that go into integers."""
-    filters = [(node.inputs[1].size, node.output) for node in plan.layers if is_filter(node)]
-    return sum(size for size, _ in filters), sum(size * y.size // max(y.shape[-1], 1) for size, y in filters)
+    filters = [(fixed(node.inputs[1].size), node.output) for node in plan.layers if is_filter(node)]
+    return sum(size for size, _ in filters), sum(
+        size * most(y.size) // max(most(y.shape[-1]), 1) for size, y in filters
+    )

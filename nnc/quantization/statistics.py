@@ -8,7 +8,9 @@ import numpy as np
 from nnc.errors import Error
 from nnc.ir import FLOAT32, Array, Graph, Value, trace_graph
 from nnc.ops.quantizing import Grid
+from nnc.quantization.parts import sized_axes
 from nnc.quantization.plan import Plan, is_filter
+from nnc.size_series import state_grows
 
 _BINS = 4096
 _STEPS = 255
@@ -19,7 +21,10 @@ CLIPPING_COSTS = (1, 16, 1e12)
 
 
 class Statistics:
-    """Each tensor's range and histogram, and the mean of each filter's input. A tensor is observed only once."""
+    """Each tensor's range and histogram, and the mean of each filter's input. A tensor is observed only once.
+
+    The mean is also taken along the axes that have sizes.
+    """
 
     def __init__(self, graph: Graph, samples: Sequence[list[Array]]) -> None:
         self._graph, self._samples = graph, samples
@@ -46,15 +51,16 @@ class Statistics:
 
     def _collect(self, values: Collection[Value]) -> None:
         ranges = dict.fromkeys(values, (0.0, 0.0))
-        means = {x: np.zeros(x.shape, FLOAT32) for x in values if any(map(is_filter, x.users))}
+        shapes = {x: [n if isinstance(n, int) else 1 for n in x.shape] for x in values if any(map(is_filter, x.users))}
+        means = {x: np.zeros(shape, FLOAT32) for x, shape in shapes.items()}
         for value, array in _observe(self._graph, values, self._samples):
             if not np.isfinite(array).all():
                 ranges[value] = -np.inf, np.inf
                 continue
             low, high = ranges[value]
             ranges[value] = float(array.min(initial=low)), float(array.max(initial=high))
-            if value in means:
-                means[value] += array / len(self._samples)
+            if value in means and array.size:
+                means[value] += array.mean(sized_axes(value), keepdims=True) / len(self._samples)
 
         counts = {value: np.zeros(_BINS) for value in values}
         for value, array in _observe(self._graph, values, self._samples):
@@ -96,12 +102,13 @@ def best_grid(low: float, high: float, counts: Array, clipping_cost: float = 1) 
 
 
 def _observe(graph: Graph, wanted: Collection[Value], samples: Sequence[list[Array]]) -> Iterator[tuple[Value, Array]]:
-    """The samples are consecutive runs, which matters to a model with state."""
+    """The samples follow each other as in `run_samples`."""
+    grows = state_grows(graph)
     state = dict(zip(graph.roots[len(graph.outputs) :], (variable.initial for variable in graph.state), strict=True))
     for sample in samples:
         arguments = [*sample, *state.values()]
         for value, array in chain(zip(graph.arguments, arguments, strict=True), trace_graph(graph, arguments)):
             if value in state:
-                state[value] = array
+                state[value] = state[value] if grows else array
             elif value in wanted:
                 yield value, array

@@ -13,7 +13,8 @@ import numpy as np
 
 from nnc.errors import Error, unknown_name
 from nnc.files import BAD_ARCHIVE, replacing, require_content, unpacked_size
-from nnc.ir import Array, Port, bind_inputs, ports_by_name
+from nnc.ir import Array, Port, Shape, at_sizes, bind_inputs, fixed, least, most, ports_by_name, sizes_in
+from nnc.ir.dims import example
 from nnc.ir.types import MAX_ELEMENTS
 from nnc.ops.pixels import pixel_format
 from nnc.tensor_files.pictures import Preprocessing, is_picture, read_picture, type_of
@@ -52,11 +53,16 @@ def read_inputs(files: Sequence[str], ports: Sequence[Port], preprocessing: Prep
             arrays[port.name], pictures = read_picture(source, port, preprocessing), True
         else:
             array = _read_array(source, port) if isinstance(source, Path) else source
-            arrays[port.name] = array[None] if (1, *array.shape) == port.shape else array
+            arrays[port.name] = array[None] if may_have_shape(port.shape, (1, *array.shape)) else array
     changes_values = preprocessing.rescales or preprocessing.channel_order != "rgb"
     if not pictures and changes_values and not any(map(pixel_format, ports)):
         _log.warning("--mean, --scale and --channel-order apply only to pictures, and no input is one")
     return bind_inputs(ports, arrays)
+
+
+def may_have_shape(declared: Shape, shape: Sequence[int]) -> bool:
+    """Whether each extent lies within its bounds."""
+    return len(declared) == len(shape) and all(least(a) <= n <= most(a) for a, n in zip(declared, shape, strict=True))
 
 
 def read_npy(path: Path) -> Array:
@@ -163,9 +169,14 @@ def _read_array(path: Path, port: Port) -> Array:
         raise Error(f"{path} is not a valid .npz file of numbers: it is no zip archive")
     if path.suffix.lower() in _TEXT_SUFFIXES:
         raise Error(f"{path} is text, which nnc does not read as a tensor", "save the array with numpy.save")
-    if (size := path.stat().st_size) != (needed := prod(port.shape) * port.dtype.itemsize):
+    size, needed = path.stat().st_size, prod(port.shape) * port.dtype.itemsize
+    if len(sizes := sizes_in(port.shape)) > 1:
+        raise Error(f"the raw bytes of {path} do not tell the shape of {type_of(port)}", "save it with numpy.save")
+    choice = example(needed, lambda total: total == size)
+    if choice is None:
         raise Error(
-            f"{path} has {size} bytes, but input {port.name!r} is {type_of(port)}, which is {needed} bytes",
+            f"{path} has {size} bytes, but input {port.name!r} is {type_of(port)}, which is {needed} bytes"
+            + "".join(f" for {each.name}={each.bounds_text}" for each in sizes),
             "a file that is not .npy, .npz or a picture is read as the tensor's raw bytes",
         )
-    return np.fromfile(path, port.dtype).reshape(port.shape)
+    return np.fromfile(path, port.dtype).reshape(tuple(map(fixed, at_sizes(port.shape, choice))))

@@ -12,7 +12,8 @@ from PIL import Image, ImageOps
 
 from nnc.errors import Error, require_known
 from nnc.files import require_content
-from nnc.ir import FLOAT32, Array, DType, Port, Quantization, TensorType
+from nnc.ir import FLOAT32, Array, DType, Extent, Port, Quantization, Size, TensorType, at_sizes, fixed, least, most
+from nnc.ir.sizing import readings
 from nnc.ops import Quantize
 from nnc.ops.pixels import GRAY, PerChannel, PictureAxes, normalisation, picture_axes, pixel_format, require_fit
 
@@ -55,7 +56,7 @@ def is_picture(path: Path) -> bool:
 
 
 def read_picture(path: Path, port: Port, preprocessing: Preprocessing) -> Array:
-    """The picture, upright and stretched to the input's size."""
+    """The picture, upright and stretched to the input's size, or to the nearest of its sizes."""
     return read_pictures([path], port, preprocessing)[0]
 
 
@@ -65,7 +66,7 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
     pictures = [_opened(path, axes) for path in paths]
     if format:  # The rest is compiled in.
         order = [0] if format == GRAY else list(map("rgba".index, format))
-        return [pixels[..., order].reshape(port.shape) for pixels in pictures]
+        return [_with_rank(pixels[..., order], port) for pixels in pictures]
 
     mean, scale = normalisation(port, axes.channels, preprocessing.mean, preprocessing.scale)
     if port.dtype.kind in "iu" and preprocessing.rescales:
@@ -80,14 +81,14 @@ def read_pictures(paths: Sequence[Path], port: Port, preprocessing: Preprocessin
         elif port.dtype.kind != "f" and not np.array_equal((values := values.round()).astype(port.dtype), values):
             raise Error(f"the values of {path.name} do not fit input {port.name!r}, {type_of(port)}", "adjust --mean")
         values = values.transpose(2, 0, 1) if axes.channels_first else values
-        arrays.append(values.astype(port.dtype).reshape(port.shape))
+        arrays.append(_with_rank(values.astype(port.dtype), port))
     return arrays
 
 
 def _opened(path: Path, axes: PictureAxes) -> Array:
     """Bytes by row, column and channel."""
     require_content(path, "a picture", Error)
-    height, width, channels, _ = axes
+    channels = axes.channels
     try:
         with Image.open(path, formats=_FORMATS) as opened:
             if opened.mode == "F" or (opened.mode, opened.format) == ("I", "TIFF"):  # Either would come out black.
@@ -96,10 +97,25 @@ def _opened(path: Path, axes: PictureAxes) -> Array:
             picture = _converted(ImageOps.exif_transpose(opened), _MODES[channels])
     except _BAD_PICTURE as error:
         raise Error(f"cannot read the picture {path}: {error}") from None
+    height, width = _nearest_sides((axes.height, axes.width), (picture.height, picture.width))
     if picture.size != (width, height):
         _log.info("resizing %s from %dx%d to %dx%d", path.name, *picture.size, width, height)
         picture = picture.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(picture).reshape(height, width, channels)
+
+
+def _nearest_sides(extents: Sequence[Extent], sides: Sequence[int]) -> list[int]:
+    sizes: dict[Size, int] = {}
+    for size, _, axis, rest in readings([extents], partial=True):
+        steps = round((sides[axis] - fixed(at_sizes(rest, sizes)) - size.least) / size.step)
+        sizes[size] = size.values[min(max(steps, int(not size.least)), len(size.values) - 1)]
+    return [most(at_sizes(extent, sizes)) for extent in extents]
+
+
+def _with_rank(picture: Array, port: Port) -> Array:
+    """Only leading axes of 1 come or go."""
+    rank = len(port.shape)
+    return picture.reshape(((1,) * rank + picture.shape)[-rank:])
 
 
 def _check_levels(port: Port, channels: int, levels: Array) -> None:
@@ -130,7 +146,7 @@ def _converted(picture: Image.Image, mode: str) -> Image.Image:
 
 
 def _geometry(port: Port, layout: str) -> PictureAxes:
-    if (axes := picture_axes(port, layout)) is None or prod(port.shape[:-3]) != 1:
+    if (axes := picture_axes(port, layout)) is None or not least(count := prod(port.shape[:-3])) <= 1 <= most(count):
         raise Error(
             f"input {port.name!r} is {type_of(port)}, which is not one picture of 1, 3 or 4 channels"
             + ("" if layout == "auto" else f" in the layout {layout}"),

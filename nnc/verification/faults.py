@@ -8,7 +8,8 @@ from itertools import groupby
 
 from nnc import passes
 from nnc.api import OPTIMISATIONS, Pipeline
-from nnc.ir import Graph, Node, Output
+from nnc.ir import Count, Graph, Node, Output, Value, Variable, constant, sizes_in
+from nnc.ops import broadcast_to
 from nnc.sensitivity import Runs, cut
 from nnc.verification.flips import allow_for_flips
 from nnc.verification.frameworks import Framework
@@ -19,7 +20,7 @@ from nnc.verification.trial import Trial, first_failure
 def import_fault(graph: Graph, framework: Framework, trial: Trial) -> Fault | None:
     """The first of the source model's tensors on which the interpreter and the framework disagree."""
     layers = {value: node for node in graph.nodes for value in node.outputs if value.name in framework.tensors}
-    references = framework.run(trial.arrays, [value.name for value in layers], len(trial.runs))
+    references = framework.run(trial.runs, [value.name for value in layers])
     part = cut(graph, [], list(layers))
     reach = trial.reach(part)
     for k, ((value, node), array) in enumerate(zip(layers.items(), trial.interpreted(part)[-1], strict=True)):
@@ -47,7 +48,7 @@ def compiler_fault(graph: Graph, pipeline: Pipeline, trial: Trial) -> Fault | No
     in_passes = mismatch(trial.after_passes, graph, pipeline) is not None
     run = trial.after_passes if in_passes else trial.compiled
 
-    computed = [node for node in graph.nodes if not isinstance(node.op, Output)]
+    computed = [node for node in graph.nodes if not isinstance(node.op, Count | Output)]
     layers = [list(nodes) for _, nodes in groupby(computed, key=lambda node: node.name)]
 
     def prefix(last: int) -> Graph:
@@ -74,8 +75,17 @@ def _prefix(graph: Graph, nodes: list[Node]) -> Graph:
     """The graph of `nodes`, whose outputs are all that the remaining nodes read. State that those compute stays put."""
     inside = set(nodes)
     outputs = [v for node in nodes for v in node.outputs if not inside.issuperset(v.users)]
-    state = [each if each.end.producer in {None, *inside} else each._replace(end=each.start) for each in graph.state]
-    return Graph(graph.inputs, [(value.name or f"tensor {k}", value) for k, value in enumerate(outputs)], state=state)
+    state = [each if each.end.producer in {None, *inside} else each._replace(end=_idle(each)) for each in graph.state]
+    counts = {size: number for size, number in graph.counts.items() if number.producer in {None, *inside}}
+    named = [(value.name or f"tensor {k}", value) for k, value in enumerate(outputs)]
+    return Graph(graph.inputs, named, None, state, counts)
+
+
+def _idle(variable: Variable) -> Value:
+    """A cache must still grow, or the next run's inputs would not fit it."""
+    start, end, _ = variable
+    is_counted = any(size.is_count for size in sizes_in(end.shape))
+    return start if end.shape == start.shape or is_counted else broadcast_to(constant(0, end.dtype), end.shape)
 
 
 def _culprit(suspects: list[str], pipeline: Pipeline, fails: Callable[[Pipeline], bool]) -> str | None:

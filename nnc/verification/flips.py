@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nnc.errors import Error
-from nnc.ir import Array, Graph, Node, Value
+from nnc.ir import Array, Graph, Node, Sizes, Value, at_sizes, constant, sizes_in
 from nnc.sensitivity import Runs, cut, gaps, hides_jumps, jumps
 from nnc.verification.report import Comparison
 from nnc.verification.trial import Trial, closest_to_failing, first_failure
@@ -33,15 +33,20 @@ def allow_for_flips(
 
     operands = {value: node for node in nodes for value in node.inputs if value.data is None}
     shown, count = [*graph.outputs, *operands, *hidden], len(graph.outputs)
-    probed = engine(cut(graph, [], shown))
-    fed = [_results(nodes, hidden, dict(zip(shown, run, strict=True))) for run in probed]
+    sizes = sizes_in([node.op for node in nodes])  # Such as the k of a TopK. The code shows their values last.
+    probed = engine(cut(graph, [], [*shown, *(constant(size.extent) for size in sizes)]))
+    numbers = [dict(zip(sizes, map(int, run[len(shown) :]), strict=True)) for run in probed]
+    fed = [
+        _results(nodes, hidden, dict(zip(shown, run, strict=False)), at)
+        for run, at in zip(probed, numbers, strict=True)
+    ]
     following = replace(trial, runs=[[*inputs, *run.values()] for inputs, run in zip(trial.runs, fed, strict=True)])
     part = cut(graph, list(fed[-1]), [*graph.outputs, *operands], hidden)
     try:
         expected = following.interpreted(reference(part))[-1]
     except Error:  # The code's indices are out of range.
         return end_to_end
-    unfed = _results(nodes, hidden, dict(zip(shown, expected, strict=True)))
+    unfed = _results(nodes, hidden, dict(zip(shown, expected, strict=True)), numbers[-1])
     if not any(gaps(array, unfed[value]).any() for value, array in fed[-1].items()) and len(trial.runs) == 1:
         return end_to_end
 
@@ -60,11 +65,11 @@ def allow_for_flips(
     return Comparison(end_to_end.reference, outputs, "same roundings", end_to_end.errors)
 
 
-def _results(nodes: list[Node], hidden: list[Value], known: dict[Value, Array]) -> dict[Value, Array]:
+def _results(nodes: list[Node], hidden: list[Value], known: dict[Value, Array], sizes: Sizes) -> dict[Value, Array]:
     """What the jumps give on the `known` operands. Those that are hidden are taken as they came."""
     results = {value: known[value] for value in hidden}
     for node in nodes:
-        arrays = node.op.run([known[x] if x.data is None else x.data for x in node.inputs])
+        arrays = at_sizes(node.op, sizes).run([known[x] if x.data is None else x.data for x in node.inputs])
         results.update(zip(node.outputs, arrays, strict=True))
     return results
 

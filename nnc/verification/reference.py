@@ -4,19 +4,21 @@ Runtimes round quantized layers differently, and a step's difference in one laye
 gets the framework's own operands, where a wrong import still stands out.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from nnc.ir import Array, Graph, Node, Output, Value
+from nnc.errors import Error
+from nnc.interpreter import Interpreter
+from nnc.ir import Array, Graph, Node, Output, Value, is_random
 from nnc.ops import Dequantize, Requantize
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized
 from nnc.progress import step
-from nnc.sensitivity import FLOAT16_DISTURBANCE, Reach, Runs, cut, jumps
+from nnc.sensitivity import FLOAT16_DISTURBANCE, Reach, Runs, cut, gaps, jumps
 from nnc.verification.faults import import_fault
 from nnc.verification.flips import allow_for_flips
-from nnc.verification.frameworks import Framework, Unavailable, open_framework
+from nnc.verification.frameworks import Framework, Unavailable
 from nnc.verification.report import Comparison, Difference, Fault
 from nnc.verification.trial import Trial, closest_to_failing, difference, difference_in_steps
 
@@ -30,21 +32,29 @@ _ROUNDING = 2 / 255
 
 
 def compare_with_framework(
-    graph: Graph, trial: Trial, got: Runs, expected: list[Array], reach: Reach, inside: Comparison
+    graph: Graph,
+    opened: Callable[[], Framework],
+    trial: Trial,
+    got: Runs,
+    expected: list[Array],
+    reach: Reach,
+    inside: Comparison,
 ) -> tuple[Comparison, Fault | None, list[str]]:
     """The comparison, the import's fault if it has one, and notes. `inside` compared the code with the interpreter."""
     if graph.source and graph.source.quantized_by_nnc:
         raise Unavailable("it runs the float model, which `nnc verify` checks without --quantize")
+    if is_random(graph) and _depends_on_seed(graph, trial.runs, expected):
+        raise Unavailable("it draws other random numbers; give --input that scales the noise by 0, if there is one")
     trial, notes = replace(trial, sigmoid_noise=_SIGMOID_NOISE, is_exact=False), []
     with step("Running the model's own framework"):
-        framework = open_framework(graph)
+        framework = opened()
         if framework.computes_in_float16:
             trial = replace(trial, tolerance=max(trial.tolerance, _FLOAT16_TOLERANCE), disturbance=FLOAT16_DISTURBANCE)
             reach = trial.reach(graph)
             notes.append(f"{framework.name} rounds this model to float16 between layers, so it gets more tolerance")
         if _has_integers(graph):
             return *_compare_by_layer(graph, framework, trial, got), notes
-        results = framework.run(trial.arrays, [output.name for output in graph.outputs], len(trial.runs))
+        results = framework.run(trial.runs, [output.name for output in graph.outputs])
     references = [results[output.name] for output in graph.outputs]
     comparison = Comparison(framework.name, trial.compare(graph, got[-1], references, reach))
     if comparison.passed:
@@ -60,6 +70,14 @@ def compare_with_framework(
         if inside.passed and (scope := (inside if direct.passed else imported).scope) != "end to end":
             return replace(imported, scope=scope, end_to_end=comparison.errors), None, notes
     return comparison, None, notes
+
+
+def _depends_on_seed(graph: Graph, runs: Runs, expected: list[Array]) -> bool:
+    try:
+        other = list(map(Interpreter(graph, seed=1).run, runs))[-1]
+    except Error:
+        return True
+    return any(gaps(*pair).any() for pair in zip(other, expected, strict=True))
 
 
 def _has_integers(graph: Graph) -> bool:
@@ -91,14 +109,21 @@ def _on_frameworks_operands(framework: Framework, trial: Trial, graph: Graph) ->
 def _tensors(graph: Graph, framework: Framework, trial: Trial, outputs: list[str]) -> list[dict[str, Array]]:
     """All that the framework shows, in each run."""
     named = [value.name for node in graph.nodes for value in node.outputs if value.name in framework.tensors]
-    return [framework.run(trial.arrays, [*named, *outputs], count + 1) for count in range(len(trial.runs))]
+    return [framework.run(trial.runs[: count + 1], [*named, *outputs]) for count in range(len(trial.runs))]
 
 
 def _feed(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> tuple[list[Value], Trial]:
     """The values that the framework's tensors can stand for, and a trial that has those as further inputs."""
-    known = runs[-1]
-    fed = [y for y in _layers(graph, known) if (y.shape, y.dtype) == (known[y.name].shape, known[y.name].dtype)]
-    return fed, replace(trial, runs=[[*trial.arrays, *(run[y.name] for y in fed)] for run in runs])
+    shapes = (
+        {y: array.shape for y, array in Interpreter(graph).trace(trial.runs[0])} if graph.sizes or graph.counts else {}
+    )
+    fed = [
+        y
+        for y in _layers(graph, known := runs[0])
+        if (shapes.get(y, y.shape), y.dtype) == (known[y.name].shape, known[y.name].dtype)
+    ]
+    further = ([run[y.name] for y in fed] for run in runs)
+    return fed, replace(trial, runs=[[*inputs, *more] for inputs, more in zip(trial.runs, further, strict=True)])
 
 
 def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> Iterator[tuple[Node, Difference]]:
@@ -109,7 +134,11 @@ def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> It
     # The framework may use integers where nnc uses float: on quantized weights, or between quantized tensors.
     inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, Dequantize)}
     reach, in_steps = trial.reach(part), _has_integers(graph)
-    for k, ((value, node), got) in enumerate(zip(layers.items(), trial.interpreted(part)[-1], strict=True)):
+    try:
+        results = trial.interpreted(part)[-1]
+    except Error as error:
+        raise Unavailable(f"the interpreter cannot go on from its tensors: {error.message}") from None
+    for k, ((value, node), got) in enumerate(zip(layers.items(), results, strict=True)):
         reference, drift = references[value.name], DRIFT * (node.name in inexact)
         if value.name not in outputs and _overflows_frameworks(node):
             continue

@@ -76,6 +76,7 @@ class Report:
     notes: tuple[str, ...]  # What limits the check, such as a framework that is not installed.
     unchecked: tuple[str, ...] = ()  # The outputs that have no finite value to compare on these inputs.
     losses: tuple[Loss, ...] = ()
+    sizes: tuple[Mapping[str, int], ...] = ()  # Those that were checked, in order. A mismatch ends the check.
 
     @property
     def passed(self) -> bool:

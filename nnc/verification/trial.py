@@ -19,9 +19,21 @@ from nnc.verification.report import Difference
 _PAIRS = (0, 1, 2, 4, 8)
 
 
-class CompiledRun(NamedTuple):
-    runs: Runs
+class CompiledRuns(NamedTuple):
+    series: list[Runs]
     fell_back: bool  # From the OpenCL device to the CPU.
+
+
+def compiled_runs(graph: Graph, pipeline: Pipeline, running: Mapping[str, Any], series: Iterable[Runs]) -> CompiledRuns:
+    """On one instance, which is reset before each series."""
+    with TemporaryDirectory(prefix="nnc-verify-") as folder:
+        artifact = pipeline.build(pipeline.lower(graph), Path(folder))
+        with artifact.session(**running) as session:
+            results = []
+            for runs in series:
+                session.reset()
+                results.append(list(map(session.run, runs)))
+            return CompiledRuns(results, bool(artifact.manifest.get("opencl")) and session.opencl_device is None)
 
 
 class Allowance(NamedTuple):
@@ -40,10 +52,7 @@ class Trial:
     disturbance: float = DISTURBANCE
     sigmoid_noise: float = 0  # The reference's absolute error in a sigmoid or a tanh.
     allowances: Mapping[str, Allowance] = field(default_factory=dict)
-
-    @property
-    def arrays(self) -> list[Array]:
-        return self.runs[-1]
+    earlier: Runs = field(default_factory=list)  # Larger inputs, whose traces in the arena may be what shows a fault.
 
     def interpreted(self, graph: Graph) -> Runs:
         return interpret(graph, self.runs)
@@ -52,14 +61,7 @@ class Trial:
         return self.interpreted(pipeline.run_passes(graph))
 
     def compiled(self, graph: Graph, pipeline: Pipeline) -> Runs:
-        return self.compiled_run(graph, pipeline).runs
-
-    def compiled_run(self, graph: Graph, pipeline: Pipeline) -> CompiledRun:
-        with TemporaryDirectory(prefix="nnc-verify-") as folder:
-            artifact = pipeline.build(pipeline.lower(graph), Path(folder))
-            with artifact.session(**self.running) as session:
-                fell_back = bool(artifact.manifest.get("opencl")) and session.opencl_device is None
-                return CompiledRun(list(map(session.run, self.runs)), fell_back)
+        return compiled_runs(graph, pipeline, self.running, [self.earlier, self.runs]).series[-1]
 
     def reach(self, graph: Graph, may_jump: bool = False) -> Reach:
         """A wider tolerance stands for coarser arithmetic."""

@@ -1,16 +1,15 @@
 """The verification itself: choose inputs, run every engine, compare."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from nnc.api import Pipeline, quantize_if_asked, require_graph
 from nnc.errors import Error
-from nnc.interpreter import Interpreter
-from nnc.ir import Array, Arrays, Graph, bind_inputs
+from nnc.ir import Array, Arrays, Graph
 from nnc.option_types import select, with_options
 from nnc.options import CodeOptions, SessionOptions, VerifyOptions
 from nnc.passes import float16_weights
@@ -18,14 +17,15 @@ from nnc.passes.quantized import float_layers, is_quantized
 from nnc.progress import step
 from nnc.quantization import compare_runs
 from nnc.run import Placement
-from nnc.samples import last_of_runs, runs_to_check, safe_inputs, varied_inputs
 from nnc.sensitivity import DISTURBANCE, FLOAT16_DISTURBANCE, Runs, gaps, largest
+from nnc.size_series import sizes_text
+from nnc.verification.cases import Case, drawn_cases, given_case, without_finite_values
 from nnc.verification.faults import compiler_fault
 from nnc.verification.flips import allow_for_flips
-from nnc.verification.frameworks import Unavailable
+from nnc.verification.frameworks import Framework, Unavailable, open_framework
 from nnc.verification.reference import compare_with_framework
 from nnc.verification.report import Comparison, Loss, Report
-from nnc.verification.trial import Allowance, Trial
+from nnc.verification.trial import Allowance, Trial, closest_to_failing, compiled_runs
 
 # Beyond this share of an output's largest value, the rounding harms the model and is no excuse.
 _MOST_ALLOWANCE = 2e-2
@@ -36,7 +36,7 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
     """Compile `graph`, and compare its outputs with the interpreter's and with the model's own framework's.
 
     The inputs are `arrays`, or else drawn from `seed`. `tolerance` is relative to each output's largest value,
-    and to each element's own scale.
+    and to each element's own scale. Drawn inputs have the most sizes, the least, and some between.
     """
     require_graph(graph)
     pipeline, in_float16 = Pipeline.of(**select(CodeOptions, options)), options["gpu_precision"] == "float16"
@@ -46,24 +46,56 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
         raise Error(f"the tolerance {options['tolerance']} is not a finite number from 0 up")
     graph = quantize_if_asked(graph, options)
     with step("Running the interpreter"):
-        inputs, expected = _interpret(graph, arrays, options["seed"])
-    trial = Trial(
-        [inputs] * runs_to_check(graph),
-        options["tolerance"],
-        select(SessionOptions, options),
-        is_exact=is_quantized(graph) and not float_layers(graph),
-        disturbance=FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE,
-    )
-    runs, fell_back = trial.compiled_run(graph, pipeline)
-    got, reach = runs[-1], trial.reach(graph)
-    unchecked = _without_finite_values(graph, expected)
-    notes = [
-        f"output {output.name!r} has no finite value but zero on these inputs, so its agreement shows little"
-        for output, array in zip(graph.outputs, expected, strict=True)
-        if array.size and not largest(array) and output.name not in unchecked
+        cases, notes = drawn_cases(graph, options["seed"]) if arrays is None else ([given_case(graph, arrays)], [])
+    running = select(SessionOptions, options)
+    results, fell_back = compiled_runs(graph, pipeline, running, [case.runs for case in cases])
+    trials = [
+        Trial(
+            case.runs,
+            options["tolerance"],
+            running,
+            is_exact=is_quantized(graph) and not float_layers(graph),
+            disturbance=FLOAT16_DISTURBANCE if in_float16 else DISTURBANCE,
+            earlier=[] if case is cases[0] else cases[0].runs,
+        )
+        for case in cases
     ]
+    framework = cache(partial(open_framework, graph))
+    reports = []
+    for case, trial, runs in zip(cases, trials, results, strict=True):
+        reports.append(_judge(graph, pipeline, trial, runs, case.expected, framework))
+        if not reports[-1].passed:
+            break
+
+    blind = [without_finite_values(graph, case.expected) for case in cases]
+    unchecked = tuple(name for name in blind[0] if all(name in names for names in blind))
+    notes += _notes_on_outputs(graph, cases, unchecked)
     if fell_back:
         notes.append("the CPU did all the work for lack of an OpenCL device, so the GPU's kernels were not checked")
+    if graph.state:
+        counts = " or ".join(map(str, sorted({len(case.runs) for case in cases})))
+        same = " on the same inputs" * (not graph.sizes)
+        notes.append(f"the model keeps state, so the last of {counts} runs{same} was compared")
+    shown = _merged(reports, cases)
+    return replace(
+        shown,
+        notes=(*notes, *shown.notes),
+        unchecked=unchecked,
+        losses=_quantization_losses(graph, trials[0], None if arrays is None else results[0]),
+        sizes=tuple({size.name: n for size, n in case.sizes.items()} for case in cases[: len(reports)] if case.sizes),
+    )
+
+
+def _judge(
+    graph: Graph,
+    pipeline: Pipeline,
+    trial: Trial,
+    runs: Runs,
+    expected: list[Array],
+    framework: Callable[[], Framework],
+) -> Report:
+    """Of one case, for which the code gave `runs`."""
+    got, reach, notes = runs[-1], trial.reach(graph), []
     if pipeline.rounds_weights(graph):
         strict, lenient, note = _account_for_rounding(graph, pipeline, trial, got)
         comparisons = [Comparison("interpreter", lenient.compare(graph, got, expected, reach)), strict]
@@ -72,17 +104,17 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
         found, lenient = Comparison("interpreter", trial.compare(graph, got, expected, reach)), trial
         comparisons = [allow_for_flips(found, graph, trial, got, partial(trial.compiled, pipeline=pipeline))]
     is_compiled_right = all(comparison.passed for comparison in comparisons)
-    if in_float16 and not is_compiled_right:
+    if pipeline.offload.gpu_precision == "float16" and not is_compiled_right:
         notes.append(
             "the GPU rounds every tensor to float16, which alone can exceed the tolerance: "
             "raise --tolerance if the model can bear this error, or --pin layers to the CPU"
         )
-    if graph.state:
-        notes.append(f"the model keeps state, so the last of {len(runs)} runs on the same inputs was compared")
 
     fault = None
     try:
-        comparison, fault, remarks = compare_with_framework(graph, lenient, runs, expected, reach, comparisons[-1])
+        comparison, fault, remarks = compare_with_framework(
+            graph, framework, lenient, runs, expected, reach, comparisons[-1]
+        )
         comparisons.append(comparison)
         notes += remarks
     except Unavailable as reason:
@@ -91,27 +123,31 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
     if fault is None and not is_compiled_right:
         with step("Finding the first layer that diverges"):
             fault = compiler_fault(graph, pipeline.without(float16_weights.NAME), trial)
-    losses = _quantization_losses(graph, trial, None if arrays is None else runs)
-    return Report(tuple(comparisons), fault, tuple(notes), unchecked, losses)
+    return Report(tuple(comparisons), fault, tuple(notes))
 
 
-def _interpret(graph: Graph, arrays: Arrays | None, seed: int) -> tuple[list[Array], list[Array]]:
-    """The inputs and the interpreter's outputs. Seeded inputs that lie outside the model's domain are redrawn."""
-    runs = runs_to_check(graph)
-    if arrays is None:
-        with suppress(Error):
-            inputs = varied_inputs(graph, seed)
-            outputs = last_of_runs(Interpreter(graph).run, inputs, runs)
-            if not any(np.isnan(output).any() for output in outputs) and not _without_finite_values(graph, outputs):
-                return inputs, outputs
-    inputs = safe_inputs(graph.inputs, seed) if arrays is None else bind_inputs(graph.inputs, arrays)
-    return inputs, last_of_runs(Interpreter(graph).run, inputs, runs)
+def _merged(reports: list[Report], cases: list[Case]) -> Report:
+    """The one that failed, or else for each reference the comparison that comes closest to failing."""
+    if len(reports) == 1 or not reports[-1].passed:
+        return reports[-1]
+    by_reference: dict[str, Comparison] = {}
+    for new in (comparison for report in reports for comparison in report.comparisons):
+        old = by_reference.setdefault(new.reference, new)
+        if closest_to_failing([*old.outputs, *new.outputs])[0] in new.outputs:
+            by_reference[new.reference] = new
+    notes = (
+        note if all(note in other.notes for other in reports) else f"at {sizes_text(case.sizes)}, {note}"
+        for report, case in zip(reports, cases, strict=True)
+        for note in report.notes
+    )
+    return Report(tuple(by_reference.values()), None, tuple(dict.fromkeys(notes)))
 
 
-def _without_finite_values(graph: Graph, outputs: list[Array]) -> tuple[str, ...]:
-    """NaN agrees with NaN whatever the code computes. A constant output has nothing to compute."""
-    rows = zip(graph.results, outputs, strict=True)
-    return tuple(name for (name, value), y in rows if value.data is None and y.size and not np.isfinite(y).any())
+def _notes_on_outputs(graph: Graph, cases: list[Case], unchecked: tuple[str, ...]) -> Iterator[str]:
+    for output, *arrays in zip(graph.outputs, *(case.expected for case in cases), strict=True):
+        if output.size != 0 and output.name not in unchecked and not any(map(largest, arrays)):
+            lack = "has no finite value but zero" if any(array.size for array in arrays) else "is empty"
+            yield f"output {output.name!r} {lack} on these inputs, so its agreement shows little"
 
 
 def _account_for_rounding(

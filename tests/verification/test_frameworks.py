@@ -20,7 +20,7 @@ MODEL = """(float[2,4] x, float[1] k) => (float[2,2] y, float[2,2] odd) {
 
 def assert_agrees(graph):
     arrays = varied_inputs(graph, seed=1)
-    found = open_framework(graph).run(arrays, [output.name for output in graph.outputs])
+    found = open_framework(graph).run([arrays], [output.name for output in graph.outputs])
     for output, expected in zip(graph.outputs, nnc.Interpreter(graph).run(arrays), strict=True):
         assert found[output.name].shape == expected.shape
         np.testing.assert_allclose(found[output.name], expected, atol=1e-5 * np.abs(expected).max())
@@ -56,4 +56,4 @@ def test_a_framework_that_fails_gives_its_reason(tmp_path):
     package("onnxruntime", "onnxruntime")
     graph = nnc.load(write_onnx(tmp_path / "m.onnx", MODEL, w=np.float32([2, 3])), outputs=["y"])
     with pytest.raises(Unavailable, match="Mystery"):
-        open_framework(graph).run(varied_inputs(graph, seed=0), ["odd"])
+        open_framework(graph).run([varied_inputs(graph, seed=0)], ["odd"])

@@ -5,7 +5,8 @@ import pytest
 
 import nnc
 from nnc import ops
-from nnc.samples import last_of_runs, varied_inputs
+from nnc.samples import varied_inputs
+from nnc.sensitivity import interpret
 from nnc.verification.frameworks import Unavailable, open_framework
 from tests.support.environment import package
 
@@ -19,9 +20,9 @@ def tf():
 
 def assert_agrees(graph, runs=1):
     arrays, framework = varied_inputs(graph, seed=1), open_framework(graph)
-    expected = last_of_runs(nnc.Interpreter(graph).run, arrays, runs)
+    expected = interpret(graph, [arrays] * runs)[-1]
     for _ in range(2):  # Each time on a fresh instance.
-        found = framework.run(arrays, [output.name for output in graph.outputs], runs)
+        found = framework.run([arrays] * runs, [output.name for output in graph.outputs])
         for output, array in zip(graph.outputs, expected, strict=True):
             np.testing.assert_allclose(found[output.name], array, atol=1e-5, strict=True)
 
@@ -136,5 +137,5 @@ def test_what_the_import_leaves_out_does_not_run(tf, tmp_path):
 
     graph = nnc.load(frozen(tf, tmp_path / "graph", build), outputs=["y"])
     with pytest.raises(Unavailable, match="WriteFile"):
-        open_framework(graph).run(varied_inputs(graph, seed=0), ["y"])
+        open_framework(graph).run([varied_inputs(graph, seed=0)], ["y"])
     assert not (tmp_path / "written").exists()

@@ -2,7 +2,8 @@ from contextlib import ExitStack
 from typing import Annotated
 
 from nnc.cli.model import Json, ModelOrArtifact, Runs, is_artifact
-from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.cli.text import EMULATED, named_sizes_text, say, say_json, say_table
+from nnc.cli.timed import At, what_to_time
 from nnc.option_types import Option, Repeated, Word
 from nnc.options import CodeOptions
 from nnc.units import counted, seconds_text
@@ -13,6 +14,7 @@ _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "max": 100}
 def bench(
     model: ModelOrArtifact,
     runs: Runs,
+    at: At,
     compare: Annotated[list[str], Option(Repeated(Word("NAME")), "Also time a build without this optimisation.", ())],
     json: Json,
 ) -> None:
@@ -31,11 +33,12 @@ def bench(
         if Pipeline.of(**rival).disabled == Pipeline.of(**code).disabled:
             model.context.fail(f"--compare {name} would time the same build twice: it is already disabled")
     opened = model.open()
-    arrays = model.read_inputs(opened.inputs, or_random=True)
+    timed = what_to_time(model, opened, at)
     with ExitStack() as stack:
         sessions = [stack.enter_context(model.session(opened, each)) for each in (code, *rivals.values())]
         with step("Timing"):
-            times = time_sessions(sessions, arrays, runs)
+            state = timed.state or (sessions[0].save_state() if timed.state_grows else None)
+            times = time_sessions(sessions, timed.arrays, runs, state=state)
 
     first, *others = ({k: float(np.percentile(each, p)) for k, p in _PERCENTILES.items()} for each in times)
     without = dict(zip(rivals, others, strict=True))
@@ -43,11 +46,12 @@ def bench(
     if json:
         conditions = {"device": device, "emulated": emulated, "threads": threads, "runs": len(times[0])}
         figures = {**_in_ms(first), "without": {name: _in_ms(each) for name, each in without.items()}}
-        say_json({**conditions, "opencl_device": gpu, **figures})
+        say_json({**conditions, "opencl_device": gpu, "sizes": timed.named_sizes, **figures})
         return
     say(
         f"{counted(len(times[0]), 'run')} on {counted(threads, 'thread')} of {device}"
         + (f", and on {gpu}" if gpu else "")
+        + (f", at {named_sizes_text(timed.named_sizes)}" if timed.sizes else "")
     )
     heading = [("", "as chosen", *(f"without {name}" for name in without))] if without else []
     rows = [(k, *(seconds_text(each[k]) for each in (first, *others))) for k in _PERCENTILES]

@@ -52,7 +52,7 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
         say("The profile predicts " + ", ".join(f"{seconds_text(time)} for {name}" for name, time in predicted.items()))
     if unpacked := manifest["unpacked_weights_bytes"]:
         say(f"Each instance also unpacks its float16 weights into {bytes_text(unpacked)}")
-    say_ports(artifact.inputs, artifact.outputs)
+    say_ports(artifact.inputs, artifact.outputs, artifact.sizes)
 
     if manifest["emit"] == "source":
         build = str(folder / "build")

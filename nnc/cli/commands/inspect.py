@@ -42,7 +42,7 @@ def inspect(
         say("\n\n".join(listings.values()))
     else:
         say(f"{model.path.name} ({facts['format']})")
-        say_ports(graph.inputs, graph.outputs)
+        say_ports(graph.inputs, graph.outputs, (*graph.sizes, *graph.counts))
         _say_facts(facts)
 
 
@@ -61,6 +61,7 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
         "inputs": list(map(_port, graph.inputs)),
         "outputs": list(map(_port, graph.outputs)),
         "state": [_port(variable.start) for variable in graph.state],
+        "sizes": [asdict(size) for size in (*graph.sizes, *graph.counts)],
         "operators": {kind: {"count": counts[kind], "flops": total} for kind, total in flops.most_common()},
         "flops": flops.total(),
         "float_layers": float_layers(graph) if is_quantized(graph) else None,
@@ -78,13 +79,15 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
 
 def _port(value: "Value") -> dict[str, Any]:
     quantization = value.quantization and asdict(value.quantization)
-    return {"name": value.name, "shape": value.shape, "dtype": str(value.dtype), "quantization": quantization}
+    shape = [n if isinstance(n, int) else str(n) for n in value.shape]
+    shapes = {"shape": shape, "largest_shape": value.type.largest_shape}
+    return {"name": value.name, **shapes, "dtype": str(value.dtype), "quantization": quantization}
 
 
 def _say_facts(facts: dict[str, Any]) -> None:
     operators = [(kind, each["count"], flops_text(each["flops"])) for kind, each in facts["operators"].items()]
     total = ("total", sum(count for _, count, _ in operators), flops_text(facts["flops"]))
-    say("", f"Operators, with {facts['parameters']:,} parameters")
+    say("", f"Operators, with {facts['parameters']:,} parameters" + ", at the largest sizes" * bool(facts["sizes"]))
     say_table("<>>", [*operators, total])
     if facts["float_layers"]:
         say("", "Quantized, but for these layers in float", *(f"  {name}" for name in facts["float_layers"]))

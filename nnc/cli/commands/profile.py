@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import nnc
 from nnc.cli.model import Json, ModelToRun, Runs
-from nnc.cli.text import EMULATED, say, say_json, say_table
+from nnc.cli.text import EMULATED, named_sizes_text, say, say_json, say_table
+from nnc.cli.timed import At, what_to_time
 from nnc.option_types import File, Option
 from nnc.units import counted, seconds_text
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 def profile(
     model: ModelToRun,
     runs: Runs,
+    at: At,
     trace: Annotated[Path | None, Option(File(), "Also write a Chrome trace.")],
     save_profile: Annotated[
         Path | None,
@@ -39,13 +41,13 @@ def profile(
     if trace:
         require_replaceable(trace, "a trace", b'"traceEvents"')
     graph = model.load()
-    arrays = model.read_inputs(graph.inputs, or_random=True)
+    arrays, _, _, state = what_to_time(model, graph, at)
     if save_profile:
         model.code.update({"backend": "opencl", "profile": None, "pin": None})
         measured = measure_devices(graph, arrays, Pipeline.of(**model.code), runs, model.running)
         measured.write(save_profile)
         return say_json(loads(save_profile.read_text())) if json else _say_devices(measured, save_profile)
-    found = profile_graph(graph, arrays, Pipeline.of(**model.code), runs, **model.running)
+    found = profile_graph(graph, arrays, Pipeline.of(**model.code), runs, state, **model.running)
     if json:
         calls = [{**asdict(call), **found.rates(call)} for call in found.calls]
         say_json({**asdict(found), "calls": calls, "seconds": found.total.seconds, **found.rates(found.total)})
@@ -87,6 +89,8 @@ def _say_profile(found: "Profile") -> None:
         f"The peak on {counted(found.threads, 'thread')} is {found.peak_gflops:.1f} GFLOP/s.",
         "FLOPs are the textbook algorithm's, so a Winograd layer can pass 100%.",
     )
+    if found.sizes:
+        say(f"The sizes are {named_sizes_text(found.sizes)}.")
     if found.opencl_device:
         say(f"The GPU is {found.opencl_device}. Its calls overlap the CPU's, so the total is that of a typical run.")
     if found.prediction:

@@ -15,6 +15,7 @@ def run(
     ],
     save: Annotated[Path | None, Option(File(), "Write the outputs as .npz or .npy.")],
     interpreter: Annotated[bool, Option(Switch(), "Use the numpy interpreter; compile nothing.", False)],
+    seed: Annotated[int, Option(number("N", int, least=0), "Decides what random operators draw.", 0)],
 ) -> None:
     """Run a model or a compiled folder on input files."""
     from nnc.cli.results import read_labels, say_outputs
@@ -31,9 +32,9 @@ def run(
         check_output_file(save, len(opened.outputs))
 
     if interpreter and isinstance(opened, nnc.Graph):
-        results = nnc.Interpreter(opened).run(arrays)
+        results = nnc.Interpreter(opened, seed=seed).run(arrays)
     else:
-        with model.session(opened, model.code) as session:
+        with model.session(opened, model.code, seed) as session:
             results = session.run(arrays)
 
     say_outputs(opened.outputs, results, names, top_k)

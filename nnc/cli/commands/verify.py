@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import nnc
 from nnc.cli.model import Json, ModelToRun
-from nnc.cli.text import say, say_json, say_table
+from nnc.cli.text import named_sizes_text, say, say_json, say_table
 from nnc.options import VerifyOptions
 from nnc.units import counted
 
@@ -44,6 +44,8 @@ def _say_report(report: "Report", model: str) -> None:
             figures = [f"{name!r} by {error:.1e}" for name, error in comparison.end_to_end.items()]
             unjudged = f". End to end, which is not judged, the code differs in {', '.join(figures)}" if figures else ""
             say(f"note: {_SCOPES[comparison.scope].format(comparison.reference)}{unjudged}")
+    if report.sizes:
+        say("Checked at " + "; ".join(map(named_sizes_text, report.sizes)))
     say(*(f"note: {note}" for note in report.notes))
     say(*map(_loss, report.losses))
     if report.passed:
@@ -73,6 +75,7 @@ def _error(report: "Report", model: str) -> nnc.Error:
         return nnc.Error(message, "give inputs that the model is meant for, with --input")
     references = " and from ".join(each.reference for each in report.comparisons if not each.passed)
     message = f"the code for {model} differs from {references.replace('interpreter', 'the interpreter')}"
+    message += f" at {named_sizes_text(report.sizes[-1])}" if report.sizes else ""
     if (fault := report.fault) is None:
         return nnc.Error(message, "no one layer explains it; rounding errors may add up on these inputs")
     error = next(filter(None, _figures(fault.difference)))

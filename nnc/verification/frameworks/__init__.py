@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TypeVar, cast
 
-from nnc.ir import Array, Graph, Port, Source, evaluate_graph
+from nnc.ir import GENERATOR, Array, Graph, Source, evaluate_graph
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
@@ -31,20 +31,35 @@ class Framework(ABC):
     tensors: Collection[str]  # Those that the model's layers compute.
     computes_in_float16 = False
 
-    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
-        self._input_names = [port.name for port in inputs]
+    def __init__(self, graph: Graph, source: Source) -> None:
+        self._input_names = [port.name for port in graph.inputs]
         self._constants = source.constants
         self._preprocessing = source.preprocessing
+        self._ties = source.ties
+        self._initial = {each.start.name: each.initial for each in graph.state if each.start.name in source.ties}
 
-    def run(self, arrays: Sequence[Array], wanted: Sequence[str], runs: int = 1) -> dict[str, Array]:
-        """The tensors named in `wanted`, after `runs` runs of a fresh instance on the graph's inputs."""
-        arrays = evaluate_graph(self._preprocessing, arrays) if self._preprocessing else arrays
-        feeds = {**self._constants, **dict(zip(self._input_names, arrays, strict=True))}
-        names = [name for name in dict.fromkeys(wanted) if name not in feeds]
-        try:
-            return {**feeds, **dict(zip(names, self._run(feeds, names, runs) if names else [], strict=True))}
-        except Exception as error:  # The runtimes' exceptions have no common base.
-            raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
+    def run(self, runs: Sequence[Sequence[Array]], wanted: Sequence[str]) -> dict[str, Array]:
+        """The tensors named in `wanted`, after a fresh instance has run on each of these inputs of the graph.
+
+        Only a model with tied state gets different ones from run to run.
+        """
+        state, found = self._initial, {}
+        for arrays in runs if self._ties else runs[-1:]:
+            arrays = evaluate_graph(self._preprocessing, arrays) if self._preprocessing else arrays
+            given = {**self._constants, **dict(zip(self._input_names, arrays, strict=True)), **state}
+            feeds = {self._fed_as(name): array for name, array in given.items()}
+            names = [name for name in dict.fromkeys([*wanted, *self._ties.values()]) if name not in feeds]
+            try:
+                results = self._run(feeds, names, 1 if self._ties else len(runs)) if names else []
+            except Exception as error:  # The runtimes' exceptions have no common base.
+                raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
+            found = {**feeds, **dict(zip(names, results, strict=True))}
+            state = {name: found[output] for name, output in self._ties.items()}
+        return found
+
+    def _fed_as(self, name: str) -> str:
+        """What `_run` calls an input."""
+        return name
 
     @abstractmethod
     def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
@@ -75,10 +90,12 @@ def open_framework(graph: Graph) -> Framework:
         raise Unavailable("the graph did not come from a file")
     if graph.source.format not in _RUNTIMES:
         raise Unavailable(f"nnc knows no runtime for {graph.source.format} models")
+    if graph.source.ties and {each.start.name for each in graph.state} - {*graph.source.ties, GENERATOR}:
+        raise Unavailable("the model has variables of its own beside the tied state")
     module, package = _RUNTIMES[graph.source.format]
     if find_spec(package) is None:
         raise Unavailable(f"{package} is not installed (pip install 'nnc-compiler[reference]')")
     try:
-        return cast(Framework, import_module(f"{__name__}.{module}").Runtime(graph.inputs, graph.source))
+        return cast(Framework, import_module(f"{__name__}.{module}").Runtime(graph, graph.source))
     except Exception as error:  # Whatever another project's loader raises.
         raise Unavailable(f"{package} cannot load it: {error}") from error

@@ -11,7 +11,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from nnc.importers.tflite.file import OMITTED, ModelFile, builtin_code, items
 from nnc.importers.tflite.model import TfliteModel
 from nnc.importers.tflite.schema import BUILTINS
-from nnc.ir import Array, Port, Source
+from nnc.ir import Array, Graph, Source
 from nnc.verification.frameworks import Framework, layers_between
 
 _MAY_ASSIGN = (BUILTINS.ASSIGN_VARIABLE, BUILTINS.CALL_ONCE, BUILTINS.IF, BUILTINS.WHILE)
@@ -20,19 +20,20 @@ _MAY_ASSIGN = (BUILTINS.ASSIGN_VARIABLE, BUILTINS.CALL_ONCE, BUILTINS.IF, BUILTI
 class Runtime(Framework):
     name = f"LiteRT {ai_edge_litert.__version__}"
 
-    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
-        super().__init__(inputs, source)
+    def __init__(self, graph: Graph, source: Source) -> None:
+        super().__init__(graph, source)
         self._path = source.path
         # Names may be empty or repeated in the file, so they are the importer's.
         file = ModelFile(source.path).with_signature(source.signature)
         self._subgraph, self._model = file.index, (model := TfliteModel(file))
-        # A signature may give an input and an output the same name.
-        self._input_names = list(map(model.input_tensor, self._input_names))
-        self._constants = {model.input_tensor(name): array for name, array in self._constants.items()}
         self._indices = dict(zip([*model.inputs, *model.outputs], [*file.inputs, *file.outputs], strict=True))
         for layer, op in zip(model.layers, file.operators, strict=True):
             self._indices.update(zip(layer.inputs + layer.outputs, items(op.inputs) + items(op.outputs), strict=True))
         self.tensors = {name for layer in model.layers for name in layer.outputs if name}
+
+    def _fed_as(self, name: str) -> str:
+        """A signature may give an input and an output the same name."""
+        return self._model.input_tensor(name)
 
     def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         fed = {self._indices[name]: array for name, array in feeds.items()}

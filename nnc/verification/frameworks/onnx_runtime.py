@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from nnc.ir import Array, Port, Source
+from nnc.ir import Array, Graph, Source
 from nnc.verification.frameworks import Framework, layers_between
 
 _FATAL_ONLY = 4
@@ -28,23 +28,26 @@ _PRODUCTS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
 class Runtime(Framework):
     name = f"ONNX Runtime {onnxruntime.__version__}"
 
-    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
-        super().__init__(inputs, source)
+    def __init__(self, graph: Graph, source: Source) -> None:
+        super().__init__(graph, source)
         self._model = onnx.load(source.path, format="protobuf")
-        graph = self._model.graph
-        avoid_saturation(graph)
-        self.tensors = {name for node in graph.node for name in node.output if name}
-        types = {t.data_type for t in graph.initializer} | {i.type.tensor_type.elem_type for i in graph.input}
+        whole = self._model.graph
+        avoid_saturation(whole)
+        self.tensors = {name for node in whole.node for name in node.output if name}
+        types = {t.data_type for t in whole.initializer} | {i.type.tensor_type.elem_type for i in whole.input}
         self.computes_in_float16 = onnx.TensorProto.FLOAT16 in types
+        self._sessions: dict[tuple[str, ...], onnxruntime.InferenceSession] = {}  # The last, by its outputs.
 
     def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         """An ONNX model keeps no state, so every run is like the first."""
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = 1
-        model = self._cut(feeds, outputs).SerializeToString()
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        if (session := self._sessions.get(tuple(outputs))) is None:
+            options = onnxruntime.SessionOptions()
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.log_severity_level = _FATAL_ONLY
+            options.intra_op_num_threads = 1
+            model = self._cut(feeds, outputs).SerializeToString()
+            session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            self._sessions = {tuple(outputs): session}
         return [np.asarray(result) for result in session.run(list(outputs), dict(feeds))]
 
     def _cut(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> onnx.ModelProto:
@@ -53,7 +56,7 @@ class Runtime(Framework):
         nodes = layers_between(feeds, outputs, whole.node, _reads, lambda node: filter(None, node.output))
         stored = [tensor for tensor in whole.initializer if tensor.name not in feeds]
         inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim)
             for name, array in feeds.items()
         ]
         results = [onnx.ValueInfoProto(name=name) for name in outputs]

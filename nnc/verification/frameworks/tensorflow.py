@@ -11,7 +11,7 @@ import tensorflow as tf
 from nnc.importers import protobuf
 from nnc.importers.tensorflow import Container, container_of, keras_file, saved_model
 from nnc.importers.tensorflow.keras_loading import load_keras
-from nnc.ir import Array, Port, Source
+from nnc.ir import Array, Graph, Source
 from nnc.verification.frameworks import Framework
 from nnc.verification.frameworks.tensorflow_graph import TensorFlowGraph
 
@@ -21,12 +21,12 @@ _FED = "input "  # Before the name of each feed, as an input and an output may h
 class Runtime(Framework):
     name = f"TensorFlow {tf.__version__}"
 
-    def __init__(self, inputs: Sequence[Port], source: Source) -> None:
-        super().__init__(inputs, source)
-        file_inputs = source.preprocessing.outputs if source.preprocessing else inputs
-        self._shapes = {port.name: fed.shape for port, fed in zip(inputs, file_inputs, strict=True)}
-        self._input_names = [_FED + name for name in self._input_names]
-        self._constants = {_FED + name: array for name, array in self._constants.items()}
+    def __init__(self, graph: Graph, source: Source) -> None:
+        super().__init__(graph, source)
+        fed = source.preprocessing.outputs if source.preprocessing else graph.inputs
+        shapes = {port.name: x.shape for port, x in zip(graph.inputs, fed, strict=True)}
+        shapes |= {each.start.name: each.start.shape for each in graph.state if each.start.name in source.ties}
+        self._shapes = {name: [n if isinstance(n, int) else None for n in shape] for name, shape in shapes.items()}
         self._source, self._container = source, container_of(source.path)
         self._is_keras = self._container in (Container.KERAS, Container.HDF5)
         if self._is_keras:
@@ -39,6 +39,9 @@ class Runtime(Framework):
     @cached_property
     def tensors(self) -> Collection[str]:  # type: ignore[override]
         return self._graph.tensors()
+
+    def _fed_as(self, name: str) -> str:
+        return _FED + name
 
     def _run(self, feeds: Mapping[str, Array], outputs: Sequence[str], runs: int) -> list[Array]:
         feeds = {name.removeprefix(_FED): array for name, array in feeds.items()}

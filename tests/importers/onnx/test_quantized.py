@@ -48,7 +48,7 @@ def source(tmp_path):
 def references(graph, feed):
     """As `nnc verify` gets them: run as it is, the runtime overflows on processors without VNNI."""
     names = [output.name for output in graph.outputs]
-    return map(open_framework(graph).run(list(feed.values()), names).get, names)
+    return map(open_framework(graph).run([list(feed.values())], names).get, names)
 
 
 def assert_close(path, share):
