@@ -65,8 +65,16 @@ def load(path: StrPath, **options: Unpack[LoadOptions]) -> Graph:
     """
     given, weights, preprocess = options["constants"] or {}, options["weights"], options["preprocess"]
     constants = {name: read_npy(Path(x)) if isinstance(x, os.PathLike) else x for name, x in given.items()}
-    shapes, sizes, state = options["input_shapes"] or {}, options["sizes"] or {}, options["state"] or {}
-    boundary = Boundary(shapes, constants, options["inputs"], options["outputs"], options["signature"], sizes, state)
+    boundary = Boundary(
+        options["input_shapes"] or {},
+        constants,
+        options["inputs"],
+        options["outputs"],
+        options["signature"],
+        options["sizes"] or {},
+        options["state"] or {},
+        options["last_position"] or (),
+    )
     with using_plugins(options["plugins"]), step(f"Reading {Path(path).name}"):
         graph = import_model(Path(path), boundary, None if weights is None else Path(weights), options["format"])
         graph = passes.lower_to_integers(graph)

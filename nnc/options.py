@@ -65,6 +65,10 @@ class LoadOptions(TypedDict, total=False):
     ]
     inputs: Annotated[Sequence[str] | None, Option(Names("A,B"), "Start the graph at these tensors, in this order.")]
     outputs: Annotated[Sequence[str] | None, Option(Names("C,D"), "End the graph at these tensors, in this order.")]
+    last_position: Annotated[
+        Sequence[str] | None,
+        Option(Names("C,D"), "Compute only the last position of these outputs, such as a language model's logits."),
+    ]
     plugins: Annotated["Iterable[Plugin] | None", _PLUGINS]
     preprocess: Annotated[
         "Preprocess | None",

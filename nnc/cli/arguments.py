@@ -5,6 +5,7 @@ dataclass whose fields are parameters again.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
 from inspect import Parameter, signature
@@ -94,7 +95,7 @@ def read_options(context: typer.Context, typed: Mapping[str, Any], commands: Map
         if given not in (None, []):
             source = context.meta["flags"][name] = flags_of(name, option)[0]
         elif source := next(filter(os.environ.get, variables_of(name, option)), ""):
-            given = os.environ[source].split() if isinstance(option.syntax, Repeated) else os.environ[source]
+            given = _words(os.environ[source]) if isinstance(option.syntax, Repeated) else os.environ[source]
         elif key := next((key for key in keys_of(name, option) if key in settings), ""):
             source, given, folder = f"{path}: {key!r}", settings[key], Path(str(path)).parent
         try:
@@ -108,6 +109,11 @@ def read_options(context: typer.Context, typed: Mapping[str, Any], commands: Map
                 context.fail("the order of the inputs is unclear: give one --input for all the files, or one for each")
             values[name] = [*values[name], *further]
     return values
+
+
+def _words(text: str) -> list[str]:
+    """Spaces separate a variable's values, except around the + of a sum."""
+    return re.split(r"(?<![+\s])\s+(?![+\s])", text.strip()) if text.strip() else []
 
 
 def _read_config(path: Path, command: str, commands: Mapping[str, Command]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from nnc.importers.dimensions import shape_text
 from nnc.importers.source import Declaration, Layer, SourceModel
 from nnc.importers.state import matching
 from nnc.ir import FLOAT32, Extent, Graph, Node, Quantization, Shape, TensorType, Value, constant, limits, placeholder
-from nnc.ops import Dequantize, Quantize, Reshape, Transpose
+from nnc.ops import Dequantize, Quantize, Reshape, Transpose, slice_axes
 from nnc.ops.quantizing import Grid
 
 
@@ -26,6 +26,7 @@ class Boundary:
     signature: str | None = None
     sizes: Mapping[str, object] = field(default_factory=dict)
     state: Mapping[str, str] = field(default_factory=dict)
+    last_position: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.state, Mapping) or not all(isinstance(x, str) for y in self.state.items() for x in y):
@@ -99,6 +100,18 @@ def fed_input(model: SourceModel, name: str, shape: Shape) -> Value:
     if tensor in model.input_names:
         value.alias = model.input_names[tensor] if name == tensor else tensor
     return value
+
+
+def last_position(name: str, y: Value) -> Value:
+    """Of an output that is [..., positions, features]."""
+    if y.rank < 2:
+        raise Error(f"the output {name!r} is {y.type}, and --last-position needs [..., positions, features]")
+    if y.producer:
+        y.name = ""  # The name now means the last position.
+    last = slice_axes(y, {y.rank - 2: slice(-1, None)})
+    if last.producer and last is not y:
+        last.producer.name = y.producer.name if y.producer else name
+    return last
 
 
 def exported_shape(declared: Declaration) -> Shape | None:

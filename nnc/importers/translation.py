@@ -6,7 +6,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean
+from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean, require_known
 from nnc.importers.boundary import (
     Boundary,
     check_names,
@@ -15,6 +15,7 @@ from nnc.importers.boundary import (
     fixed_input,
     free_inputs,
     input_names,
+    last_position,
     set_port_quantization,
     tensor_names,
 )
@@ -57,6 +58,8 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
         outputs = [name for name in outputs if model.output_tensor(name) not in tied.values()]
     if not outputs:
         raise InvalidModel(f"{path.name} has no outputs" + " but its state" * bool(ties), "name some with --outputs")
+    for name in boundary.last_position:
+        require_known("output", name, outputs)
     results = [model.output_tensor(name) for name in outputs]
     cut = {model.input_tensor(name) for name in (*(boundary.inputs or ()), *boundary.constants, *ties)}
     variables = {name: end for name, end in model.variables.items() if name not in cut} | tied
@@ -93,8 +96,11 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
         raise Error(f"the size {idle[0]!r} bounds nothing: the data decides no length at that tensor", hint)
 
     constants = {value.name: value.data for value in fixed if value.data is not None}
-    source = Source(path, format, weights, constants, boundary.signature, ties=ties)
-    named = zip(outputs, map(translation.output, results), strict=True)
+    source = Source(
+        path, format, weights, constants, boundary.signature, ties=ties, last_position=tuple(boundary.last_position)
+    )
+    whole = zip(outputs, map(translation.output, results), strict=True)
+    named = [(name, last_position(name, y) if name in boundary.last_position else y) for name, y in whole]
     state = [own_variable(starts[name], translation.value(variables[name]), initial[name]) for name in initial]
     state += [tied_variable(model, fed[x], translation.output(model.output_tensor(y)), y) for x, y in ties.items()]
     warn_of_stuck_sizes(state)
@@ -277,7 +283,7 @@ class _Translation:
         try:
             declared = self._model.declaration(name)
             shape = exported_shape(declared)
-            if name and declared.dtype and shape is not None and shape == declared.shape:
+            if name and declared.dtype and shape is not None and None not in (declared.shape or ()):
                 self._define(name, placeholder(name, shape, declared.dtype), name)
         except Error:
             pass  # The layer's own failure is already on record.

@@ -31,6 +31,7 @@ class Source:
     quantized_by_nnc: bool = False  # The graph then no longer computes what the file does.
     digest: str = ""  # Of the bytes of the model's files, when they were read.
     ties: Mapping[str, str] = field(default_factory=dict)  # The inputs that became state, with their outputs.
+    last_position: tuple[str, ...] = ()  # The outputs that were cut down to theirs.
     # Imports the file again, with these shapes of inputs.
     read_at: Callable[[Mapping[str, Shape]], Graph] | None = field(default=None, compare=False, repr=False)
 

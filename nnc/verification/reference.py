@@ -114,14 +114,10 @@ def _tensors(graph: Graph, framework: Framework, trial: Trial, outputs: list[str
 
 def _feed(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> tuple[list[Value], Trial]:
     """The values that the framework's tensors can stand for, and a trial that has those as further inputs."""
-    shapes = (
-        {y: array.shape for y, array in Interpreter(graph).trace(trial.runs[0])} if graph.sizes or graph.counts else {}
-    )
-    fed = [
-        y
-        for y in _layers(graph, known := runs[0])
-        if (shapes.get(y, y.shape), y.dtype) == (known[y.name].shape, known[y.name].dtype)
-    ]
+    known, traced = runs[0], Interpreter(graph).trace(trial.runs[0]) if graph.mentioned_sizes else ()
+    shapes = {y: array.shape for y, array in traced}
+    layers = _layers(graph, known)
+    fed = [y for y in layers if (shapes.get(y, y.shape), y.dtype) == (known[y.name].shape, known[y.name].dtype)]
     further = ([run[y.name] for y in fed] for run in runs)
     return fed, replace(trial, runs=[[*inputs, *more] for inputs, more in zip(trial.runs, further, strict=True)])
 

@@ -40,7 +40,7 @@ def test_every_flag_is_in_the_manual(cli, command):
         (["compile"], 2, "hint: see `nnc compile --help`"),
         (["compile", MODEL, "--taget", "host"], 2, "--target"),
         (["compile", MODEL, "--input-shape", "1x1x8x8"], 2, "image=1x3x224x224"),
-        (["compile", MODEL, "--input-shape", "image=1xBx8"], 2, "image=1x3x224x224"),
+        (["compile", MODEL, "--input-shape", "image=1x?x8"], 2, "image=1x3x224x224"),
         (["compile", MODEL, "--constant", "image=one"], 2, "rate=16000"),
         (["compile", MODEL, "--constant", "image=1", "--constant", "image=2"], 2, "twice"),
         (["bench", MODEL, "--threads", "0"], 2, "--threads"),

@@ -97,10 +97,10 @@ def test_names_cannot_steer_a_terminal_or_an_archive(cli, tmp_path):
 def test_a_hint_can_be_pasted_into_a_shell(cli):
     name = "a b;'$(echo c)"
     model = renamed(single_node("Neg", np.float32([[1]]))[0], "x0", name)
-    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "n"
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = ""
     onnx.save(model, "m.onnx")
-    argument = cli("inspect", "m.onnx", status=1).err.partition("--input-shape ")[2]
-    assert subprocess.check_output(f"printf %s {argument}", shell=True, text=True) == f"{name}=1x?"
+    argument = cli("inspect", "m.onnx", status=1).err.rpartition("--input-shape ")[2].partition(" --size")[0]
+    assert subprocess.check_output(f"printf %s {argument}", shell=True, text=True) == f"{name}=1,length"
 
 
 def test_a_terminated_compile_stops_the_compiler_and_leaves_nothing(cli, subtract, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from tests.support.environment import TEST_DATA, package, shared
 # Without the data a set of cases cannot be listed. This stands in for it, so that a test is left to skip.
 UNLISTED = "every case"
 CORPUS = {case.name: case for case in find_cases(TEST_DATA / "corpus")}
+SIZES = {case.name: case for case in find_cases(TEST_DATA / "cases", "sizes/*")}
 FAULTS = {case.name: case for case in find_cases(TEST_DATA / "cases", "faults/*")}
 
 
@@ -23,6 +24,10 @@ def faults():
     return list(FAULTS) or [f"faults/{UNLISTED}"]
 
 
+def sized():
+    return list(SIZES) or [f"sizes/{UNLISTED}"]
+
+
 def needs_tensorflow(name):
     return (case := (CORPUS | FAULTS).get(name)) is not None and tensorflow.recognises(case.model)
 
@@ -34,7 +39,7 @@ def in_tiers(quick, names):
 
 class Recording(Case):
     def __init__(self, name):
-        super().__init__(shared("cases" if name.startswith("faults/") else "corpus") / name)
+        super().__init__(shared("cases" if name.startswith(("faults/", "sizes/")) else "corpus") / name)
 
     def load(self):
         if needs_tensorflow(self.name):

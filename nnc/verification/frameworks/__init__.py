@@ -35,7 +35,7 @@ class Framework(ABC):
         self._input_names = [port.name for port in graph.inputs]
         self._constants = source.constants
         self._preprocessing = source.preprocessing
-        self._ties = source.ties
+        self._ties, self._last_position = source.ties, source.last_position
         self._initial = {each.start.name: each.initial for each in graph.state if each.start.name in source.ties}
 
     def run(self, runs: Sequence[Sequence[Array]], wanted: Sequence[str]) -> dict[str, Array]:
@@ -55,7 +55,7 @@ class Framework(ABC):
                 raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
             found = {**feeds, **dict(zip(names, results, strict=True))}
             state = {name: found[output] for name, output in self._ties.items()}
-        return found
+        return found | {name: found[name][..., -1:, :] for name in self._last_position if name in found}
 
     def _fed_as(self, name: str) -> str:
         """What `_run` calls an input."""
