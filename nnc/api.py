@@ -32,7 +32,7 @@ from nnc.options import (
     QuantizeOptions,
     StrPath,
 )
-from nnc.passes import attention, caches, float16_weights
+from nnc.passes import attention, caches, float16_weights, low_bit
 from nnc.passes.preprocess import add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
@@ -53,6 +53,8 @@ OPTIMISATIONS: Mapping[str, str] = {
     **cpu.OPTIMISATIONS,
     **sequence.OPTIMISATIONS,
 }
+# The GPU has kernels only for the parts of attention and for weights in float, and cannot reach the state.
+CPU_ONLY = frozenset({attention.NAME, caches.NAME, low_bit.NAME})
 
 
 @with_options
@@ -78,17 +80,21 @@ def load(path: StrPath, **options: Unpack[LoadOptions]) -> Graph:
     with using_plugins(options["plugins"]), step(f"Reading {Path(path).name}"):
         graph = import_model(Path(path), boundary, None if weights is None else Path(weights), options["format"])
         graph = passes.lower_to_integers(graph)
+    if options["activations"] is not None:
+        graph = low_bit.with_activations(graph, options["activations"])
     return graph if preprocess is None else add_preprocessing(graph, preprocess)
 
 
 @with_options
-def quantize(graph: Graph, calibration: CalibrationData, **options: Unpack[AccuracyOptions]) -> Quantized:
-    """A float graph in int8, as `.graph`, with the error of each layer. Its inputs and outputs stay float.
+def quantize(
+    graph: Graph, calibration: CalibrationData | None = None, *, to: str = "int8", **options: Unpack[AccuracyOptions]
+) -> Quantized:
+    """A float graph quantized `to` one of the option `quantize`'s types, as `.graph`. Inputs and outputs stay float.
 
     `calibration` holds typical inputs: a folder or a file of pictures, .npy or .npz, a `Calibration`, or an iterable
-    of arrays.
+    of arrays. Only "int8" needs it. Without it, the other types measure their error on seeded inputs.
     """
-    return quantize_graph(require_graph(graph), calibration, **options)
+    return quantize_graph(require_graph(graph), calibration, to=to, **options)
 
 
 @with_options
@@ -152,8 +158,7 @@ class Pipeline:
         return self.optimize == "size" and float16_weights.NAME not in self.disabled and not is_quantized(graph)
 
     def run_passes(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:
-        # The GPU has kernels only for the parts of attention, and cannot reach the state.
-        disabled = self.disabled if self.offload.backend == "cpu" else self.disabled | {attention.NAME, caches.NAME}
+        disabled = self.disabled if self.offload.backend == "cpu" else self.disabled | CPU_ONLY
         return passes.run_passes(require_graph(graph), disabled, self.rounds_weights(graph), observe)
 
     def prepare(self, graph: Graph, observe: passes.Observer | None = None) -> Graph:
@@ -237,10 +242,7 @@ def quantize_if_asked(graph: Graph, options: QuantizeOptions) -> Graph:
         if calibration is not None or accuracy["keep_float"] or not is_usual:
             raise Error("`calibration`, `keep_float` and `max_error` apply only to quantization", 'add quantize="int8"')
         return graph
-    require_known("quantized type", options["quantize"], ["int8"])
-    if calibration is None:
-        raise Error("quantization needs calibration data", "give `calibration`, a folder or a list of typical inputs")
-    return quantize(graph, calibration, **accuracy).graph
+    return quantize(graph, calibration, to=options["quantize"], **accuracy).graph
 
 
 def _report(

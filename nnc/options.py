@@ -69,6 +69,14 @@ class LoadOptions(TypedDict, total=False):
         Sequence[str] | None,
         Option(Names("C,D"), "Compute only the last position of these outputs, such as a language model's logits."),
     ]
+    activations: Annotated[
+        str | None,
+        Option(
+            types.one_of("int8", "float32"),
+            "What dense layers with 4-bit or 8-bit weights round their float input to.",
+            unset="int8 where the file allows it",
+        ),
+    ]
     plugins: Annotated["Iterable[Plugin] | None", _PLUGINS]
     preprocess: Annotated[
         "Preprocess | None",
@@ -107,7 +115,13 @@ class AccuracyOptions(TypedDict, total=False):
 class QuantizeOptions(AccuracyOptions, total=False):
     """Quantizing a float model."""
 
-    quantize: Annotated[str | None, Option(types.one_of("int8"), "Quantize a float model to int8.")]
+    quantize: Annotated[
+        str | None,
+        Option(
+            Word("TYPE"),
+            "Quantize a float model: int8 (calibrated), int8-weights, int4-weights, int8-dynamic or int4-dynamic.",
+        ),
+    ]
     calibration: Annotated[
         "CalibrationData | None", Option(File("PATH"), "Typical inputs: a folder or a file of pictures, .npy or .npz.")
     ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnc.ir import Array, Dim, Graph, Node, Port, Sizes, Value, at_sizes, least, most
 from nnc.ops import Broadcast, Cast, Concat, Gather, Reshape, Slice, Transpose
+from nnc.ops.low_bit import LowBitGather
 
 _KEEP_VALUES = (Broadcast, Cast, Concat, Reshape, Slice, Transpose)
 
@@ -65,6 +66,7 @@ def _varied(value: Value, shape: tuple[int, ...], random: np.random.Generator) -
         for read, node in _uses(value)
         if isinstance(node.op, Gather) and read is node.inputs[1]
     ]
+    tables += [node.inputs[1].shape[0] for _, node in _uses(value) if isinstance(node.op, LowBitGather)]
     if tables:
         return random.integers(0, max(1, min(*tables, limits.max)), shape)
     if value.dtype.itemsize <= 2:  # Pixels or sound.

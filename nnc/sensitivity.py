@@ -32,6 +32,7 @@ from nnc.ir import (
 from nnc.ir.size import bounded_by
 from nnc.ops.control import PutRow
 from nnc.ops.custom import Custom
+from nnc.ops.low_bit import QuantizeGroups
 
 # The inputs, or the outputs, of consecutive runs.
 Runs = list[list[Array]]
@@ -253,7 +254,8 @@ def _disturbed(op: Op, operands: Collection[int], noise: _Noise) -> Any:
 def _is_jump(op: Op) -> bool:
     if isinstance(op, ops.Cast):
         return op.dtype.kind != "f"
-    return op in _STEPS or isinstance(op, ops.ArgReduce | ops.Quantize | ops.Requantize | ops.Suppress | ops.TopK)
+    rounds = isinstance(op, ops.Quantize | ops.Requantize | QuantizeGroups)
+    return rounds or op in _STEPS or isinstance(op, ops.ArgReduce | ops.Suppress | ops.TopK)
 
 
 def _is_float(tensor: Value | Array) -> bool:

@@ -1,6 +1,7 @@
 """What the commands that take a model share: loading and quantizing it, reading its inputs and starting it."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,9 +42,9 @@ class Model:
     def load(self, show_layers: bool = False) -> "nnc.Graph":
         """The picture options go into the preprocessing and the calibration."""
         if not self.quantizing["quantize"]:
-            self.refuse_flags(self.quantizing, "needs --quantize int8")
-        elif self.quantizing["calibration"] is None:
-            self.context.fail("--quantize needs --calibration, a folder of typical inputs")
+            self.refuse_flags(self.quantizing, "needs --quantize")
+        elif self.quantizing["quantize"] == "int8" and self.quantizing["calibration"] is None:
+            self.context.fail("--quantize needs --calibration for int8, a folder of typical inputs")
         loading = self.loading.copy()
         if isinstance(formats := loading["preprocess"], dict):
             loading["preprocess"] = {name: nnc.Pixels(format, **self.pictures) for name, format in formats.items()}
@@ -52,9 +53,10 @@ class Model:
         graph = nnc.load(self.path, **loading)
         if not self.quantizing["quantize"]:
             return graph
-        calibration = nnc.Calibration(str(self.quantizing["calibration"]), **self.pictures)
-        quantized = nnc.quantize(graph, calibration, **select(AccuracyOptions, self.quantizing))
-        _say_quantized(quantized, show_layers)
+        to, path = self.quantizing["quantize"], self.quantizing["calibration"]
+        calibration = None if path is None else nnc.Calibration(str(path), **self.pictures)
+        quantized = nnc.quantize(graph, calibration, to=to, **select(AccuracyOptions, self.quantizing))
+        _say_quantized(quantized, to, "seeded input" if path is None else "sample", show_layers)
         return quantized.graph
 
     def remaining(self, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,11 +116,15 @@ def is_artifact(path: Path) -> bool:
     return (path / "manifest.json").is_file() and not nnpackage.recognises(path)
 
 
-def _say_quantized(quantized: "Quantized", show_layers: bool) -> None:
+def _say_quantized(quantized: "Quantized", to: str, sample: str, show_layers: bool) -> None:
     errors = (f"{error:.2%} in {name!r}{quantized.worst_parts[name]}" for name, error in quantized.outputs.items())
-    summary = f"Quantized to int8 on {counted(quantized.samples, 'sample')}, with an error of {', '.join(errors)}"
+    summary = f"Quantized to {to} on {counted(quantized.samples, sample)}, with an error of {', '.join(errors)}"
     if not show_layers:
         return say(summary, stream=sys.stderr)
+    if counts := Counter(quantized.weight_bits.values()):
+        return say(
+            "Weights: " + ", ".join(f"{counted(counts[n], 'layer')} at {n} bits" for n in sorted(counts)), summary, ""
+        )
     rows = [(f"{each.own:.2%}", f"{each.accumulated:.2%}", each.operator, each.name) for each in quantized.layers]
     say("Error of each quantized layer, as a share of its float result")
     say_table(">><<", [("own", "accumulated", "operator", "layer"), *rows])

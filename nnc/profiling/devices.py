@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import median
 from typing import Any, NamedTuple
 
 from nnc import ops
-from nnc.api import Pipeline
+from nnc.api import CPU_ONLY, Pipeline
 from nnc.backends import opencl
 from nnc.errors import Error
 from nnc.ir import FLOAT32, Arrays, Graph, Node, placeholder
@@ -31,12 +32,12 @@ def measure_devices(
 ) -> DeviceProfile:
     """`running` is the arguments of `Artifact.session`. The pipeline's own backend plays no part."""
     pipeline.require_runnable(running.get("device"))
-    graph = pipeline.prepare(graph)
+    graph = replace(pipeline, disabled=pipeline.disabled | CPU_ONLY).prepare(graph)
     planned = opencl.gpu_for(pipeline.target, pipeline.offload.gpu_precision)
     able = frozenset(node for node in graph.nodes if opencl.has_kernel(node) and _can_hold(planned, node))
     if all(map(opencl.is_move, able)):
         message = f"no operator of this model has an OpenCL kernel in {planned.dtype}, so there is nothing to schedule"
-        raise Error(message, "use --backend cpu")
+        raise Error(message, "fix the sizes with --size NAME=N, or " * bool(graph.sizes) + "use --backend cpu")
 
     def measure(part: Graph, on_gpu: frozenset[Node], inputs: Arrays) -> _Measured:
         lowered = pipeline.lower_prepared(part, Schedule(tuple(part.nodes), on_gpu))

@@ -13,6 +13,7 @@ from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Node, Output, Value, is_random
 from nnc.ops import Dequantize, Requantize
+from nnc.ops.low_bit import DequantizeBlocks, LowBitDense
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized
 from nnc.progress import step
 from nnc.sensitivity import FLOAT16_DISTURBANCE, Reach, Runs, cut, gaps, jumps
@@ -29,6 +30,7 @@ _SIGMOID_NOISE = 4 * 2.0**-23
 
 # Two steps of 8 bits, as a share of their range.
 _ROUNDING = 2 / 255
+_ON_INTEGERS = (Dequantize, DequantizeBlocks, LowBitDense)
 
 
 def compare_with_framework(
@@ -82,7 +84,7 @@ def _depends_on_seed(graph: Graph, runs: Runs, expected: list[Array]) -> bool:
 
 def _has_integers(graph: Graph) -> bool:
     """Whether tensors or weights are quantized, so that the framework rounds in ways of its own."""
-    return is_quantized(graph) or any(isinstance(node.op, Dequantize) for node in graph.nodes)
+    return is_quantized(graph) or any(isinstance(node.op, _ON_INTEGERS) for node in graph.nodes)
 
 
 def _compare_by_layer(graph: Graph, framework: Framework, trial: Trial, got: Runs) -> tuple[Comparison, Fault | None]:
@@ -128,7 +130,7 @@ def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> It
     fed, trial = _feed(graph, runs, trial)
     part = cut(graph, fed, [], list(layers))
     # The framework may use integers where nnc uses float: on quantized weights, or between quantized tensors.
-    inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, Dequantize)}
+    inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, _ON_INTEGERS)}
     reach, in_steps = trial.reach(part), _has_integers(graph)
     try:
         results = trial.interpreted(part)[-1]

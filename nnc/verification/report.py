@@ -66,7 +66,7 @@ class Loss:
     part: str  # An index such as "[:, 4:7]", or nothing for the whole output.
     error: float  # A root mean square, over that of the part.
     max_error: float
-    inputs: Literal["calibration", "given"]
+    inputs: Literal["calibration", "seeded", "given"]
 
 
 @dataclass(frozen=True)

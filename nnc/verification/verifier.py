@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -181,7 +181,8 @@ def _quantization_losses(graph: Graph, trial: Trial, got: Runs | None) -> tuple[
         return ()
     record: dict[str, Any] = dict(graph.quantization_record)
     original, budget, parts = graph.before_quantization, record["max_error"], record["worst_parts"]
-    losses = [Loss(name, parts.get(name, ""), error, budget, "calibration") for name, error in record["errors"].items()]
+    data: Literal["calibration", "seeded"] = "seeded" if record.get("seeded") else "calibration"
+    losses = [Loss(name, parts.get(name, ""), error, budget, data) for name, error in record["errors"].items()]
     if got is not None:
         measured = compare_runs(original, trial.interpreted(original), got)
         losses += [Loss(name, worst.part, worst.error, budget, "given") for name, worst in measured.items()]

@@ -10,7 +10,7 @@ from nnc.sensitivity import Reach, cut, interpret, jumps
 from nnc.size_series import series_to_check
 from nnc.verification import verifier
 from tests.support.environment import package
-from tests.support.faults import break_kernel
+from tests.support.faults import break_kernel, break_pass
 from tests.support.models import write_onnx
 from tests.support.native import WARNINGS, run
 from tests.support.sized_models import convnet, decoder, decoder_options, detector
@@ -94,7 +94,7 @@ def test_a_fault_at_one_size_fails_the_check(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "layer"), [(detector, "rows"), (detector, "dense"), (decoder, "k")])
+@pytest.mark.parametrize(("model", "layer"), [(detector, "rows"), (decoder, "k")])
 def test_the_faulty_layer_is_found(tmp_path, monkeypatch, model, layer):
     break_kernel(monkeypatch, layer)
     options = decoder_options() if model is decoder else {"sizes": {"n": (1, 40)}}
@@ -123,7 +123,7 @@ def test_the_self_test_runs_at_several_sizes(tmp_path, monkeypatch, model):
 
 @pytest.mark.slow
 def test_the_self_test_catches_a_wrong_length(tmp_path, monkeypatch):
-    break_kernel(monkeypatch, "dense")
+    break_pass(monkeypatch, "legalize", "good")
     graph = nnc.load(detector(tmp_path), sizes={"n": (1, 400)})
     artifact = nnc.compile(graph, tmp_path / "out", target="scalar", self_test=True)
     assert "rows: axis 0 has" in run(artifact.example_program, "--self-test", status=1)

@@ -48,6 +48,8 @@ def _summarise(artifact: "nnc.Artifact", folder: Path) -> None:
         say(f"The OpenCL device does {share:.0%} of the arithmetic, in an arena of {bytes_text(opencl['arena_bytes'])}")
     elif manifest["details"]["backend"] != "cpu":
         say("The CPU does all the work, so the library does not use OpenCL")
+    if manifest["details"]["backend"] != "cpu" and artifact.sizes:
+        say("Layers whose shapes depend on sizes stay on the CPU. For OpenCL, fix the sizes with --size NAME=N")
     if predicted := manifest["predicted_seconds"]:
         say("The profile predicts " + ", ".join(f"{seconds_text(time)} for {name}" for name, time in predicted.items()))
     if unpacked := manifest["unpacked_weights_bytes"]:

@@ -27,12 +27,13 @@ def verify(model: ModelToRun, options: VerifyOptions, json: Json) -> None:
             fields["passed"] = comparison.passed
         say_json({"passed": report.passed, **content})
     else:
-        _say_report(report, f"{model.path.name} in int8" if report.losses else model.path.name)
+        quantized = str(model.quantizing["quantize"])
+        _say_report(report, f"{model.path.name} in {quantized}" if report.losses else model.path.name, quantized)
     if not report.passed:
         raise _error(report, model.path.name)
 
 
-def _say_report(report: "Report", model: str) -> None:
+def _say_report(report: "Report", model: str, quantized: str) -> None:
     rows = [
         (comparison.reference, comparison.scope, found.name, *_figures(found), _verdict(found))
         for comparison in report.comparisons
@@ -47,7 +48,7 @@ def _say_report(report: "Report", model: str) -> None:
     if report.sizes:
         say("Checked at " + "; ".join(map(named_sizes_text, report.sizes)))
     say(*(f"note: {note}" for note in report.notes))
-    say(*map(_loss, report.losses))
+    say(*(_loss(loss, quantized) for loss in report.losses))
     if report.passed:
         references = " and ".join(comparison.reference for comparison in report.comparisons)
         say(f"The code for {model} matches the {references}.")
@@ -57,10 +58,12 @@ def _verdict(found: "Difference") -> str:
     return "ok" if found.passed else f"MISMATCH: {found.detail}"
 
 
-def _loss(loss: "Loss") -> str:
-    inputs = "the calibration data" if loss.inputs == "calibration" else "the given inputs"
+def _loss(loss: "Loss", quantized: str) -> str:
+    inputs = {"calibration": "the calibration data", "seeded": "seeded inputs", "given": "the given inputs"}[
+        loss.inputs
+    ]
     budget = f"{'within' if loss.error <= loss.max_error else 'OVER'} the budget of {100 * loss.max_error:g}%"
-    return f"int8 moves {loss.name!r}{loss.part} by {loss.error:.2%} from the float model on {inputs}, {budget}"
+    return f"{quantized} moves {loss.name!r}{loss.part} by {loss.error:.2%} from the float model on {inputs}, {budget}"
 
 
 def _figures(found: "Difference") -> list[str]:
