@@ -90,16 +90,15 @@ def test_a_mistake_is_explained(model, boundary, message, tmp_path):
 def test_every_problem_is_in_one_report(tmp_path):
     model = parse("""g (float[4] x) => (y) {
         scores = Relu(x)
-        [find] a = NonZero(scores)
-        b = NonZero(a)
-        [decode] c = local.Decode(b)
+        [find] a = local.Find(scores)
+        [decode] c = local.Decode(a)
         [odd] y = Neg <strength = 2> (c)
     }""")
     with pytest.raises(Unsupported) as report:
         load(model, tmp_path)
     assert str(report.value).splitlines() == [
         "model.onnx uses 3 operators that nnc cannot compile",
-        "  NonZero (opset 18), node 'find': its output shape depends on the data",
+        "  Find (domain local), node 'find': no kernel is registered for it",
         "  Decode (domain local), node 'decode': no kernel is registered for it",
         "  Neg (opset 18), node 'odd': unsupported attribute 'strength'",
         "hint: define it as a custom operator in a file, and name that with --plugin; "

@@ -20,6 +20,7 @@ from PIL import Image
 from benchmarks.caffe_files import write_caffemodel, write_init_net
 from tests.support.environment import ROOT, package
 from tests.support.models import write_onnx
+from tests.support.sized_models import convnet, decoder, renamed
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
 
@@ -108,7 +109,28 @@ def _tensorflow(path):
     tf.keras.Sequential([tf.keras.Input((4,)), tf.keras.layers.Dense(2)]).save(path.with_name("model.keras"))
 
 
+def _bert(path):
+    text = """(int64[batch_size, sequence_length] input_ids, int64[batch_size, sequence_length] attention_mask) => (y) {
+        kept = Mul(input_ids, attention_mask)  rows = Gather(table, kept)  y = Tanh(rows) }"""
+    write_onnx(path, text, table=np.eye(100, 4, dtype=np.float32))
+
+
+def _vad(path):
+    text = """(float[?, ?] input, float[2, ?, 128] state, int64 sr) => (output, stateN) {
+        level = ReduceMean(input)  stateN = Add(state, level)  output = ReduceMax(stateN) }"""
+    write_onnx(path, text)
+
+
+def _llama(path):
+    names = {"seq": "sequence_length", "past": "past_sequence_length", "total": "total_sequence_length"}
+    renamed(decoder(path.parent), batch="batch_size", **names).rename(path)
+
+
 _STAND_INS = {
+    "bert.onnx": _bert,
+    "vad.onnx": _vad,
+    "llama.onnx": _llama,
+    "segment.onnx": lambda path: convnet(path.parent).rename(path),
     "model.onnx": _classifier,
     "app.c": _first_program,
     "photo.jpg": _photo,
