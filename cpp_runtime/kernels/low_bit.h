@@ -116,7 +116,7 @@ struct LowBitDense {
   }
 };
 
-// On floats. More rows than FewRows has repay widening the strip in scratch, a part of its depth at a time, for the
+// On floats. More than two tiles of FewRows repay widening the strip in scratch, a part of its depth at a time, for the
 // ordinary tile. Each part is summed on its own, so the depth adds little to the error.
 template <class Geometry, class Format, class FewRows, class Tile, class Formula = NoFormula>
 struct FloatLowBitDense {
@@ -130,7 +130,7 @@ struct FloatLowBitDense {
 
   void run(const Args& args, int begin, int end) const {
     const InRegisters dense{g};
-    if (g.rows <= FewRows::kRows) return dense.run(args, begin, end);
+    if (g.rows <= 2 * FewRows::kRows) return dense.run(args, begin, end);
     float* const widened = static_cast<float*>(args.scratch);
     Floats(*const totals)[2] = reinterpret_cast<Floats(*)[2]>(widened + kBlockTerms * S::kWidth);
     dense.for_each_item(args, begin, end, [&](const uint8_t* strip, int first, int rows, auto write) NNC_INLINE_LAMBDA {

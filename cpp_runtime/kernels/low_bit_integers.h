@@ -155,9 +155,7 @@ struct IntegerGroups {
       if (Product::kSignsBytes) first ^= 0x80808080u, second ^= 0x80808080u;
     }
     NNC_UNROLL for (int r = 0; r < Rows; ++r) {
-      const auto factors = Product::factors(from + r * pitch * S::kGroup);
-      partial[r][0] = Product::template add<Step>(partial[r][0], factors, first);
-      partial[r][1] = Product::template add<Step>(partial[r][1], factors, second);
+      Product::template add<Step>(partial[r], Product::factors(from + r * pitch * S::kGroup), first, second);
     }
     if constexpr (Step + 1 < Product::kSteps) add_steps<CodeBits, Step + 1>(from, codes + S::kStepBytes, partial);
   }

@@ -78,7 +78,7 @@ AVX2 = InstructionSet(
     lanes=8,
     tiles=(8, 6, 4, 2),
     pairs=Product("PairProduct", "int16", (8, 6, 3, 2), 1.5),
-    codes=CodeProduct("NibbleCodeProduct", "simd/codes/x86.h", 4, 1),
+    codes=CodeProduct("NibbleCodeProduct", "simd/codes/x86.h", 5, 1),
     flags=("-mavx2", "-mfma"),
     features=("avx2", "fma"),
     latency=5,
@@ -110,7 +110,7 @@ AVX512_VNNI = replace(
     AVX512,
     pairs=Product("VnniPairProduct", "int16", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
     quads=Product("VnniQuadProduct", "uint8", AVX512.tiles, 2, 5, "simd/integers/vnni.h"),
-    codes=CodeProduct("VnniCodeProduct", "simd/codes/x86.h", 6, 1.4, on_quads=True),
+    codes=CodeProduct("VnniCodeProduct", "simd/codes/x86.h", 5, 1.4, on_quads=True),
     features=(*AVX512.features, "avx512_vnni"),
 )
 # The ARM figures are estimates, not measurements. They are low for memory, which four cores share, so that Winograd's

@@ -7,7 +7,7 @@
 //   kSteps             how many steps `factors` loads for
 //   high_nibbles       each byte's, moved down
 //   start, finish      turn an offset into partial sums, and those into Ints. Between them lie 8 steps at most
-//   add<Step>          one step, of the kSteps
+//   add<Step>          one step of the kSteps, for two vectors of codes
 //
 // This one needs nothing but the vector layer. The others in this folder use an instruction set's own products.
 #pragma once
@@ -26,9 +26,12 @@ struct PlainCodeProduct {
   static NNC_INLINE Ints start(int32_t offset) { return splat_as(offset); }
   static NNC_INLINE Ints finish(Ints sums, int32_t) { return sums; }
   template <int Step>
-  static NNC_INLINE Ints add(Ints sums, const int8_t* x, Bits codes) {
-    NNC_UNROLL for (int k = 0; k < 4; ++k) sums = mul_add(Ints(codes >> 8 * k & 255), splat_as(int32_t(x[k])), sums);
-    return sums;
+  static NNC_INLINE void add(Ints (&sums)[2], const int8_t* x, Bits first, Bits second) {
+    NNC_UNROLL for (int k = 0; k < 4; ++k) {
+      const Ints factor = splat_as(int32_t(x[k]));
+      sums[0] = mul_add(Ints(first >> 8 * k & 255), factor, sums[0]);
+      sums[1] = mul_add(Ints(second >> 8 * k & 255), factor, sums[1]);
+    }
   }
 };
 

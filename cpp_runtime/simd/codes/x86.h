@@ -10,7 +10,10 @@ namespace {
 struct WideningCodeProduct : PlainCodeProduct {
   static NNC_INLINE Bits factors(const int8_t* from) { return Bits{} + read_as<uint32_t>(from); }
   template <int Step>
-  static NNC_INLINE Ints add(Ints sums, Bits x, Bits codes) {
+  static NNC_INLINE void add(Ints (&sums)[2], Bits x, Bits first, Bits second) {
+    sums[0] = added(sums[0], x, first), sums[1] = added(sums[1], x, second);
+  }
+  static NNC_INLINE Ints added(Ints sums, Bits x, Bits codes) {
     sums = add_pair_products(sums, Shorts(x << 8) >> 8, Shorts(codes & 0x00ff00ffu));
     return add_pair_products(sums, Shorts(x) >> 8, Shorts(codes >> 8 & 0x00ff00ffu));
   }
@@ -26,7 +29,10 @@ struct NibbleCodeProduct : WideningCodeProduct {
     return add_pair_products(splat_as(offset), sums, Shorts{} + 1);
   }
   template <int Step>
-  static NNC_INLINE Shorts add(Shorts sums, Bits x, Bits codes) {
+  static NNC_INLINE void add(Shorts (&sums)[2], Bits x, Bits first, Bits second) {
+    sums[0] = added(sums[0], x, first), sums[1] = added(sums[1], x, second);
+  }
+  static NNC_INLINE Shorts added(Shorts sums, Bits x, Bits codes) {
 #if defined(__AVX512F__)
     sums += Shorts(_mm512_maddubs_epi16(__m512i(codes), __m512i(x)));
 #else
@@ -43,8 +49,8 @@ template <class Quads>
 struct VnniCodeProduct : PlainCodeProduct {
   static NNC_INLINE Ints factors(const int8_t* from) { return Ints{} + read_as<int32_t>(from); }
   template <int Step>
-  static NNC_INLINE Ints add(Ints sums, Ints x, Bits codes) {
-    return Quads::add(sums, Ints(codes), x);
+  static NNC_INLINE void add(Ints (&sums)[2], Ints x, Bits first, Bits second) {
+    sums[0] = Quads::add(sums[0], Ints(first), x), sums[1] = Quads::add(sums[1], Ints(second), x);
   }
 };
 

@@ -96,7 +96,7 @@ def dense_tasks(layer: Layer, op: LowBitDense, isa: InstructionSet) -> Iterator[
             in_pitch=pitch(activations[0]),
             **epilogue_geometry(layer, pitch),
         )
-        scratch_bytes, few_rows = 0, min(isa.tiles[1] // 2 + 1, 4)
+        scratch_bytes, few_rows = 0, max(isa.tiles[1] - 2, 1)  # Their weights are widened in registers too.
         if in_integers:
             tile, speed = _tile(rows, block_rows, isa.codes.rows, isa), 4 * isa.codes.steps
             groups = Instance("IntegerGroups", "kernels/low_bit_integers.h", (strips.format, _product(isa)))
