@@ -38,11 +38,12 @@ class Append(Op):
         if kept is not None and ((kept < 0) | (kept > min(old, self.extent - added))).any():
             raise Error(self.problem)
         result = np.zeros([fixed(n) for n in replaced(past.shape, self.axis, self.room or self.extent)], past.dtype)
-        for sequence, count in [((), old)] if kept is None else enumerate(kept):
-            to, first, second = (
-                np.moveaxis(x[sequence], self.axis - (kept is not None), 0) for x in (result, past, new)
-            )
-            to[:count], to[count : count + added] = first[:count], second
+        to, first, second = (np.moveaxis(x, self.axis, 0) for x in (result, past, new))
+        if kept is None:
+            to[:old], to[old : old + added] = first, second
+            return result
+        for k, count in enumerate(kept):
+            to[:count, k], to[count : count + added, k] = first[:count, k], second[:, k]
         return result
 
     def may_fail(self, inputs: Sequence[Value]) -> bool:

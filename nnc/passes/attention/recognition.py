@@ -130,7 +130,8 @@ def _kept(found: dict[str, Value]) -> Value:
 
 def _scaled(x: Value) -> tuple[Value, float] | None:
     for found in (found for form in _SCALED for found in form.match(x, {})):
-        if found["x"].shape == x.shape and _is_ordinary(number := found.get("factor", found.get("divisor"))):
+        number = found["factor" if "factor" in found else "divisor"]
+        if found["x"].shape == x.shape and _is_ordinary(number):
             return found["x"], number if "factor" in found else 1 / number
     return None
 

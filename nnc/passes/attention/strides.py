@@ -3,17 +3,13 @@
 from dataclasses import replace
 
 from nnc import ops
-from nnc.ir import Graph, Node, Shape, Value
+from nnc.ir import Node, Shape, Value
 from nnc.ops.strided import Layout, Moves, merged, undone
 from nnc.passes.attention.moves import sources
 from nnc.passes.matching import is_op
-from nnc.passes.rewrite import apply_rules, rewrite
+from nnc.passes.rewrite import rewrite
 
 _CORES = (ops.Attention, ops.Rotary)
-
-
-def follow_moves(graph: Graph) -> Graph:
-    return apply_rules(graph, [share_repeated_heads, read_through_moves, write_through_move])
 
 
 @rewrite(ops.Attention)

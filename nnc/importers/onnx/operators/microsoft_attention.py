@@ -72,7 +72,7 @@ def _attention(
     require_rank(x := _present(x, "input"), 3)
     packed = linear.matmul(x, _present(weights, "weight matrix"))
     packed = ops.Add(packed, bias) if bias else packed
-    sizes = qkv_hidden_sizes or [packed.shape[-1] // 3] * 3
+    sizes = qkv_hidden_sizes or [fixed(packed.shape[-1]) // 3] * 3
     ops.require(len(sizes) == 3, f"its qkv_hidden_sizes {list(sizes)} are not three")
     q, k, v = (split_heads(part, num_heads) for part in ops.split(packed, 2, sizes))
     present = ops.concat([ops.unsqueeze(part, [0]) for part in (k, v)], 0) if k.shape == v.shape else None
@@ -169,11 +169,10 @@ def _group_query_attention(
     if key_scale or value_scale or {k_quant_type, v_quant_type} != {"NONE"} or sliding_window_cache:
         raise Unsupported("its cache is quantized, or holds only a window", "export the model with a plain cache")
     require_rank(query := _present(query, "query"), 3)
+    counts = num_heads, kv_num_heads, kv_num_heads
     if key is None:
-        counts = num_heads, kv_num_heads, kv_num_heads
-        q, k, v = ops.split(split_heads(query, sum(counts)), 1, counts)
-    else:
-        q, k, v = map(split_heads, (query, key, _present(value, "value")), (num_heads, kv_num_heads, kv_num_heads))
+        query, key, value = ops.split(query, 2, [count * split_heads(query, sum(counts)).shape[3] for count in counts])
+    q, k, v = map(split_heads, (query, key, _present(value, "value")), counts)
     batch, _, added, _ = q.shape
     if k.shape[2] != added:
         raise Unsupported("it has another number of new keys than of queries")

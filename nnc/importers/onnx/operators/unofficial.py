@@ -11,7 +11,7 @@ from nnc.importers.onnx.operators import linear, normalization, shaping
 from nnc.importers.onnx.operators.common import Ints, choose, spatial_axes
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.ir import Value, constant
+from nnc.ir import Extent, Value, constant
 
 # Their parameters have no defaults here.
 _ACTIVATIONS: dict[str, Callable[..., Value]] = {
@@ -127,10 +127,12 @@ def _crop(x: Value, *, border: Ints, scale: Ints = ()) -> Value:
     """`border` is left, top, right and bottom. `scale`, a height and a width, overrides the last two."""
     require_rank(x, 4)
     left, top, right, bottom = border
+    pads: list[tuple[Extent, Extent]] = [(-top, -bottom), (-left, -right)]
     if scale:
-        bottom, right = x.shape[2] - top - scale[0], x.shape[3] - left - scale[1]
-    ops.require(min(left, top, right, bottom) >= 0, f"the crop leaves {x.type}")
-    return ops.pad(x, [(0, 0), (0, 0), (-top, -bottom), (-left, -right)])
+        pads = [(-top, top + scale[0] - x.shape[2]), (-left, left + scale[1] - x.shape[3])]
+    for pad in *pads[0], *pads[1]:
+        ops.require_at_least(-pad, 0, f"the crop leaves {x.type}")
+    return ops.pad(x, [(0, 0), (0, 0), *pads])
 
 
 def _mean_variance_normalization(x: Value, *, across_channels: int = 0, normalize_variance: int = 1) -> Value:
