@@ -103,24 +103,28 @@ class Dimensions:
                 raise Error(f"{name!r} is a tensor, and no dimension of an input", hint)
         return bounds
 
-    def assume_batch(self, patterns: Mapping[str, Pattern | None]) -> dict[str, Pattern | None]:
-        """An input whose first axis alone is unfixed has 1 there, unless the error that lists them all must come."""
-        open_axes = {name: [k for k, n in enumerate(each or ()) if self.is_open(n)] for name, each in patterns.items()}
-        firsts = {name: each[0] for name, each in patterns.items() if each and open_axes[name] == [0]}
-        elsewhere = {n for each in patterns.values() for n in (each or ())[1:]}
-        # Recurrent state has its batch on the second axis. Any other name that also stands there is a length.
-        batches = {n for n in firsts.values() if isinstance(n, str) and (n not in elsewhere or "batch" in n.lower())}
-        assumed = {
-            name: each
-            and tuple(1 if n in batches or (k == 0 and n is None and name in firsts) else n for k, n in enumerate(each))
-            for name, each in patterns.items()
+    def assume_batch(self, patterns: Mapping[str, Pattern | None], state: Collection[str]) -> dict[str, Pattern | None]:
+        """An input whose batch alone is unfixed has 1 there, unless the error that lists all dimensions must come.
+
+        The batch is the first axis, or the second of recurrent state. A name that also stands elsewhere is a length.
+        """
+        known = {name: each for name, each in patterns.items() if each}
+        lengths = {n for each in known.values() for n in each[1:] if isinstance(n, str) and "batch" not in n.lower()}
+        batches = {}
+        for name, each in known.items():
+            axes = [axis for axis, n in enumerate(each) if self.is_open(n)]
+            if (axes == [0] or (axes == [1] and name in state)) and each[axes[0]] not in lengths:
+                batches[name] = each[axes[0]]
+        named = set(batches.values()) - {None}
+        assumed = dict(patterns) | {
+            name: tuple(1 if n in named or (n is None and name in batches) else n for n in each)
+            for name, each in known.items()
         }
-        if any(each is None or any(map(self.is_open, each)) for each in assumed.values()):
+        if any(self.shape(each) is None for each in assumed.values()):
             return dict(patterns)
-        for batch in dict.fromkeys(firsts.values()):
-            names = [name for name in firsts if firsts[name] == batch]
-            for name in names[:1] if batch else names:
-                flag = f"--size {shell_word(str(batch))}=N or --input-shape" if batch else "--input-shape"
+        for name, batch in batches.items():
+            if batch is None or name == next(first for first in batches if batches[first] == batch):
+                flag = "--input-shape" if batch is None else f"--size {shell_word(str(batch))}=N or --input-shape"
                 shape = shape_text(assumed[name] or ())
                 _log.warning("input %r has no fixed batch size; using %s (%s changes it)", name, shape, flag)
         return assumed

@@ -123,7 +123,7 @@ def _input_shapes(
     patterns = {name: shape_pattern(name, model.declaration(tensor(name)), given.get(tensor(name))) for name in names}
     own = (n for name in (*names, *boundary.constants) for n in model.declaration(tensor(name)).dimension_names if n)
     bounds = dimensions.count_bounds(filter(None, patterns.values()), own, tensor_names(model))
-    patterns = dimensions.assume_batch(patterns)
+    patterns = dimensions.assume_batch(patterns, ties)
     shapes = {name: shape for name in names if (shape := dimensions.shape(patterns[name])) is not None}
     is_fixed = len(shapes) == len(names)
     error = None if is_fixed else unfixed_error(file_name, patterns, dimensions, ties, model.default_outputs())

@@ -33,7 +33,6 @@ def unfixed_error(
 ) -> Error:
     shapeless = [name for name, each in patterns.items() if each is None]
     known = {name: each for name, each in patterns.items() if each is not None}
-    named = _with_names(known)
     inputs_of: dict[str, list[str]] = defaultdict(list)
     for name, each in known.items():
         for part in dict.fromkeys(part for n in each if isinstance(n, str) for part in dimensions.unfixed(n)):
@@ -49,6 +48,7 @@ def unfixed_error(
     free = [name for name in patterns if name not in tied]
     state = _likely_state(free, outputs)
     kept = {*tied, *(name for pair in state.items() for name in matching(*pair, free))}
+    named = _with_names(known, kept)
     flags = [f"--input-shape {shell_word(name)}=D0xD1x..." for name in shapeless]
     flags += [
         f"--input-shape {shell_word(name)}={shell_word(shape_text(named[name]))}"
@@ -66,12 +66,13 @@ def _listed(inputs: Sequence[str]) -> str:
     return ", ".join(map(repr, inputs[:_MOST_NAMED_INPUTS])) + f" and {more} more" * (more > 0)
 
 
-def _with_names(patterns: Mapping[str, Pattern]) -> dict[str, Pattern]:
+def _with_names(patterns: Mapping[str, Pattern], state: Collection[str]) -> dict[str, Pattern]:
     """Inputs that are declared alike, such as tokens and their mask, share the names of their axes."""
     taken = {n for each in patterns.values() for n in each}
+    recurrent = {each for name, each in patterns.items() if name in state and len(each) == 3 and each[0] is not None}
 
     def name_of(each: Pattern, axis: int) -> str:
-        if axis == 0 and len(each) > 1:
+        if axis == (1 if each in recurrent else 0) and len(each) > 1:
             return "batch"
         is_side = len(each) == 4 and each[1:].count(None) == 2
         word = _SIDES[each[1:axis].count(None)] if is_side else "length"

@@ -153,6 +153,13 @@ def test_state_leaves_the_interface_and_starts_as_zeros(load, type):
     assert engine.run(x)[0].tolist() == [[1, 2]]
 
 
+def test_recurrent_state_has_its_batch_on_the_second_axis(load):
+    text = "(float[?, ?] x, float[2, ?, 4] h) => (y, hn) { level = ReduceMean(x)  hn = Add(h, level)  y = Neg(hn) }"
+    with pytest.raises(nnc.Error, match=r"--input-shape h=2,batch,4 .* --state h=hn"):
+        load(text)
+    assert load(text, state={"h": "hn"}, input_shapes={"x": (1, 9)}).state[0].start.shape == (2, 1, 4)
+
+
 def test_a_tied_output_stays_if_it_is_asked_for(load):
     graph = load(running_sum(), state={"state": "stateN"}, inputs=["x"], outputs=["stateN"])
     engine = nnc.Interpreter(graph)
