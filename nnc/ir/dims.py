@@ -151,7 +151,7 @@ class Dim:
         return hash(self.samples)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Dim) or self.samples != other.samples:
+        if not isinstance(other, Dim) or self.samples != other.samples or set(self.sizes).isdisjoint(other.sizes):
             return False
         return self.terms == other.terms or isinstance(self - other, int)
 
