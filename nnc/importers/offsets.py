@@ -152,10 +152,6 @@ def integer_range(start: Value, limit: Value, delta: Value) -> Value:
     return steps if first == Offset(0) else ops.Add(start, steps)
 
 
-def moving_range(start: Value, limit: Value, delta: Value) -> Value | None:
-    return integer_range(start, limit, delta) if start.data is None and start.dtype in (INT32, INT64) else None
-
-
 def _is_traceable(node: Node) -> bool:
     if not all(x.dtype in (INT32, INT64) for x in node.inputs):  # Narrower sums wrap around.
         return False

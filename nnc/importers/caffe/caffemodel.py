@@ -12,7 +12,7 @@ from nnc import ops
 from nnc.errors import InvalidModel
 from nnc.importers import protobuf
 from nnc.importers.protobuf import LENGTH_PREFIXED, VARINT
-from nnc.ir import FLOAT32, Value, constant
+from nnc.ir import FLOAT32, Extent, Value, constant, fixed
 
 _MESSAGES = {
     "Net": "repeated V1Layer layers = 2; repeated Layer layer = 100;",
@@ -52,9 +52,9 @@ class Blobs:
     def __init__(self, layer_name: str, stored: Sequence[Any], file: Path | None) -> None:
         self._layer_name, self._stored, self._file = layer_name, stored, file
 
-    def shaped(self, *shapes: Sequence[int] | None) -> list[Value]:
+    def shaped(self, *shapes: Sequence[Extent] | None) -> list[Value]:
         """The blobs, which must have these shapes but for axes of extent 1. None stands for a blob that is absent."""
-        expected = [shape for shape in shapes if shape is not None]
+        expected = [list(map(fixed, shape)) for shape in shapes if shape is not None]
         if expected and self._file is None:
             raise InvalidModel("it needs weights", "name the caffemodel with --weights")
         if len(self._stored) != len(expected):

@@ -14,7 +14,7 @@ from nnc.errors import Error, InvalidModel
 from nnc.importers import protobuf, refusals
 from nnc.importers.caffe2.operators import CONVERTERS
 from nnc.importers.source import BlobModel, Converter, Declaration, Layer
-from nnc.ir import INT32, Shape
+from nnc.ir import INT32
 
 # Text is parsed strictly, so the fields that only say where and how to run are here too.
 _MESSAGES = {
@@ -165,7 +165,7 @@ def _exported_dummies(net: Any, fills: Sequence[Any]) -> list[str]:
     return list(takewhile(last.__contains__, _names(net.external_input)))
 
 
-def _dummy_shape(fill: Any) -> Shape | None:
+def _dummy_shape(fill: Any) -> tuple[int, ...] | None:
     """Some exporters give the dummy the input's true shape, and the others a single element."""
     shape = next((tuple(a.ints) for a in fill.arg if a.name == "shape"), ()) if fill else ()
     return shape if len(shape) > 1 and prod(shape) > 1 else None

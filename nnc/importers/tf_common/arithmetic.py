@@ -12,7 +12,7 @@ from nnc import ops
 from nnc.importers import layers
 from nnc.importers.operands import cast, integer, integers, known, require_rank, with_rank
 from nnc.importers.source import Converter, binary, unary
-from nnc.ir import FLOAT32, INT32, INT64, DType, Value
+from nnc.ir import FLOAT32, INT32, INT64, DType, Value, maximum
 from nnc.ops.checks import require_float
 
 _FLOAT64 = np.dtype(np.float64)
@@ -71,7 +71,7 @@ def reducer(reduction: ops.Reduction) -> Callable[..., Value]:
         reduced = tuple({ops.normalize_axis(axis, x.rank) for axis in given})
         if reduction == "mean" and x.dtype.kind != "f":
             total = ops.Reduce("sum", reduced)(cast(x, INT64))
-            result = cast(ops.Div(total, max(prod(x.shape[axis] for axis in reduced), 1)), x.dtype)
+            result = cast(ops.Div(total, maximum(prod(x.shape[axis] for axis in reduced), 1)), x.dtype)
         else:
             result = ops.Reduce(reduction, reduced)(x)
         return result if keep_dims else ops.squeeze(result, reduced)

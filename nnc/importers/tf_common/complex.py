@@ -8,7 +8,7 @@ import numpy as np
 from nnc import ops
 from nnc.importers.operands import cast, integers
 from nnc.importers.source import Converter
-from nnc.ir import Array, DType, Value, constant
+from nnc.ir import Array, DType, Value, constant, fixed
 from nnc.ops.complex import Complex, fft, inverse_fft, inverse_real_fft, real_fft
 
 
@@ -59,7 +59,7 @@ def transform(x: Value, rank: int, inverse: bool) -> Value:
     z = Complex.unstacked(x)
     ops.require(z.real.rank >= rank, f"it needs {rank} axes to transform")
     for axis in range(-rank, 0):
-        z = (inverse_fft if inverse else fft)(z, z.real.shape[axis], axis)
+        z = (inverse_fft if inverse else fft)(z, fixed(z.real.shape[axis]), axis)
     return z.stacked()
 
 

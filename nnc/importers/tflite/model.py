@@ -111,6 +111,8 @@ class TfliteModel(SourceModel):
         given = attributes(kind, operator.builtinOptions) | attributes(kind, operator.builtinOptions2)
         if builtin == BUILTINS.CAST and name:  # Its options are optional; the result's type is what counts.
             given["out_data_type"] = self._tensors[name].type
+        if builtin == BUILTINS.MULTINOMIAL and name:
+            given["output_dtype"] = element_type(self._tensors[name].type).name
         if builtin == BUILTINS.BITCAST and name:
             given["result_type"] = self._tensors[name].type
         if builtin == BUILTINS.TOPK_V2 and outputs and outputs[-1]:

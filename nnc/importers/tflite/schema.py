@@ -10,7 +10,7 @@ from flatbuffers import flexbuffers
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.ir import Value
+from nnc.ir import Shape, Value
 
 circle: Any = _bindings  # They have no annotations.
 BUILTINS = circle.BuiltinOperator.BuiltinOperator
@@ -90,6 +90,6 @@ def activate(x: Value, fused_activation_function: int) -> Value:
     return ACTIVATIONS[name](x)
 
 
-def padded(window: ops.Window, padding: int, extents: tuple[int, ...]) -> ops.Window:
+def padded(window: ops.Window, padding: int, extents: Shape) -> ops.Window:
     ops.require(padding in (SAME, VALID), f"there is no padding mode {padding}")
     return window.same_padded(extents) if padding == SAME else window

@@ -8,7 +8,7 @@ import numpy as np
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers.tflite.file import items, text
 from nnc.importers.tflite.schema import circle, name_of
-from nnc.ir import Array, DType, Shape, TensorType, limits
+from nnc.ir import Array, DType, TensorType, limits
 from nnc.ir.types import ELEMENT_TYPES
 from nnc.ops import require
 
@@ -54,10 +54,14 @@ def stored_values(tensor: Any, data: Array) -> Array | None:
     if data.size % dense.dtype.itemsize or (tensor.sparsity is None and data.size != dense.nbytes):
         raise InvalidModel(f"the tensor {text(tensor.name)!r} is {dense}, but holds {data.size} bytes")
     values = data != 0 if dense.dtype == np.bool_ else data.view(dense.dtype)
-    return values.reshape(dense.shape) if tensor.sparsity is None else _densify(values, dense.shape, tensor.sparsity)
+    return (
+        values.reshape(dense.shape)
+        if tensor.sparsity is None
+        else _densify(values, dense.largest_shape, tensor.sparsity)
+    )
 
 
-def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
+def _densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
     order, blocked_axes, levels = map(items, (sparsity.traversalOrder, sparsity.blockMap, sparsity.dimMetadata))
     rank = len(shape)
     limits.reserve(*shape, dtype=values.dtype)

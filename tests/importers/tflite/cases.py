@@ -185,6 +185,8 @@ def indexing():
     yield case("MATRIX_SET_DIAG", floats(2, 3, 4), floats(2, 3))
     yield case("MATRIX_SET_DIAG", floats(4, 3), floats(3))
     yield case("WHERE", np.array([[0, 1], [1, 1]], bool), result=i64)
+    yield case("WHERE", ints(3, 4, low=-1, high=2), result=i64)
+    yield case("UNIQUE", ints(12, low=0, high=5), result=[i32, i32], idxOutType=type_code(i32))
     yield case("SEGMENT_SUM", floats(5, 2), [0, 0, 1, 2, 2])
     for operand in (list, fed):
         for reduction in ("MAX", "MIN", "PROD", "SUM"):

@@ -134,10 +134,10 @@ def test_a_scale_on_a_float_tensor_means_nothing(tmp_path):
 
 def test_what_is_cut_away_need_not_be_supported(tmp_path):
     writer = dense_layer()
-    distinct = writer.tensor(np.float32)
-    writer.operator("UNIQUE", writer.graph.outputs, [distinct])
-    writer.graph.outputs = [distinct]
-    with pytest.raises(Unsupported, match=r"(?s)depends on the data.*--outputs t3"):
+    words = writer.tensor(np.float32)
+    writer.operator("SKIP_GRAM", writer.graph.outputs, [words])
+    writer.graph.outputs = [words]
+    with pytest.raises(Unsupported, match=r"(?s)strings are not supported.*--outputs t3"):
         writer.load(tmp_path)
     assert writer.load(tmp_path, outputs=["t3"]).outputs[0].shape == (1, 3)
 

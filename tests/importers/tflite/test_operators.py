@@ -105,7 +105,7 @@ def test_an_index_out_of_range_does_not_reach_into_the_next_row(writer, tmp_path
         (model_of("LSH_PROJECTION", weights(1, 1), floats(5), type=1), Unsupported, "only rows of .* integers"),
         (model_of("WHILE", floats(5)), InvalidModel, "cannot run subgraph 0"),
         (model_of("SVDF", floats(5)), InvalidModel, "SVDF.*feature matrix is missing"),
-        (model_of("WHERE", ints(5)), Unsupported, "shape depends on the data"),
+        (model_of("FILL", ints(2), floats()), Unsupported, "the data decides the length"),
         (model_of("FlexTensorListReserve", floats(5)), Unsupported, "batch_size=1"),
         (model_of("FlexErf", floats(5)), Unsupported, "FlexErf.*TensorFlow operator"),
         (model_of("MyDecode", floats(5)), Unsupported, "MyDecode.*no kernel is registered"),

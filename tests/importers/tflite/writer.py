@@ -121,7 +121,10 @@ class Writer:
         for index, array in zip(self.graph.inputs, self.arrays, strict=True):
             engine.set_tensor(index, array)
         engine.invoke()
-        return [engine.get_tensor(index) for index in self.graph.outputs]
+        return [  # It cannot hand over an empty tensor.
+            engine.get_tensor(y["index"]) if all(y["shape"]) else np.empty(y["shape"], y["dtype"])
+            for y in engine.get_output_details()
+        ]
 
 
 def model_of(kind, *operands, **options):

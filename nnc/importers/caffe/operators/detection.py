@@ -8,9 +8,9 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.caffe.prototxt import Enum, Message, Repeated, enum_name, repeated
 from nnc.importers.detection import Detections, best_of_classes, corners, masked, rows_at
-from nnc.importers.operands import cast
+from nnc.importers.operands import cast, with_rank
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, INT32, Value, constant, limits
+from nnc.ir import FLOAT32, INT32, Value, constant, fixed, limits
 
 _SUPPRESSION = {"nms_threshold": 0.3, "top_k": -1, "eta": 1.0}
 
@@ -40,7 +40,7 @@ def _detection_output(
     settings = _SUPPRESSION | (nms_param or {})
     if settings.keys() != _SUPPRESSION.keys() or settings["eta"] != 1:
         raise Unsupported("its nms_param may set only nms_threshold and top_k")
-    images, n, sets = locations.shape[0], priors.shape[2] // 4, 1 if share_location else num_classes
+    images, n, sets = locations.shape[0], fixed(priors.shape[2]) // 4, 1 if share_location else num_classes
     offsets = ops.transpose(ops.reshape(locations, (images, n, sets, 4)), (0, 2, 1, 3))
     anchors, variances = ops.split(ops.reshape(ops.slice_axes(priors, {0: slice(1)}), (2, n, 4)), 0, [1, 1])
     boxes = _decoded(offsets if variance_encoded_in_target else ops.Mul(offsets, variances), anchors, code_type)
@@ -73,8 +73,8 @@ def _decoded(offsets: Value, anchors: Value, code_type: Enum) -> Value:
 def _rows(best: Detections, labels: Value) -> Value:
     """Image, label, score and box, by image and then best first, with all the filling at the end."""
     images, count = best.found.shape
-    image = np.repeat(limits.arange(images), count).reshape(images, count)
-    columns = [constant(image, FLOAT32), ops.Gather(0)(labels, best.classes), best.scores]
+    image = ops.broadcast_to(with_rank(ops.arange(images, FLOAT32), 2), (images, count))
+    columns = [image, ops.Gather(0)(labels, best.classes), best.scores]
     rows = masked(best.found, ops.concat([*(ops.unsqueeze(column, [2]) for column in columns), best.boxes], 2))
     _, order = ops.TopK(0, images * count).apply(ops.reshape(cast(best.found, INT32), [-1]))
     return ops.unsqueeze(ops.Gather(0)(ops.reshape(rows, (-1, 7)), order), [0, 1])
@@ -99,9 +99,9 @@ def _prior_box(
     offset: float = 0.5,
 ) -> Value:
     """[1, 2, 4 * boxes]: each box's left, top, right and bottom as fractions of the image, and then their variances."""
-    (rows, columns), variances = features.shape[2:], repeated(variance) or [0.1]
+    (rows, columns), variances = map(fixed, features.shape[2:]), repeated(variance) or [0.1]
     ops.require(len(variances) in (1, 4), "it must have 1 or 4 variances")
-    height, width = img_h or img_size or image.shape[2], img_w or img_size or image.shape[3]
+    height, width = img_h or img_size or fixed(image.shape[2]), img_w or img_size or fixed(image.shape[3])
     halves = np.array(_sizes(repeated(min_size), repeated(max_size), repeated(aspect_ratio), flip)) / 2
     limits.require_table(rows, columns, max(len(halves), 1), 4)
     xs = (limits.arange(columns) + offset) * (step_w or step or width / columns)

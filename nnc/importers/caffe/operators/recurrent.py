@@ -11,7 +11,7 @@ from nnc import ops
 from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.layers import dense
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, Shape, Value, Variable, placeholder
+from nnc.ir import FLOAT32, Shape, Value, Variable, fixed, placeholder
 
 
 class Memory:
@@ -24,7 +24,7 @@ class Memory:
         return placeholder(f"{self._layer_name}/{state}", shape)
 
     def keep(self, start: Value, end: Value) -> None:
-        self._variables.append(Variable(start, end, np.zeros(start.shape, FLOAT32)))
+        self._variables.append(Variable(start, end, np.zeros(tuple(map(fixed, start.shape)), FLOAT32)))
 
 
 def _recurrent(op: ops.Recurrent, states: Sequence[str]) -> Converter:

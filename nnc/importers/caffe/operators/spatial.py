@@ -11,7 +11,7 @@ from nnc.importers.caffe.caffemodel import Blobs
 from nnc.importers.caffe.prototxt import Enum, Repeated, enum_name, repeated
 from nnc.importers.operands import cast, require_rank
 from nnc.importers.source import Converter, Layer
-from nnc.ir import FLOAT32, INT32, Value, constant, divide_up, limits
+from nnc.ir import FLOAT32, INT32, Value, constant, divide_up, fixed, is_sized
 
 _Ints: TypeAlias = Repeated[int]
 
@@ -57,7 +57,7 @@ def _convolution(variant: str) -> Converter:
             _per_axis("dilation", x, 1, dilation),
             [(n, n) for n in _per_axis("padding", x, 0, pad, pad_h, pad_w)],
         )
-        group = x.shape[1] if variant == "depthwise" else group
+        group = fixed(x.shape[1]) if variant == "depthwise" else group
         ops.require(group > 0, "its group must be positive")
         major, minor = (x.shape[1], num_output) if variant == "transposed" else (num_output, x.shape[1])
         stored, *bias = blobs.shaped((major, minor // group, *window.kernel), [num_output] if bias_term else None)
@@ -96,6 +96,10 @@ def _pooling(
 ) -> list[Value]:
     """A second top gets each maximum's index in its plane."""
     require_rank(x, 4)
+    has_mask = layer is not None and len(layer.outputs) > 1
+    if global_pooling and is_sized(x.shape[2:]) and not has_mask:
+        ops.require(not any(_per_axis("padding", x, 0, pad, pad_h, pad_w)), "a global pool cannot be padded")
+        return [ops.Reduce("max" if enum_name("pool", pool, ["MAX", "AVE"]) == "MAX" else "mean", (2, 3))(x)]
     window = ops.Window.of(
         x.shape[2:] if global_pooling else _per_axis("kernel size", x, None, kernel_size, kernel_h, kernel_w),
         _per_axis("stride", x, 1, stride, stride_h, stride_w),
@@ -107,7 +111,6 @@ def _pooling(
         window = layers.rounded_up(window, x.shape[2:])
     if enum_name("pool", pool, ["MAX", "AVE"]) == "MAX":
         maxima = _on_image(x, ops.MaxPool(window))
-        has_mask = layer is not None and len(layer.outputs) > 1
         return [maxima, cast(layers.argmax_indices(x, maxima, window), FLOAT32)] if has_mask else [maxima]
     return [_on_image(x, ops.AveragePool(window, stated_pads if any(map(any, stated_pads)) else ()))]
 
@@ -115,10 +118,10 @@ def _pooling(
 def _pyramid_pooling(x: Value, *, pyramid_height: int, pool: Enum = "MAX") -> Value:
     """Level k pools into 2**k bins along each axis. A single level is not flattened."""
     require_rank(x, 4)
-    levels = []
+    levels, extents = [], list(map(fixed, x.shape[2:]))
     for bins in (2**level for level in range(pyramid_height)):
-        kernel = [divide_up(extent, bins) for extent in x.shape[2:]]
-        pads = [(size * bins - extent + 1) // 2 for size, extent in zip(kernel, x.shape[2:], strict=True)]
+        kernel = [divide_up(extent, bins) for extent in extents]
+        pads = [(size * bins - extent + 1) // 2 for size, extent in zip(kernel, extents, strict=True)]
         levels += _pooling(x, pool=pool, kernel_size=kernel, stride=kernel, pad=pads)
     return levels[0] if len(levels) == 1 else ops.concat([layers.as_matrix(level, 1) for level in levels], 1)
 
@@ -185,8 +188,8 @@ def _upsample(
     width = upsample_w or x.shape[3] * (scale_w or scale or 2) - pad_out_w
     result = x.type.with_shape((*x.shape[:2], height, width))
     # Looking an index up fails if it would land in another plane.
-    places = ops.Gather(0)(limits.arange(height * width, INT32), cast(mask, INT32))
-    planes = limits.arange(x.shape[0] * x.shape[1], INT32).reshape(*x.shape[:2], 1, 1) * (height * width)
+    places = ops.Gather(0)(ops.arange(height * width, INT32), cast(mask, INT32))
+    planes = ops.Mul(ops.reshape(ops.arange(x.shape[0] * x.shape[1], INT32), (*x.shape[:2], 1, 1)), height * width)
     zeros = ops.broadcast_to(constant(0, x.dtype), [result.size])
     return ops.reshape(ops.Scatter()(zeros, ops.Add(places, planes), x), result.shape)
 

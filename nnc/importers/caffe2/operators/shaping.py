@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
 from nnc.importers.caffe2.operators.spatial import is_channels_first
-from nnc.importers.operands import cast, integers
+from nnc.importers.operands import cast, known_extents, require_integers
 from nnc.importers.source import Converter, Layer
 from nnc.ir import INT64, Value, constant
 
@@ -59,7 +59,9 @@ def _split(
 
 def _reshape(x: Value, given: Value | None = None, *, shape: Sequence[int] = ()) -> list[Value]:
     """An extent of 0 stays as it is. The second result is the old shape."""
-    extents = shape if given is None else integers(given, "shape")
+    if given:
+        require_integers(given, "shape")
+    extents = shape if given is None else known_extents(given, "shape")
     return [ops.reshape(x, [n or x.shape[k] for k, n in enumerate(extents)]), constant(x.shape, INT64)]
 
 

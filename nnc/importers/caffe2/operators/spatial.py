@@ -8,7 +8,7 @@ from nnc.errors import Unsupported
 from nnc.importers import layers, resizing
 from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter
-from nnc.ir import INT32, Value, constant
+from nnc.ir import INT32, Extent, Value, constant, fixed, is_sized, maximum
 
 # The values of legacy_pad.
 _NOT_SET, _VALID, _SAME, _CAFFE_POOLING = range(4)
@@ -39,12 +39,12 @@ def _take(arguments: dict[str, Any], name: str, default: Sequence[int], sides: s
     return sizes or list(default)
 
 
-def _stated_window(kernel: Sequence[int], arguments: dict[str, Any]) -> ops.Window:
+def _stated_window(kernel: Sequence[Extent], arguments: dict[str, Any]) -> ops.Window:
     """The window that `arguments` describe. Any other among them is an error."""
     rest, rank = dict(arguments), len(kernel)
     pads = _take(rest, "pad", [0] * 2 * rank, "tlbr")
     window = ops.Window.of(
-        _take(rest, "kernel", kernel),
+        _take(rest, "kernel", list(map(fixed, kernel))),
         _take(rest, "stride", [1] * rank),
         _take(rest, "dilation", [1] * rank),
         list(zip(pads[:rank], pads[rank:], strict=True)),
@@ -69,7 +69,7 @@ def _padded(image: Value, window: ops.Window, legacy_pad: int) -> tuple[Value, o
         return image, window
     # Where the windows leave pixels over, half of those are skipped at the start.
     spare = ((n - 1) % stride + 1 - span for n, stride, span in zip(extents, window.strides, window.spans, strict=True))
-    image = ops.slice_axes(image, {axis: slice(n // 2, None) for axis, n in enumerate(spare, 1) if n > 1})
+    image = ops.slice_axes(image, {axis: slice(maximum(n, 0) // 2, None) for axis, n in enumerate(spare, 1)})
     return image, window.same_padded(image.shape[1:-1])
 
 
@@ -132,8 +132,11 @@ def _pooling(averages: bool) -> Converter:
         def pool(image: Value) -> Value:
             extents = image.shape[1:-1]
             if global_pooling:
-                window = _stated_window(extents, _without_kernel(arguments))
+                kernel = (1,) * len(extents) if is_sized(extents) else extents
+                window = _stated_window(kernel, _without_kernel(arguments))
                 ops.require(not window.is_padded, "a global pool cannot be padded")
+                if is_sized(extents):
+                    return ops.Reduce("mean" if averages else "max", tuple(range(1, image.rank - 1)))(image)
             else:
                 image, window = _padded(image, _stated_window([0] * len(extents), arguments), legacy_pad)
             if averages:

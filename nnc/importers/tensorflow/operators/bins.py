@@ -5,10 +5,11 @@ from math import prod
 import numpy as np
 
 from nnc import ops
-from nnc.importers.operands import cast, integer, integers, require_rank, with_rank
+from nnc.importers.operands import cast, integers, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing
-from nnc.ir import INT32, Value, constant, limits
+from nnc.importers.tf_common.lengths import length
+from nnc.ir import INT32, Value, constant, limits, most
 
 
 def _bound(comes_before: ops.Function) -> Converter:
@@ -16,7 +17,7 @@ def _bound(comes_before: ops.Function) -> Converter:
         """A binary search, which settles one bit of the result at a time."""
         require_rank(edges, 2, "sorted input")
         count, found = edges.shape[1], ops.broadcast_to(constant(0, INT32), values.shape)
-        for bit in reversed(range(count.bit_length())):
+        for bit in reversed(range(most(count).bit_length())):
             tried = ops.Min(ops.Add(found, 2**bit), count)
             edge = indexing.gather(edges, ops.Sub(tried, 1), axis=1, batch_dims=1)
             found = ops.Where(comes_before(edge, values), tried, found)
@@ -28,23 +29,23 @@ def _bound(comes_before: ops.Function) -> Converter:
 def _constant_size(size: Value) -> Value:
     """tf.math.bincount clamps the largest number between two lengths. If those meet, the data has no say."""
     if (upper := size.producer) and upper.op == ops.Min:
-        most, rest = upper.inputs
-        if most.data is not None and (lower := rest.producer) and lower.op == ops.Max:
+        highest, rest = upper.inputs
+        if highest.data is not None and (lower := rest.producer) and lower.op == ops.Max:
             least = lower.inputs[0].data
-            return most if least is not None and np.all(least >= most.data) else size
+            return highest if least is not None and np.all(least >= highest.data) else size
     return size
 
 
 def _bincount(x: Value, size: Value, weights: Value, *, binary_output: bool = False) -> Value:
     """A row of counts for each row of x. Numbers from `size` on are left out."""
-    count, lines = integer(_constant_size(size), "size"), x.shape[:-1]
-    starts = limits.arange(prod(lines), INT32).reshape(*lines, 1) * count
+    count, lines = length(_constant_size(size), "size"), x.shape[:-1]
+    starts = ops.Mul(ops.reshape(ops.arange(prod(lines), INT32), (*lines, 1)), count)
     # Looking a number up fails if it is negative, as TensorFlow does.
-    bins = ops.Where(ops.Less(x, 0), count + 1, ops.Min(x, count))
-    bins = ops.Gather(0)(limits.arange(count + 1, INT32), bins)
+    bins = ops.Where(ops.Less(x, 0), constant(count + 1, x.dtype), ops.Min(x, count))
+    bins = ops.Gather(0)(ops.arange(count + 1, INT32), bins)
     places = ops.Where(ops.Less(bins, count), ops.Add(bins, starts), -1)
     one, zero = constant(1, weights.dtype), constant(0, weights.dtype)
-    added = ops.reshape(weights, places.shape) if weights.size and not binary_output else one
+    added = ops.reshape(weights, places.shape) if weights.size != 0 and not binary_output else one
     zeros = ops.broadcast_to(zero, [prod(lines) * count])
     counts = ops.Scatter(None if binary_output else ops.Add)(zeros, places, ops.broadcast_to(added, places.shape))
     return ops.reshape(counts, (*lines, count))
@@ -58,7 +59,7 @@ def _segments(reduction: ops.Reduction) -> Converter:
         count = constant(max(numbers, default=-1) + 1)
         combined = indexing.unsorted_segment("sum" if reduction == "mean" else reduction)(x, segments, count)
         assert isinstance(combined, Value)
-        limits.reserve(combined.shape[0])
+        limits.reserve(most(combined.shape[0]))
         sizes = with_rank(constant(np.bincount(np.array(numbers, int))), x.rank)
         if reduction == "mean":
             return ops.Div(combined, cast(ops.Max(sizes, 1), x.dtype))

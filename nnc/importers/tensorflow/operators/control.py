@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nnc import ops
 from nnc.importers.control import Body, run_branch, run_while
 from nnc.importers.source import Converter
-from nnc.ir import Value, constant
+from nnc.ir import INT64, Value, constant
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 BRANCHING = ("Case", "If", "StatelessCase", "StatelessIf")
@@ -35,7 +35,7 @@ def with_bodies(op: str, bodies: Sequence[Body]) -> Converter:
 
 def _truth(condition: Value) -> Value:
     """Anything but a scalar is true unless it is empty."""
-    return constant(condition.size > 0) if condition.rank else condition
+    return ops.Less(0, constant(condition.size, INT64)) if condition.rank else condition
 
 
 def _holds(condition: Body) -> Body:

@@ -1,12 +1,11 @@
 """Diagonals of matrices. `tf.eye` builds one too."""
 
-import numpy as np
-
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import integer, integers
+from nnc.importers.operands import cast, extents, integers
 from nnc.importers.source import Converter
-from nnc.ir import INT32, Array, Value, constant, limits
+from nnc.importers.tf_common.indexing import above_diagonal
+from nnc.ir import INT32, Value, maximum, minimum
 
 
 def _offset(k: Value | None) -> int:
@@ -17,38 +16,46 @@ def _offset(k: Value | None) -> int:
     return offsets.pop()
 
 
-def _places(x: Value, k: Value | None) -> Array:
+def _places(x: Value, k: Value | None) -> Value:
     """Where the diagonal's elements lie in a flattened matrix."""
     ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
-    return limits.arange(x.shape[-2] * x.shape[-1], INT32).reshape(x.shape[-2:]).diagonal(_offset(k))
+    (rows, columns), row, column = x.shape[-2:], max(-_offset(k), 0), max(_offset(k), 0)
+    length = maximum(minimum(rows - row, columns - column), 0)
+    return ops.Add(ops.Mul(ops.arange(length, INT32), columns + 1), row * columns + column)
 
 
 def _part(x: Value, k: Value | None = None, padding: Value | None = None, *, align: str = "") -> Value:
-    return ops.Gather(x.rank - 2)(ops.reshape(x, (*x.shape[:-2], -1)), constant(_places(x, k).copy()))
+    places = _places(x, k)
+    return ops.Gather(x.rank - 2)(ops.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1])), places)
 
 
 def _set(x: Value, diagonal: Value, k: Value, *, align: str = "") -> Value:
-    fits = diagonal.shape == (*x.shape[:-2], len(_places(x, k)))
+    fits = diagonal.shape == (*x.shape[:-2], _places(x, k).size)
     ops.require(fits, f"{diagonal.type} is not a diagonal of {x.type}")
-    rows, columns = np.indices(x.shape[-2:], INT32)
-    is_on = columns - rows == _offset(k)
-    return ops.Where(is_on, ops.Gather(x.rank - 2)(diagonal, np.minimum(rows, columns) * is_on), x)
+    rows, columns = (ops.arange(extent, INT32) for extent in x.shape[-2:])
+    is_on = ops.Equal(above_diagonal(*x.shape[-2:]), _offset(k))
+    places = ops.Where(is_on, ops.Min(ops.unsqueeze(rows, [1]), columns), 0)
+    return ops.Where(is_on, ops.Gather(x.rank - 2)(diagonal, places), x)
 
 
 def _matrices(diagonal: Value, k: Value, rows: Value, columns: Value, padding: Value, *, align: str = "") -> Value:
     """An extent of -1 is the least that fits. If both are, the matrices are square."""
-    length, offset, stated = diagonal.shape[-1], _offset(k), (integer(rows, "rows"), integer(columns, "columns"))
+    length, offset, stated = (
+        diagonal.shape[-1],
+        _offset(k),
+        (*extents(rows, "rows", 1), *extents(columns, "columns", 1)),
+    )
     least = [length + abs(offset)] * 2 if stated == (-1, -1) else [length - min(offset, 0), length + max(offset, 0)]
-    extents = [smallest if extent == -1 else extent for extent, smallest in zip(stated, least, strict=True)]
-    return _set(ops.broadcast_to(padding, (*diagonal.shape[:-1], *extents)), diagonal, k)
+    shape = [smallest if extent == -1 else extent for extent, smallest in zip(stated, least, strict=True)]
+    return _set(ops.broadcast_to(padding, (*diagonal.shape[:-1], *shape)), diagonal, k)
 
 
 def _band_part(x: Value, lower: Value, upper: Value) -> Value:
     """A negative count keeps the whole triangle."""
-    (rows, columns), below, above = x.shape[-2:], integer(lower, "band"), integer(upper, "band")
-    limits.require_table(rows, columns)
-    distance = limits.arange(columns) - limits.arange(rows)[:, None]
-    return ops.Where(((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above)), x, 0)
+    ops.require(x.rank >= 2, f"expected matrices, not {x.type}")
+    distance = cast(above_diagonal(*x.shape[-2:]), lower.dtype)
+    sides = ((ops.reshape(count, ()), side) for count, side in ((lower, ops.Neg(distance)), (upper, distance)))
+    return ops.Where(ops.And(*(ops.Or(ops.Less(count, 0), ops.LessEqual(side, count)) for count, side in sides)), x, 0)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -13,10 +13,10 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers import layers
-from nnc.importers.operands import cast, integers, require_rank
+from nnc.importers.operands import cast, integers, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import arithmetic, shaping
-from nnc.ir import INT32, INT64, Shape, Value, constant, limits
+from nnc.ir import INT32, Shape, Value, constant, limits
 
 T = TypeVar("T")
 
@@ -86,8 +86,8 @@ def _max_pool_with_argmax(
     window = padded(window, x.shape[1:3], padding, (), "NHWC")
     maxima = ops.MaxPool(window)(x)
     pixels = ops.channels_last(layers.argmax_indices(ops.channels_first(x), ops.channels_first(maxima), window))
-    images = limits.arange(x.shape[0], INT64).reshape(-1, 1, 1, 1) * prod(x.shape[1:]) * include_batch_in_index
-    places = ops.Add(ops.Mul(pixels, x.shape[3]), images + limits.arange(x.shape[3], INT64))
+    images = ops.Mul(with_rank(ops.arange(x.shape[0]), 4), prod(x.shape[1:]) * include_batch_in_index)
+    places = ops.Add(ops.Mul(pixels, x.shape[3]), ops.Add(images, ops.arange(x.shape[3])))
     return [maxima, cast(places, np.dtype(Targmax))]
 
 
@@ -100,12 +100,13 @@ def _dilation(x: Value, heights: Value, *, strides: _Ints, rates: _Ints, padding
     limits.require_steps(prod(window.kernel))
     lowest = constant((np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)).min, x.dtype)
     image, result = ops.pad(x, [(0, 0), *window.pads, (0, 0)]), lowest
-    limits.require_table(*image.shape[1:3])
-    is_inside = np.pad(np.ones((1, *x.shape[1:3], 1), bool), [(0, 0), *window.pads, (0, 0)])
+    is_inside = ops.pad(ops.broadcast_to(constant(True), (1, *x.shape[1:3], 1)), [(0, 0), *window.pads, (0, 0)])
     for tap, part in window.taps(window.positions(x.shape[1:3])):
         height = ops.slice_axes(heights, {axis: slice(k, k + 1) for axis, k in enumerate(tap)})
         sums = ops.Add(ops.slice_axes(image, dict(enumerate(part))), height)
-        result = ops.Max(result, sums if is_inside[part].all() else ops.Where(is_inside[part], sums, lowest))
+        counts = ops.slice_axes(is_inside, dict(enumerate(part)))
+        is_whole = counts.data is not None and counts.data.all()
+        result = ops.Max(result, sums if is_whole else ops.Where(counts, sums, lowest))
     return result
 
 

@@ -9,16 +9,16 @@ from nnc import ops
 from nnc.importers import layers, linear_algebra, resizing
 from nnc.importers.layers import backward_conv, batch_matmul
 from nnc.importers.linear_algebra import einsum
-from nnc.importers.operands import cast, integers, require_rank
+from nnc.importers.operands import cast, extents, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tensorflow.operators.images import is_channels_first, padded, spatial
 from nnc.importers.tensorflow.operators.tensors import mirror_pad
-from nnc.ir import Value
+from nnc.ir import Extent, Value, fixed
 
 _Ints = Sequence[int]
 
 
-def _window(kernel: _Ints, strides: _Ints, dilations: _Ints, data_format: str) -> ops.Window:
+def _window(kernel: Sequence[Extent], strides: _Ints, dilations: _Ints, data_format: str) -> ops.Window:
     return ops.Window.of(kernel, spatial(strides, data_format, 1), spatial(dilations, data_format, 1))
 
 
@@ -42,7 +42,7 @@ def _convolution(is_depthwise: bool) -> Callable[..., Value]:
             """Filters with fewer channels than the input are the only sign of a grouped convolution."""
             window = _window(kernel, strides, dilations, data_format)
             window = padded(window, image.shape[1:-1], padding, explicit_paddings, data_format)
-            groups = max(image.shape[-1] // filters.shape[-1], 1)
+            groups = max(fixed(image.shape[-1] // filters.shape[-1]), 1)
             return ops.Conv(window, groups)(image, filters, layers.bias_or_zeros(None, filters))
 
         return layers.in_layout(x, is_channels_first(data_format), convolve)
@@ -91,16 +91,17 @@ def _conv_backprop_input(
     explicit_paddings: _Ints = (),
 ) -> Value:
     """`sizes` is the result's shape, or only its spatial part."""
-    shape, (*kernel, group_outputs, _) = integers(sizes, "result's shape"), weights.shape
-    extents = tuple(shape if len(shape) == len(kernel) else spatial(shape, data_format))
+    shape, (*kernel, group_outputs, _) = extents(sizes, "result's shape"), weights.shape
+    result = tuple(shape if len(shape) == len(kernel) else spatial(shape, data_format))
     outputs = group_outputs if len(shape) == len(kernel) else shape[1 if is_channels_first(data_format) else -1]
-    groups = outputs // group_outputs
+    groups = fixed(outputs // group_outputs)
     filters = layers.transposed_filters(ops.transpose(weights, (-1, *range(weights.rank - 1))), groups)
-    window = padded(_window(kernel, strides, dilations, data_format), extents, padding, explicit_paddings, data_format)
+    window = padded(_window(kernel, strides, dilations, data_format), result, padding, explicit_paddings, data_format)
 
     def convolve(image: Value) -> Value:
-        ops.require(window.positions(extents) == image.shape[1:-1], f"its result {shape} does not fit {x.type}")
-        conv = backward_conv(window, image.shape[1:-1], extents, groups)
+        for positions, extent in zip(window.positions(result), image.shape[1:-1], strict=True):
+            ops.require_equal(positions, extent, f"its result {shape} does not fit {x.type}")
+        conv = backward_conv(window, image.shape[1:-1], result, groups)
         return conv(image, filters, layers.bias_or_zeros(None, filters))
 
     return layers.in_layout(x, is_channels_first(data_format), convolve)

@@ -7,22 +7,22 @@ import numpy as np
 from nnc import ops
 from nnc.errors import Unsupported
 from nnc.importers.control import UnshapedList
-from nnc.importers.operands import integer, integers, known
+from nnc.importers.operands import extents, integers, known
 from nnc.importers.source import Converter
-from nnc.ir import INT32, Value, constant, limits
+from nnc.ir import INT32, Value, constant, fixed, is_sized, least, limits, maximum, symbolic
 from nnc.ops.control import PutRow
 
 
 def _reserve(length: Value, dtype: str) -> Value:
-    return UnshapedList(integer(length, "length"), np.dtype(dtype))
+    return UnshapedList(extents(length, "length", 1)[0], np.dtype(dtype))
 
 
 def _stack(items: Value, element_shape: Value | None = None) -> Value:
     """Elements that were never written are zeros."""
     if not isinstance(items, UnshapedList):
         return items
-    shape = integers(element_shape, "element shape") if element_shape else [-1]
-    if min(shape, default=0) < 0:
+    shape = extents(element_shape, "element shape") if element_shape else [-1]
+    if min(map(least, shape), default=0) < 0:
         raise Unsupported("it reads a list before anything says what shape the elements have")
     return items.shaped(shape)
 
@@ -36,26 +36,29 @@ def _holding(items: Value, element: Value) -> Value:
 
 def _write(items: Value, index: Value, item: Value, grows: bool) -> Value:
     items = _holding(items, item)
-    if index.data is None and not grows:
+    if (index.data is None or is_sized(items.shape[0])) and not grows:
         return PutRow()(items, ops.reshape(index, ()), item)
-    if index.data is None:
+    if symbolic(index) is None:
         raise Unsupported("its output shape depends on the data: the list grows", "give the list a fixed size")
-    place, length = integer(index, "index"), items.shape[0]
+    (place,), length = extents(index, "index", 1), items.shape[0]
     ops.require(place >= 0 and (grows or place < length), f"the index {place} leaves a list of {length}")
-    gap = ops.broadcast_to(constant(0, item.dtype), (max(place - length, 0), *item.shape))
+    gap = ops.broadcast_to(constant(0, item.dtype), (maximum(place - length, 0), *item.shape))
     before, after = (ops.slice_axes(items, {0: part}) for part in (slice(place), slice(place + 1, None)))
     return ops.concat([before, gap, ops.unsqueeze(item, [0]), after], 0)
 
 
 def _scatter(items: Value, indices: Value, rows: Value, grows: bool) -> Value:
-    places = integers(indices, "indices", rows.shape[0])
-    length = max([items.shape[0], *(place + 1 for place in places if grows)])
+    is_in_order = indices.producer is not None and indices.producer.op == ops.Iota(rows.shape[0], indices.dtype)
+    if is_in_order and (items.shape[0] == rows.shape[0] or (grows and items.shape[0] == 0)):
+        return rows
+    places = integers(indices, "indices", fixed(rows.shape[0]))
+    length = max([fixed(items.shape[0]), *(place + 1 for place in places if grows)])
     ops.require(all(0 <= place < length for place in places), f"its indices leave a list of {length}")
     if places == list(range(length)):
         return rows
-    zero = constant(np.zeros((1, *rows.shape[1:]), rows.dtype))
+    zero = ops.broadcast_to(constant(0, rows.dtype), (1, *rows.shape[1:]))
     kept = _holding(items, ops.squeeze(zero, [0]))
-    order = np.minimum(limits.arange(length), kept.shape[0]) + len(places)
+    order = np.minimum(limits.arange(length), fixed(kept.shape[0])) + len(places)
     order[places] = range(len(places))
     return ops.Gather(0)(ops.concat([rows, kept, zero], 0), order)
 
@@ -66,7 +69,7 @@ def _length(items: Value) -> Value:
 
 def _joined(items: Value) -> list[Value]:
     length, rows, *rest = items.shape
-    return [ops.reshape(items, (length * rows, *rest)), constant(np.full(length, rows, np.int64))]
+    return [ops.reshape(items, (length * rows, *rest)), ops.broadcast_to(constant(rows, np.int64), [length])]
 
 
 def _new_array(

@@ -8,7 +8,7 @@ from nnc import ops
 from nnc.importers.layers import clipped, composed, dense, input_projection, zeros
 from nnc.importers.operands import cast, require_rank
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, INT32, Value
+from nnc.ir import FLOAT32, INT32, Value, fixed
 
 
 def _block_lstm(gates: str) -> Callable[..., list[Value]]:
@@ -29,7 +29,7 @@ def _block_lstm(gates: str) -> Callable[..., list[Value]]:
     ) -> list[Value]:
         require_rank(x, 3)
         require_rank(cell, 2, "cell state")
-        (_, batch, features), units = x.shape, cell.shape[1]
+        (_, batch, features), units = x.shape, fixed(cell.shape[1])
         of_x, of_hidden = ops.split(ops.transpose(weights, (1, 0)), 1, [features, units])
         offsets = np.repeat([forget_bias * (gate == "f") for gate in gates], units).astype(FLOAT32)
         shares = input_projection(x, of_x, ops.Add(bias, offsets))

@@ -24,7 +24,7 @@ _REASONS: refusals.Reasons = {
     refusals.QUANTIZED: "*Quant* Dequantize Requantiz*",
     refusals.RANDOM: "*Random* *Multinomial *TruncatedNormal*",
     refusals.READS_DATA: "Decode* Parse* Iterator* *Queue* ReadFile AudioSpectrogram Mfcc",
-    refusals.DATA_DEPENDENT: "*NonMaxSuppression* Unique* DynamicPartition",
+    ("nnc computes the overlaps itself", "use tf.image.non_max_suppression"): "NonMaxSuppressionWithOverlaps",
     ("hash tables are not supported", None): "*HashTable* LookupTable*",
     ("it is not an input of the signature", "feed it with --inputs, or fix it with --constant"): "Placeholder*",
     ("it is Python code", None): "*PyFunc*",

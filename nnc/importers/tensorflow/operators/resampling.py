@@ -10,7 +10,7 @@ from nnc.importers import resizing
 from nnc.importers.operands import cast, integers, known, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing
-from nnc.ir import FLOAT32, INT32, Array, Value, divide_up, is_positive, least, limits
+from nnc.ir import FLOAT32, INT32, Array, Extent, Value, constant, divide_up, fixed, is_positive, least, limits
 
 _BICUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table.
 
@@ -84,13 +84,14 @@ def _scale_and_translate(
     x.type.with_shape((x.shape[0], *extents, x.shape[3]))  # Refuses an absurd size before its tables are made.
     taps = {}
     for axis, extent, step, shift in zip((1, 2), extents, 1 / scales, known(translation, "translation"), strict=True):
+        pixels = fixed(x.shape[axis])
         centres = (limits.arange(extent, FLOAT32)[:, None] + 0.5) * step - shift * step
         stretch = max(step, 1) if antialias else 1
         first = np.maximum(np.ceil(centres - radius * stretch - 0.5), 0)
-        limits.require_table(extent, reach := min(int(2 * radius * stretch) + 1, x.shape[axis]))
+        limits.require_table(extent, reach := min(int(2 * radius * stretch) + 1, pixels))
         indices = first + limits.arange(reach, FLOAT32)
         distances = np.abs(indices + 0.5 - centres) * (1 / stretch)
-        counts = (distances < radius) & (indices < x.shape[axis]) & (centres >= 0) & (centres <= x.shape[axis])
+        counts = (distances < radius) & (indices < pixels) & (centres >= 0) & (centres <= pixels)
         weights = np.where(counts, weigh(distances.astype(np.float64)), 0)
         totals = weights.sum(axis=1, keepdims=True)
         taps[axis] = ops.Taps(indices, weights / np.where(totals == 0, 1, totals))
@@ -128,10 +129,10 @@ def _crop_and_resize(
     return ops.Where(ops.And(*inside), crops, extrapolation_value)
 
 
-def _samples(start: Value, end: Value, count: int, extent: int) -> Value:
+def _samples(start: Value, end: Value, count: int, extent: Extent) -> Value:
     """[boxes, count] coordinates from each start to its end; a single one lies in the middle."""
     if count == 1:
-        return ops.Mul(ops.Add(start, end), 0.5 * (extent - 1))
+        return ops.Mul(ops.Add(start, end), ops.Mul(constant(extent - 1, FLOAT32), 0.5))
     step = ops.Div(ops.Mul(ops.Sub(end, start), extent - 1), count - 1)
     return ops.Add(ops.Mul(start, extent - 1), ops.Mul(step, limits.arange(count, FLOAT32)))
 

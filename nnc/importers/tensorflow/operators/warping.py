@@ -3,34 +3,34 @@
 from collections.abc import Callable
 
 from nnc import ops
-from nnc.importers.operands import cast, integers, require_rank
+from nnc.importers.operands import cast, extents, require_rank, with_rank
 from nnc.importers.source import Converter
-from nnc.ir import FLOAT32, INT32, Value, constant, limits
+from nnc.ir import FLOAT32, INT32, Extent, Value, constant, maximum
 
 
-def _reflected(place: Value, extent: int) -> Value:
+def _reflected(place: Value, extent: Extent) -> Value:
     turned = ops.Abs(ops.Sub(ops.FloorMod(ops.Add(place, 0.5), 2 * extent), extent))
-    return ops.Sub(extent - 0.5, turned)
+    return ops.Sub(ops.Sub(constant(extent, FLOAT32), 0.5), turned)
 
 
-def _wrapped(place: Value, extent: int) -> Value:
+def _wrapped(place: Value, extent: Extent) -> Value:
     """TensorFlow counts the turns in spans of extent - 1, but takes whole extents off."""
-    turns = ops.Floor(ops.Div(ops.Abs(place), max(extent - 1, 1)))
+    turns = ops.Floor(ops.Div(ops.Abs(place), maximum(extent - 1, 1)))
     before, after = ops.Add(place, ops.Mul(ops.Add(turns, 1), extent)), ops.Sub(place, ops.Mul(turns, extent))
     return ops.Where(ops.Less(place, 0), before, ops.Where(ops.Less(extent - 1, place), after, place))
 
 
-_FILL_MODES: dict[str, Callable[[Value, int], Value]] = {
+_FILL_MODES: dict[str, Callable[[Value, Extent], Value]] = {
     "NEAREST": lambda place, extent: place,
     "REFLECT": _reflected,
     "WRAP": _wrapped,
 }
 
 
-def _sources(transforms: Value, height: int, width: int) -> tuple[Value, Value, Value]:
+def _sources(transforms: Value, height: Extent, width: Extent) -> tuple[Value, Value, Value]:
     """The row and the column that each output pixel reads, and whether they lie at infinity."""
     t = ops.split(ops.reshape(transforms, (-1, 1, 1, 8)), 3, [1] * 8)
-    y, x = limits.arange(height, FLOAT32)[:, None, None], limits.arange(width, FLOAT32)[:, None]
+    y, x = with_rank(ops.arange(height, FLOAT32), 3), with_rank(ops.arange(width, FLOAT32), 2)
     across, down, depth = (
         ops.Add(ops.Add(ops.Mul(a, x), ops.Mul(b, y)), c) for a, b, c in (t[:3], t[3:6], (*t[6:], constant(1, FLOAT32)))
     )
@@ -45,12 +45,12 @@ def _projective_transform(
     ops.require(interpolation in ("NEAREST", "BILINEAR"), f"there is no interpolation {interpolation!r}")
     ops.require(fill_mode in (*_FILL_MODES, "CONSTANT"), f"there is no fill_mode {fill_mode!r}")
     images, height, width, channels = x.shape
-    rows, columns, is_lost = _sources(transforms, *integers(size, "size", 2))
+    rows, columns, is_lost = _sources(transforms, *extents(size, "size", 2))
     if fold := _FILL_MODES.get(fill_mode):
         rows, columns = ops.clip(fold(rows, height), 0, height - 1), ops.clip(fold(columns, width), 0, width - 1)
     outside = cast(ops.reshape(fill, ()), x.dtype) if fill else constant(0, x.dtype)
     table = ops.reshape(x, (images * height * width, channels))
-    first_rows = limits.arange(images, INT32).reshape(-1, 1, 1, 1) * height
+    first_rows = ops.Mul(with_rank(ops.arange(images, INT32), 4), height)
 
     def pixels(row: Value, column: Value) -> Value:
         inside = ops.And(*(ops.Equal(at, ops.clip(at, 0, n - 1)) for at, n in ((row, height), (column, width))))

@@ -34,7 +34,6 @@ CONVERTERS = _BUILTINS | _CUSTOM
 
 _REASONS: refusals.Reasons = {
     ("no runtime defines what it computes", None): "CONCAT_EMBEDDINGS",
-    refusals.DATA_DEPENDENT: "UNIQUE",
     ("hash tables are not supported", None): "HASHTABLE*",
     ("strings are not supported", None): "SKIP_GRAM",
 }

@@ -8,11 +8,12 @@ from nnc import ops
 from nnc.errors import InvalidModel, Unsupported
 from nnc.importers import detection
 from nnc.importers.detection import Detections, best_of_classes, corners, count_found, just_below, masked, rows_at
-from nnc.importers.operands import cast, integer, require_rank
+from nnc.importers.operands import cast, require_rank
 from nnc.importers.source import Converter
+from nnc.importers.tf_common.lengths import length
 from nnc.importers.tflite.schema import flexbuffer_attributes
 from nnc.importers.tflite.tensors import element_type
-from nnc.ir import FLOAT32, Value
+from nnc.ir import FLOAT32, Value, fixed
 
 _NUMBERS = ("max_detections", "max_classes_per_detection", "num_classes", "nms_score_threshold", "nms_iou_threshold")
 _SCALES = ("y_scale", "x_scale", "h_scale", "w_scale")
@@ -30,7 +31,7 @@ def _soft_suppression(
     """Unlike TensorFlow, LiteRT drops a box whose overlap equals the threshold, and does so whatever the sigma."""
     limit = just_below(detection.threshold(overlap, "overlap threshold"))
     suppress = ops.Suppress(
-        integer(count, "output size"), detection.threshold(least, "score threshold"), limit, detection.decay(sigma)
+        length(count, "output size"), detection.threshold(least, "score threshold"), limit, detection.decay(sigma)
     )
     return detection.suppressed(boxes, scores, suppress)
 
@@ -73,7 +74,7 @@ def _across_classes(boxes: Value, scores: Value, suppress: ops.Suppress, labels_
     """Boxes compete with their best score. Each that is kept has a row for each of its best classes."""
     images, _, classes = scores.shape
     _, kept = suppress.apply(boxes, ops.reshape(ops.Reduce("max", (2,))(scores), (images, 1, -1)))
-    kept, named = ops.squeeze(kept, [1]), min(labels_per_box, classes)
+    kept, named = ops.squeeze(kept, [1]), min(labels_per_box, fixed(classes))
     found = ops.LessEqual(0, kept)
     best, labels = ops.TopK(2, named).apply(rows_at(scores, kept))
 

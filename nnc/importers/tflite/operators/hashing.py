@@ -7,11 +7,11 @@ import numpy as np
 
 from nnc import ops
 from nnc.errors import Unsupported
-from nnc.importers.operands import cast, integers, known, require_rank, with_rank
+from nnc.importers.operands import cast, extents, known, require_rank, with_rank
 from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing
 from nnc.importers.tflite.schema import circle, name_of
-from nnc.ir import INT32, INT64, Operand, Value, constant
+from nnc.ir import INT32, INT64, Operand, Value, constant, fixed, least, most
 
 _MOST_WORDS = 16
 
@@ -21,9 +21,11 @@ _K1, _K2 = 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 def _hashtable_lookup(wanted: Value, keys: Value, values: Value) -> tuple[Value, Value]:
     """A binary search of the sorted keys, for all that are wanted at once."""
     require_rank(wanted, 1, "lookups")
-    ops.require(keys.shape == values.shape[:1] and keys.size > 0, f"its keys {keys.type} do not fit {values.type}")
-    places = constant(np.zeros(wanted.shape, INT32))
-    for bit in reversed(range((keys.size - 1).bit_length())):
+    ops.require(
+        keys.shape == values.shape[:1] and least(keys.size) > 0, f"its keys {keys.type} do not fit {values.type}"
+    )
+    places = ops.broadcast_to(constant(0, INT32), wanted.shape)
+    for bit in reversed(range((most(keys.size) - 1).bit_length())):
         further = ops.Min(ops.Add(places, 2**bit), keys.size - 1)
         places = ops.Where(ops.LessEqual(ops.Gather(0)(keys, further), wanted), further, places)
     hits = ops.Equal(ops.Gather(0)(keys, places), wanted)
@@ -35,7 +37,10 @@ def _embedding_lookup_sparse(
 ) -> Value:
     """Combines the weighted rows of the table along the last axis of a sparse tensor of ids."""
     require_rank(indices, 2, "indices")
-    bags, name = integers(shape, "shape", indices.shape[1])[:-1], name_of(circle.CombinerType.CombinerType, combiner)
+    bags, name = (
+        extents(shape, "shape", fixed(indices.shape[1]))[:-1],
+        name_of(circle.CombinerType.CombinerType, combiner),
+    )
     ops.require(name in ("SUM", "MEAN", "SQRTN"), f"there is no combiner {combiner}")
     ops.require(ids.shape == weights.shape == indices.shape[:1], "its ids, indices and weights differ in length")
     owners = ops.pad(ops.slice_axes(indices, {1: slice(-1)}), [(0, 0), (1, 0)])  # So that even one bag has an index.
@@ -48,20 +53,20 @@ def _embedding_lookup_sparse(
     if name == "SUM":
         return sums
     divisors = total(weights) if name == "MEAN" else ops.Sqrt(total(ops.Mul(weights, weights)))
-    is_empty = ops.Equal(total(constant(np.ones(weights.shape, INT32))), 0)
+    is_empty = ops.Equal(total(ops.broadcast_to(constant(1, INT32), weights.shape)), 0)
     return ops.Div(sums, ops.Where(is_empty, 1, divisors))
 
 
 def _lsh_projection(seeds: Value, x: Value, weights: Value | None = None, *, type: int = 0) -> Value:
     """Each bit is the sign of a weighted sum, over the rows of x, of the hash of a seed and the row."""
     require_rank(seeds, 2, "seeds")
-    (functions, width), name = seeds.shape, name_of(circle.LSHProjectionType.LSHProjectionType, type)
+    (functions, width), name = map(fixed, seeds.shape), name_of(circle.LSHProjectionType.LSHProjectionType, type)
     ops.require(name in ("DENSE", "SPARSE") and width <= 32, f"it cannot make {width} bits of the type {name}")
     rows = ops.reshape(x, (x.shape[0], -1))
     if x.dtype not in (INT32, np.uint32) or rows.shape[1] >= _MOST_WORDS:
         raise Unsupported(f"nnc hashes only rows of up to {_MOST_WORDS - 1} 32-bit integers, not those of {x.type}")
     seed_bits = constant(known(seeds, "seeds").astype(np.float32).view(np.uint32).reshape(-1, 1))
-    columns = ops.split(ops.transpose(cast(rows, np.dtype(np.uint32)), (1, 0)), 0, [1] * rows.shape[1])
+    columns = ops.split(ops.transpose(cast(rows, np.dtype(np.uint32)), (1, 0)), 0, [1] * fixed(rows.shape[1]))
     terms = cast(cast(_fingerprint([seed_bits, *columns]), INT64), np.dtype(np.float64))
     scores = ops.Reduce("sum", (1,))(ops.Mul(terms, cast(weights, terms.dtype)) if weights else terms)
     bits = ops.reshape(cast(ops.Less(0, scores), INT64), seeds.shape)

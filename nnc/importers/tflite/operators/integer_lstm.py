@@ -12,7 +12,7 @@ from nnc.importers.layers import clipped, composed
 from nnc.importers.operands import cast
 from nnc.importers.source import Layer
 from nnc.importers.tflite.quantization import quantization_of
-from nnc.ir import FLOAT32, Value
+from nnc.ir import FLOAT32, Value, fixed, most
 from nnc.ops.quantizing import stored_form
 
 _SUM_STEP = 2**-12  # A gate's sum has 16 bits. Without a layer norm, 12 of them are the fraction.
@@ -85,14 +85,14 @@ class IntegerLstm(Layer):
             op = replace(op, before_projection=composed(mirrored.round), finish=composed(kept.round))
         else:
             op = replace(op, finish=composed(lambda x: hidden.stored_and_read_as(state, x)))
-        batch, units = gate_inputs.shape[1], gate_inputs.shape[2] // op.gate_count
+        batch, units = gate_inputs.shape[1], fixed(gate_inputs.shape[2]) // op.gate_count
         if given["gains"]:  # The norm undoes any factor, so this one gives every gate the same bound.
             scales = [self._intermediate("ifco".index(gate)).scale for gate in op.gates]
             factors = np.repeat(_SUM_STEP / np.array(scales, FLOAT32), units)
             gate_inputs = ops.Mul(gate_inputs, factors)
             given = _scaled(given, weights=factors[:, None], peepholes=factors)
-        if given["peepholes"] and (states := given["hidden"]) and (width := states.shape[1]) != units:
-            if width > units or (batch > 1 and self.attributes.get("time_major", self.kind == "LSTM")):
+        if given["peepholes"] and (states := given["hidden"]) and (width := fixed(states.shape[1])) != units:
+            if width > units or (most(batch) > 1 and self.attributes.get("time_major", self.kind == "LSTM")):
                 raise Unsupported("LiteRT mixes up the peepholes of an int8 LSTM of this shape", "use the float model")
             # It gives peepholes to only as many cells as the projection has results.
             given = _scaled(given, peepholes=np.tile(np.arange(units) < width, op.gate_count).astype(FLOAT32))

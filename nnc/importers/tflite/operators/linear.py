@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from nnc import ops
 from nnc.importers.layers import backward_conv, batch_matmul, bias_or_zeros
-from nnc.importers.operands import integers, require_rank
+from nnc.importers.operands import extents, require_rank
 from nnc.importers.source import Converter
 from nnc.importers.tflite.schema import SAME, activate, padded
-from nnc.ir import Operand, Value
+from nnc.ir import Operand, Value, fixed
 from nnc.ops.quantizing import is_known
 
 # The C struct that is MediaPipe's custom options: padding, stride_width, stride_height.
@@ -29,17 +29,18 @@ def _window(x: Value, weights: Value, strides: Sequence[int], dilations: Sequenc
 
 def _convolve(x: Value, weights: Value, bias: Value | None, window: ops.Window, padding: int) -> Value:
     """Weights with fewer channels than the input are the only sign of a grouped convolution."""
-    groups = max(x.shape[-1] // max(weights.shape[-1], 1), 1)
+    groups = max(fixed(x.shape[-1]) // max(fixed(weights.shape[-1]), 1), 1)
     return ops.Conv(padded(window, padding, x.shape[1:-1]), groups)(x, weights, _bias(bias, weights))
 
 
 def _convolve_backwards(
     output_shape: Value, weights: Value, x: Value, bias: Value | None, window: ops.Window, padding: int
 ) -> Value:
-    _, *extents, _ = integers(output_shape, "output shape", x.rank)
-    forward = padded(window, padding, tuple(extents))
-    ops.require(forward.positions(extents) == x.shape[1:-1], f"its stated output size {extents} does not fit {x.type}")
-    return backward_conv(forward, x.shape[1:-1], extents)(x, weights, _bias(bias, weights))
+    _, *image, _ = extents(output_shape, "output shape", x.rank)
+    forward = padded(window, padding, tuple(image))
+    for positions, extent in zip(forward.positions(image), x.shape[1:-1], strict=True):
+        ops.require_equal(positions, extent, f"its stated output size {image} does not fit {x.type}")
+    return backward_conv(forward, x.shape[1:-1], image)(x, weights, _bias(bias, weights))
 
 
 def _conv_2d(

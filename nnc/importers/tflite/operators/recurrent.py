@@ -16,7 +16,7 @@ from nnc.importers.operands import require_rank
 from nnc.importers.source import Converter, Layer
 from nnc.importers.tflite.operators.integer_lstm import IntegerLstm, Steps
 from nnc.importers.tflite.schema import activate, circle
-from nnc.ir import FLOAT32, Value
+from nnc.ir import FLOAT32, Dim, Extent, Undecided, Value, fixed, is_sized
 from nnc.ops.quantizing import stored_form
 
 _TANH: int = circle.ActivationFunctionType.ActivationFunctionType.TANH
@@ -48,6 +48,12 @@ def _padded(operands: _Optional, count: int) -> tuple[Value | None, ...]:
     return (*operands, *[None] * (count - len(operands)))
 
 
+def _batch(batch: Extent, state: Value) -> Extent:
+    if isinstance(batch, Dim) and not is_sized(state.shape):
+        raise Undecided.of(f"its state is {state.type}, so its batch size", batch)
+    return batch
+
+
 def _gate_inputs(x: Value, weights: Value, bias: Value | None, aux: Value | None, aux_weights: Value | None) -> Value:
     gate_inputs = input_projection(x, weights, bias)
     if aux_weights is None:
@@ -64,6 +70,7 @@ def _run_rnn(
     aux_weights: Value | None = None,
 ) -> Sequence[Value]:
     weights, recurrent, bias, state = map(_required, _padded(operands, 4), ("matrix", "recurrence", "bias", "state"))
+    _batch(x.shape[1], state)
     op = ops.Rnn(reverse, composed(_rounding(state)), activation=composed(_activation(activation)))
     return op.over(_gate_inputs(x, weights, bias, aux, aux_weights), hidden=state, weights=recurrent)
 
@@ -99,7 +106,7 @@ class _Lstm:
             return parts[-1] and joined(parts, what)
 
         bias, gain = joined(biases, "bias of a gate"), optional(gains, "layer norm of a gate")
-        batch, units = x.shape[1], bias.shape[0] // len(gates)
+        batch, units = _batch(x.shape[1], hidden), fixed(bias.shape[0]) // len(gates)
         activation = composed(_activation(self.activation))
         op = ops.Lstm(
             reverse,
@@ -130,7 +137,7 @@ class _Lstm:
 
 def _as_matrix(weights: Value) -> Value:
     """Where units do not see one another, the file holds only the diagonal."""
-    return ops.Mul(np.eye(weights.size, dtype=FLOAT32), weights) if weights.rank == 1 else weights
+    return ops.Mul(np.eye(fixed(weights.size), dtype=FLOAT32), weights) if weights.rank == 1 else weights
 
 
 def _one_step(x: Value, direction: _Direction) -> list[Value]:
@@ -251,7 +258,7 @@ def _svdf(x: Value, *operands: Value | None, rank: int = 0, fused_activation_fun
     features, times, state = map(_required, (features, times, state), ("feature matrix", "time matrix", "state"))
     require_rank(x, 2)
     require_rank(times, 2, "time weights")
-    batch, (filters, memory) = x.shape[0], times.shape
+    batch, (filters, memory) = _batch(x.shape[0], state), times.shape
     ops.require(rank > 0 and filters % rank == 0, f"its rank {rank} does not divide its {filters} filters")
     older = ops.slice_axes(ops.reshape(state, (batch, filters, memory)), {2: slice(1, None)})
     history = ops.concat([older, ops.unsqueeze(_rounding(state)(dense(x, 1, features, None)), [2])], 2)

@@ -9,7 +9,7 @@ from nnc.importers.source import Converter
 from nnc.importers.tf_common import indexing, shaping
 from nnc.importers.tflite.schema import activate, circle, name_of
 from nnc.importers.tflite.tensors import element_type
-from nnc.ir import INT64, Value, constant, limits
+from nnc.ir import Value, constant, maximum
 from nnc.ops.checks import replaced
 from nnc.ops.control import PutRow
 
@@ -17,7 +17,7 @@ from nnc.ops.control import PutRow
 def _reshape(x: Value, shape: Value | None = None, *, new_shape: tuple[int, ...] | None = None) -> Value:
     """The operand wins if it is a vector. Old files have only the option, where [0] stands for a scalar."""
     if shape is not None and (shape.rank == 1 or new_shape is None):
-        return ops.reshape(x, integers(shape, "shape"))
+        return shaping.reshape(x, shape)
     return ops.reshape(x, () if new_shape is None or new_shape == (0,) else new_shape)
 
 
@@ -33,8 +33,8 @@ def _pack(*parts: Value, values_count: int = 0, axis: int = 0) -> Value:
 def _mirror_pad(x: Value, paddings: Value, *, mode: int = 0) -> Value:
     name, pads = name_of(circle.MirrorPadMode.MirrorPadMode, mode), pairs(paddings, "paddings", x.rank)
     ops.require(name in shaping.MIRRORS, f"there is no mirror mode {mode}")
-    fits = all(max(pad) <= extent for pad, extent in zip(pads, x.shape, strict=True))
-    ops.require(fits, f"its paddings {pads} are wider than {x.type}")
+    for pad, extent in zip(pads, x.shape, strict=True):
+        ops.require_at_least(extent, maximum(*pad), f"its paddings {pads} are wider than {x.type}")
     return ops.pad(x, pads, shaping.MIRRORS[name])
 
 
@@ -65,8 +65,9 @@ def _with_blocks(move: Callable[[Value, tuple[int, int]], Value]) -> Converter:
 
 def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     """A start is moved as far as it takes for the update to fit."""
-    fits = update.rank == x.rank and all(n <= extent for n, extent in zip(update.shape, x.shape, strict=True))
-    ops.require(fits, f"its update {update.type} does not fit in {x.type}")
+    ops.require(update.rank == x.rank, problem := f"its update {update.type} does not fit in {x.type}")
+    for length, extent in zip(update.shape, x.shape, strict=True):
+        ops.require_at_least(extent, length, problem)
     if update.size == 0:
         return x
     if x.rank and update.shape == (1, *x.shape[1:]):
@@ -75,12 +76,17 @@ def _dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     covered = constant(True)
     for axis, first in enumerate(shaping.coordinates(start, x, "start")):
         extent, length = x.shape[axis], update.shape[axis]
-        if length < extent:
-            wanted = ops.Sub(limits.arange(extent, INT64), ops.clip(first, 0, extent - length))
+        if length != extent:
+            wanted = ops.Sub(ops.arange(extent), ops.clip(first, 0, extent - length))
             nearest = ops.clip(wanted, 0, length - 1)
             update = ops.Gather(axis)(update, nearest)
             covered = ops.And(covered, with_rank(ops.Equal(wanted, nearest), x.rank - axis))
     return ops.Where(covered, update, x)
+
+
+def _unique(x: Value, *, idx_out_type: int = circle.TensorType.TensorType.INT32) -> list[Value]:
+    require_rank(x, 1)
+    return indexing.unique(x, 0, element_type(idx_out_type))
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -97,4 +103,5 @@ CONVERTERS: dict[str, Converter] = {
     "SPLIT_V": shaping.split_v,
     "EMBEDDING_LOOKUP": lambda indices, table: ops.Gather(0)(table, indices),
     "GATHER": indexing.gather,
+    "UNIQUE": _unique,
 }
