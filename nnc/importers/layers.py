@@ -136,7 +136,7 @@ def rounded_up(window: ops.Window, extents: Shape, each_axis_alone: bool = False
                 raise Unsupported("its last window lies outside the image, where Caffe's result has no meaning")
             last_start -= stride * is_outside
         pads.append((pad, maximum(last_start + kernel - extent - pad, pad)))
-    return replace(window, pads=tuple(pads), rule="other")
+    return replace(window, pads=tuple(pads))
 
 
 def argmax_indices(x: Value, maxima: Value, window: ops.Window, column_major: bool = False) -> Value:

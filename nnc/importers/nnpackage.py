@@ -99,7 +99,7 @@ def _forbidden_changes(own: dict[str, Any], model: SourceModel, graph: Graph) ->
             if was is None or was == now:
                 continue
             step = _number_at(own.get("input-steps"), k, axis)
-            least, most = (_number_at(own.get("input-bounds"), k, axis, end) for end in (0, 1))
+            least, most = _bounds(own, k, axis)
             subject = f"axis {axis} of input {name!r} can change"
             if not step:
                 yield f"{subject} not at all from {was}"
@@ -107,6 +107,16 @@ def _forbidden_changes(own: dict[str, Any], model: SourceModel, graph: Graph) ->
                 yield f"{subject} only by multiples of {step} from {was}"
             elif most and not least <= ir.least(now) <= ir.most(now) <= most:
                 yield f"{subject} only from {least} to {most}"
+
+
+def stated_bounds(path: Path, index: int, axis: int) -> tuple[int, int]:
+    """The least and the most extent along an axis of an input. Zeros if the package does not say."""
+    return _bounds(own, index, axis) if isinstance(own := read_manifest(path).get(KEY), dict) else (0, 0)
+
+
+def _bounds(own: dict[str, Any], index: int, axis: int) -> tuple[int, int]:
+    stated = own.get("input-bounds")
+    return _number_at(stated, index, axis, 0), _number_at(stated, index, axis, 1)
 
 
 def _number_at(nested: object, *indices: int) -> int:

@@ -1,6 +1,8 @@
 """Tensor types: a shape, an element type and, for quantized tensors, their real meaning."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -33,6 +35,18 @@ _TYPE_NAMES = {dtype: dtype.name for dtype in ELEMENT_TYPES}
 MAX_ELEMENTS = 2**31 - 1
 MAX_RANK = 32  # As far as numpy broadcasts.
 
+_limits_sizes = ContextVar("limits_sizes", default=True)
+
+
+@contextmanager
+def without_size_limit() -> Iterator[None]:
+    """For graphs that are reasoned about and never run: a tensor need fit `MAX_ELEMENTS` only at its least sizes."""
+    token = _limits_sizes.set(False)
+    try:
+        yield
+    finally:
+        _limits_sizes.reset(token)
+
 
 @dataclass(frozen=True)
 class Quantization:
@@ -59,7 +73,8 @@ class TensorType:
             raise InvalidModel(f"the shape {list(self.shape)} has a negative extent")
         if self.rank > MAX_RANK:
             raise Unsupported(f"a tensor has {self.rank} axes, and nnc computes with at most {MAX_RANK}")
-        if prod(filter(None, self.largest_shape)) > MAX_ELEMENTS:  # Also an empty tensor has strides.
+        # Also an empty tensor has strides.
+        if prod(filter(None, map(most if _limits_sizes.get() else least, self.shape))) > MAX_ELEMENTS:
             raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements")
 
     @property

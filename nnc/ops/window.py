@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
-from typing import Literal
 
 import numpy as np
 
@@ -32,8 +31,8 @@ class Window:
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     pads: Pads
-    # What the pads would be on another image: these, those of `same_padded`, or others.
-    rule: Literal["fixed", "same", "other"] = field(default="fixed", compare=False, repr=False)
+    # The model asks for SAME padding, so a package does too where its pads would also fit VALID.
+    is_same: bool = field(default=False, compare=False, repr=False)
 
     @staticmethod
     def of(
@@ -84,7 +83,7 @@ class Window:
             total = maximum((divide_up(extent, stride) - 1) * stride + span - extent, 0)
             before = (total + extra_before) // 2
             pads.append((before, total - before))
-        return Window(self.kernel, self.strides, self.dilations, tuple(pads), "other" if extra_before else "same")
+        return Window(self.kernel, self.strides, self.dilations, tuple(pads), is_same=not extra_before)
 
     def positions(self, extents: Sequence[Extent]) -> Shape:
         """How often the window fits along each axis."""

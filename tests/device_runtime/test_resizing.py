@@ -29,7 +29,7 @@ CASES = {
     "SAME without pads": (f'y = MaxPool<{POOL}, auto_pad = "SAME_UPPER">(x)', [1, 1, 1]),
     "counted pads": (f'y = AveragePool<{POOL}, auto_pad = "SAME_UPPER", count_include_pad = 1>(x)', [1, 2, 2]),
     "pads that no window meets": (f"y = AveragePool<{POOL}, pads = [0, 0, 1, 1]>(x)", [1, 2, 2]),
-    "strided shortcut": (f"a = Conv<pads = [1, 1, 1, 1]>(x, w) b = Add(a, x) y = MaxPool<{SKIP}>(b)", [1, 2, 2]),
+    "strided shortcut": (f"a = Conv<pads = [1, 1, 1, 1]>(x, w) b = Add(a, x) y = MaxPool<{SKIP}>(b)", [1, 1, 1]),
     "input as output": ("y = Identity(x)", [1, 0, 0]),
     "ceil mode": (f"a = MaxPool<{POOL}>(x) y = MaxPool<{POOL}, ceil_mode = 1>(a)", [1, 4, 4]),
     "global pool": ("a = Conv(x, w) b = GlobalAveragePool(a) c = Flatten(b) y = Softmax(c)", [1, 1, 1]),
@@ -37,18 +37,30 @@ CASES = {
     "flatten": ("a = Conv(x, w) b = Flatten(a) y = Softmax(b)", [1, 0, 0]),
     "fixed reshape": ("y = Reshape(x, row)", [0, 0, 0]),
     "channels split": ("a, y = Split<axis = 1, num_outputs = 2>(x)", [1, 1, 1]),
-    "idle slice": ("a = Slice(x, zero, eight, two) y = Neg(a)", [1, 0, 0]),
+    "idle slice": ("a = Slice(x, zero, eight, two) y = Neg(a)", [1, 0, 1]),
     "idle slice of the batch": ("a = Slice(x, zero, two, zero) y = Neg(a)", [0, 1, 1]),
-    "idle resize": ("a = Resize<axes = [2]>(x, , , eight) y = Neg(a)", [1, 0, 0]),
+    "idle resize": ("a = Resize<axes = [2]>(x, , , eight) y = Neg(a)", [1, 0, 1]),
     "resize": ("y = Resize(x, , scales)", [1, 0, 0]),
     "size as a number": ("a = Size(x) b = Cast<to = 1>(a) y = Div(x, b)", [0, 0, 0]),
-    "crop of a large image": ("a = Slice(x, zero, thousand, two) y = Neg(a)", [1, 0, 0]),
+    "crop of a large image": ("a = Slice(x, zero, thousand, two) y = Neg(a)", [1, 0, 1]),
     "crop of a large batch": ("a = Slice(x, zero, thousand, zero) y = Neg(a)", [0, 1, 1]),
-    "pad to a multiple": (f"{HEIGHT} n = Mod(h, two) {PAD_BELOW} y = MaxPool<{POOL}>(a)", [1, 2, 2]),
-    "pad to a least size": (f"{HEIGHT} d = Sub(eight, h) n = Max(d, zero) {PAD_BELOW} y = Neg(a)", [1, 0, 0]),
+    "pad to a multiple": (f"{HEIGHT} n = Mod(h, two) {PAD_BELOW} y = MaxPool<{POOL}>(a)", [1, 2, 1]),
+    "pad to a least size": (f"{HEIGHT} d = Sub(eight, h) n = Max(d, zero) {PAD_BELOW} y = Neg(a)", [1, 0, 1]),
     "pad to the width": (
         f"{HEIGHT} v = Shape<start = 3>(x) d = Sub(v, h) n = Max(d, zero) {PAD_BELOW} y = Neg(a)",
         [1, 0, 0],
+    ),
+    "pad at one height only": (
+        f"{HEIGHT} d = Equal(h, thousand) n = Cast<to = 7>(d) {PAD_BELOW} y = Neg(a)",
+        [1, 0, 1],
+    ),
+    "scale at one batch only": (
+        "b = Shape<end = 1>(x) d = Equal(b, eight) a = Cast<to = 1>(d) c = Exp(a) e = Neg(x) y = Mul(e, c)",
+        [0, 1, 1],
+    ),
+    "sum over the packaged width": (
+        "a = ReduceSum(x, three) b = Cast<to = 1>(eight) y = Div(a, b)",
+        [1, 1, 1],
     ),
     "index of the best": ("a = Conv(x, w) y = ArgMax<axis = 1>(a)", [1, 0, 0]),
     "mean of the batch": ("a = ReduceMean(x, zero) y = Sub(x, a)", [0, 1, 1]),
@@ -57,7 +69,8 @@ CASES = {
 
 def onnx_file(nodes, folder):
     stored = f"""float[2, 2, 3, 3] w = {{{WEIGHTS}}}, float[4] scales = {{1, 1, 2, 2}}, int64[2] row = {{1, -1}},
-        int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] eight = {{8}}, int64[1] thousand = {{1000}}"""
+        int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] three = {{3}}, int64[1] eight = {{8}},
+        int64[1] thousand = {{1000}}"""
     model = parse(f"g (float[1, 2, 8, 8] x) => (y) <{stored}> {{ {nodes} }}")
     (path := folder / "m.onnx").write_bytes(model.SerializeToString())
     return path
@@ -75,7 +88,7 @@ def test_a_new_shape_is_right_or_refused(nnfw, name, tmp_path):
     nodes, steps = CASES[name]
     source = onnx_file(nodes, tmp_path)
     session = Session(nnfw, nnc.write_package(nnc.load(source), tmp_path / "package"))
-    for changes in (2, 0, 0), (0, 1, 0), (0, 2, -2), (0, -1, 3), (1, 4, 8):
+    for changes in (2, 0, 0), (0, 1, 0), (0, 2, -2), (0, -1, 3), (0, 0, 3), (1, 4, 8):
         shape = (1 + changes[0], 2, 8 + changes[1], 8 + changes[2])
         if all(change % step == 0 if step else not change for change, step in zip(changes, steps, strict=True)):
             assert_follows(session, nnc.load(source, input_shapes={"x": shape}))
@@ -85,7 +98,7 @@ def test_a_new_shape_is_right_or_refused(nnfw, name, tmp_path):
                 session.run([noise(*shape)])
 
 
-def test_a_size_beyond_those_that_were_tried_is_refused(nnfw, tmp_path):
+def test_a_size_beyond_those_that_were_proved_is_refused(nnfw, tmp_path):
     """The source pads only an image that is lower than its last stride."""
     skip = 'MaxPool<kernel_shape = [2, 2], strides = [4, 4], auto_pad = "SAME_UPPER">'
     source = onnx_file(f"{HEIGHT} d = Sub(two, h) n = Max(d, zero) {PAD_BELOW} y = {skip}(a)", tmp_path)
@@ -104,6 +117,15 @@ def test_inputs_that_meet_change_together(nnfw, tmp_path):
     (source := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     session = Session(nnfw, nnc.write_package(nnc.load(source), tmp_path / "package"))
     assert_follows(session, nnc.load(source, input_shapes={"a": (1, 9), "b": (1, 9), "c": (7,)}))
+
+
+def test_inputs_that_do_not_meet_are_proved_apart(tmp_path):
+    """Nothing would make a run give them equal lengths, and at others the source pads."""
+    nodes = "m = Shape(a) n = Shape(b) d = Sub(m, n) e = Abs(d) pads = Concat<axis = 0>(e, e) p = Pad(a, pads)"
+    model = parse(f"g (float[5] a, float[5] b) => (y, z) {{ {nodes} y = Neg(p) z = Neg(b) }}")
+    (source := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(nnc.Error, match="can change not at all"):
+        nnc.load(nnc.write_package(nnc.load(source), tmp_path / "package"), input_shapes={"a": (6,), "b": (9,)})
 
 
 @pytest.mark.parametrize("is_quantized", [False, True])

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from nnc.errors import Unsupported
-from nnc.ir import INT32, Array, Graph, Node, Op, Operand, Quantization, TensorType, Value
+from nnc.ir import INT32, Array, Extent, Graph, Node, Op, Operand, Quantization, TensorType, Value
 
 SOURCE_INSTEAD = "cut the graph before it with --outputs, or carry the compiled model with --artifact TARGET"
 
@@ -52,7 +52,8 @@ def builtin_behind(value: Value, *codes: str) -> tuple[Node, Builtin] | None:
     return None
 
 
-def int32s(numbers: Sequence[int] | Sequence[Sequence[int]]) -> Array:
+def int32s(numbers: Sequence[Extent] | Sequence[Sequence[Extent]]) -> Array:
+    """They must not depend on the sizes."""
     return np.array(numbers, INT32)
 
 

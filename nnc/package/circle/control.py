@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nnc import ops
-from nnc.ir import BOOL, INT32, Graph, Node, Value, constant, placeholder
+from nnc.ir import BOOL, INT32, Graph, Node, Value, constant, fixed, placeholder
 from nnc.ops import bodies
 from nnc.ops.bodies import Carried
 from nnc.ops.control import If, Loop, PutRow
@@ -22,7 +22,7 @@ def loop_over_steps(node: Node) -> Replacement:
     op = node.op
     assert isinstance(op, ops.Recurrent)
     given = op.named(node.inputs)
-    steps, by_step = given["x"].shape[0], {"x": given["x"]}
+    steps, by_step = fixed(given["x"].shape[0]), {"x": given["x"]}
     if "carry" in given:
         by_step["carry"] = ops.unsqueeze(given["carry"], [2])
     if "lengths" in given:

@@ -55,8 +55,9 @@ def select_builtins(graph: Graph, has_free_batch: bool = False) -> Graph:
     graph = reduce(apply_rules, ([instead.get(rule, rule) for rule in stage] for stage in _WRITING), graph)
     if left := [node for node in graph.nodes if not isinstance(node.op, Builtin | Output)]:
         first = {node.op.kind: node for node in reversed(left)}
+        types = {kind: (*node.inputs, *node.outputs)[0].dtype for kind, node in first.items()}
         lines = (
-            f"  {kind} on {first[kind].inputs[0].dtype}, {count} node(s), first {first[kind].name!r}"
+            f"  {kind} on {types[kind]}, {count} node(s), first {first[kind].name!r}"
             for kind, count in Counter(node.op.kind for node in left).items()
         )
         raise Unsupported(

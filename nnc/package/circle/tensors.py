@@ -14,8 +14,8 @@ from nnc.ir import BOOL, FLOAT32, INT32, INT64, Array, Node, Shape, TensorType, 
 from nnc.ops.checks import replaced
 from nnc.ops.custom import Custom, CustomOperator
 from nnc.ops.fourier import Fourier
-from nnc.package.circle.axes import full_axis_stride
 from nnc.package.circle.builtin import Builtin, builtin, int32s
+from nnc.package.circle.dependence import full_axis_stride
 from nnc.passes.legalize.fourier import LONGEST_MATRIX, matrix_product
 from nnc.passes.legalize.reductions import normalized
 from nnc.passes.matching import scalar, sole_producer

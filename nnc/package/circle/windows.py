@@ -10,7 +10,7 @@ import numpy as np
 from nnc import ops
 from nnc.importers import resizing
 from nnc.importers.tflite.schema import SAME, VALID
-from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, placeholder
+from nnc.ir import FLOAT32, Array, Node, Shape, Value, constant, fixed, placeholder
 from nnc.ops.quantizing import stored_form
 from nnc.ops.reduction import add_up
 from nnc.package.circle.builtin import builtin, int32s, refusal
@@ -118,7 +118,7 @@ def write_conv(node: Node) -> Value:
         zip(("dilationHFactor", "dilationWFactor"), window.dilations, strict=True)
     )
     if 1 < node.op.groups == x.shape[-1]:
-        filters, multiplier = ops.transpose(weights, (3, 1, 2, 0)), bias.size // x.shape[-1]
+        filters, multiplier = ops.transpose(weights, (3, 1, 2, 0)), fixed(bias.size // x.shape[-1])
         return builtin("DEPTHWISE_CONV_2D", y, x, filters, bias, depthMultiplier=multiplier, **options)
     return builtin("CONV_2D", y, x, weights, bias, **options)
 
@@ -162,7 +162,7 @@ def _matrices(resize: Node) -> dict[int, Array]:
     assert isinstance(resize.op, ops.Resize)
     x, tables = resize.inputs[0], [np.asarray(table.data) for table in resize.inputs[1:]]
     return {
-        axis: ops.Resize((0,)).evaluate(np.eye(x.shape[axis], dtype=FLOAT32), indices, weights)
+        axis: ops.Resize((0,)).evaluate(np.eye(fixed(x.shape[axis]), dtype=FLOAT32), indices, weights)
         for axis, indices, weights in zip(resize.op.axes, tables[::2], tables[1::2], strict=True)
     }
 
@@ -172,7 +172,7 @@ def circle_padding(window: ops.Window, shape: Shape) -> int | None:
     is_same = window == window.same_padded(shape[1:-1])
     if window.is_padded:
         return SAME if is_same else None
-    return SAME if is_same and window.rule == "same" and max(window.strides, default=1) > 1 else VALID
+    return SAME if is_same and window.is_same and max(window.strides, default=1) > 1 else VALID
 
 
 def _options(window: ops.Window, shape: Shape) -> dict[str, int]:
@@ -187,7 +187,7 @@ def _is_dilated_pool(op: ops.Conv | ops.Pool) -> bool:
 
 def _padded(x: Value, window: ops.Window, fill: float) -> tuple[Value, ops.Window]:
     """x with the window's padding, and the window without."""
-    bare = replace(window, pads=((0, 0),) * window.rank, rule="fixed")
+    bare = replace(window, pads=((0, 0),) * window.rank, is_same=False)
     return ops.pad(x, [(0, 0), *window.pads, (0, 0)], fill=fill), bare
 
 

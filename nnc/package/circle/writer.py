@@ -4,15 +4,15 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nnc.errors import Unsupported
+from nnc.errors import Unsupported, shell_word
 from nnc.importers.tflite.file import OMITTED
 from nnc.importers.tflite.schema import circle
 from nnc.importers.tflite.tensors import type_code
-from nnc.ir import Graph, Node, Quantization, Value, Variable, constant
+from nnc.ir import Graph, Node, Quantization, Value, Variable, constant, is_sized
 from nnc.ops.pixels import pixel_format
-from nnc.package.circle.builtin import Builtin, int32s
+from nnc.package.circle.builtin import SOURCE_INSTEAD, Builtin, int32s
 from nnc.package.circle.file import CircleFile, table
-from nnc.package.circle.resizing import ExtentRange, input_ranges
+from nnc.package.circle.resizing import ExtentRange, fixed_ranges, input_ranges
 from nnc.package.circle.selection import optimise, select_builtins, spell_out
 from nnc.package.circle.tensors import with_free_batch
 
@@ -44,6 +44,7 @@ def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
     if any(map(pixel_format, graph.inputs)):
         hint = "package the model without --preprocess, and give that option when you compile the package"
         raise Unsupported("Circle cannot describe compiled-in preprocessing", hint)
+    _require_fixed_ports(graph)
     try:
         return _write_graph(graph)
     except Unsupported as obstacle:
@@ -53,26 +54,44 @@ def write_circle(graph: Graph, *, is_compiled_too: bool = False) -> Circle:
     main = _Subgraph(file := CircleFile())
     main.write_interface(graph)
     main.write_signature(graph)
-    return Circle(file.to_bytes(), [list(map(ExtentRange.fixed, x.shape)) for x in graph.inputs])
+    return Circle(file.to_bytes(), fixed_ranges(graph))
+
+
+def _require_fixed_ports(graph: Graph) -> None:
+    """The device runtime plans its memory for one shape at a time, and calls an artifact only at the packaged one."""
+    library = "or make a library with `nnc compile`"
+    if graph.sizes:
+        flags = " ".join(f"--size {shell_word(size.name)}={size.most}" for size in graph.sizes)
+        hint = f"package it with {flags}, which also records the other shapes that it can run at; {library}"
+        if any(is_sized(variable.start.shape) for variable in graph.state):
+            hint = f"give each size one number and leave out --state, {library}"
+        raise Unsupported(f"a package is made at one shape, but {', '.join(map(str, graph.sizes))} can vary", hint)
+    for output in graph.outputs:
+        if is_sized(output.shape):
+            hint = f"cut the model before it with --outputs, {library}"
+            raise Unsupported(f"a package's outputs have fixed shapes, but the data sizes {output.name!r}", hint)
 
 
 def _write_graph(graph: Graph) -> Circle:
+    if graph.counts:
+        reason = f"nnc cannot write {next(iter(graph.counts)).name!r} as Circle, because the data decides its length"
+        raise Unsupported(reason, SOURCE_INSTEAD)
     spelled = spell_out(optimise(graph.before_integers or graph))
-    ranges = input_ranges(graph, spelled)
-    has_free_batch = any(each and each[0].step for each in ranges)
-    main = _Subgraph(file := CircleFile(), has_free_batch)
-    main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
-    main.write_signature(graph)
-    if main.has_copies:  # They are reshapes.
-        for x, each in zip(graph.inputs, ranges, strict=True):
-            each[1:] = map(ExtentRange.fixed, x.shape[1:])
-    return Circle(file.to_bytes(), ranges)
+
+    def written(has_free_batch: bool) -> bytes:
+        main = _Subgraph(file := CircleFile(), has_free_batch)
+        main.write(select_builtins(spelled, has_free_batch), [*graph.inputs, *graph.outputs])
+        main.write_signature(graph)
+        return file.to_bytes()
+
+    ranges = input_ranges(graph, content := written(has_free_batch=True))
+    return Circle(written(has_free_batch=False) if ranges == fixed_ranges(graph) else content, ranges)
 
 
 class _Subgraph:
     def __init__(self, file: CircleFile, has_free_batch: bool = False) -> None:
         self._file, self.number = file, len(file.subgraphs)
-        self._has_free_batch, self.has_copies = has_free_batch, False
+        self._has_free_batch = has_free_batch
         self._table = table("SubGraph", tensors=[], operators=[], inputs=[], outputs=[], name=f"graph{self.number}")
         self._tensors: dict[Value, _Tensor] = {}
         self._copies: dict[tuple[Value, Quantization | None], int] = {}
@@ -162,7 +181,6 @@ class _Subgraph:
         copy = self._new(Value(value.type), quantization, value.name)
         shape = (with_free_batch if self._has_free_batch else int32s)(value.shape)
         self._operator("RESHAPE", [number, self._operand(constant(shape), None)], [copy])
-        self.has_copies = True
         return copy
 
     def _define(self, value: Value, quantization: Quantization | None, layer: str = "") -> int:
@@ -170,7 +188,7 @@ class _Subgraph:
         return self._tensors[value].number
 
     def _new(self, value: Value, quantization: Quantization | None, name: str) -> int:
-        made = self._tensor(name, type_code(value.dtype), value.shape)
+        made = self._tensor(name, type_code(value.dtype), value.type.largest_shape)
         if value.data is not None:
             made.buffer = self._file.buffer(value.data)
         if quantization:

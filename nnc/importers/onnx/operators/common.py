@@ -120,4 +120,4 @@ def rounded_up(window: Window, extents: Sequence[Extent]) -> Window:
         steady = minimum(after + stride - 1, span - 1)  # Kernels are faster with padding that all sizes share.
         is_same = (before + extent + steady - span) // stride * stride == last_start
         pads.append((before, steady if is_sized(reached) and is_same else reached))
-    return replace(window, pads=tuple(pads), rule="other")
+    return replace(window, pads=tuple(pads))

@@ -1,6 +1,5 @@
 """Pooling."""
 
-from dataclasses import replace
 from math import prod
 
 from nnc import ops
@@ -68,8 +67,6 @@ def average_pool(
     window = rounded_up(stated, x.shape[2:]) if ceil_mode else stated
     ends = zip(stated.pads, window.pads, strict=True)
     counted = tuple((before, minimum(after, reached)) for (before, after), (_, reached) in ends)  # Not ceil mode's.
-    if count_include_pad and window.rule == "same":  # It may have none to count here, but some on another image.
-        window = replace(window, rule="other")
     return _pool(ops.AveragePool(window, counted if count_include_pad and stated.is_padded else ()), x)
 
 
