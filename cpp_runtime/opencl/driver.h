@@ -52,9 +52,9 @@ constexpr uint32_t kQueuedAt = 0x1280, kStartedAt = 0x1282, kEndedAt = 0x1283;
 // clang-format on
 
 struct Driver {
-#define NNC_DECLARE(Result, name, ...) Result (*name)(__VA_ARGS__);
-  NNC_OPENCL_FUNCTIONS(NNC_DECLARE)
-#undef NNC_DECLARE
+#define NNC_MEMBER(Result, name, ...) Result (*name)(__VA_ARGS__);
+  NNC_OPENCL_FUNCTIONS(NNC_MEMBER)
+#undef NNC_MEMBER
 
   bool bind(void* library, Report& report) {
 #define NNC_FIND(Result, name, ...)                                                   \
