@@ -13,14 +13,15 @@ template <class Geometry>
 struct FewRowsAttention {
   using Head = AttentionHead<Geometry>;
   static constexpr int kMostRows = greatest(kLanes / 2, 4);
+  static constexpr int kKeys = 32;    // In a block. It and the next fit the first-level cache.
   static constexpr int kVectors = 4;  // Of a row's sums that are in registers at a time, twice over.
 
   const Head& head;
 
   NNC_NOINLINE void run(int first_row, int rows) const {
     const Geometry& g = head.g;
-    float* const weights = static_cast<float*>(head.args.scratch);  // [kKeysInBlock]
-    float* const sums = weights + kKeysInBlock;                     // [rows][value_depth]
+    float* const weights = static_cast<float*>(head.args.scratch);  // [kKeys]
+    float* const sums = weights + kKeys;                            // [rows][value_depth]
 
     RunningSoftmax softmax[kMostRows];  // The same in all lanes.
     int first = g.keys, end = 0;
@@ -30,11 +31,13 @@ struct FewRowsAttention {
     }
     zero_floats(sums, rows * g.value_depth);
 
-    for (int block = first - first % kKeysInBlock; block < end; block += kKeysInBlock) {
-      Fetcher ahead{head, rows, block + kKeysInBlock, least(block + 2 * kKeysInBlock, end)};
+    const int first_block = first - first % kKeys;
+    Fetcher{head, 1, first, least(first_block + kKeys, end)}.advance(2 * kKeys);
+    for (int block = first_block; block < end; block += kKeys) {
+      Fetcher ahead{head, rows, block + kKeys, least(block + 2 * kKeys, end)};
       for (int i = 0; i < rows; ++i) {
         const int row = first_row + i, key = greatest(block, head.first_key(row));
-        const int count = least(block + kKeysInBlock, head.end_key(row)) - key;
+        const int count = least(block + kKeys, head.end_key(row)) - key;
         if (count <= 0) continue;
         const Floats factor = softmax[i].raise_peak(score(row, key, count, weights, ahead));
         Floats total = splat(0);
@@ -65,8 +68,8 @@ struct FewRowsAttention {
     // After so many of the products of one row with one key or one value.
     NNC_INLINE void advance(int products) {
       for (credit += products; credit >= 2 * rows && key < end; credit -= 2 * rows, ++key) {
-        prefetch_floats(head.of_key(Head::kKeys, key), head.g.depth);
-        prefetch_floats(head.of_key(Head::kValues, key), head.g.value_depth);
+        prefetch_floats<1>(head.of_key(Head::kKeys, key), head.g.depth);
+        prefetch_floats<1>(head.of_key(Head::kValues, key), head.g.value_depth);
       }
     }
   };

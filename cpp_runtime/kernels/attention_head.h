@@ -8,7 +8,7 @@
 namespace nnc {
 namespace {
 
-constexpr int kKeysInBlock = 48;  // A multiple of every tile's height and every vector's width.
+constexpr int kKeysInBlock = 48;  // At most. A multiple of every tile's height and every vector's width.
 
 // Which rows give zeros where their softmax is not a number. As `Guard` in nnc/ops/attention.py.
 enum Guard { kNoGuard, kGuardsEmpty, kGuardsNaN };
@@ -110,8 +110,9 @@ struct RunningSoftmax {
   }
 };
 
+template <int CacheLevel>
 NNC_INLINE void prefetch_floats(const float* from, int count) {
-  NNC_UNROLL_SHORT for (int i = 0; i < count; i += kCacheLine / 4) __builtin_prefetch(from + i, 0, 2);
+  NNC_UNROLL_SHORT for (int i = 0; i < count; i += kCacheLine / 4) __builtin_prefetch(from + i, 0, 4 - CacheLevel);
 }
 
 }  // namespace

@@ -145,8 +145,8 @@ struct PanelAttention {
     const float *const keys = head.of_key(Head::kKeys, 0), *const values = head.of_key(Head::kValues, 0);
     NNC_ROLLED for (int k = 0; k < count; ++k) {
       const int ahead = least(key + count + k, end - 1);
-      prefetch_floats(keys + ahead * head.key_stride(Head::kKeys), head.g.depth);
-      prefetch_floats(values + ahead * head.key_stride(Head::kValues), head.g.value_depth);
+      prefetch_floats<2>(keys + ahead * head.key_stride(Head::kKeys), head.g.depth);
+      prefetch_floats<2>(values + ahead * head.key_stride(Head::kValues), head.g.value_depth);
       NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
         float* const at = scores + k * kWidth + v * kLanes;
         const Floats weight = softmax[v].weight(load(at));

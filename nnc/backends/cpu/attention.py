@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnc import ops
 from nnc.backends.cpp import Instance, struct
-from nnc.backends.cpu.tiling import MOST_CHUNKS, Tile, chunks_for, tile_cycles
+from nnc.backends.cpu.tiling import MOST_CHUNKS, Tile, chunks_for
 from nnc.backends.kernel import Kernel, Task
 from nnc.backends.layer import Layer
 from nnc.ir import Node, Op, Shape, TensorType, divide_up, is_positive, maximum, minimum, most
@@ -70,7 +70,7 @@ def _attention_kernel(op: ops.Attention, operands: list[TensorType], places: _Pl
         **places._asdict(),
     )
     rows, few_rows, depths = queries * group, max(isa.lanes // 2, 4), most(depth + value_depth)
-    tile = _panel_tile(isa, most(rows), depths)
+    tile = _panel_tile(isa, most(rows))
     cycles = (depths / isa.multiply_adds + _SOFTMAX_CYCLES) / isa.lanes  # For each score.
     chunks = chunks_for(cycles, batch * heads * keys * maximum(rows, few_rows))
     return Kernel(
@@ -82,16 +82,13 @@ def _attention_kernel(op: ops.Attention, operands: list[TensorType], places: _Pl
     )
 
 
-def _panel_tile(isa: InstructionSet, rows: int, depth: int) -> Tile:
-    """The tile whose whole panels are cheapest. Its height divides a block of keys, and fills vectors if it can."""
-
-    def height(vectors: int) -> int:
-        heights = (8, 4) if isa.name.startswith("neon") else (12, 8, 6, 4, 3, 2)
-        return next((n for n in heights if n <= isa.tiles[vectors - 1]), 1)
-
+def _panel_tile(isa: InstructionSet, rows: int) -> Tile:
+    """The widest that is four rows high, since each panel reads all keys. Its height divides a block of them."""
     widths = range(1, min(len(isa.tiles), _MOST_VECTORS, divide_up(rows, isa.lanes)) + 1)
-    vectors = min(widths, key=lambda n: tile_cycles(isa, height(n), n, depth) / (height(n) * n))
-    return Tile(height(vectors), vectors, height(vectors), vectors, isa.lanes)
+    vectors = max(n for n in widths if isa.tiles[n - 1] >= 4)
+    heights = (12, 8, 6, 4) if isa.lanes > 4 else (8, 4)  # NEON multiplies by the lanes of whole vectors of values.
+    height = next(n for n in heights if n <= isa.tiles[vectors - 1])
+    return Tile(height, vectors, height, vectors, isa.lanes)
 
 
 def _rotary_kernel(op: ops.Rotary, operands: list[TensorType], places: _Places, isa: InstructionSet) -> Kernel:
