@@ -72,10 +72,10 @@ def verify(graph: Graph, arrays: Arrays | None = None, **options: Unpack[VerifyO
     notes += _notes_on_outputs(graph, cases, unchecked)
     if fell_back:
         notes.append("the CPU did all the work for lack of an OpenCL device, so the GPU's kernels were not checked")
-    if graph.state:
-        counts = " or ".join(map(str, sorted({len(case.runs) for case in cases})))
-        same = " on the same inputs" * (not graph.sizes)
-        notes.append(f"the model keeps state, so the last of {counts} runs{same} was compared")
+    if any(len(case.runs) > 1 for case in cases):
+        runs_text = f"{max(len(case.runs) for case in cases)} runs"
+        compared = f"up to {runs_text}" if graph.sizes else f"{runs_text} on the same inputs"
+        notes.append(f"the model keeps state, so the last of {compared} was compared")
     shown = _merged(reports, cases)
     return replace(
         shown,

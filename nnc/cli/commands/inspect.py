@@ -80,8 +80,8 @@ def _facts(graph: "nnc.Graph", lowered: "Sequence") -> dict[str, Any]:
 def _port(value: "Value") -> dict[str, Any]:
     quantization = value.quantization and asdict(value.quantization)
     shape = [n if isinstance(n, int) else str(n) for n in value.shape]
-    shapes = {"shape": shape, "largest_shape": value.type.largest_shape}
-    return {"name": value.name, **shapes, "dtype": str(value.dtype), "quantization": quantization}
+    largest = {"largest_shape": value.type.largest_shape} if any(isinstance(n, str) for n in shape) else {}
+    return {"name": value.name, "shape": shape, **largest, "dtype": str(value.dtype), "quantization": quantization}
 
 
 def _say_facts(facts: dict[str, Any]) -> None:
