@@ -1,4 +1,4 @@
-"""The long mode: python -m tests.random_graphs --graphs 5000"""
+"""The long mode: python -m tests.random_graphs --graphs 5000, or --sized --graphs 2000"""
 
 import argparse
 import gc
@@ -8,10 +8,11 @@ from collections import Counter, defaultdict
 from itertools import groupby
 from pathlib import Path
 
-from tests.random_graphs.batches import BATCH, options_for
+from tests.random_graphs.batches import BATCH, options_for, sized_options_for
 from tests.random_graphs.cases import draw_case
 from tests.random_graphs.checks import Checker
 from tests.random_graphs.narrowing import narrowed, report
+from tests.random_graphs.sized_checks import SizedChecker
 from tests.support.opencl import pocl_settings
 
 
@@ -19,17 +20,24 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.random_graphs", description="Random graphs through nnc.")
     parser.add_argument("--graphs", type=int, default=5000, help="how many")
     parser.add_argument("--first", type=int, default=0, help="the number of the first, which also fixes its options")
+    parser.add_argument("--sized", action="store_true", help="with sizes that are chosen at run time")
     parser.add_argument("--failures", type=Path, default=Path("build/random-graphs"), help="where to save those")
     arguments = parser.parse_args()
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.update(pocl_settings(Path("build").absolute()))
     gc.set_threshold(50_000)  # Graphs are full of cycles.
 
-    counts, failed, closest = defaultdict(Counter), 0, 0
+    counts, failed, refused, closest = defaultdict(Counter), 0, 0, 0
     for batch, seeds in groupby(range(arguments.first, arguments.first + arguments.graphs), lambda seed: seed // BATCH):
-        options = options_for(batch)
-        cases, checker = [draw_case(seed, options.rounds_weights) for seed in seeds], Checker(options)
+        options = (sized_options_for if arguments.sized else options_for)(batch)
+        cases = [draw_case(seed, options.rounds_weights, arguments.sized) for seed in seeds]
+        checker = (SizedChecker if arguments.sized else Checker)(options)
         failures = checker.failures(cases)
+        if arguments.sized:
+            for case, message in checker.refusals.items():
+                print(f"graph {case.seed} is refused:", *message.split("\n")[-1:], flush=True)
+            refused += len(checker.refusals)
+            counts["Compiled graphs, by what they have"].update(checker.features)
         for failure in failures:
             print(report(narrowed(failure, options), options, arguments.failures), flush=True)
         print(f"graphs {cases[0].seed} to {cases[-1].seed}: {len(failures)} failed, {options}", flush=True)
@@ -37,7 +45,8 @@ def main():
         _count(counts, cases, checker)
     for title, counter in counts.items():
         print(f"\n{title} ({len(counter)}):", ", ".join(f"{name} {count}" for name, count in counter.most_common()))
-    print(f"\n{arguments.graphs} graphs, {failed} failed. A right result used at most {closest:.0%} of its tolerance.")
+    total = f"{arguments.graphs} graphs, {failed} failed" + f", {refused} refused" * arguments.sized
+    print(f"\n{total}. A right result used at most {closest:.0%} of its tolerance.")
     return bool(failed)
 
 

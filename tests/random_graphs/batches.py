@@ -1,5 +1,7 @@
 """The endless series of graphs, in batches that share a compile and its options."""
 
+from dataclasses import replace
+
 from nnc.api import OPTIMISATIONS
 from nnc.targets import TARGETS, is_native, runs_on_host
 from tests.random_graphs.checks import Options
@@ -29,3 +31,17 @@ def options_for(batch):
     if batch % 23 == 4:
         return Options(target, goal, disabled, ("g++", "clang++")[batch // 23 % 2], "release")
     return Options(target, goal, disabled)
+
+
+def sized_options_for(batch):
+    """Sizes move every bound of memory, so the sanitizers get more turns. Rounded weights have no reference here."""
+    options = options_for(batch)
+    if options.rounds_weights:
+        options = replace(options, disable=("float16-weights",))
+    return (
+        replace(options, build="sanitized", compiler="g++")
+        if batch % 8 == 2
+        and options == Options(options.target, options.optimize, options.disable)
+        and options.target in _NATIVE
+        else options
+    )

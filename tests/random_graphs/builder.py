@@ -3,27 +3,28 @@
 ONNX Runtime computes each node as it is added. It also computes a few *probes*, in which each element of the operands
 is moved by as much as it may be wrong. An element's tolerance is the furthest that a probe moves it, plus the node's
 own rounding there. A node that makes the tolerances large is left out, and so is one that may jump.
+
+A model with free sizes is grown for several runs at once, each at other sizes. A node must suit them all.
 """
 
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import onnx
 from hypothesis import strategies as st
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from tests.random_graphs.data import KINDS, ORDINARY, WHOLE
+from tests.random_graphs.tensors import MOST_WHOLE, Tensor, magnitudes, make_model
 from tests.support.onnx_models import onnx_runtime_session
 
-OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
 RANDOM_PROBES = 4
 SAFETY = 4  # The tolerance, in estimates of the rounding error.
 LOOSEST = 2e-4  # No tolerance is a larger share of its tensor's largest value.
 MOST_ELEMENTS = 30_000
 MOST_INTEGER = 2**22
 MOST_FLOAT = 1e15  # Its square is far from overflowing.
-_MOST_WHOLE = 2**20  # Sums of whole numbers up to here are exact, in any order.
 
 _KEEP_WHOLE = {"Add", "Sub", "Mul", "Sum", "Conv", "ConvTranspose", "MatMul", "Gemm", "ReduceSum", "ReduceL1", "CumSum"}
 # The standard leaves these open, and runtimes differ.
@@ -43,77 +44,6 @@ def require(condition):
         raise Unfit
 
 
-@dataclass(eq=False)
-class Tensor:
-    name: str
-    value: np.ndarray
-    tolerance: np.ndarray | None = None  # Of each element. None if every right implementation gives the same bits.
-    node: onnx.NodeProto | None = None
-    operands: tuple = ()
-    is_constant: bool = False
-    grid: tuple | None = None  # The scale and the zero point of a quantized tensor.
-
-    def __post_init__(self):
-        self.shape, self.rank, self.size, self.dtype = (
-            getattr(self.value, a) for a in ("shape", "ndim", "size", "dtype")
-        )
-
-    @cached_property
-    def largest(self):
-        return float(magnitudes(self.value).max(initial=0))
-
-    @cached_property
-    def is_finite(self):
-        return bool(np.isfinite(self.value).all())
-
-    @property
-    def is_exact(self):
-        return self.tolerance is None
-
-    @property
-    def is_whole(self):
-        return self.is_exact and self.largest <= _MOST_WHOLE and np.array_equal(np.rint(self.value), self.value)
-
-    @property
-    def loosest(self):
-        return 0 if self.is_exact else float(self.tolerance.max(initial=0))
-
-    @property
-    def info(self):
-        return helper.make_tensor_value_info(self.name, helper.np_dtype_to_tensor_dtype(self.dtype), self.shape)
-
-
-def magnitudes(array):
-    """Zero for what is not finite."""
-    return np.where(np.isfinite(array), np.abs(array.astype(np.float64)), 0)
-
-
-def ancestry(results, cuts=()):
-    """The tensors that `results` depend on, operands first, going no further back than `cuts`."""
-    found = {}
-
-    def visit(tensor):
-        if tensor not in found:
-            for operand in () if tensor in cuts else tensor.operands:
-                visit(operand)
-            found[tensor] = None
-
-    for result in results:
-        visit(result)
-    return list(found)
-
-
-def nodes_of(tensors):
-    return list({id(tensor.node): tensor.node for tensor in tensors if tensor.node}.values())
-
-
-def make_model(nodes, leaves, outputs):
-    inputs = [x.info for x in leaves if not x.is_constant]
-    stored = [numpy_helper.from_array(x.value, x.name) for x in leaves if x.is_constant]
-    graph = helper.make_graph(nodes, "random", inputs, outputs, stored)
-    return helper.make_model(graph, ir_version=10, opset_imports=OPSETS)
-
-
 @cache
 def _below(count):
     # Hypothesis mixes larger integers with the constants of whatever code is imported, so they depend on test order.
@@ -124,11 +54,13 @@ def _below(count):
 class Builder:
     """Hypothesis chooses the structure, and the seed of the numbers."""
 
-    def __init__(self, draw, rounds_weights=False):
-        self._draw, self._count = draw, 0
+    def __init__(self, draw, rounds_weights=False, suffix=""):
+        self._draw, self._count, self._suffix = draw, 0, suffix
         self.rounds_weights = rounds_weights  # The compiler will then move inexact values by more than their tolerance.
         self.is_quantized, self.data = False, ORDINARY
         self.results = []  # Of whole layers, for later ones to share.
+        self.runs, self.sizes = 1, []  # The `FreeSize`s of the inputs.
+        self.free_extents = {}  # Where a new input has one of these extents, it gets that size.
         self.rng = np.random.default_rng(self.between(0, 99))
 
     def between(self, low, high):
@@ -176,12 +108,23 @@ class Builder:
             return np.ones_like(array) if self.one_in(4) else array
         return array / array.dtype.type(depth**0.5)
 
-    def input(self, array):
-        return Tensor(self._name("input"), np.asarray(array))
+    def input(self, array, sizes=None):
+        """`sizes` has one, or None, for each axis. A smaller run gets the end of each axis."""
+        name, array = self.name("input"), np.asarray(array)
+        sizes = sizes or [self.free_extents.get(n) for n in array.shape]
+        ends = ([slice(size.most - size.runs[k] if size else 0, None) for size in sizes] for k in range(1, self.runs))
+        later = tuple(Tensor(name, array[*kept, ...].copy()) for kept in ends)
+        return Tensor(name, array, later=later, dimensions=tuple(size and size.name for size in sizes))
+
+    def follow(self, x):
+        """Lets the inputs that are made for x have its sizes."""
+        by_extents = {size.runs: size for size in self.sizes}
+        found = [(n, by_extents.get(x.extents(axis))) for axis, n in enumerate(x.shape)]
+        self.free_extents = {n: size for n, size in found if all(other is size for m, other in found if m == n)}
 
     def constant(self, array):
         array = np.array(array, np.int64) if isinstance(array, list) else np.asarray(array)
-        return Tensor(self._name("constant"), array, is_constant=True)
+        return Tensor(self.name("constant"), array, is_constant=True)
 
     def partner(self, x, dtype=None):
         """A tensor that broadcasts with x: an earlier one, a new input or a constant."""
@@ -190,12 +133,16 @@ class Builder:
         if earlier and not self.one_in(3):
             return self.pick(*earlier[::-1])
         draw = self.sample if self.one_in(3) else self.array
-        return self.pick(self.constant, self.constant, self.input)(draw(self.broadcast_shape(x), dtype))
+        make = self.pick(self.constant, self.constant, self.input)
+        return make(draw(self.broadcast_shape(x, is_input=make == self.input), dtype))
 
-    def broadcast_shape(self, x):
+    def broadcast_shape(self, x, is_input=False):
+        """Only an input can have a free size."""
+        shape = [n if x.is_fixed(k) or (is_input and self.free_extents.get(n)) else 0 for k, n in enumerate(x.shape)]
         if x.rank > 1 and not self.one_in(3):
-            return self.pick((x.shape[1], *[1] * (x.rank - 2)), x.shape[-1:], (), x.shape)
-        return [self.pick(n, 1) if n > 1 else self.pick(1, 1, 3) for n in x.shape[self.between(0, x.rank) :]]
+            return [n or 1 for n in self.pick((shape[1], *[1] * (x.rank - 2)), shape[-1:], (), shape)]
+        kept = shape[self.between(0, x.rank) :]
+        return [self.pick(n, 1) if n > 1 else self.pick(1, 1, 3) if n else 1 for n in kept]
 
     def apply(
         self,
@@ -219,41 +166,45 @@ class Builder:
         computes it in float64, in place of ONNX Runtime. The rest are its attributes.
         """
         operands = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in operands]
-        names = [self._name(operator.lower()) for _ in range(outputs)]
+        names = [self.name(operator.lower()) for _ in range(outputs)]
         node = helper.make_node(operator, [x.name if x else "" for x in operands], names, names[0], **more)
         read = tuple(dict.fromkeys(filter(None, (*operands, *captures))))
-        floats, fed = [x for x in read if x.dtype.kind == "f"], [x for x in read if not x.is_constant]
-        _require_defined(operator, floats)
         run = _in_float64(meaning, operands) if meaning else _runner(node, read)
-        results = [
-            Tensor(name, y, None, node, read) for name, y in zip(names, run({x: x.value for x in fed}), strict=True)
-        ]
-        for y in results:
-            require(y.size <= max([MOST_ELEMENTS, *(x.size for x in fed)]) and y.rank <= 6)
-            require(y.largest <= (MOST_FLOAT if y.dtype.kind == "f" else MOST_INTEGER))
-            require(y.is_finite or not all(x.is_finite for x in floats))
+        on_magnitudes = _on_magnitudes(node, read, read[1] if mixes_weights else None) if sums else None
 
-        first, terms = results[0], 0
-        if sums and floats:
-            terms = _sums_of_magnitudes(node, read, read[1] if mixes_weights else None)
-            # No element is judged more loosely than the tensor's largest, however much its terms cancel.
-            floor = np.maximum(floor, np.minimum(sums * terms, max(first.largest, *(x.largest for x in fed))))
-        if (
-            operator in _KEEP_WHOLE
-            and all(x.is_whole for x in floats)
-            and max(np.max(terms, initial=0), first.largest) <= _MOST_WHOLE
-        ):
-            rounding = 0
-        if rounding or not all(x.is_exact for x in fed):
-            probed = [run(probe) for probe in self._probes(fed, bool(rounding))]
-            if jumps:
-                require(not self.rounds_weights and len(set(operands)) == len(operands))
-                require(all(np.array_equal(each, first.value, equal_nan=True) for (each,) in probed))
-            else:
-                for y, others in zip(results, zip(*probed, strict=True), strict=True):
-                    y.tolerance = _tolerance(y.value, others, rounding, floor) if y.dtype.kind == "f" else None
-        require(all(y.loosest <= LOOSEST * y.largest for y in results))
-        return results if outputs > 1 else first
+        def in_run(k):
+            given = [x.in_run(k) for x in read]
+            floats, fed = [x for x in given if x.dtype.kind == "f"], [x for x in given if not x.is_constant]
+            _require_defined(operator, floats)
+            arrays = run({x: x.value for x in fed})
+            results = [Tensor(name, y, None, node, read) for name, y in zip(names, arrays, strict=True)]
+            for y in results:
+                require(y.size <= max([MOST_ELEMENTS, *(x.size for x in fed)]) and y.rank <= 6)
+                require(y.largest <= (MOST_FLOAT if y.dtype.kind == "f" else MOST_INTEGER))
+                require(y.is_finite or not all(x.is_finite for x in floats))
+
+            first, terms, least = results[0], 0, np.max(floor, initial=0) if k else floor
+            if sums and floats:
+                terms = on_magnitudes(fed)
+                # No element is judged more loosely than the tensor's largest, however much its terms cancel.
+                least = np.maximum(least, np.minimum(sums * terms, max(first.largest, *(x.largest for x in fed))))
+            is_whole = operator in _KEEP_WHOLE and all(x.is_whole for x in floats)
+            own = 0 if is_whole and max(np.max(terms, initial=0), first.largest) <= MOST_WHOLE else rounding
+            if own or not all(x.is_exact for x in fed):
+                probed = [run(probe) for probe in self._probes(fed, bool(own))]
+                if jumps:
+                    require(not self.rounds_weights and len(set(operands)) == len(operands))
+                    require(all(np.array_equal(each, first.value, equal_nan=True) for (each,) in probed))
+                else:
+                    for y, others in zip(results, zip(*probed, strict=True), strict=True):
+                        y.tolerance = _tolerance(y.value, others, own, least) if y.dtype.kind == "f" else None
+            return results
+
+        results = []
+        for y, *later in zip(*map(in_run, range(self.runs)), strict=True):
+            require(all(each.rank == y.rank and each.loosest <= LOOSEST * y.largest for each in (y, *later)))
+            results.append(replace(y, later=tuple(later)))
+        return results if outputs > 1 else results[0]
 
     def _probes(self, fed, rounds):
         """All up, all down, and against each other. That bounds a node that only picks; one that mixes gets more."""
@@ -274,9 +225,9 @@ class Builder:
             moved = {x: x.value + share * most for (x, most), share in zip(reaches.items(), shares, strict=True)}
             yield {x: x.value for x in fed} | moved
 
-    def _name(self, stem):
+    def name(self, stem):
         self._count += 1
-        return f"{stem}{self._count}"
+        return f"{stem}{self._count}{self._suffix}"
 
 
 def _require_defined(operator, floats):
@@ -297,19 +248,21 @@ def _tolerance(value, probed, rounding, floor):
     return np.where(finite, moved + own, 0).astype(value.dtype)
 
 
-def _sums_of_magnitudes(node, operands, mixed):
-    """A linear node's result, if nothing in it were negative."""
+def _on_magnitudes(node, operands, mixed):
+    """A function that gives a linear node's result, if nothing in it were negative."""
     positive = onnx.NodeProto()
     positive.CopyFrom(node)
     for attribute in (each for each in positive.attribute if each.HasField("f")):
         attribute.f = abs(attribute.f)
 
     def made_positive(x):
+        if x.dtype.kind != "f":
+            return x.value
         sizes = magnitudes(x.value)
-        return replace(x, value=(np.maximum(sizes, sizes.mean()) if x is mixed else sizes).astype(x.dtype))
+        return (np.maximum(sizes, sizes.mean()) if mixed and x.name == mixed.name else sizes).astype(x.dtype)
 
-    operands = [made_positive(x) if x.dtype.kind == "f" else x for x in operands]
-    return _runner(positive, operands)({x: x.value for x in operands if not x.is_constant})[0]
+    run = _runner(positive, [replace(x, value=made_positive(x)) for x in operands])
+    return lambda fed: run({x: made_positive(x) for x in fed})[0]
 
 
 def _in_float64(meaning, operands):

@@ -7,9 +7,20 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from tests.random_graphs.builder import Builder, Unfit, ancestry, make_model, nodes_of, require
-from tests.random_graphs.data import KINDS, LONG_SUMS, ORDINARY
-from tests.random_graphs.layers import control, elementwise, idioms, long_sums, quantized, reductions, shaping, spatial
+from tests.random_graphs.builder import Builder, Unfit, require
+from tests.random_graphs.data import KINDS, LONG_SUMS, ORDINARY, WHOLE
+from tests.random_graphs.layers import (
+    control,
+    elementwise,
+    idioms,
+    long_sums,
+    quantized,
+    reductions,
+    shaping,
+    sized,
+    spatial,
+)
+from tests.random_graphs.tensors import ancestry, make_model, nodes_of
 
 # The layers that may follow each kind of tensor, and their odds.
 _ON_ANY_FLOATS = {
@@ -48,6 +59,9 @@ _ON_BOOLS = _ON_EXACT_TYPES | {elementwise.logic: 6}
 _ON_DOUBLES = _ON_EXACT_TYPES | {elementwise.arithmetic: 3, elementwise.affine: 2, reductions.matmul: 1}
 # In turn. Ordinary data also stands for quantized models, and for the other types.
 _DATA = [*KINDS, *[ORDINARY] * 5, *(kind for kind in KINDS if kind not in (ORDINARY, LONG_SUMS))]
+_SIZED_DATA = [*[ORDINARY] * 6, WHOLE]
+# With free sizes, these follow any tensor that is not quantized.
+_ON_SIZED = {sized.shape_arithmetic: 7, sized.counted: 3, sized.cached: 1}
 
 
 @dataclass(frozen=True)
@@ -59,10 +73,20 @@ class Case:
     data: str
     cuts: frozenset = frozenset()
     seed: int | None = None
+    free_sizes: tuple = ()
 
     @cached_property
     def tensors(self):
-        return ancestry(self.outputs, self.cuts)
+        return ancestry([*self.outputs, *self.state.values()], self.cuts)
+
+    @cached_property
+    def state(self):
+        """The inputs that an instance keeps, each with its next value."""
+        return {x: x.next for x in ancestry(self.outputs, self.cuts) if x.next}
+
+    @cached_property
+    def sizes(self):
+        return [size for size in self.free_sizes if any(size.name in x.dimensions for x in self.inputs)]
 
     @cached_property
     def inputs(self):
@@ -75,7 +99,15 @@ class Case:
     @property
     def model(self):
         leaves = [*self.inputs, *(x for x in self.tensors if x.is_constant)]
-        return make_model(self.nodes, leaves, [y.info for y in self.outputs])
+        return make_model(self.nodes, leaves, [y.info for y in (*self.outputs, *self.state.values())])
+
+
+def _pick_layer(b, x):
+    tables = [_layers_for(x)]
+    if b.runs > 1:
+        b.follow(x)
+        tables += [_ON_SIZED] * (not x.grid and x.dtype != np.float16 and b.one_in(3))
+    return b.pick(*(layer for layer, odds in tables[-1].items() for _ in range(odds)))
 
 
 def _layers_for(x):
@@ -135,19 +167,20 @@ def _is_telling(y):
 
 
 @st.composite
-def cases(draw, data, rounds_weights=False):
-    b = Builder(draw, rounds_weights)
+def cases(draw, data, rounds_weights=False, sized_as=None):
+    """`sized_as` frees the sizes, and ends every name, so that several such models can be one library."""
+    b = Builder(draw, rounds_weights, sized_as or "")
     # Rounded weights move every value, so the tolerances hold only for the tensor as a whole.
     b.data = data = ORDINARY if rounds_weights else data
     try:
-        b.results.append(_first_input(b))
+        b.results.append(sized.first_input(b) if sized_as else _first_input(b))
     except Unfit:
         hypothesis.reject()
     wanted = b.pick(1, 2, 2, 3, 3, 3, 4, 4, 5, 8)
     for _ in range(3 * wanted):
         x, known = b.pick(*b.results) if b.one_in(5) else b.results[-1], list(b.results)
         try:
-            y = b.pick(*(layer for layer, odds in _layers_for(x).items() for _ in range(odds)))(b, x)
+            y = _pick_layer(b, x)(b, x)
             require(_is_telling(y))
             b.results.append(y)
         except Unfit:
@@ -158,12 +191,12 @@ def cases(draw, data, rounds_weights=False):
     hypothesis.assume(computed)
     read = {x for y in ancestry(computed) for x in y.operands}
     outputs = [y for y in ancestry(computed) if y.node and (y not in read or b.one_in(12))]
-    return Case(tuple(outputs), tuple(computed), data)
+    return Case(tuple(outputs), tuple(computed), data, free_sizes=tuple(b.sizes))
 
 
-def draw_case(seed, rounds_weights=False):
+def draw_case(seed, rounds_weights=False, is_sized=False):
     """One run of Hypothesis for each model: a long run would mostly vary a few models, and each costs a compile."""
-    found = []
+    found, kinds = [], _SIZED_DATA if is_sized else _DATA
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -173,7 +206,7 @@ def draw_case(seed, rounds_weights=False):
         deadline=None,
         database=None,
     )
-    @hypothesis.given(cases(_DATA[seed % len(_DATA)], rounds_weights))
+    @hypothesis.given(cases(kinds[seed % len(kinds)], rounds_weights, f"_{seed}" if is_sized else None))
     def collect(case):
         found.append(case)
 

@@ -81,7 +81,7 @@ class Checker:
         def check_pass(name, graph):
             nonlocal stage, contents
             stage = f"pass {name}"
-            if contents != (contents := _contents(graph)):
+            if contents != (contents := contents_of(graph)):
                 self._compare(case, nnc.Interpreter(graph).run(arrays))
                 self.passes[name] += 1
             stage = "the passes"
@@ -91,19 +91,19 @@ class Checker:
                 onnx.save(model, file.name)
                 imported = nnc.load(file.name)
             self._compare(case, nnc.Interpreter(imported).run(arrays))
-            stage, contents = "the passes", (original := _contents(imported))
+            stage, contents = "the passes", (original := contents_of(imported))
             graph = run_passes(imported, self.options.pipeline.disabled, observe=check_pass)
             assert_legal(graph)
-            assert _contents(imported) == original, "a pass changed its argument"
+            assert contents_of(imported) == original, "a pass changed its argument"
         except Exception as error:
-            return Failure((case,), stage, _describe(error))
+            return Failure((case,), stage, describe(error))
         return imported, graph
 
     def _compiled(self, graphs):
         try:
             results = self._run_together(graphs)
         except Exception as error:
-            return self._in_halves(graphs) or [Failure(tuple(graphs), GENERATED_CODE, _describe(error))]
+            return self._in_halves(graphs) or [Failure(tuple(graphs), GENERATED_CODE, describe(error))]
         failures = []
         for case in graphs:
             inputs, alone, threaded, references = (
@@ -112,10 +112,10 @@ class Checker:
             )
             try:
                 self._compare(case, alone, references)
-                assert _bits(threaded) == _bits(alone), "the result depends on the threads, or on what the arena held"
-                assert _bits(inputs) == _bits(x.value for x in case.inputs), "an input was overwritten"
+                assert bits(threaded) == bits(alone), "the result depends on the threads, or on what the arena held"
+                assert bits(inputs) == bits(x.value for x in case.inputs), "an input was overwritten"
             except AssertionError as error:
-                failures.append(Failure((case,), GENERATED_CODE, _describe(error)))
+                failures.append(Failure((case,), GENERATED_CODE, describe(error)))
         return failures
 
     def _in_halves(self, graphs):
@@ -134,7 +134,7 @@ class Checker:
             for case, graph in zip(graphs, optimised, strict=True):
                 for node in all_nodes(graph):
                     node.name = case.data  # That is all that a call remembers of its model.
-            lowered = _lower(merged(optimised), options.pipeline)
+            lowered = lower_optimised(merged(optimised), options.pipeline)
             references = [y.value for case in graphs for y in case.outputs]
         with tempfile.TemporaryDirectory() as folder:
             artifact = options.pipeline.build(lowered, Path(folder), emit="source")
@@ -146,54 +146,61 @@ class Checker:
                 for threads in turns
             )
             (inputs, alone), (_, threaded) = chain.from_iterable(runs)
-        self.kernels.update(map(_kernel_name, lowered.calls))
-        self.winograd.update(call.layers[0] for call in lowered.calls if _kernel_name(call) == "Winograd")
+        self.kernels.update(map(kernel_name, lowered.calls))
+        self.winograd.update(call.layers[0] for call in lowered.calls if kernel_name(call) == "Winograd")
         return [iter(each) for each in (inputs, alone, threaded, references)]
 
     def _compare(self, case, results, references=None):
         for y, got, right in zip(case.outputs, results, references or [y.value for y in case.outputs], strict=True):
-            assert (got.shape, got.dtype) == (y.shape, y.dtype), f"{y.name} is {got.dtype}{list(got.shape)}"
-            wrong = (got != right) & ~(np.isnan(got) & np.isnan(right))
-            tolerance = np.zeros(y.shape)
-            if not y.is_exact:
-                tolerance += _UNDERFLOW + (y.loosest if self.options.rounds_weights else y.tolerance)
-                with np.errstate(invalid="ignore"):
-                    used = np.where(wrong, np.abs(got - right) / tolerance, 0)
-                wrong = ~(used <= 1)
-            if wrong.any():
-                first = tuple(np.argwhere(wrong)[0].tolist())
-                raise AssertionError(
-                    f"{y.name}{list(first)} is {got[first]!s}, not {right[first]!s} within {tolerance[first]:.2g}; "
-                    f"{wrong.sum()} of {y.size} elements are wrong"
-                )
-            if not y.is_exact:
-                self.closest = max(self.closest, float(used.max()))
+            tolerance = y.tolerance if y.is_exact or not self.options.rounds_weights else y.loosest
+            self._compare_one(y.name, got, right, tolerance)
+
+    def _compare_one(self, name, got, right, allowed):
+        """With `allowed` None, to the bit."""
+        assert (got.shape, got.dtype) == (right.shape, right.dtype), f"{name} is {got.dtype}{list(got.shape)}"
+        wrong = (got != right) & ~(np.isnan(got) & np.isnan(right))
+        tolerance = np.zeros(right.shape)
+        if allowed is not None:
+            tolerance += _UNDERFLOW + allowed
+            with np.errstate(invalid="ignore"):
+                used = np.where(wrong, np.abs(got - right) / tolerance, 0)
+            wrong = ~(used <= 1)
+        if wrong.any():
+            first = tuple(np.argwhere(wrong)[0].tolist())
+            raise AssertionError(
+                f"{name}{list(first)} is {got[first]!s}, not {right[first]!s} within {tolerance[first]:.2g}; "
+                f"{wrong.sum()} of {right.size} elements are wrong"
+            )
+        if allowed is not None:
+            self.closest = max(self.closest, float(used.max(initial=0)))
 
 
-def _lower(graph, stages):
+def lower_optimised(graph, stages):
     """`Pipeline.lower`, without running the passes again."""
     prepared = cpu.fill_vectors(graph, stages.target.instruction_set.lanes)
     return stages.lower_prepared(prepared, stages.offload.schedule(prepared, stages.target))
 
 
-def _kernel_name(call):
+def kernel_name(call):
     return ("OpenCL " if call.kernel.device == "opencl" else "") + call.kernel.type.template
 
 
-def _contents(graph):
+def contents_of(graph):
     """Equal for graphs that compute the same way."""
-    places = {value: k for k, value in enumerate([*graph.inputs, *(y for node in graph.nodes for y in node.outputs)])}
+    places = {
+        value: k for k, value in enumerate([*graph.arguments, *(y for node in graph.nodes for y in node.outputs)])
+    }
     return [
         (node.op, [places[x] if x.data is None else (x.type, x.data.tobytes()) for x in node.inputs])
         for node in graph.nodes
     ]
 
 
-def _bits(arrays):
+def bits(arrays):
     return [array.tobytes() for array in arrays]
 
 
-def _describe(error):
+def describe(error):
     return (
         str(error) if isinstance(error, AssertionError) and str(error) else "".join(traceback.format_exception(error))
     )

@@ -6,14 +6,15 @@ import numpy as np
 import onnx
 
 from tests.random_graphs.checks import GENERATED_CODE, Checker
+from tests.random_graphs.sized_checks import SizedChecker, load_options
 
 
 def narrowed(failure, options):
     """A failure of the same stage, which no step of `_parts` keeps. One that needs its whole batch stays as it is."""
-    checker = Checker(options)
+    checker = (SizedChecker if failure.cases[0].free_sizes else Checker)(options)
 
     def failing(cases):
-        if failure.stage == GENERATED_CODE:
+        if failure.stage in (GENERATED_CODE, "lowering"):
             found = (each for case in cases for each in checker.failures([case]))
         else:
             found = map(checker.failure_before_code, cases)
@@ -31,7 +32,7 @@ def _parts(case):
     parts += [
         replace(case, outputs=rest) for y in case.outputs if (rest := tuple(z for z in case.outputs if z is not y))
     ]
-    for y in inner:
+    for y in () if case.free_sizes else inner:  # No input could say how a computed extent follows from the sizes.
         siblings = {z for z in case.tensors if z.node is y.node}  # A node's results go together.
         if siblings.isdisjoint(case.outputs):
             parts.append(replace(case, cuts=case.cuts | siblings))
@@ -48,7 +49,13 @@ def report(failure, options, folder):
         np.savez(path.with_suffix(".npz"), **{x.name: x.value for x in case.inputs})
         lines += [
             f"graph {case.seed}, saved as {path}",
-            *(f"  {x.name}: {x.dtype}{list(x.shape)}" for x in case.inputs),
+            *[f"  {load_options(case)}"] * bool(case.free_sizes),
+            *(f"  {x.name}: {x.dtype}{' '.join(str(list(each.shape)) for each in x.runs)}" for x in case.inputs),
+            *(
+                f"  {x.name} = {x.value.tolist()}"
+                for x in case.tensors
+                if x.is_constant and x.size <= 8 and x.dtype.kind == "i"
+            ),
         ]
         lines += [f"  {onnx.printer.to_text(node).strip()}" for node in case.nodes]
     return "\n".join(lines)

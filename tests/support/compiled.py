@@ -11,7 +11,9 @@ def merged(graphs):
     """One graph with the inputs and the outputs of them all, in order."""
     inputs = [value for graph in graphs for value in graph.inputs]
     results = [value for graph in graphs for _, value in graph.results]
-    whole = Graph(inputs, {f"y{number}": value for number, value in enumerate(results)})
+    state = [variable for graph in graphs for variable in graph.state]
+    counts = {size: number for graph in graphs for size, number in graph.counts.items()}
+    whole = Graph(inputs, {f"y{number}": value for number, value in enumerate(results)}, None, state, counts)
     for number, value in enumerate(whole.inputs):
         value.name = f"x{number}"
     return whole

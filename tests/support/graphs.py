@@ -7,7 +7,18 @@ import numpy as np
 from nnc import ops
 from nnc.errors import InvalidModel
 from nnc.interpreter import Interpreter
-from nnc.ir import FLOAT32, INT32, Graph, Output, constant, format_graph, placeholder, topological_order, verify_graph
+from nnc.ir import (
+    FLOAT32,
+    INT32,
+    Graph,
+    Output,
+    constant,
+    format_graph,
+    is_sized,
+    placeholder,
+    topological_order,
+    verify_graph,
+)
 
 
 def noise(*shape, dtype=np.float32):
@@ -211,17 +222,20 @@ def assert_legal(graph):
             assert node.output.dtype == FLOAT32 or (inputs[0].dtype.kind != "f" and not isinstance(op, ops.MatMul)), (
                 node
             )
-        x = inputs[0]
-        assert isinstance(op, Output) or all(value.size for value in (*node.inputs, *node.outputs)), node
+        if not inputs:
+            continue
+        x, is_free = inputs[0], is_sized(*(value.shape for value in (*node.inputs, *node.outputs)))
+        assert isinstance(op, Output) or is_free or all(value.size for value in (*node.inputs, *node.outputs)), node
         assert not isinstance(op, ops.ConvTranspose), node
         if isinstance(op, ops.Filter | ops.Pool | ops.Resize | ops.Normalize | ops.Softmax):
             sums = [INT32] * isinstance(op, ops.Resize)  # Axes that lie apart are resized in turns.
-            assert x.dtype in (FLOAT32, *ops.BYTES, *sums) and all(value.data is not None for value in inputs[1:]), node
+            assert x.dtype in (FLOAT32, *ops.BYTES, *sums), node
+            assert isinstance(op, ops.Resize) or all(value.data is not None for value in inputs[1:]), node
         if isinstance(op, ops.Filter | ops.Pool):
             assert op.window.rank <= 2 or (isinstance(op, ops.Filter) and op.window.is_pointwise), node
         if isinstance(op, ops.Filter):
             assert not 1 < op.groups == x.shape[-1] < node.output.shape[-1], node
-        if isinstance(op, ops.Reduce | ops.Normalize) and (long := [a for a in op.axes if x.shape[a] > 1]):
+        if isinstance(op, ops.Reduce | ops.Normalize) and (long := [a for a in op.axes if x.shape[a] != 1]):
             assert all(a in long or x.shape[a] == 1 for a in range(long[0], long[-1])), node
         if isinstance(op, ops.Resize):
             assert op.axes in ((op.axes[0],), (op.axes[0], op.axes[0] + 1)), node

@@ -9,7 +9,7 @@ from tests.support.environment import ROOT
 from tests.support.native import WARNINGS, run
 
 SUPPORT = ROOT / "tests/support"
-INSTANCES = SUPPORT / "instances.c"
+INSTANCES, SIZED_RUNS = SUPPORT / "instances.c", SUPPORT / "sized_runs.c"
 # With its forced inlining, unoptimised code would take five times as long to compile.
 UNOPTIMISED = ("-O0", "-Dalways_inline=")
 ADDRESSES_AND_UB = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-no-pie")
@@ -50,3 +50,21 @@ def run_program(artifact, command, arrays, *arguments, **options):
         while file.tell() < os.fstat(file.fileno()).st_size:
             found.append((read(artifact.inputs), read(artifact.outputs)))
     return found
+
+
+def run_at_sizes(artifact, command, runs, *threads, **options):
+    """Each run is its inputs, and arrays as large as its outputs. Gives the same, as each instance left each run."""
+    given, results = artifact.path / "runs", artifact.path / "results"
+    with given.open("wb") as file:
+        for inputs, outputs in runs:
+            for array, data in [*((x, x.tobytes()) for x in inputs), *((y, b"\xff" * y.nbytes) for y in outputs)]:
+                file.write(np.array([len(data), array.ndim, *array.shape], np.int32).tobytes() + data)
+    assert not (printed := run(*command, given, results, *threads, **options)), printed
+    with results.open("rb") as file:
+
+        def read(port):
+            size, rank = np.fromfile(file, np.int32, 2)
+            shape = np.fromfile(file, np.int32, rank).tolist()
+            return np.frombuffer(file.read(size), port.dtype, prod(shape)).reshape(shape)
+
+        return [[(list(map(read, artifact.inputs)), list(map(read, artifact.outputs))) for _ in runs] for _ in threads]

@@ -3,8 +3,9 @@
 import numpy as np
 from onnx import helper
 
-from tests.random_graphs.builder import ancestry, nodes_of, require
+from tests.random_graphs.builder import require
 from tests.random_graphs.layers import elementwise, spatial
+from tests.random_graphs.tensors import ancestry, nodes_of
 
 
 def _step(b, x, outer):

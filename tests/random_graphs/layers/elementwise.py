@@ -91,7 +91,8 @@ def cast(b, x, dtype=None):
     if dtype.kind == "b":
         require(x.is_exact)
     elif dtype.kind != "f":  # ONNX leaves the rest undefined.
-        require(x.size and np.iinfo(dtype).min <= x.value.min() and x.value.max() < np.iinfo(dtype).max)
+        limits = np.iinfo(dtype)
+        require(x.size and all(((limits.min <= each.value) & (each.value < limits.max)).all() for each in x.runs))
     return b.apply("Cast", x, to=to, jumps=True)
 
 

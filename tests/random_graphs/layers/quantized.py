@@ -29,7 +29,7 @@ def _grid_for(b, y, dtype):
     scale = y.largest / b.pick(127, 200, 60)
     if y.is_exact and (y.node or b.one_in(2)):
         return np.float32(2 ** np.round(np.log2(scale))), _zero_point(b, dtype)
-    values = np.unique(y.value).astype(np.float64)
+    values = np.unique(np.concatenate([each.value for each in y.runs], axis=None)).astype(np.float64)
     for candidate in np.float32(scale * b.rng.uniform(0.8, 1.25, 40)):
         if (np.abs(values / candidate % 1 - 0.5) > y.loosest / candidate + _FIXED_POINT_ERROR).all():
             return candidate, _zero_point(b, dtype)
@@ -48,10 +48,10 @@ def quantize(b, y, dtype=None):
     return _with_grid(b.apply("QuantizeLinear", y, *grid), grid)
 
 
-def quantized_input(b, shape, dtype=None):
+def quantized_input(b, shape, dtype=None, sizes=None):
     b.is_quantized, dtype = True, dtype or b.pick(np.int8, np.uint8)
     return _with_grid(
-        b.input(b.array(shape, dtype)), (np.float32(b.pick(1 / 64, 0.013, 1 / 32)), _zero_point(b, dtype))
+        b.input(b.array(shape, dtype), sizes), (np.float32(b.pick(1 / 64, 0.013, 1 / 32)), _zero_point(b, dtype))
     )
 
 
@@ -118,7 +118,11 @@ def matmul(b, x):
 
 def binary(b, x):
     earlier = [y for y in b.results if y.grid and y.shape == x.shape and y.dtype == x.dtype]
-    other = b.pick(*earlier) if earlier and not b.one_in(3) else quantized_input(b, b.broadcast_shape(x), x.dtype)
+    other = (
+        b.pick(*earlier)
+        if earlier and not b.one_in(3)
+        else quantized_input(b, b.broadcast_shape(x, is_input=True), x.dtype)
+    )
     operator, reals = b.pick("Add", "Add", "Mul", "Sub", "Max", "Concat"), [dequantize(b, x), dequantize(b, other)]
     if operator == "Concat":
         return quantize(b, b.apply("Concat", *reals, axis=b.axis(x)), x.dtype)

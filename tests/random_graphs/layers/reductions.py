@@ -109,12 +109,13 @@ def normalize(b, x):
 def rank(b, x):
     """Ties are welcome where they are exact."""
     axis = b.axis(x)
+    require(x.least_shape[axis])
     if not x.is_exact:
         require(not b.rounds_weights and x.is_finite)
-        require((np.diff(np.sort(x.value, axis), axis=axis) > 2 * x.loosest).all())
+        require(all((np.diff(np.sort(each.value, axis), axis=axis) > 2 * x.loosest).all() for each in x.runs))
     if not b.one_in(3):
         return b.apply(b.pick("ArgMax", "ArgMin"), x, axis=axis, keepdims=b.pick(0, 1), select_last_index=b.pick(0, 1))
-    count = min(b.pick(1, 2, 5), x.shape[axis])
+    count = min(b.pick(1, 2, 5), x.least_shape[axis])
     values, indices = b.shuffled(b.apply("TopK", x, [count], axis=axis, largest=b.pick(1, 0), outputs=2))
     b.results.append(indices)
     return values

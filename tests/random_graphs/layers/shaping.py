@@ -69,7 +69,7 @@ def concat(b, x):
 def pad(b, x, first_axis=0):
     mode = b.pick("constant", "constant", "edge", "reflect", "wrap")
     amounts = (0, 1, 1, 2, -1) if mode == "constant" else (0, 1, 1, 2)
-    pads = [b.pick(*amounts) if k >= first_axis and n > 2 else 0 for _ in range(2) for k, n in enumerate(x.shape)]
+    pads = [b.pick(*amounts) if k >= first_axis and n > 2 else 0 for _ in range(2) for k, n in enumerate(x.least_shape)]
     require(any(pads))
     return b.apply("Pad", x, pads, x.dtype.type(1) if b.one_in(4) else None, mode=mode)
 
@@ -77,12 +77,20 @@ def pad(b, x, first_axis=0):
 def repeat(b, x):
     if b.one_in(2):
         return b.apply("Tile", x, [b.pick(1, 1, 2) for _ in x.shape])
-    return b.apply("Expand", x, [*[2] * b.pick(0, 1), *(b.pick(1, 2, 5) if n == 1 else n for n in x.shape)])
+    return b.apply(
+        "Expand",
+        x,
+        [
+            *[2] * b.pick(0, 1),
+            *(b.pick(1, 2, 5) if n == 1 else n if x.is_fixed(k) else 1 for k, n in enumerate(x.shape)),
+        ],
+    )
 
 
 def gather(b, x):
     axis = b.axis(x)
-    extent, given = x.shape[axis], b.pick(b.constant, b.input)
+    extent, given = x.least_shape[axis], b.pick(b.constant, b.input)
+    require(extent)
     if b.one_in(3):
         return b.apply("GatherElements", x, given(b.rng.integers(-extent, extent, x.shape)), axis=axis)
     indices = b.rng.integers(-extent, extent, b.pick((), (1,), (3,), (2, 2)), b.pick(np.int64, np.int32))
@@ -91,7 +99,7 @@ def gather(b, x):
 
 def scatter(b, x):
     require(x.rank)
-    rows = b.rng.permutation(len(x.value))[: b.pick(1, 2, 3), None]
+    rows = b.rng.permutation(x.least_shape[0])[: b.pick(1, 2, 3), None]
     updates = b.input(b.array((len(rows), *x.shape[1:]), x.dtype))
     return b.apply("ScatterND", x, b.pick(b.constant, b.input)(rows), updates)
 

@@ -4,8 +4,9 @@ from math import prod
 
 import numpy as np
 
-from tests.random_graphs.builder import magnitudes, require
+from tests.random_graphs.builder import require
 from tests.random_graphs.layers import elementwise, shaping
+from tests.random_graphs.tensors import magnitudes
 
 _MOST_PRODUCTS = 3_000_000
 WINOGRAD_ROUNDING = 16
@@ -16,7 +17,7 @@ def channels(b):
 
 
 def image_extents(x):
-    require(3 <= x.rank <= 5)
+    require(3 <= x.rank <= 5 and x.is_fixed(1) and all(x.least_shape[1:]))
     return x.shape[2:]
 
 
@@ -29,7 +30,7 @@ def window(b, x, most_padding=2):
         return {"kernel_shape": kernel, "strides": strides, "auto_pad": b.pick("SAME_UPPER", "SAME_LOWER")}
     dilations = [b.pick(1, 1, 1, 2) for _ in extents]
     pads = [min(b.pick(0, k // 2, k // 2, k), most_padding * (k - 1) + most_padding - 1) for k in kernel * 2]
-    for axis, n in enumerate(extents):
+    for axis, n in enumerate(x.least_shape[2:]):
         if (kernel[axis] - 1) * dilations[axis] >= n + pads[axis] + pads[axis + len(extents)]:
             kernel[axis], dilations[axis] = min(kernel[axis], n), 1
             pads[axis] = pads[axis + len(extents)] = 0
@@ -154,7 +155,8 @@ def resize(b, x):
     require(
         all(
             (n * scale).is_integer() or int(n * scale) != n
-            for n, scale in zip(x.shape, map(float, scales), strict=True)
+            for each in x.runs
+            for n, scale in zip(each.shape, map(float, scales), strict=True)
         )
     )
     if attributes["coordinate_transformation_mode"] in ("align_corners", "pytorch_half_pixel"):
