@@ -60,8 +60,8 @@ def _operands_above(node: Node, move: Node, number: int) -> list[Operand]:
             operands.append(source)
         elif value.data is not None and (moved := _constant_above(value.data, move, number)) is not None:
             operands.append(moved)
-        elif value.size == 1 and is_table(value):
-            operands.append(reshape(value, ()))
+        elif value.data is None and is_table(value) and (table := _table_above(value, move, number)):
+            operands.append(table)
         elif isinstance(move.op, Reshape) and value.shape == move.output.shape and not _would_pull_back(value):
             operands.append(reshape(value, source.shape))
         else:
@@ -92,6 +92,22 @@ def _constant_above(data: Array, move: Node, number: int) -> Array | None:
         if any(n > 1 and kept != Span(0, whole) for n, kept, whole in zip(moved.shape, op.spans, shape, strict=True)):
             return None
     return moved if moved.size <= data.size or moved.size == moved.shape[-1] else None
+
+
+def _table_above(table: Value, move: Node, number: int) -> Value | None:
+    """The same for what follows from the sizes, where that takes no work or a transpose."""
+    if table.size == 1:
+        return reshape(table, ())
+    op, source = move.op, move.inputs[number]
+    table = reshape(table, (1,) * (move.output.rank - table.rank) + table.shape)
+    if isinstance(op, Transpose):
+        return op.inverse(table)
+    if isinstance(op, Concat):
+        return table if table.shape[op.axis] == 1 else None
+    if isinstance(op, Slice):
+        axes = zip(table.shape, op.spans, source.shape, strict=True)
+        return table if all(n == 1 or kept == Span(0, whole) for n, kept, whole in axes) else None
+    return None
 
 
 def _reshaped(data: Array, source: Shape, target: Shape) -> Array:

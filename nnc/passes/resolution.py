@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnc.ir import Graph, Node, Value, fixed, is_sized
+from nnc.ir import Array, Graph, Node, Value, fixed, is_sized
 from nnc.ops import Add, AveragePool, Conv, IntegerConv, Pointwise, Pool, Resize, Slice, Span, Window, slice_axes
+from nnc.ops.resampling import picks
 from nnc.passes.fold_padding import always_meets
 from nnc.passes.matching import X, has_whole_weights, is_dense, is_op
 from nnc.passes.rewrite import apply_rules, replace_node, rewrite
@@ -114,10 +115,11 @@ def _preserves_constants(resampler: Node) -> bool:
         return response is not None and np.allclose(response, 1, rtol=0, atol=tolerance)
     if isinstance(op, AveragePool):
         return always_meets(op.window, x) and all(pads == (0, 0) for pads in op.counted_pads)
-    return all(
-        each is not None and all(np.allclose(weights.sum(axis=1), 1, rtol=0, atol=tolerance) for weights in each)
-        for each in map(at_every_size, tables[1::2])
-    )
+
+    def sums_to_one(weights: Array) -> bool:
+        return np.allclose(weights.sum(axis=1), 1, rtol=0, atol=tolerance)
+
+    return all(picks(weights) or at_every_size(weights, sums_to_one) for weights in tables[1::2])
 
 
 def _flops(*values: Value) -> int:

@@ -4,6 +4,7 @@ At fixed shapes those tables fold to constants. Treating the two alike gives a m
 whether its sizes are fixed or not.
 """
 
+from collections.abc import Callable
 from itertools import product
 from math import prod
 from weakref import WeakKeyDictionary
@@ -29,10 +30,10 @@ def is_table(value: Value) -> bool:
     return _answers[value.producer]
 
 
-def at_every_size(value: Value) -> list[Array] | None:
-    """All that a value can be, to prove something of it. None if it needs data, or has too many sizes to try."""
+def at_every_size(value: Value, holds: Callable[[Array], object]) -> list[Array] | None:
+    """All that a table can be, if `holds` of each. Otherwise None, as for one that has too many sizes to try."""
     if value.data is not None:
-        return [value.data]
+        return [value.data] if holds(value.data) else None
     if not is_table(value):
         return None
     nodes = topological_order([value])
@@ -42,7 +43,7 @@ def at_every_size(value: Value) -> list[Array] | None:
     if count > _MOST_TRIED_SIZES or count * prod(value.type.largest_shape) > _MOST_TRIED_ELEMENTS:
         return None
     found = []
-    for numbers in product(*(size.values for size in sizes)):
+    for numbers in product(*(size.values[::-1] for size in sizes)):
         chosen, arrays = dict(zip(sizes, numbers, strict=True)), dict[Value, Array]()
         for node in nodes:
             op = at_sizes(node.op, chosen) if node in sized else node.op
@@ -52,5 +53,7 @@ def at_every_size(value: Value) -> list[Array] | None:
             except Error:
                 return None
             arrays.update(zip(node.outputs, results, strict=True))
+        if not holds(arrays[value]):
+            return None
         found.append(arrays[value])
     return found

@@ -153,14 +153,12 @@ def _blended(node: Node, x: Value, scale: Array, zero_point: int) -> Term | None
     tables: list[Value] = []
     gain, bound = 1, float(BYTE_SPAN)
     for indices, weights in zip(node.inputs[1::2], node.inputs[2::2], strict=True):
-        if most(weights.shape[1]) > _MOST_RESIZE_TAPS or (found := at_every_size(weights)) is None:
-            return None
-        rows = np.concatenate([np.pad(each, [(0, 0), (0, most(weights.shape[1]) - each.shape[1])]) for each in found])
-        if not np.allclose(rows.sum(axis=1), 1):
+        is_narrow = most(weights.shape[1]) <= _MOST_RESIZE_TAPS
+        if not is_narrow or not (found := at_every_size(weights, lambda each: np.allclose(each.sum(axis=1), 1))):
             return None
         tables += [indices, _in_steps(weights)]
-        steps = np.diff(np.rint(np.cumsum(rows, axis=1, dtype=np.float64) * RESIZE_ONE), prepend=0)
-        gain, bound = gain * RESIZE_ONE, bound * np.abs(steps).sum(axis=1).max(initial=0)
+        steps = (np.diff(np.rint(np.cumsum(each, axis=1, dtype=np.float64) * RESIZE_ONE), prepend=0) for each in found)
+        gain, bound = gain * RESIZE_ONE, bound * max(np.abs(each).sum(axis=1).max(initial=0) for each in steps)
     return Term(node.rebuilt(x, *tables), scale / gain, bound, zero_point * gain)
 
 

@@ -9,6 +9,7 @@ from nnc.ir import Array, Graph, Nested, Node, Op, Value, constant, least
 from nnc.ops.custom import Custom
 from nnc.passes.matching import Number, X, compact, has_whole_weights, is_kind, is_op, producer
 from nnc.passes.rewrite import replace_node, rewrite
+from nnc.passes.size_tables import at_every_size, is_table
 
 # They jump, or their domain ends, at values that an exact quotient can hit: floor(49 * (1 / 49)) is 0.
 _JUMPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.Cast, ops.FloorMod, ops.TruncMod, ops.Quantize)
@@ -24,6 +25,15 @@ def fold_constants(node: Node) -> Sequence[Value] | None:
         return None
     results = node.op.apply(*node.inputs)
     return None if results[0].producer else results
+
+
+@rewrite(ops.Less, ops.LessEqual, ops.Equal)
+def decide_comparison(node: Node) -> Value | None:
+    """One of tables that comes out the same at all sizes, as arange(n) >= 0 does in an attention mask."""
+    for answer in (True, False) if is_table(node.output) else ():
+        if at_every_size(node.output, np.all if answer else lambda each: not each.any()):
+            return ops.broadcast_to(constant(answer), node.output.shape)
+    return None
 
 
 @rewrite(ops.Pointwise)
