@@ -54,7 +54,7 @@ def loop(b, x):
 
 
 def recurrent(b, x):
-    require(x.rank == 3 and x.shape[0] < 10)
+    require(x.rank == 3 and x.shape[0] < 10 and all(x.least_shape))  # ONNX Runtime aborts on an empty batch.
     operator, gates = b.pick(("LSTM", 4), ("GRU", 3), ("RNN", 1))
     direction, hidden = b.pick("forward", "reverse", "bidirectional"), b.pick(4, 1, 7, 16, 20)
     ways = 1 + (direction == "bidirectional")
