@@ -20,7 +20,7 @@ class FreeSize:
     runs: tuple  # Its value in each.
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Tensor:
     """As it is in the first run, which has the largest inputs. The properties hold for all runs."""
 
