@@ -17,7 +17,7 @@ def markdown(results: Results) -> str:
     notes = [f"- {entry['model']}: {why}" for entry in results["entries"] for why in entry["left_out"].values()]
     notes += [f"- {model} was skipped: {why}" for model, why in results["skipped"].items()]
     notes += [f"- {model} FAILED: {' '.join(why.split())}" for model, why in results["failures"].items()]
-    parts = [_table(list(rows)), f"{_LEGENDS[results['mode']]}\n{setting(results)}."] if results["entries"] else []
+    parts = [table(list(rows)), f"{_LEGENDS[results['mode']]}\n{setting(results)}."] if results["entries"] else []
     return "\n\n".join(filter(None, [*parts, "\n".join(dict.fromkeys(notes))]))
 
 
@@ -57,7 +57,7 @@ def _number(value: float | None, unit: float) -> str:
     return "-" if value is None else digits(value / unit)
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     """The first two columns hold names, and the others numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * width if k < 2 else "-" * (width - 1) + ":" for k, width in enumerate(widths)]
