@@ -1,4 +1,4 @@
-"""Races one library with run-time sizes, at several of them, against the peers and against libraries of fixed shapes."""
+"""Races one library with run-time sizes against the peers, and against libraries of fixed shapes."""
 
 import argparse
 import sys

@@ -3,6 +3,9 @@
 // one block of up to `block_patches`, which a range transforms once for all of its panels. The geometry also has
 // `prefetch_input` and `prefetch_output`, for tensors that are likely to be outside the cache.
 //
+// Where the tile has no height low enough, the products run on over rows of scratch that nothing reads, and
+// `block_patches` must leave room for them.
+//
 // A patch that winograd_guard.h does not admit keeps its pixels in place of its points, and is summed directly.
 //
 // Parameters: for each panel, bias[width] and, unless they are late,
@@ -50,6 +53,7 @@ struct Winograd {
     const float* const gains = parameters + panel_offset((panels() - 1) * Tile::kWidth + Tile::kLastWidth);
     for (int block = begin / panels(); block * panels() < end; ++block) {
       const int first = block * block_size(), count = least(block_size(), patches() - first);
+      const int rows = greatest(count, divide_up(count, Tile::kRows) * Tile::kFewestRows);
       const bool admits_all = transform_inputs(args.input(), gains, first, count, inputs, admitted);
       Upcoming upcoming = {input_stream(args.input(), first + count).address,
                            output_stream(args.output(), first).address};
@@ -60,10 +64,10 @@ struct Winograd {
         with_panel<Tile>(panel, g.out_channels, [&](auto vectors, int channels) NNC_INLINE_LAMBDA {
           constexpr int kWidth = vectors.value * kLanes;
           if constexpr (Weights::kIsLate) {
-            Weights::template multiply<Tile>(inputs, g.block_patches, block_size(), count, g.in_channels, bias + kWidth,
+            Weights::template multiply<Tile>(inputs, g.block_patches, block_size(), rows, g.in_channels, bias + kWidth,
                                              products, product_step());
           } else {
-            multiply<vectors.value>(inputs, count, bias + kWidth, products, upcoming);
+            multiply<vectors.value>(inputs, rows, bias + kWidth, products, upcoming);
           }
           transform_outputs<kWidth>(products, first, count, admitted, bias, channels, output.at(0, column));
         });

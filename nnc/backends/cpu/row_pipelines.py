@@ -10,6 +10,7 @@ import numpy as np
 from nnc.backends.cpp import Instance, struct
 from nnc.backends.cpu.tiling import LINE_FLOATS, scaled_chunks
 from nnc.backends.cpu.window import WindowPlan
+from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
 from nnc.ir import Node, divide_up, least, minimum, most
 
@@ -125,15 +126,15 @@ def _best_cuts(
 def _cycles(pipeline: RowPipeline) -> float:
     """Arithmetic, and the trip to memory and back of a result that the cache cannot hold beside its input."""
     last = pipeline.stages[-1]
-    cache, size = last.isa.cache_bytes, last.layer.output.type.nbytes
+    cache = last.isa.cache_bytes
     if len(pipeline.stages) > 1 and pipeline.working_bytes > cache // 2:
         return inf
-    spilled = min(max(2 * size / cache - 0.5, 0), 1)
-    return (
-        sum(stage.cycles for stage in pipeline.stages)
-        + pipeline.warm_up_cycles
-        + spilled * size / last.isa.memory_bandwidth
-    )
+
+    def trip(plane: Plane[int]) -> float:
+        size = last.layer.output.dtype.itemsize * plane.out_pixels * plane.out_channels
+        return min(max(2 * size / cache - 0.5, 0), 1) * size / last.isa.memory_bandwidth
+
+    return sum(stage.cycles for stage in pipeline.stages) + pipeline.warm_up_cycles + last.typical_cycles(trip)
 
 
 def _footprint(pipeline: RowPipeline) -> float:

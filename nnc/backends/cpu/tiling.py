@@ -102,10 +102,10 @@ def heights(rows: int, most: int) -> dict[int, int]:
 
 
 def samples(*extents: Extent) -> list[tuple[int, ...]]:
-    """Their values at the most sizes, at the least and at the geometric means, for costs that serve the whole range."""
+    """Their values at the most sizes and at the geometric means of the bounds, for costs that serve a range."""
     sizes = sizes_in(*extents)
     means = {x: x.values[max(round((x.most * max(x.least, 1)) ** 0.5) - x.least, 0) // x.step] for x in sizes}
-    choices = ({x: x.most for x in sizes}, means, {x: x.least for x in sizes})
+    choices = ({x: x.most for x in sizes}, means)
     return list(dict.fromkeys(tuple(fixed(at_sizes(n, choice)) for n in extents) for choice in choices))
 
 

@@ -42,7 +42,7 @@ class WindowPlan(ABC):
 
     @cached_property
     def samples(self) -> list[Plane[int]]:
-        """The largest plane and, if it has sizes, smaller ones."""
+        """The largest plane and, if it has sizes, a smaller one."""
         return _samples(self.extents)
 
     def typical_cycles(self, cycles: Callable[[Plane[int]], float]) -> float:

@@ -16,7 +16,7 @@ from nnc.backends.cpu.window import WindowPlan
 from nnc.backends.geometry import E, Plane
 from nnc.backends.kernel import Kernel, Pitches
 from nnc.backends.layer import Layer
-from nnc.ir import Array, divide_up, fixed, maximum, minimum, round_up
+from nnc.ir import Array, divide_up, fixed, is_sized, maximum, minimum, round_up
 from nnc.targets import InstructionSet
 
 _BLOCK_SIZES = (18, 25, 32, 42, 56, 72, 100, 144)  # In patches.
@@ -49,6 +49,10 @@ class Winograd(WindowPlan):
             for k, (tile, _) in enumerate(self._tiles(limit))
         )
         self.cycles, self.block, self.tile = min(options, key=lambda option: option[0])
+        if is_sized(self.extents):
+            tallest = min(self._tallest, self.block)
+            self.tile = replace(self.tile, rows=tallest, fewest_rows=self._lowest(tallest))
+            self.block = max(self.block, divide_up(self.block, tallest) * self.tile.fewest_rows)
         self.blocks = divide_up(self.patches, self.block)
 
     def _patches(self, plane: Plane[E]) -> E:
@@ -63,6 +67,10 @@ class Winograd(WindowPlan):
     def _tallest(self) -> int:
         """The most rows that the registers allow its tile."""
         return self.isa.tiles[self.tile.vectors - 1]
+
+    def _lowest(self, tallest: int) -> int:
+        """For any number of patches. With fewer than half a tile of them, the products wait for the weights anyway."""
+        return divide_up(tallest, 2)
 
     def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
         """Each with the cycles of one point's products."""
@@ -108,11 +116,9 @@ class Winograd(WindowPlan):
         weights, bias = self.layer.weights_and_bias()
         taps = weights.reshape(plane.out_channels, plane.taps, plane.in_channels).transpose(1, 2, 0)
         patches, tile = self._patches(self.extents), self.tile
-        if isinstance(patches, int):
-            last_block = patches - (self.blocks - 1) * self.block
+        if not is_sized(self.extents):
+            last_block = self.patches - (self.blocks - 1) * self.block
             tile = replace(tile, fewest_rows=min(tile.fewest_rows, *heights(last_block, tile.rows)))
-        else:
-            tile = replace(tile, rows=min(self._tallest, self.block), fewest_rows=1)
         large_input, large_output = (
             x.type.nbytes > self.isa.cache_bytes and pitch(x) == x.shape[-1] and self.blocks > 1
             for x in (self.layer.inputs[0], self.layer.output)
@@ -207,6 +213,10 @@ class LateWinograd(Winograd):
     @property
     def _tallest(self) -> int:
         return max(_LATE_SUMS // self.across.points, 1)
+
+    def _lowest(self, tallest: int) -> int:
+        """Each height has its own code for every row of points."""
+        return max(tallest - 1, 1)
 
     def _tiles(self, block: int) -> Sequence[tuple[Tile, float]]:
         plane, down, across = self.plane, self.down, self.across
