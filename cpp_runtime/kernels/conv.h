@@ -183,5 +183,22 @@ struct Conv {
   }
 };
 
+// Two convolutions on the same parameters. The first takes the runs of up to Limit pixels.
+template <int Limit, class Few, class Many>
+struct ConvBySize {
+  const int32_t* sizes;
+
+  constexpr int items() const { return kernel_at<Many>(sizes).items(); }
+  constexpr size_t scratch_bytes() const {
+    return extents::greatest(kernel_at<Few>(sizes).scratch_bytes(), kernel_at<Many>(sizes).scratch_bytes());
+  }
+
+  void run(const Args& args, int begin, int end) const {
+    const Many many = kernel_at<Many>(sizes);
+    if (many.g.batch * many.g.out_h * many.g.out_w > Limit) return many.run(args, begin, end);
+    kernel_at<Few>(sizes).run(args, begin, end);
+  }
+};
+
 }  // namespace
 }  // namespace nnc

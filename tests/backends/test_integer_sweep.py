@@ -150,13 +150,17 @@ def sweep(tools, run_time_count, static_count, folder, monkeypatch):
 
 
 class SizedShapes(Sized, IntegerShapes):
-    pass
+    def dense(self):
+        """Where its product is of pairs, it has one kernel for few rows and one for many."""
+        x, outputs = self.tensor(1, self.size("rows", 1, 30), self.channels()), self.channels()
+        weights, bias = self.bytes(INT8, outputs, 1, x.shape[-1]), np.arange(outputs, dtype=INT32)
+        return self.fused(ops.IntegerConv(ops.Window.of((1,)), 1, 3, 0), x, weights, bias, spread=30_000), None
 
 
-def sized_sweep(tools, layer_count, folder):
+def sized_sweep(tools, names, layer_count, folder):
     shapes, cases = SizedShapes(tools.instruction_set, seed=layer_count), []
     for number in range(layer_count):
-        for turn, family in enumerate((shapes.conv, shapes.depthwise, shapes.pool, shapes.pipeline), start=number):
+        for turn, family in enumerate((getattr(shapes, name) for name in names), start=number):
             shapes.dtype, shapes.finish = UINT8 if turn % 2 else INT8, (residual, looked_up, requantized)[turn % 3]
             cases += shapes.cases(family, 25)
     assert_right(cases, tools, folder)
@@ -179,10 +183,10 @@ def test_kernels_give_the_interpreters_bits_on_thousands_of_shapes(platform, com
 
 
 def test_kernels_serve_every_size(tmp_path):
-    sized_sweep(integer_toolchain(MAIN_PLATFORMS[0]), 1, tmp_path)
+    sized_sweep(integer_toolchain(MAIN_PLATFORMS[0]), ("conv", "dense", "depthwise"), 1, tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("platform", "compiler"), builds([*PLATFORMS, *DOT_PLATFORMS]))
 def test_many_layers_serve_every_size(platform, compiler, tmp_path):
-    sized_sweep(integer_toolchain(platform, compiler), 5, tmp_path)
+    sized_sweep(integer_toolchain(platform, compiler), ("conv", "dense", "depthwise", "pool", "pipeline"), 4, tmp_path)

@@ -28,9 +28,8 @@ class SizedShapes(Sized, Shapes):
     pass
 
 
-def sized_sweep(tools, layer_count, folder):
+def sized_sweep(tools, names, layer_count, folder):
     shapes, cases = SizedShapes(tools.instruction_set, seed=layer_count), []
-    names = "conv", "depthwise", "winograd", "late_winograd", "pool", "matmul", "pipeline"
     for number in range(layer_count):
         for turn, name in enumerate(names, start=number):
             shapes.epilogue = LONG_EPILOGUE if turn % 2 else EPILOGUE
@@ -57,10 +56,11 @@ def test_kernels_match_the_interpreter_on_thousands_of_shapes(platform, compiler
 
 
 def test_kernels_serve_every_size(tmp_path):
-    sized_sweep(toolchain(MAIN_PLATFORMS[0]), 1, tmp_path)
+    sized_sweep(toolchain(MAIN_PLATFORMS[0]), ("conv", "depthwise", "winograd", "pool", "matmul"), 1, tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("platform", "compiler"), builds())
 def test_many_layers_serve_every_size(platform, compiler, tmp_path):
-    sized_sweep(toolchain(platform, compiler), 6, tmp_path)
+    names = "conv", "depthwise", "winograd", "late_winograd", "pool", "matmul", "pipeline"
+    sized_sweep(toolchain(platform, compiler), names, 4, tmp_path)

@@ -27,7 +27,7 @@ class Case:
         self.output = self.task.outputs[0]
 
     def __str__(self):
-        return f"{self.kernel.method}: {self.kernel.type.arguments[0]} at {self.sizes}"
+        return f"{self.kernel.method}: {self.kernel.type} at {self.sizes}"
 
     def shape(self, value):
         return at_sizes(value.shape, self.sizes)

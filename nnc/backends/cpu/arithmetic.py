@@ -8,13 +8,13 @@ from nnc import ops
 from nnc.backends.cpp import Constant, Instance, element_type
 from nnc.backends.cpu.tiling import Tile
 from nnc.backends.layer import Layer
-from nnc.ir import INT32, Array, fixed, most
+from nnc.ir import INT32, Array, fixed, least, most
 from nnc.ops.reduction import is_deep_layer
 from nnc.passes.low_bit import FEWEST_BYTE_WEIGHTS
 from nnc.passes.matching import has_whole_weights
 from nnc.targets import InstructionSet, Product
 
-_FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.
+FEW_PIXELS = 8  # So few read each weight about once, so widening it in scratch first would gain nothing.
 
 
 def product_type(product: Product) -> Instance:
@@ -31,6 +31,7 @@ class Arithmetic:
     sums_in_blocks = False
     overrun_bytes = 0
     arguments: tuple[Instance, ...] = ()  # What the kernel's template takes after its formula.
+    arguments_for_few_pixels: tuple[Instance, ...] = ()  # If others are faster at the sizes with up to FEW_PIXELS.
 
     def __init__(self, layer: Layer, isa: InstructionSet) -> None:
         self.layer = layer
@@ -115,14 +116,20 @@ class IntegerArithmetic(Arithmetic):
         self.weight_bytes = self._stored.itemsize
         self.widens_weights = is_pair and self._stored == np.int8
         self.overrun_bytes = isa.vector_bytes
-        product = product_type(self._product)
-        pixels = most(layer.output.size) // len(weights)
-        if self.widens_weights and pixels <= _FEW_PIXELS and not (self._weight_zero or self._product.takes_halves):
-            product, self.widens_weights = Instance("Widening", "simd/integers.h", (product,)), False
-        types = (product, element_type(x.dtype), element_type(self._stored))
-        self.arguments = (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
+        self.arguments = self._arguments(product := product_type(self._product))
+        if self.widens_weights and not (self._weight_zero or self._product.takes_halves):
+            widening = self._arguments(Instance("Widening", "simd/integers.h", (product,)))
+            pixels = layer.output.size // len(weights)
+            if most(pixels) <= FEW_PIXELS:
+                self.arguments, self.widens_weights = widening, False
+            elif least(pixels) <= FEW_PIXELS:
+                self.arguments_for_few_pixels = widening
         self.costs = isa.with_product(self._product)
         self.geometry = {"input_zero": kernel_zero, "weight_zero": self._weight_zero}
+
+    def _arguments(self, product: Instance) -> tuple[Instance, ...]:
+        types = (product, element_type(self.layer.inputs[0].dtype), element_type(self._stored))
+        return (Instance("IntegerArithmetic", "kernels/arithmetic.h", types),)
 
     def pack(self, tile: Tile, groups: int, runs: int) -> Array:
         weights, bias = self.layer.weights_and_bias()

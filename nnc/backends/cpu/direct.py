@@ -2,7 +2,7 @@
 
 from nnc import ops
 from nnc.backends.cpp import Constant, Instance, Struct, struct
-from nnc.backends.cpu.arithmetic import Arithmetic
+from nnc.backends.cpu.arithmetic import FEW_PIXELS, Arithmetic
 from nnc.backends.cpu.formulas import epilogue_type
 from nnc.backends.cpu.tiling import best_tile, chunks_for, even_block
 from nnc.backends.cpu.window import WindowPlan
@@ -12,6 +12,7 @@ from nnc.backends.layer import Layer
 from nnc.ir import Array, Extent, divide_up, fixed, is_sized, least, maximum
 from nnc.targets import InstructionSet
 
+_HEADER = "kernels/conv.h"
 FIRST_LEVEL_BLOCK = 16 * 1024  # Bytes of input that stay in any first-level cache, beside a stream of weights.
 FEWEST_BLOCKS = 16  # For threads to share, where blocks cost nothing.
 PIXELS_PER_WIDENING = 100  # Every block widens the weights anew, which costs as much as a few pixels.
@@ -136,8 +137,13 @@ class DirectConv(WindowPlan):
             **self._prefetching(pitch),
             **arithmetic.geometry,
         )
+        common = (geometry, tile.type, epilogue_type(self.layer))
+        type_ = Instance("Conv", _HEADER, (*common, *arithmetic.arguments))
+        if arithmetic.arguments_for_few_pixels and self.window.is_pointwise and not self.by_rows:
+            few = Instance("Conv", _HEADER, (*common, *arithmetic.arguments_for_few_pixels))
+            type_ = Instance("ConvBySize", _HEADER, (FEW_PIXELS, few, type_))
         return Kernel(
-            Instance("Conv", "kernels/conv.h", (geometry, tile.type, epilogue_type(self.layer), *arithmetic.arguments)),
+            type_,
             f"direct {self.window}, {tile}{arithmetic.description}",
             self.packed_weights(),
             scratch_bytes=self._scratch_bytes(),
