@@ -25,7 +25,7 @@ class DivisionByZero(Error):
     """Of integers. Constants that cause it are not folded, for they may lie in a branch that is never taken."""
 
 
-def constant(data: npt.ArrayLike | Dim, dtype: npt.DTypeLike | None = None, name: str = "") -> Value:
+def constant(data: npt.ArrayLike | Dim | Sequence[Extent], dtype: npt.DTypeLike | None = None, name: str = "") -> Value:
     """If sizes are among the numbers, they become `Extents`."""
     if (given := np.asarray(data)).dtype == object and any(isinstance(x, Dim) for x in given.flat):
         numbers = tuple(x.item() if isinstance(x, np.generic) else x for x in given.flat)
