@@ -51,10 +51,6 @@ class _Candidate(NamedTuple):
     shrinkage: int  # How far they can shrink before a tensor might be empty.
     largest_tensor: int
 
-    @property
-    def is_batch(self) -> bool:
-        return self.axes[0][1] == 0
-
 
 def fixed_ranges(graph: Graph) -> list[list[ExtentRange]]:
     return [[ExtentRange(0, extent, extent) for extent in x.type.largest_shape] for x in graph.inputs]
@@ -81,9 +77,10 @@ def input_ranges(graph: Graph, circle: bytes) -> list[list[ExtentRange]]:
 
 
 def _range(graph: Graph, candidate: _Candidate, step: int, all_of_them: Sequence[_Candidate]) -> ExtentRange:
-    """The batches together, or the other axes together, may grow until a tensor nears the limit."""
+    """An axis may grow until a tensor nears the limit on elements. The sides of an image share that room."""
     k, axis = candidate.axes[0]
-    extent, sharing = fixed(graph.inputs[k].shape[axis]), sum(c.is_batch == candidate.is_batch for c in all_of_them)
+    sides = sum(j == k and a > 0 for each in all_of_them for j, a in each.axes)
+    extent, sharing = fixed(graph.inputs[k].shape[axis]), min(sides, 2) if axis else 1
     factor = max(MAX_ELEMENTS / 2 / candidate.largest_tensor, 1) ** (1 / sharing)
     down, up = candidate.shrinkage, min(int((factor - 1) * extent), _LARGEST_GROWTH)
     if graph.source and graph.source.format == nnpackage.FORMAT:
