@@ -178,3 +178,17 @@ class Scatter(Op):
         else:
             result[places[inside]] = updates[inside]
         return result.astype(x.dtype, copy=False)
+
+    def evaluate_symbolic(self, *inputs: Array, dtype: DType) -> Array | None:
+        x, places, updates = inputs
+        if is_sized(*places.flat):
+            return None
+        result = x.copy()
+        for place, update in zip(places.flat, updates.reshape(places.size, 1, *x.shape[1:]), strict=True):
+            if 0 <= place < len(x):
+                row = result[place : place + 1]
+                new = self.combine.evaluate_symbolic(row, update, dtype=dtype) if self.combine else update
+                if new is None:
+                    return None
+                row[...] = new
+        return result

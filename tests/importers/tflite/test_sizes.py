@@ -83,6 +83,9 @@ def attention(m, x):
 
 IMAGES = {
     "flatten": flatten,
+    "axes merged as for an einsum": lambda m, x: m(
+        "RESHAPE", x, m("UNSORTED_SEGMENT_PROD", m.part_of_shape(x, 0, 4), [0, 1, 1, 2], i32(3), result=i32)
+    ),
     "dilation": dilated,
     "transposed convolution": transposed_conv,
     "attention": attention,
