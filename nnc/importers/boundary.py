@@ -7,10 +7,24 @@ import numpy as np
 import numpy.typing as npt
 
 from nnc.errors import Error, shell_word, unknown_name
-from nnc.importers.dimensions import shape_text
+from nnc.importers.dimensions import Dimensions, shape_pattern, shape_text
 from nnc.importers.source import Declaration, Layer, SourceModel
 from nnc.importers.state import matching
-from nnc.ir import FLOAT32, Extent, Graph, Node, Quantization, Shape, TensorType, Value, constant, limits, placeholder
+from nnc.importers.unfixed import unfixed_error
+from nnc.ir import (
+    FLOAT32,
+    Extent,
+    Graph,
+    Node,
+    Quantization,
+    Shape,
+    Size,
+    TensorType,
+    Value,
+    constant,
+    limits,
+    placeholder,
+)
 from nnc.ops import Dequantize, Quantize, Reshape, Transpose, slice_axes
 from nnc.ops.quantizing import Grid
 
@@ -92,6 +106,22 @@ def input_names(
             "add it to --inputs, or fix it with --constant",
         )
     return [name for name in boundary.inputs if tensor(name) not in fixed]
+
+
+def input_shapes(
+    model: SourceModel, boundary: Boundary, names: Sequence[str], ties: Mapping[str, str], file_name: str
+) -> tuple[dict[str, Shape], dict[str, Size], Error | None]:
+    """The shapes that are known, the bounds of counts by their tensors' names, and the error for the other shapes."""
+    tensor, dimensions = model.input_tensor, Dimensions(boundary.sizes)
+    given = {tensor(name): shape for name, shape in boundary.input_shapes.items()}
+    patterns = {name: shape_pattern(name, model.declaration(tensor(name)), given.get(tensor(name))) for name in names}
+    own = (n for name in (*names, *boundary.constants) for n in model.declaration(tensor(name)).dimension_names if n)
+    bounds = dimensions.count_bounds(filter(None, patterns.values()), own, tensor_names(model))
+    patterns = dimensions.assume_batch(patterns, ties)
+    shapes = {name: shape for name in names if (shape := dimensions.shape(patterns[name])) is not None}
+    is_fixed = len(shapes) == len(names)
+    error = None if is_fixed else unfixed_error(file_name, patterns, dimensions, ties, model.default_outputs())
+    return shapes, {size.name: size for size in bounds}, error
 
 
 def fed_input(model: SourceModel, name: str, shape: Shape) -> Value:

@@ -15,24 +15,22 @@ from nnc.importers.boundary import (
     fixed_input,
     free_inputs,
     input_names,
+    input_shapes,
     last_position,
     set_port_quantization,
     tensor_names,
 )
 from nnc.importers.counts import converting, counting
-from nnc.importers.dimensions import Dimensions, shape_pattern
 from nnc.importers.generator import drawing
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.importers.state import find_ties, own_variable, stored_initial, tied_variable, warn_of_stuck_sizes
-from nnc.importers.unfixed import unfixed_error
 from nnc.ir import (
     FLOAT16,
     FLOAT32,
     Graph,
     Node,
-    Shape,
     Size,
     Source,
     Value,
@@ -68,7 +66,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     fixed = [fixed_input(n, model.declaration(model.input_tensor(n)), v) for n, v in boundary.constants.items()]
     names = input_names(model, boundary, layers, [*results, *(variables[name] for name in kept)], tied)
-    shapes, bounds, unfixed = _input_shapes(model, boundary, [*names, *ties], ties, path.name)
+    shapes, bounds, unfixed = input_shapes(model, boundary, [*names, *ties], ties, path.name)
     fed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}
     initial = {name: stored_initial(model, name) for name in kept if name not in tied}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
@@ -112,22 +110,6 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     ports = [*(model.input_tensor(value.name) for value in inputs), *results]
     set_port_quantization(graph, [model.declaration(tensor).quantization for tensor in ports])
     return graph
-
-
-def _input_shapes(
-    model: SourceModel, boundary: Boundary, names: Sequence[str], ties: Mapping[str, str], file_name: str
-) -> tuple[dict[str, Shape], dict[str, Size], Error | None]:
-    """The shapes that are known, the bounds of counts by their tensors' names, and the error for the other shapes."""
-    tensor, dimensions = model.input_tensor, Dimensions(boundary.sizes)
-    given = {tensor(name): shape for name, shape in boundary.input_shapes.items()}
-    patterns = {name: shape_pattern(name, model.declaration(tensor(name)), given.get(tensor(name))) for name in names}
-    own = (n for name in (*names, *boundary.constants) for n in model.declaration(tensor(name)).dimension_names if n)
-    bounds = dimensions.count_bounds(filter(None, patterns.values()), own, tensor_names(model))
-    patterns = dimensions.assume_batch(patterns, ties)
-    shapes = {name: shape for name in names if (shape := dimensions.shape(patterns[name])) is not None}
-    is_fixed = len(shapes) == len(names)
-    error = None if is_fixed else unfixed_error(file_name, patterns, dimensions, ties, model.default_outputs())
-    return shapes, {size.name: size for size in bounds}, error
 
 
 def translate_body(body: SourceModel, given: Mapping[str, Value], outputs: Sequence[str] | None = None) -> list[Value]:
