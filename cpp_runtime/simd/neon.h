@@ -5,6 +5,11 @@
 
 #include "simd/common.h"
 
+// Where zig compiles through assembly (see toolchains/common.cmake), it does not tell the assembler of this extension.
+#if defined(__ARM_FEATURE_DOTPROD)
+asm(".arch_extension dotprod");
+#endif
+
 namespace nnc {
 namespace {
 
