@@ -15,6 +15,7 @@ from nnc.ops.control import If, Loop, PutRow
 from nnc.passes.rewrite import replace_node
 
 _LARGEST_TABULATED_ROW = 16
+_INDEX_CASTS = (ops.Cast(INT32), ops.Cast(INT64))
 
 
 def inside_bodies(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:
@@ -47,7 +48,7 @@ def _has_bodies(graph: Graph) -> bool:
 
 def _counts_up_to(table: Value, extent: Extent) -> bool:
     """Whether it is 0 to extent - 1, for an extent that depends on the sizes."""
-    while (node := table.producer) and (isinstance(node.op, ops.Reshape) or node.op in map(ops.Cast, (INT32, INT64))):
+    while (node := table.producer) and (isinstance(node.op, ops.Reshape) or node.op in _INDEX_CASTS):
         (table,) = node.inputs
     return node is not None and node.op in (ops.Iota(extent, INT32), ops.Iota(extent, INT64))
 

@@ -43,7 +43,7 @@ def filled(shape: Value, *, layer: NodeLayer, value: TensorProto | None = None) 
 
 @converts("Shape")
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return constant(x.shape[start:end], INT64)
+    return constant(np.array(x.shape[start:end], object), INT64)
 
 
 @converts("Size")
