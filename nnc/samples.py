@@ -66,7 +66,7 @@ def _varied(value: Value, shape: tuple[int, ...], random: np.random.Generator) -
         for read, node in _uses(value)
         if isinstance(node.op, Gather) and read is node.inputs[1]
     ]
-    tables += [node.inputs[1].shape[0] for _, node in _uses(value) if isinstance(node.op, LowBitGather)]
+    tables += [least(node.inputs[1].shape[0]) for _, node in _uses(value) if isinstance(node.op, LowBitGather)]
     if tables:
         return random.integers(0, max(1, min(*tables, limits.max)), shape)
     if value.dtype.itemsize <= 2:  # Pixels or sound.
