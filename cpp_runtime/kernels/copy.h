@@ -24,7 +24,7 @@ struct Copy {
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
 
-  void run(const Args& args, int begin, int end) const {
+  NNC_INLINE void run(const Args& args, int begin, int end) const {
     const Walk<Geometry> walk{g};
     for (int item = begin; item < end; ++item) {
       T* const out = args.output<T>() + walk.offset(item, 0);
@@ -82,7 +82,7 @@ struct Pad {
     return count;
   }
 
-  void run(const Args& args, int begin, int end) const {
+  NNC_INLINE void run(const Args& args, int begin, int end) const {
     const int last = g.rank - 1, width = g.out_shape[last], inner = g.in_shape[last], before = g.before[last];
     const T value = *args.input<T>(1);
     const T* const in = args.input<T>();

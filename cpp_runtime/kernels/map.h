@@ -19,7 +19,7 @@ struct Map {
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
 
-  void run(const Args& args, int begin, int end) const {
+  NNC_INLINE void run(const Args& args, int begin, int end) const {
     const Walk<Geometry> walk{g};
     for (int item = begin; item < end; ++item) {
       Result* const out = args.output<Result>() + walk.offset(item, 0);
@@ -58,7 +58,7 @@ struct ScalarMap {
 
   constexpr int items() const { return Walk<Geometry>{g}.items(); }
 
-  void run(const Args& args, int begin, int end) const {
+  NNC_INLINE void run(const Args& args, int begin, int end) const {
     for (int item = begin; item < end; ++item) block(args, item);
   }
 

@@ -2,7 +2,8 @@
 // last two axes.
 //
 // Geometry: rank (2 or more), shape[rank], block_rows, block_columns, and strides[tensor][rank] and starts[tensor] in
-// elements, where tensor 0 is the output.
+// elements, where tensor 0 is the output. An array with one run-time element is not static, so the kernels inline
+// their `run` into where the geometry is made, and its other elements become constants again.
 #pragma once
 
 #include "kernels/args.h"

@@ -10,8 +10,8 @@ from __future__ import annotations
 import operator
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import product
@@ -101,6 +101,19 @@ class Dim:
     @cached_property
     def sizes(self) -> tuple[Size, ...]:
         return tuple(dict.fromkeys(size for monomial, _ in self.terms for size in _sizes_of(monomial)))
+
+    @cached_property
+    def spelling(self) -> tuple[Hashable, ...]:
+        """Equal for the same terms, at any depth. Unlike `==`, comparing it never looks for bounds."""
+
+        def of(x: Size | Call | Extent) -> Hashable:
+            return (x.function, of(x.a), of(x.b)) if isinstance(x, Call) else x.spelling if isinstance(x, Dim) else x
+
+        return tuple((*map(of, monomial), c) for monomial, c in self.terms)
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        return _shared_bounds(_Spelled(self.spelling, self))
 
     def evaluate(self, values: Mapping[Size, Any]) -> Any:
         """For ints, or for arrays of them. Sizes without a value stay."""
@@ -220,11 +233,11 @@ def fixed(extent: Extent) -> int:
 
 def least(extent: Extent) -> int:
     """No size makes it smaller. Like `most`, it is nearly always reached."""
-    return _bounds(extent)[0] if isinstance(extent, Dim) else extent
+    return extent.bounds[0] if isinstance(extent, Dim) else extent
 
 
 def most(extent: Extent) -> int:
-    return _bounds(extent)[1] if isinstance(extent, Dim) else extent
+    return extent.bounds[1] if isinstance(extent, Dim) else extent
 
 
 def minimum(a: Extent, b: Extent) -> Extent:
@@ -275,7 +288,7 @@ def _polynomial(terms: Iterable[tuple[_Monomial, int]]) -> Extent:
     if not any(monomial for monomial, _ in kept):
         return total[()]
     dim = Dim(tuple(kept))
-    return dim.samples[0] if len(set(dim.samples)) == 1 and len(set(_find_bounds(dim))) == 1 else dim
+    return dim.samples[0] if len(set(dim.samples)) == 1 and len(set(dim.bounds)) == 1 else dim
 
 
 def _order(factor: Size | Call) -> tuple[bool, str]:
@@ -395,7 +408,15 @@ def _find_bounds(dim: Dim) -> tuple[int, int]:
     return low, high
 
 
-_bounds = lru_cache(maxsize=16384)(_find_bounds)
+@dataclass(frozen=True)
+class _Spelled:
+    spelling: Hashable
+    dim: Dim = field(compare=False)
+
+
+@lru_cache(maxsize=16384)
+def _shared_bounds(key: _Spelled) -> tuple[int, int]:
+    return _find_bounds(key.dim)
 
 
 def _factor_bounds(factor: Size | Call) -> tuple[int, int]:

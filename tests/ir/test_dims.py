@@ -30,7 +30,7 @@ def random_extent(rng, depth):
 def test_arithmetic_and_bounds_agree_with_integers(enumerates, monkeypatch):
     if not enumerates:
         monkeypatch.setattr(dims, "_MOST_ENUMERATED", 0)
-        monkeypatch.setattr(dims, "_bounds", dims._find_bounds)
+        monkeypatch.setattr(dims, "_shared_bounds", dims._shared_bounds.__wrapped__)
     rng = random.Random(enumerates)
     points = [dict(zip((H, N, K), each, strict=True)) for each in itertools.product(H.values, N.values, K.values)]
     for _ in range(120):
