@@ -111,7 +111,9 @@ def write_slice(node: Node) -> Value:
         return builtin("SLICE", node.output, *node.inputs, int32s(starts), int32s(sizes))
     stops = [r.last + (1 if step > 0 else -1) for r, step in zip(ranges, steps, strict=True)]
     open_ends = sum(1 << axis for axis, stop in enumerate(stops) if stop < 0 or is_whole[axis])
-    return builtin("STRIDED_SLICE", node.output, *node.inputs, *int32s([starts, stops, steps]), endMask=open_ends)
+    return builtin(
+        "STRIDED_SLICE", node.output, *node.inputs, int32s(starts), int32s(stops), int32s(steps), endMask=open_ends
+    )
 
 
 @rewrite(ops.Concat)

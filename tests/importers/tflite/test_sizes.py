@@ -207,3 +207,14 @@ def test_a_slice_that_leaves_its_tensor_fails_the_run(tmp_path):
     writer = model_of("SLICE", ints(5), [2], fed([4]), result=i32)
     with pytest.raises(Error, match="leave its bounds"):
         nnc.Interpreter(nnc.load(writer.save(tmp_path))).run(writer.arrays)
+
+
+@pytest.mark.slow
+def test_compiled_lengths_follow_the_data(tmp_path):
+    chain = Chain()
+    x = chain.input(floats(6, 4))
+    chain.graph.outputs = [int(y) for build in COUNTED.values() for y in np.ravel(build(chain, x))]
+    graph, given = load_sized(chain, tmp_path, [["n", 4]], {"n": (3, 6)}), chain.arrays[0]
+    with nnc.compile(graph, tmp_path / "out").session() as session:
+        for rows in abs(given), given[:4], -abs(given[:3]) - 1:
+            assert_same(session.run([rows]), nnc.Interpreter(graph).run([rows]))
