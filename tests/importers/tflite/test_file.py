@@ -80,7 +80,7 @@ def test_open_extents_come_from_the_shape_signature(tmp_path):
     writer.graph.tensors[0].shapeSignature = [-1, 1, 3]
     assert writer.load(tmp_path).outputs[0].shape == (1, 1, 3)
     writer.graph.tensors[0].shapeSignature = [-1, -1, -1]
-    with pytest.raises(Error, match=r"--input-shape t0=\?x\?x3"):
+    with pytest.raises(Error, match=r"without a name in \?x\?x3, of .t0."):
         writer.load(tmp_path)
     assert writer.load(tmp_path, input_shapes={"t0": (2, 5, 3)}).outputs[0].shape == (2, 5, 3)
 
