@@ -51,6 +51,7 @@ def test_every_supported_operator_has_a_case():
     tested_alone |= {"ASSIGN_VARIABLE", "CALL", "CALL_ONCE", "IF", "READ_VARIABLE", "VAR_HANDLE", "WHILE"}
     tested_alone |= {"LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
     tested_alone |= {"BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN"}
+    tested_alone |= {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
     assert set(supported_operators()) == {kind for kind, _, _ in ALL_CASES} | tested_alone
 
 
@@ -59,6 +60,8 @@ def test_converters_have_the_schemas_option_names_and_defaults():
     for kind, converter in CONVERTERS.items():
         parameters = inspect.signature(converter).parameters.values()
         options = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
+        for name in "dtype", "output_dtype":  # Random operators have these options only in TensorFlow.
+            options.pop(name, None)
         if options:
             schema = {attribute_name(field): value for field, value in vars(table(tables[table_name(kind)])).items()}
             assert options.items() <= schema.items(), kind
