@@ -231,9 +231,13 @@ def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Valu
     last_user = {value: node for node in graph.nodes for value in node.inputs}
     sizes = read_sizes([value.shape for value in graph.arguments], [array.shape for array in arguments])
     for node in graph.nodes:
+        shapes = [at_sizes(value.shape, sizes) for value in node.outputs]
         try:
             op = at_sizes(node.op, sizes) if sizes else node.op
-            results = op.run([live[value] if value.data is None else value.data for value in node.inputs])
+            if sizes and all(0 in shape for shape in shapes) and not op.may_fail(node.inputs):  # As in compiled code.
+                results = tuple(np.empty(shape, y.dtype) for shape, y in zip(shapes, node.outputs, strict=True))
+            else:
+                results = op.run([live[value] if value.data is None else value.data for value in node.inputs])
         except Error as error:
             kind = DivisionByZero if isinstance(error, DivisionByZero) else Error
             raise kind(f"layer {node.name!r}: {error.message}", error.hint) from None
@@ -242,8 +246,7 @@ def trace_graph(graph: Graph, arguments: Sequence[Array]) -> Iterator[tuple[Valu
             raise Error(f"layer {node.name!r}: the interpreter ran out of memory", hint) from None
         if isinstance(op, Count):
             sizes[op.size] = int(results[0])
-        for value, array in zip(node.outputs, results, strict=True):
-            shape = at_sizes(value.shape, sizes)
+        for value, shape, array in zip(node.outputs, shapes, results, strict=True):
             assert (array.shape, array.dtype) == (shape, value.dtype), f"{node} broke its own shape rule"
             live[value] = array
             yield value, array

@@ -88,6 +88,8 @@ class Window:
     def positions(self, extents: Sequence[Extent]) -> Shape:
         """How often the window fits along each axis."""
         require(len(extents) == self.rank, f"a {self.rank}-D window does not fit {len(extents)} spatial axes")
+        if self.is_pointwise:  # A dense layer may have no rows.
+            return tuple(extents)
         lengths = (*extents, *self.spans, *self.strides, *self.dilations, *(a + b for a, b in self.pads))
         if max(map(most, lengths), default=0) > _LONGEST_REACH:
             raise Unsupported(f"the window {self} on {list(extents)} reaches over more than {_LONGEST_REACH} elements")

@@ -1,7 +1,6 @@
 """Layers that are a cheaper layer in disguise."""
 
 from dataclasses import replace
-from math import prod
 
 import numpy as np
 
@@ -77,9 +76,6 @@ def as_dense(x: Value, matrix: Value) -> Value | None:
     rows, columns = matrix.shape[-2:]
     if matrix.size != rows * columns:
         return None
-    if x.size != 0 and any(least(n) == 0 for n in x.shape[1:-1]):  # A window must fit, but a batch may be empty.
-        flat = as_dense(ops.reshape(x, (prod(x.shape[:-1]), rows)), matrix)
-        return flat and ops.reshape(flat, (*x.shape[:-1], columns))
     ones = (1,) * (x.rank - 2)
     weights = ops.reshape(ops.transpose(ops.reshape(matrix, (rows, columns)), (1, 0)), (columns, *ones, rows))
     return ops.Conv(ops.Window.of(ones))(x, weights, np.zeros(fixed(columns), x.dtype))

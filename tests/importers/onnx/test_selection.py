@@ -73,3 +73,11 @@ def test_a_tensor_from_before_a_count_joins_one_from_after_it(tmp_path):
     x, mask = np.arange(10, dtype=np.float32).reshape(2, 5), np.array([True, False, True, True, False])
     with nnc.compile(nnc.load(path), tmp_path / "out").session() as session:
         np.testing.assert_array_equal(session.run([x, mask])[0], np.hstack([x, x[:, mask]]))
+
+
+def test_a_window_over_too_little_data_gives_nothing(tmp_path):
+    text = """g (float[1, 1, 4] x, bool[4] mask) => (y) {
+        kept = Compress<axis = 2>(x, mask)  y = MaxPool<kernel_shape = [3]>(kept) }"""
+    (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
+    interpreter, x = nnc.Interpreter(nnc.load(path)), np.arange(4, dtype=np.float32).reshape(1, 1, 4)
+    assert [interpreter.run([x, np.arange(4) < n])[0].ravel().tolist() for n in (0, 2, 4)] == [[], [], [2, 3]]
