@@ -20,6 +20,7 @@ from nnc.quantization.search import Search, subsample
 from nnc.quantization.weights import FLOAT_BITS, WeightSearch
 from nnc.samples import varied_inputs
 from nnc.size_series import modest_sizes
+from nnc.units import counted
 
 _log = logging.getLogger(__name__)
 
@@ -87,6 +88,11 @@ def quantize_graph(
         result, choice, errors = WeightSearch(graph, samples, named, *_WEIGHT_TYPES[to]).within(max_error)
         bits = {layer.name: count for matrix, count in choice.items() for layer in matrix.layers}
         kept = tuple(name for name, count in bits.items() if count == FLOAT_BITS)
+        raised = sum(
+            len(m.layers) for m, count in choice.items() if max(m.fewest_bits, _WEIGHT_TYPES[to][0]) < count <= 8
+        )
+        if raised:
+            _log.warning("%s kept 8 bits, to stay within --max-error %g%%", counted(raised, "layer"), max_error * 100)
     if kept:
         names = ", ".join(map(repr, kept))
         _log.warning("kept in float, so that every part of an output is within %g%%: %s", max_error * 100, names)

@@ -25,7 +25,7 @@ FLOAT_BITS = 32
 _BLOCK = 32
 _NARROWEST_TABLE = 16  # A narrower one is more likely coordinates, such as anchor boxes.
 # Where a block's extreme weight may land. Clipping it a little often serves the other 31 better.
-_EXTREME_CODES = (-8, -7, -7.5, -8.5, -9)
+_EXTREME_CODES = {4: (-8, -7, -7.5, -8.5, -9), 8: (-128,)}
 _ERROR_RATIO = 16  # Of 4 bits to 8.
 _ROUNDED_AT_ONCE = 2**18
 
@@ -80,34 +80,41 @@ def find_matrices(graph: Graph, kept: Collection[str]) -> list[Matrix]:
     return matrices
 
 
-def round_to_bytes(weights: Array) -> tuple[Array, Array]:
-    """Symmetric, with a scale for each row."""
+def round_by_channel(weights: Array) -> tuple[Array, Array]:
+    """-127 to 127, with a scale for each row."""
     scales = np.maximum(np.abs(weights).max(axis=1, keepdims=True) / np.float32(127), np.finfo(FLOAT32).tiny)
     return np.rint(weights / scales).astype(np.int8), scales
 
 
-def round_to_nibbles(weights: Array) -> tuple[Array, Array]:
-    """-8 to 7, with a scale for each block: of a few, the one with the least squared error."""
+def round_in_blocks(weights: Array, bits: int) -> tuple[Array, Array]:
+    """Signed integers, with a scale for each block: of a few, the one with the least squared error."""
     depth, rows = weights.shape[1], divide_up(_ROUNDED_AT_ONCE, weights.shape[1])
-    parts = [_round_blocks(weights[first : first + rows]) for first in range(0, len(weights), rows)]
+    parts = [_round_blocks(weights[first : first + rows], bits) for first in range(0, len(weights), rows)]
     return np.concatenate([codes[:, :depth] for codes, _ in parts]), np.concatenate([scales for _, scales in parts])
 
 
-def _round_blocks(weights: Array) -> tuple[Array, Array]:
+def _round_blocks(weights: Array, bits: int) -> tuple[Array, Array]:
     blocks = np.pad(weights, [(0, 0), (0, -weights.shape[1] % _BLOCK)]).reshape(len(weights), -1, _BLOCK)
     extremes = np.take_along_axis(blocks, np.abs(blocks).argmax(axis=-1, keepdims=True), axis=-1)
+    landings, reach = _EXTREME_CODES[bits], 2 ** (bits - 1)
     # With 11 significant bits, a scale is stored in 16.
-    scales = ((extremes / np.array(_EXTREME_CODES, FLOAT32)).view(np.uint32) & 0xFFFFE000).view(FLOAT32)
+    scales = ((extremes / np.array(landings, FLOAT32)).view(np.uint32) & 0xFFFFE000).view(FLOAT32)
 
-    def steps(scale: Array) -> Array:
-        return np.divide(blocks, scale, np.zeros_like(blocks), where=scale != 0)
+    def steps(scale: Array) -> tuple[Array, Array]:
+        exact = np.divide(blocks, scale, np.zeros_like(blocks), where=scale != 0)
+        return exact, np.clip(np.rint(exact), -reach, reach - 1)
 
-    errors = []
-    for scale, code in zip(np.split(scales, len(_EXTREME_CODES), axis=-1), _EXTREME_CODES, strict=True):
-        exact = steps(scale)
-        errors.append(np.square(np.clip(np.rint(exact), -8, 7) - exact).sum(axis=-1, keepdims=True) / code**2)
+    tried = zip(np.split(scales, len(landings), axis=-1), landings, strict=True)
+    errors = [np.square(np.subtract(*steps(scale))).sum(axis=-1, keepdims=True) / code**2 for scale, code in tried]
     best = np.take_along_axis(scales, np.argmin(errors, axis=0), axis=-1)
-    return np.clip(np.rint(steps(best)), -8, 7).astype(np.int8).reshape(len(weights), -1), best[..., 0]
+    return steps(best)[1].astype(np.int8).reshape(len(weights), -1), best[..., 0]
+
+
+def _rounded(matrix: Matrix, bits: int) -> tuple[Array, Array, int]:
+    """The integers, their scales and the size of a block. A convolution's kernel takes only one for each channel."""
+    if matrix.fewest_bits == 4:
+        return *round_in_blocks(matrix.data, bits), _BLOCK
+    return *round_by_channel(matrix.data), matrix.data.shape[1]
 
 
 class WeightSearch:
@@ -119,7 +126,7 @@ class WeightSearch:
         if not self._fewest:
             raise Error("no layer with enough constant weights is left to quantize", "leave out --quantize")
         self._all = Evaluation.within_memory(graph, samples)
-        self._rounded = cache(lambda matrix, bits: (round_to_nibbles if bits == 4 else round_to_bytes)(matrix.data))
+        self._rounded = cache(_rounded)
 
     def within(self, budget: float) -> WeightOutcome:
         with step("Rounding the weights"):
@@ -165,8 +172,7 @@ class WeightSearch:
         for matrix, bits in choice.items():
             for node in (copies[layer] for layer in matrix.layers if bits < FLOAT_BITS):
                 operands, position = list(node.inputs), _position(node)
-                stored, scales = self._rounded(matrix, bits)
-                block = _BLOCK if bits == 4 else stored.shape[1]
+                stored, scales, block = self._rounded(matrix, bits)
                 weights = dequantize_blocks(constant(stored), scales, np.int8(0), 1, block)
                 operands[position] = ops.reshape(weights, operands[position].shape)
                 replace_node(graph, node, node.rebuilt(*operands))

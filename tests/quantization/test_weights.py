@@ -9,7 +9,7 @@ from nnc.api import Pipeline
 from nnc.errors import Error
 from nnc.ir import Graph, placeholder
 from nnc.ops.low_bit import IntegerLowBitDense
-from nnc.quantization.weights import round_to_nibbles
+from nnc.quantization.weights import round_in_blocks
 from tests.support.compiled import assert_compiled_matches
 from tests.support.graphs import conv, graph_of, random_inputs, tensor
 
@@ -37,7 +37,7 @@ def error_of(graph, original):
     return np.linalg.norm(got - exact) / np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize(("to", "bits", "share", "error"), [("int8", 8, 0.27, 0.02), ("int4", 4, 0.16, 0.15)])
+@pytest.mark.parametrize(("to", "bits", "share", "error"), [("int8", 8, 0.28, 0.015), ("int4", 4, 0.16, 0.15)])
 @pytest.mark.parametrize("kind", ["weights", "dynamic"])
 def test_weights_shrink_without_calibration(to, bits, share, error, kind):
     graph = language_model()
@@ -71,7 +71,7 @@ def test_a_named_layer_stays_in_float_with_those_tied_to_it():
 def test_nibbles_beat_plain_rounding_and_keep_zeros():
     weights = matrix(0, 50, 64)
     weights[0] = 0
-    codes, scales = round_to_nibbles(weights)
+    codes, scales = round_in_blocks(weights, 4)
     blocks, rounded = weights[1:].reshape(-1, 32), codes * scales.repeat(32, axis=1)
     step = np.abs(blocks).max(axis=1, keepdims=True) / 7
     assert np.linalg.norm(rounded - weights) < 0.9 * np.linalg.norm(np.rint(blocks / step) * step - blocks)
