@@ -79,11 +79,12 @@ def run_passes(
 
     `disabled` may also hold other stages' optimisations.
     """
-    passes = (
-        [(low_bit.NAME, partial(low_bit.keep_low_bit_weights, in_convolutions=float16)), *_folding(disabled)]
-        + [(float16_weights.NAME, float16_weights.round_weights)] * float16
-        + _LOWERING
-    )
+    passes: _Passes = [
+        (low_bit.NAME, partial(low_bit.keep_low_bit_weights, in_convolutions=float16)),
+        *_folding(disabled),
+        *[(float16_weights.NAME, float16_weights.round_weights)] * float16,
+        *_LOWERING,
+    ]
     graph = _run(passes, graph, disabled, observe)
     finished = _run_in_bodies(passes, graph, disabled)
     if observe and finished is not graph:
