@@ -63,7 +63,10 @@ def concat(b, x):
         return b.pick(b.constant, b.input)(b.array(shape, x.dtype))
 
     fitting = [y for y in (*b.results, x) if y.rank == x.rank]
-    return b.apply("Concat", *b.shuffled([x, *(part() for _ in range(b.pick(1, 1, 2)))]), axis=axis)
+    parts = b.shuffled([x, *(part() for _ in range(b.pick(1, 1, 2)))])
+    # ONNX Runtime overlooks the shapes of empty parts.
+    require(all(others(y.in_run(k).shape) == others(x.in_run(k).shape) for y in parts for k in range(b.runs)))
+    return b.apply("Concat", *parts, axis=axis)
 
 
 def pad(b, x, first_axis=0):
