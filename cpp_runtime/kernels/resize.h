@@ -1,5 +1,5 @@
 // Resampling [batch, in_h, in_w, channels] by tables. A work item is an output row: its source rows are blended into
-// scratch, and its pixels are blended from that.
+// scratch, and its pixels are blended from that. With one tap each way they come straight from the input.
 //
 // Geometry: batch, in_h, in_w, in_pitch, out_h, out_w, channels, taps_h, taps_w, and the epilogue's.
 // Parameters: an index and a weight for each [out_h][taps_h], then for each [out_w][taps_w].
@@ -38,11 +38,12 @@ struct Resize {
     const void* source[greatest(tables, 1)] = {args.parameters};
     NNC_UNROLL for (int k = 0; k < tables; ++k) source[k] = args.inputs[1 + k];
     Sum* const blended = static_cast<Sum*>(args.scratch);
+    const bool picks = g.taps_h == 1 && g.taps_w == 1;
     const int run = g.in_pitch == g.channels ? g.in_w : 1;
     for (int item = begin; item < end; ++item) {
       const auto rows = ImageRows<Input>::of(g, args.inputs[0], item / g.out_h);
       const Taps down = row_taps(source, item % g.out_h);
-      for (ptrdiff_t x = 0; x < g.in_w; x += run) {
+      for (ptrdiff_t x = 0; x < g.in_w && !picks; x += run) {
         for_each_vector(run * g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
           store(blended + x * g.channels + i, blend(rows.first + x * g.in_pitch + i, rows.step, down, g.taps_h, count),
                 count);
@@ -50,11 +51,15 @@ struct Resize {
       }
       for (int x = 0; x < g.out_w; ++x) {
         const Taps across = column_taps(source, x);
+        const Input* const pixel = rows.first + down.index(0) * rows.step + across.index(0) * ptrdiff_t(g.in_pitch);
+        const Lanes weight = splat_as(down.weight(0) * across.weight(0));
         for_each_vector<kVectors * kLanes>(g.channels, [&](int i, int count) NNC_INLINE_LAMBDA {
           Lanes results[kVectors] = {};
           NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
             if (v * kLanes >= count) continue;
-            results[v] = blend(blended + i + v * kLanes, g.channels, across, g.taps_w, count - v * kLanes);
+            const int at = i + v * kLanes, lanes = count - v * kLanes;
+            results[v] =
+                picks ? weight * load(pixel + at, lanes) : blend(blended + at, g.channels, across, g.taps_w, lanes);
           }
           output.at(ptrdiff_t(item) * g.out_w + x, i).write_pixel(0, results, count);
         });
