@@ -80,7 +80,7 @@ def test_group_norm_and_a_dense_layer_leave_no_transpose():
 
 def test_a_product_with_no_rows_at_some_sizes_is_still_a_dense_layer():
     graph = optimised(ops.relu(ops.MatMul()(tensor(2, maybe, 3), noise(3, 4))))
-    assert kinds(graph) == "Reshape Conv+ Reshape"
+    assert kinds(graph) == "Conv+"
 
 
 def test_a_broadcast_constant_is_never_written_out_for_a_loop():

@@ -252,5 +252,5 @@ def cached(b, x):
         b.sizes.append(FreeSize(b.name("past_length"), 0, lengths[-1] + b.pick(0, 3), 1, lengths))
         past.dimensions = (None,) * axis + (b.sizes[-1].name,)
     whole = b.apply("Concat", past, x, axis=axis)
-    past.next = b.apply("Slice", whole, [-kept], [999], [axis]) if kept else b.apply("Identity", whole)
+    past.next = b.apply("Slice", whole, [-kept], [2**63 - 1], [axis]) if kept else b.apply("Identity", whole)
     return whole
