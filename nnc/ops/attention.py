@@ -91,7 +91,7 @@ class Attention(Op):
             scores = scores + mask if fill is None else np.where(mask, scores, q.dtype.type(fill))
         if span:
             sees = (span[0] <= np.arange(k.shape[2])) & (np.arange(k.shape[2]) < span[1])
-            scores, v = np.where(sees, scores, -np.inf), np.where(sees.any(2, keepdims=True).swapaxes(2, 3), v, 0)
+            scores, v = np.where(sees, scores, -np.inf), np.where(np.expand_dims(sees.any(2), 3), v, 0)
         sink = sinks[0] if sinks else q.dtype.type(-np.inf)
         peak = np.maximum(scores.max(3, keepdims=True, initial=np.finfo(q.dtype).min), sink)
         weights = np.exp(scores - peak)

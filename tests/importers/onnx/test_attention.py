@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nnc
+from nnc.api import Pipeline
 from nnc.errors import Error, Unsupported
 from nnc.passes.attention import spelling
 from nnc.passes.rewrite import apply_rules, rules_of
@@ -121,3 +122,13 @@ def test_a_length_beyond_the_cache_fails_the_run(tmp_path):
 def test_refusals(case, reason, tmp_path):
     with pytest.raises(Unsupported, match=reason):
         load(case[0], tmp_path)
+
+
+def test_a_package_and_the_gpu_get_it_in_parts(tmp_path):
+    model, feed = CASES["ragged tokens"]
+    graph = load(model, tmp_path)
+    packaged = nnc.load(nnc.write_package(graph, tmp_path / "model.nnpackage"))
+    for got, want in zip(nnc.Interpreter(packaged).run(feed), run_onnx_runtime(model, feed), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
+    calls = Pipeline.of(backend="opencl").lower(graph).calls
+    assert any(call.device == "opencl" and call.kernel.method == "softmax" for call in calls)
