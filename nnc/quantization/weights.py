@@ -24,8 +24,7 @@ from nnc.sensitivity import Runs
 FLOAT_BITS = 32
 _BLOCK = 32
 _NARROWEST_TABLE = 16  # A narrower one is more likely coordinates, such as anchor boxes.
-# Where a block's extreme weight may land. Clipping it a little often serves the other 31 better.
-_EXTREME_CODES = {4: (-8, -7, -7.5, -8.5, -9), 8: (-128,)}
+_SHORT_FLOAT = 0xFFFFE000  # With 11 significant bits, a scale is stored in 16.
 _ERROR_RATIO = 16  # Of 4 bits to 8.
 _ROUNDED_AT_ONCE = 2**18
 
@@ -87,7 +86,7 @@ def round_by_channel(weights: Array) -> tuple[Array, Array]:
 
 
 def round_in_blocks(weights: Array, bits: int) -> tuple[Array, Array]:
-    """Signed integers, with a scale for each block: of a few, the one with the least squared error."""
+    """Signed integers, with a scale for each block whose sign puts its extreme weight on the lowest of them."""
     depth, rows = weights.shape[1], divide_up(_ROUNDED_AT_ONCE, weights.shape[1])
     parts = [_round_blocks(weights[first : first + rows], bits) for first in range(0, len(weights), rows)]
     return np.concatenate([codes[:, :depth] for codes, _ in parts]), np.concatenate([scales for _, scales in parts])
@@ -96,18 +95,10 @@ def round_in_blocks(weights: Array, bits: int) -> tuple[Array, Array]:
 def _round_blocks(weights: Array, bits: int) -> tuple[Array, Array]:
     blocks = np.pad(weights, [(0, 0), (0, -weights.shape[1] % _BLOCK)]).reshape(len(weights), -1, _BLOCK)
     extremes = np.take_along_axis(blocks, np.abs(blocks).argmax(axis=-1, keepdims=True), axis=-1)
-    landings, reach = _EXTREME_CODES[bits], 2 ** (bits - 1)
-    # With 11 significant bits, a scale is stored in 16.
-    scales = ((extremes / np.array(landings, FLOAT32)).view(np.uint32) & 0xFFFFE000).view(FLOAT32)
-
-    def steps(scale: Array) -> tuple[Array, Array]:
-        exact = np.divide(blocks, scale, np.zeros_like(blocks), where=scale != 0)
-        return exact, np.clip(np.rint(exact), -reach, reach - 1)
-
-    tried = zip(np.split(scales, len(landings), axis=-1), landings, strict=True)
-    errors = [np.square(np.subtract(*steps(scale))).sum(axis=-1, keepdims=True) / code**2 for scale, code in tried]
-    best = np.take_along_axis(scales, np.argmin(errors, axis=0), axis=-1)
-    return steps(best)[1].astype(np.int8).reshape(len(weights), -1), best[..., 0]
+    reach = 2 ** (bits - 1)
+    scales = ((extremes / np.float32(-reach)).view(np.uint32) & _SHORT_FLOAT).view(FLOAT32)
+    steps = np.rint(np.divide(blocks, scales, np.zeros_like(blocks), where=scales != 0))
+    return np.clip(steps, -reach, reach - 1).astype(np.int8).reshape(len(weights), -1), scales[..., 0]
 
 
 def _rounded(matrix: Matrix, bits: int) -> tuple[Array, Array, int]:

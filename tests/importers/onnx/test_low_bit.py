@@ -179,3 +179,18 @@ def test_a_tied_table_is_stored_once(tmp_path):
     ]
     graph = load(model_of(nodes, {"i": np.array([1, 2])}, constants), tmp_path)
     assert Pipeline.of().lower(graph).weights.size <= table.nbytes + 2 * grid.size + 256
+
+
+def test_weights_stay_small_in_a_branch(tmp_path):
+    node, constants = dequantized("INT4", (64, 64), (2, 64), axis=0, block_size=32)
+    constants += [numpy_helper.from_array(packed(64, 2, 16), "b"), numpy_helper.from_array(scales(64, 2), "bs")]
+    blocks = helper.make_node("MatMulNBits", ["x", "b", "bs"], "e", domain="com.microsoft", K=64, N=64, block_size=32)
+    sides = {"then_branch": [node, helper.make_node("MatMul", "xw", "t")], "else_branch": [blocks]}
+    bodies = {
+        name: helper.make_graph(nodes, name, [], [helper.make_empty_tensor_value_info(nodes[-1].output[0])])
+        for name, nodes in sides.items()
+    }
+    for condition in True, False:
+        feed = {"x": floats(2, 64), "c": np.array(condition)}
+        branch, *_ = check(model_of([helper.make_node("If", "c", "y", **bodies)], feed, constants), feed, tmp_path)
+        assert [body.nodes[0].op for body in branch.bodies] == [LowBitDense(4)] * 2
