@@ -176,8 +176,11 @@ struct Accumulators {
       if constexpr (kMultipliesByLane && Rows % kLanes == 0) {
         Floats factors[Rows / kLanes];
         NNC_UNROLL for (int i = 0; i < Rows / kLanes; ++i) factors[i] = load(a + i * kLanes);
-        add_outer_product(
-            [&](int row) NNC_INLINE_LAMBDA { return splat(lane_of(factors[row / kLanes], row % kLanes)); }, weights);
+        Floats w[Vectors];
+        NNC_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * kLanes);
+        each([&](int row, int v) NNC_INLINE_LAMBDA {
+          at[row][v] = mul_add_lane(w[v], factors[row / kLanes], row % kLanes, at[row][v]);
+        });
       } else {
         add_outer_product([&](int row) NNC_INLINE_LAMBDA { return splat(a[row]); }, weights);
       }

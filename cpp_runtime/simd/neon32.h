@@ -43,6 +43,10 @@ NNC_INLINE int32x4_t operator>(Floats a, Floats b) { return b < a; }
 NNC_INLINE Floats where(int32x4_t mask, Floats a, Floats b) { return {vbslq_f32(Bits(mask), a.lanes, b.lanes)}; }
 
 NNC_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
+NNC_INLINE Floats mul_add_lane(Floats a, Floats b, int lane, Floats c) {
+  const float32x2_t half = lane < 2 ? vget_low_f32(b.lanes) : vget_high_f32(b.lanes);
+  return {lane % 2 ? vmlaq_lane_f32(c.lanes, a.lanes, half, 1) : vmlaq_lane_f32(c.lanes, a.lanes, half, 0)};
+}
 NNC_INLINE Floats load_first(const float* from, int count) {
   return {float32x4_t{from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0}};
 }

@@ -34,6 +34,12 @@ NNC_INLINE float lane_of(Vector x, int lane) {
   return x[lane];
 }
 
+// a * b[lane] + c. A header overloads this where the compiler would not find its instruction.
+template <class Vector>
+NNC_INLINE Floats mul_add_lane(Floats a, Vector b, int lane, Floats c) {
+  return mul_add(a, splat(lane_of(b, lane)), c);
+}
+
 // Lane by lane. Where Floats is a class, which cannot have ?:, its header overloads this.
 template <class Mask, class Vector>
 NNC_INLINE Vector where(Mask mask, Vector a, Vector b) {
