@@ -6,6 +6,7 @@ import pytest
 import nnc
 from nnc import ops
 from nnc.api import Pipeline
+from nnc.ir import Size
 from tests.support.graphs import graph_of, tensor
 
 RANDOM = np.random.default_rng(0)
@@ -14,10 +15,14 @@ SCALE, SHIFT = RANDOM.normal(size=(2, 64)).astype(np.float32) / 4
 BIAS = RANDOM.normal(size=1001).astype(np.float32)
 
 
-def tied_embedding():
+def tied_embedding(length=7):
     """The exporter stored the transpose as a second tensor, and a scale before it could fold into it."""
-    words = ops.Gather(0)(TABLE, tensor(1, 7, dtype=np.int64))
+    words = ops.Gather(0)(TABLE, tensor(1, length, dtype=np.int64))
     return graph_of(ops.MatMul()(ops.Add(ops.Mul(ops.Tanh(words), SCALE), SHIFT), TABLE.T.copy()), words)
+
+
+def tied_embedding_of_any_length():
+    return tied_embedding(Size("length", 1, 128).extent)
 
 
 def one_matrix_on_few_rows_and_many():
@@ -29,7 +34,7 @@ def one_operand_in_two_layouts():
     return graph_of(ops.Add(tensor(1001, 64), TABLE), ops.Mul(tensor(64064, name="flat"), TABLE.reshape(-1).copy()))
 
 
-MODELS = [tied_embedding, one_matrix_on_few_rows_and_many, one_operand_in_two_layouts]
+MODELS = [tied_embedding_of_any_length, one_matrix_on_few_rows_and_many, one_operand_in_two_layouts, tied_embedding]
 
 
 @pytest.mark.parametrize("target", ["scalar", "x86-64-v3", "x86-64-v4", "odroid-xu4"])

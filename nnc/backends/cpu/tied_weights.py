@@ -48,7 +48,7 @@ class TiedWeights:
         type_ = Instance(
             "GatherPacked", "kernels/gather_packed.h", (geometry, dense.tile.type, element_type(indices.dtype))
         )
-        chunks = chunks_for(4 * layer.output.size)
+        chunks = chunks_for(4, layer.output.size)
         yield replace(
             gather,
             inputs=(indices,),
