@@ -53,6 +53,7 @@ class OnnxRuntime:
         ort = required("onnxruntime")
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = threads, 1, 3
+        options.enable_mem_pattern = False  # It would plan anew for each length of the cache.
         self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._names = [port.name for port in self._session.get_inputs()]
         self._vocabulary = self._session.get_outputs()[0].shape[-1]

@@ -1,5 +1,6 @@
 """The measurements. Each yields the rows of a table, its heading first, and raises if nnc's result is wrong."""
 
+import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +16,7 @@ from benchmarks.language.compiling import cold_cost, compile_command
 from benchmarks.language.engines import Engine, LlamaCpp, Nnc, OnnxRuntime, greedy_tokens, perplexity
 from benchmarks.language.exports import Exports
 from benchmarks.peers import Array
-from benchmarks.processes import Command, output_of
+from benchmarks.processes import ROOT, Command
 from benchmarks.race import NNC, race
 from benchmarks.tables import digits
 from benchmarks.timing import against_fastest, time_rounds
@@ -59,7 +60,8 @@ class Bench:
 
     def library(self, name: str) -> nnc.Artifact:
         if name not in self.compiled and not (self.reuses and (self.artifacts / name).exists()):
-            output_of(self.command(name), f"compile {name}")
+            if subprocess.run(self.command(name), cwd=ROOT, stdout=subprocess.DEVNULL).returncode:
+                raise nnc.Error("nnc compile failed")
             self.compiled.add(name)
         return nnc.Artifact.open(self.artifacts / name)
 
