@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +70,8 @@ def test_a_pages_blocks_run_in_order(page, only_quick, folder, request):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_parses_even_if_it_cannot_run(page, folder, monkeypatch, capsys):
     monkeypatch.setattr("nnc.cli.console.showing_progress", lambda verbose: sys.exit(0))  # Comes just after parsing.
+    for config in ROOT.glob("examples/*/*.toml"):
+        shutil.copy(config, folder)
     for block in blocks_of(page):
         assert block.mark in ("", "slow", "quick") or block.mark.startswith("not run: ")
         commands = list(block.nnc_commands())
