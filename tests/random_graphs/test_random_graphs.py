@@ -56,7 +56,8 @@ def test_a_number_fixes_its_graph(cases):
 
 
 def test_the_long_mode_turns_each_optimisation_off_alone():
-    assert {options_for(batch).disable for batch in range(20)} == {(), *((name,) for name in OPTIMISATIONS)}
+    tried = {options_for(batch).disable for batch in range(2 * len(OPTIMISATIONS))}
+    assert tried == {(), *((name,) for name in OPTIMISATIONS)}
 
 
 def first_with_a_convolution_inside(cases):
