@@ -12,7 +12,7 @@ from functools import partial
 from nnc.errors import Error
 from nnc.interpreter import Interpreter
 from nnc.ir import Array, Graph, Node, Output, Value, is_random
-from nnc.ops import Dequantize, Requantize
+from nnc.ops import Dequantize, IntegerConv, Requantize
 from nnc.ops.low_bit import DequantizeBlocks, LowBitDense
 from nnc.passes.quantized import DRIFT, float_layers, is_quantized
 from nnc.progress import step
@@ -131,6 +131,10 @@ def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> It
     part = cut(graph, fed, [], list(layers))
     # The framework may use integers where nnc uses float: on quantized weights, or between quantized tensors.
     inexact = set(float_layers(graph)) & {node.name for node in graph.nodes if isinstance(node.op, _ON_INTEGERS)}
+    # LiteRT rounds a float layer's input anew, even where nnc can use the integers that it was dequantized from.
+    is_tflite = graph.source is not None and graph.source.format == "tflite"
+    hybrid = {node.name for node in graph.nodes if is_tflite and isinstance(node.op, IntegerConv)}
+    inexact |= {node.name for value, node in layers.items() if node.name in hybrid and value.dtype.kind == "f"}
     reach, in_steps = trial.reach(part), _has_integers(graph)
     try:
         results = trial.interpreted(part)[-1]
@@ -151,7 +155,8 @@ def _differences(graph: Graph, runs: list[dict[str, Array]], trial: Trial) -> It
 def _layers(graph: Graph, references: Mapping[str, Array]) -> dict[Value, Node]:
     """The first tensor under each of the framework's names, leaving out any that nnc has widened."""
     pending, layers = dict(references), {}
-    for node in graph.nodes:
+    ends = {root.producer for root in graph.roots[len(graph.outputs) :]}  # A state's end has the name of its start.
+    for node in (node for node in graph.nodes if node not in ends):
         for value in node.outputs:
             if value.name in pending and (isinstance(node.op, Output) or pending[value.name].dtype == value.dtype):
                 del pending[value.name]

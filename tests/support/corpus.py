@@ -11,6 +11,7 @@ from tests.support.environment import TEST_DATA, package, shared
 UNLISTED = "every case"
 CORPUS = {case.name: case for case in find_cases(TEST_DATA / "corpus")}
 SIZES = {case.name: case for case in find_cases(TEST_DATA / "cases", "sizes/*")}
+TRANSFORMERS = {case.name: case for case in find_cases(TEST_DATA / "cases", "transformers/*")}
 FAULTS = {case.name: case for case in find_cases(TEST_DATA / "cases", "faults/*")}
 
 
@@ -28,6 +29,10 @@ def sized():
     return list(SIZES) or [f"sizes/{UNLISTED}"]
 
 
+def transformers():
+    return list(TRANSFORMERS) or [f"transformers/{UNLISTED}"]
+
+
 def needs_tensorflow(name):
     return (case := (CORPUS | FAULTS).get(name)) is not None and tensorflow.recognises(case.model)
 
@@ -39,7 +44,9 @@ def in_tiers(quick, names):
 
 class Recording(Case):
     def __init__(self, name):
-        super().__init__(shared("cases" if name.startswith(("faults/", "sizes/")) else "corpus") / name)
+        super().__init__(
+            shared("cases" if name.startswith(("faults/", "sizes/", "transformers/")) else "corpus") / name
+        )
 
     def load(self):
         if needs_tensorflow(self.name):

@@ -8,6 +8,7 @@ from nnc.errors import Error
 from nnc.ops.low_bit import LowBitDense, LowBitGather, pack_nibbles
 from nnc.passes import run_passes
 from tests.importers.tflite.writer import Writer, fed, floats, table
+from tests.support.environment import package
 from tests.support.seeded import RANDOM
 
 INT4, INT8, INT2 = 17, 9, 19
@@ -80,3 +81,17 @@ def test_four_bit_activations_are_refused(tmp_path):
     writer.operator("QUANTIZE", [writer.input(floats(4))], writer.graph.outputs)
     with pytest.raises(Error, match="INT4 are not supported"):
         writer.load(tmp_path)
+
+
+@pytest.mark.slow
+def test_verify_allows_for_litert_rounding_an_embedding_again(tmp_path):
+    package("ai_edge_litert.interpreter", "ai-edge-litert")
+    writer, grid = Writer(), table("QuantizationParameters", scale=[0.01], zeroPoint=[0])
+    embedding, matrix = (weights(writer, RANDOM.integers(-99, 99, (9, 64), np.int8), INT8, grid) for _ in range(2))
+    rows, real = writer.tensor(np.int8, (2, 64), quantization=grid), writer.tensor(np.float32, (2, 64))
+    writer.graph.outputs = [writer.tensor(np.float32, (2, 9))]
+    writer.operator("GATHER", [embedding, writer.input(fed([4, 0]))], [rows], axis=0)
+    writer.operator("DEQUANTIZE", [rows], [real])
+    writer.operator("FULLY_CONNECTED", [real, matrix, -1], writer.graph.outputs, keepNumDims=False)
+    report = nnc.verify(nnc.load(writer.save(tmp_path)), writer.arrays)
+    assert report.passed and len(report.comparisons) == 2, report
