@@ -274,18 +274,6 @@ def shape(text: str) -> tuple[int | str, ...]:
     return tuple(int(word) if word.lstrip("-").isdecimal() else word for word in words)
 
 
-def size(text: str) -> int | tuple[int, ...] | str:
-    """A number, bounds with or without a step, or a sum of names."""
-    if (text := text.strip()).isdecimal():
-        return int(text)
-    for form in r"(\d+) *\.\. *(\d+)(?: *: *(\d+))?", r"[\[(]? *(\d+) *, *(\d+) *(?:, *(\d+) *)?[\])]?":
-        if match := re.fullmatch(form, text):
-            return tuple(int(number) for number in match.groups() if number)
-    if not re.search(r"[^\W\d]", text) or re.search(r"\.\.|^[\[{]|^(true|false)$", text):
-        raise ValueError(f"{text!r} is not a size")
-    return text
-
-
 def tensor_name(text: str) -> str:
     if not text:
         raise ValueError("the name is empty")

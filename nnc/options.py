@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from nnc import option_types as types
 from nnc.option_types import Assignments, Commas, File, Names, Option, Repeated, Switch, Syntax, Word
+from nnc.units import parse_size
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -43,7 +44,7 @@ class LoadOptions(TypedDict, total=False):
     sizes: Annotated[
         Mapping[str, int | Sequence[int] | str] | None,
         Option(
-            Assignments(Syntax("SIZE", types.size), "batch=1, length=1..512, height=32..640:32 or total=past+length"),
+            Assignments(Syntax("SIZE", parse_size), "batch=1, length=1..512, height=32..640:32 or total=past+length"),
             "Fix a named dimension, or let each run choose it: 1, 1..512, 32..640:32 (in steps) or past+length.",
             flags="--size --sizes",
         ),

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nnc import option_types
 from nnc.errors import Error, shell_word, unknown_name
 from nnc.importers.source import Declaration
 from nnc.ir import Dim, Extent, Shape, Size, as_extent, least
+from nnc.units import parse_size
 
 _log = logging.getLogger(__name__)
 
@@ -160,7 +160,7 @@ def _checked(name: str, given: object) -> int | str | Size:
         return Error(f"the size {name!r} cannot be {given!r}{problem}", _FORMS)
 
     try:
-        value = option_types.size(given) if isinstance(given, str) else given
+        value = parse_size(given) if isinstance(given, str) else given
     except ValueError:
         raise refusal("") from None
     if isinstance(value, str):
