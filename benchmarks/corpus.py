@@ -47,7 +47,8 @@ class Case:
         return [(arrays("input", step), arrays("output", step)) for step in range(count)]
 
     def load(self) -> nnc.Graph:
-        return nnc.load(self.model, weights=self.weights, **self.boundary)
+        given = {key: value for key, value in self.boundary.items() if value is not None}  # Older commits know fewer.
+        return nnc.load(self.model, weights=self.weights, **given)
 
 
 def find_cases(root: Path, pattern: str = "*/*") -> list[Case]:
