@@ -103,6 +103,6 @@ def _state_sizes(graph: Graph, shapes: Sequence[Sequence[Extent]]) -> dict[Size,
     if is_sized(shapes):
         return None
     sizes: dict[Size, int] = {}
-    for size, tensor, axis, rest in readings([variable.start.shape for variable in graph.state], partial=True):
-        sizes[size] = fixed(shapes[tensor][axis] - at_sizes(rest, sizes))
+    for size, tensor, axis, rest, factor in readings([variable.start.shape for variable in graph.state], partial=True):
+        sizes[size] = fixed(shapes[tensor][axis] - at_sizes(rest, sizes)) // factor
     return sizes if all(number in size.values for size, number in sizes.items()) else None

@@ -18,13 +18,14 @@ struct SizedAxis {
   int axis, formula;
 };
 
-// The size is what `axis` has beyond the formula `rest`, which needs only sizes that come earlier in Api::readings.
+// `axis` has factor * size + rest elements. The formula `rest` needs only sizes that come earlier in Api::readings.
 struct SizeReading {
   const char* name;
   int slot;
   int32_t least, most, step;
   size_t axis;  // In Api::axes.
   int rest;
+  int32_t factor;
 };
 
 template <class Api, bool = Api::is_sized>
@@ -81,7 +82,8 @@ class Sizes<Api, true> {
   void read_size(const SizeReading& size, Report& report) {
     const int64_t extent = given(size.axis), rest = Api::evaluate(size.rest, table_);
     if (extent == kUnknown || rest == kUnknown) return;
-    const int64_t number = extent - rest;
+    const int64_t number =
+        size.factor == 1 ? extent - rest : extents::floor_divide<int64_t>(extent - rest, size.factor);
     if (number >= size.least && number <= size.most && int32_t(number - size.least) % size.step == 0) {
       table_[size.slot] = int32_t(number);
       return;

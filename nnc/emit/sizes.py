@@ -23,9 +23,9 @@ class SizeTables:
         places = [(k, axis) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if isinstance(n, Dim)]
         self.axes = [(k, axis, self._formula(shapes[k][axis])) for k, axis in places]
         self.first_axes = [0, *accumulate(sum(isinstance(n, Dim) for n in shape) for shape in shapes)]
-        self.readings: list[tuple[Size, int, int, int]] = [
-            (size, self.sizes.index(size), places.index((k, axis)), self._formula(rest))
-            for size, k, axis, rest in readings(
+        self.readings: list[tuple[Size, int, int, int, int]] = [
+            (size, self.sizes.index(size), places.index((k, axis)), self._formula(rest), factor)
+            for size, k, axis, rest, factor in readings(
                 [() if 0 <= k - len(inputs) < len(outputs) else shape for k, shape in enumerate(shapes)]
             )
         ]

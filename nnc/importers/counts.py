@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from nnc import ops
 from nnc.errors import Error, Unsupported, shell_word
 from nnc.importers.operands import cast, known_extents
-from nnc.ir import INT64, Extent, Size, Value, minimum, most, symbolic, topological_order
+from nnc.ir import INT64, Extent, Size, Value, at_sizes, constant, minimum, most, sizes_in, symbolic, topological_order
+from nnc.ir.dims import operand_text
 
 _MOST_COMPARED_BYTES = 4096
 
@@ -18,10 +19,14 @@ class Counts:
     """Those of one import."""
 
     bounds: Mapping[str, Size]  # The user's, by the name of a tensor.
+    # By a count's name, the narrower bounds or the other extent that the model's shape rules need it to have.
+    assumed: Mapping[str, Size | Extent] = field(default_factory=dict)
+    extents: dict[Size, Extent] = field(default_factory=dict)  # As each was first handed out.
     found: dict[Size, Value] = field(default_factory=dict)  # As a graph takes them.
     used: set[str] = field(default_factory=set)  # Of `bounds`.
     tensors: Sequence[str] = ()  # The results, and then the operands, of the layer that is being converted.
     _extents: dict[int, Extent] = field(default_factory=dict)
+    _named: dict[str, Extent] = field(default_factory=dict)
     _numbers: dict[Value, int] = field(default_factory=dict)
     _keys: dict[Hashable, int] = field(default_factory=dict)
 
@@ -29,9 +34,20 @@ class Counts:
         """Exporters compute one mask or one length several times. It must still be one size."""
         if (key := self._value_number(number)) not in self._extents:
             size = self._size(at_most)
-            self.found[size] = number
-            self._extents[key] = size.extent
-        return self._extents[key] if at_most is None else minimum(self._extents[key], at_most)
+            self._extents[key] = self._named[size.name] = extent = self._define(size, number)
+            self.extents[next(reversed(self.found))] = _clamped(extent, at_most)
+        return _clamped(self._extents[key], at_most)
+
+    def _define(self, size: Size, number: Value) -> Extent:
+        assumed = self.assumed.get(size.name, size)
+        if isinstance(assumed, Size):
+            self.found[assumed] = number
+            return assumed.extent
+        # The counts in it may have been narrowed since it was found.
+        other = at_sizes(assumed, {each: self._named[each.name] for each in sizes_in(assumed) if each.is_count})
+        difference = ops.Sub(cast(number, INT64), constant(other, INT64))
+        self.found[Size(f"{size.name} - {operand_text(other)}", 0, 0, is_count=True)] = difference
+        return other
 
     def _size(self, at_most: Extent | None) -> Size:
         given = next((name for name in self.tensors if name in self.bounds), None)
@@ -46,7 +62,7 @@ class Counts:
             raise Unsupported(f"the data decides the length of {name!r}, and nothing bounds it", hint)
         if at_most is not None and size.least > most(at_most):
             raise Error(f"the size {name!r} is at most {most(at_most)}, and cannot be {size.bounds_text}")
-        taken = {each.name for each in self.found}
+        taken = self._named
         names = (name, *(f"{name}#{k}" for k in range(2, len(taken) + 2)))
         return replace(size, name=next(each for each in names if each not in taken), is_count=True)
 
@@ -67,12 +83,16 @@ class Counts:
         return number(value)
 
 
+def _clamped(extent: Extent, at_most: Extent | None) -> Extent:
+    return extent if at_most is None else minimum(extent, at_most)
+
+
 _current: ContextVar[Counts] = ContextVar("counts")
 
 
 @contextmanager
-def counting(bounds: Mapping[str, Size]) -> Iterator[Counts]:
-    token = _current.set(Counts(bounds))
+def counting(bounds: Mapping[str, Size], assumed: Mapping[str, Size | Extent] | None = None) -> Iterator[Counts]:
+    token = _current.set(Counts(bounds, assumed or {}))
     try:
         yield _current.get()
     finally:

@@ -56,7 +56,7 @@ def sum_terms(text: str) -> list[tuple[int, str]]:
     terms = []
     for part in re.sub(r" - |-(?= *\d+ *$)", "+-", text).split("+"):
         sign, word = (-1, part[1:].strip()) if part.startswith("-") else (1, part.strip())
-        if not word:
+        if not word or (sign < 0 and not terms):
             return [(1, text)]
         factor, name = match.groups("") if (match := re.fullmatch(r"(\d+)(?: *\* *(.+))?", word)) else ("1", word)
         terms.append((sign * int(factor), name))

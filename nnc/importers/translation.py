@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from nnc.errors import Error, InvalidModel, Unsupported, did_you_mean, require_known
+from nnc.importers.assumptions import narrowed_count, with_equal_sizes
 from nnc.importers.boundary import (
     Boundary,
     check_names,
@@ -20,7 +21,7 @@ from nnc.importers.boundary import (
     set_port_quantization,
     tensor_names,
 )
-from nnc.importers.counts import converting, counting
+from nnc.importers.counts import Counts, converting, counting
 from nnc.importers.generator import drawing
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
@@ -29,6 +30,7 @@ from nnc.importers.state import find_ties, own_variable, stored_initial, tied_va
 from nnc.ir import (
     FLOAT16,
     FLOAT32,
+    Extent,
     Graph,
     Node,
     Size,
@@ -41,7 +43,7 @@ from nnc.ir import (
 )
 from nnc.ir.size import constant_bytes
 from nnc.ir.sizing import readings
-from nnc.ops import Cast
+from nnc.ops import Cast, UnmetRule
 
 _STEPS_PER_BODY = 8  # Setting one up takes as long.
 
@@ -71,25 +73,34 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     initial = {name: stored_initial(model, name) for name in kept if name not in tied}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
 
+    assumed: dict[str, Size | Extent] = {}
+
     def translated(replaced: Sequence[Value] = ()) -> _Translation:
         given = {model.input_tensor(value.name): value for value in (*fed.values(), *fixed, *replaced)}
         unknown = (model.input_tensor(name) for name in (*names, *ties) if name not in fed)
         translation = _Translation(model, given | starts, unknown)
-        with counting(bounds) as counts, drawing() as generator:
+        with counting(bounds, assumed) as counts, drawing() as generator:
             for layer in layers:
                 translation.add(layer)
-        translation.counts, translation.used_bounds = counts.found, counts.used
-        translation.random_state = generator.state
+        translation.counts, translation.random_state = counts, generator.state
         return translation
 
     translation = translated()
+    while (rule := translation.unmet_rule) and not unfixed:
+        if (narrowed := narrowed_count(rule, translation.counts)) and not narrowed.items() <= assumed.items():
+            assumed |= narrowed
+        elif shapes := with_equal_sizes(rule, shapes):
+            fed, assumed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}, {}
+        else:
+            break
+        translation = translated()
     if unfixed:
         raise translation.problems.joined_to(unfixed, path.name)
     if problems := translation.problems:
         declared = {value: model.declaration(model.input_tensor(value.name)) for value in fed.values()}
         shape_error = problems.shape_error(path.name, declared, lambda others: translated(others).problems)
         raise shape_error or problems.error(path.name, translation.last_good_tensors(layers, results))
-    if idle := [name for name in bounds if name not in translation.used_bounds]:
+    if idle := [name for name in bounds if name not in translation.counts.used]:
         hint = "leave it out of --size, which takes the names of the inputs' dimensions, and those that errors ask for"
         raise Error(f"the size {idle[0]!r} bounds nothing: the data decides no length at that tensor", hint)
 
@@ -103,7 +114,8 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     state += [tied_variable(model, fed[x], translation.output(model.output_tensor(y)), y) for x, y in ties.items()]
     warn_of_stuck_sizes(state)
     inputs = [fed[name] for name in names]
-    graph = Graph(inputs, named, source, [*state, *model.unnamed_state, *translation.random_state], translation.counts)
+    state += [*model.unnamed_state, *translation.random_state]
+    graph = Graph(inputs, named, source, state, translation.counts.found)
     readings([value.shape for value in graph.arguments])  # A run must be able to find every size.
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))
@@ -181,8 +193,8 @@ class _Translation:
     ) -> None:
         """Behind the `unknown` inputs, only the operators and their attributes are checked."""
         self.problems = Problems()
-        self.counts: Mapping[Size, Value] = {}
-        self.used_bounds: set[str] = set()
+        self.counts = Counts({})
+        self.unmet_rule: UnmetRule | None = None  # The first. Not one in a body, which a run may never enter.
         self.random_state: Sequence[Variable] = ()
         self._model = model
         self._values: dict[str, Value] = {}
@@ -206,6 +218,8 @@ class _Translation:
             self._convert(layer, taken)
         except Error as error:
             self.problems.add(layer, error)
+            if isinstance(error, UnmetRule):
+                self.unmet_rule = self.unmet_rule or error
             self._failed.update(filter(None, layer.outputs))
             for name in layer.outputs:
                 self._stand_in(name)

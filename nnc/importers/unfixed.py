@@ -33,9 +33,10 @@ def unfixed_error(
 ) -> Error:
     shapeless = [name for name, each in patterns.items() if each is None]
     known = {name: each for name, each in patterns.items() if each is not None}
+    entries = _entries(known, dimensions)
     inputs_of: dict[str, list[str]] = defaultdict(list)
     for name, each in known.items():
-        for part in dict.fromkeys(part for n in each if isinstance(n, str) for part in dimensions.unfixed(n)):
+        for part in dict.fromkeys(part for n in each if isinstance(n, str) for part in entries[n]):
             inputs_of[part].append(name)
 
     lines = [f"the shape of an input of {file_name} is not fixed"]
@@ -59,6 +60,13 @@ def unfixed_error(
     flags += [f"--state {shell_word(f'{name}={output}')}" for name, output in state.items()]
     hint = "give each a number or bounds with --size, or an input its shape with --input-shape. With your own numbers:"
     return Error("\n".join(lines), f"{hint}\n  {' '.join(flags)}")
+
+
+def _entries(patterns: Mapping[str, Pattern], dimensions: Dimensions) -> dict[str, list[str]]:
+    """For each dimension, the names to give. That is a sum itself, if a run could not tell its parts apart."""
+    parts = {n: dimensions.unfixed(n) for each in patterns.values() for n in each if isinstance(n, str)}
+    alone = {each[0] for each in parts.values() if len(each) == 1}
+    return {name: [name] if len(set(each) - alone) > 1 else each for name, each in parts.items()}
 
 
 def _listed(inputs: Sequence[str]) -> str:
@@ -112,7 +120,7 @@ def _likely_sizes(patterns: Mapping[str, Pattern], dimensions: Dimensions, state
     inner = [n for n in dict.fromkeys(n for name, _, n in axes if name in state) if n not in {*plain, *batches}]
     pasts = [n for n in inner if "past" in n.lower()] or inner[:1]
     sizes = {}
-    for part in (part for _, _, n in axes for part in dimensions.unfixed(n)):
+    for part in (part for each in _entries(patterns, dimensions).values() for part in each):
         is_side = part.lower().rstrip("0123456789").rpartition("_")[2] in _SIDES
         varying = "0..2047" if part in pasts else "64" if part in inner else "32..640:32" if is_side else "1..512"
         sizes[part] = "1" if part in batches else varying

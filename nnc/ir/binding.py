@@ -83,10 +83,10 @@ def check_sizes(tensors: Sequence[tuple[str, Shape, Sequence[int]]]) -> list[str
     sizes: dict[Size, int] = {}
     origins: dict[Size, str] = {}
     problems = []
-    for size, tensor, axis, rest in readings([declared for _, declared, _ in tensors], partial=True):
+    for size, tensor, axis, rest, factor in readings([declared for _, declared, _ in tensors], partial=True):
         label, _, actual = tensors[tensor]
         origins[size] = label
-        if not isinstance(number := at_sizes(actual[axis] - rest, sizes), int):
+        if not isinstance(number := at_sizes(actual[axis] - rest, sizes) // factor, int):
             continue
         if number in size.values:
             sizes[size] = number

@@ -44,8 +44,8 @@ def _walk(things: Iterable[object]) -> Iterator[Size]:
             yield from thing.mentioned_sizes
 
 
-def at_sizes(thing: T, sizes: Sizes) -> T:
-    """Whatever `sizes_in` takes, with these sizes as numbers."""
+def at_sizes(thing: T, sizes: Mapping[Size, Extent]) -> T:
+    """Whatever `sizes_in` takes, with these sizes as numbers, or as other extents."""
     found: Any = thing
     if isinstance(thing, Dim):
         found = thing.evaluate(sizes)
@@ -62,16 +62,17 @@ def at_sizes(thing: T, sizes: Sizes) -> T:
 
 
 class Reading(NamedTuple):
-    """size == shapes[tensor][axis] - rest, where `rest` has only sizes that were read before."""
+    """factor * size + rest == shapes[tensor][axis], where `rest` has only sizes that were read before."""
 
     size: Size
     tensor: int
     axis: int
     rest: Extent
+    factor: int
 
 
 def readings(shapes: Sequence[Sequence[Extent]], partial: bool = False) -> list[Reading]:
-    """How a run finds its sizes from the shapes of its inputs and its state, whose extents are sizes or their sums.
+    """How a run finds its sizes from the shapes of its inputs and its state, whose extents are linear in them.
 
     With `partial`, those that cannot be found are left out.
     """
@@ -81,8 +82,9 @@ def readings(shapes: Sequence[Sequence[Extent]], partial: bool = False) -> list[
     while unknown := [size for size in sizes_in(*shapes) if size not in found]:
         for tensor, axis, extent in places:
             left = [size for size in extent.sizes if size not in found]
-            if len(left) == 1 and left[0] not in sizes_in(rest := extent - left[0].extent):
-                found[left[0]] = Reading(left[0], tensor, axis, rest)
+            factor = dict(extent.terms).get((left[0],), 0) // left[0].step if len(left) == 1 else 0
+            if factor and left[0] not in sizes_in(rest := extent - factor * left[0].extent):
+                found[left[0]] = Reading(left[0], tensor, axis, rest, factor)
         if not any(size in found for size in unknown):
             if partial:
                 break
@@ -94,6 +96,6 @@ def readings(shapes: Sequence[Sequence[Extent]], partial: bool = False) -> list[
 def read_sizes(declared: Sequence[Sequence[Extent]], given: Sequence[Sequence[int]]) -> dict[Size, int]:
     """Nothing is checked."""
     sizes: dict[Size, int] = {}
-    for size, tensor, axis, rest in readings(declared):
-        sizes[size] = given[tensor][axis] - int(at_sizes(rest, sizes))
+    for size, tensor, axis, rest, factor in readings(declared):
+        sizes[size] = (given[tensor][axis] - int(at_sizes(rest, sizes))) // factor
     return sizes

@@ -75,7 +75,12 @@ class TensorType:
             raise Unsupported(f"a tensor has {self.rank} axes, and nnc computes with at most {MAX_RANK}")
         # Also an empty tensor has strides.
         if prod(filter(None, map(most if _limits_sizes.get() else least, self.shape))) > MAX_ELEMENTS:
-            raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements")
+            hint = (
+                "that is at the largest sizes: lower their bounds"
+                if any(isinstance(n, Dim) for n in self.shape)
+                else None
+            )
+            raise Unsupported(f"{self} has more than {MAX_ELEMENTS} elements", hint)
 
     @property
     def rank(self) -> int:

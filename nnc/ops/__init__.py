@@ -2,7 +2,7 @@
 
 from nnc.ops.attention import Attention, Guard, Rotary
 from nnc.ops.cache import Append
-from nnc.ops.checks import BYTES, normalize_axis, require, require_at_least, require_equal
+from nnc.ops.checks import BYTES, UnmetRule, normalize_axis, require, require_at_least, require_equal
 from nnc.ops.elementwise import (
     Abs,
     Acos,

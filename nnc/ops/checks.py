@@ -1,13 +1,12 @@
 """What the shape rules have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
 from nnc.errors import InvalidModel, Unsupported
-from nnc.ir import Dim, DType, Extent, Shape, TensorType, least
+from nnc.ir import Array, Dim, DType, Extent, Shape, Size, TensorType, least
 from nnc.ir.dims import example
 
 # The types of quantized tensors that have integer kernels.
@@ -19,26 +18,42 @@ def require(holds: bool, problem: str) -> None:
         raise InvalidModel(problem)
 
 
+class UnmetRule(Unsupported):
+    """A difference of extents that must be 0, or else at least 0, and is not at some sizes."""
+
+    difference: Dim
+    is_equality: bool
+
+    def holds(self, differences: Array) -> Array:
+        return np.asarray(differences == 0 if self.is_equality else differences >= 0)
+
+    def holds_with(self, sizes: Mapping[Size, Extent]) -> bool:
+        difference: Extent = self.difference.evaluate(sizes)
+        return difference == 0 if self.is_equality else least(difference) >= 0
+
+
 def require_equal(a: Extent, b: Extent, problem: str) -> None:
     """At all sizes. The error names some at which they differ."""
     if a != b:
-        raise _size_error(a - b, lambda difference: difference != 0, problem)
+        raise _size_error(a - b, problem, is_equality=True)
 
 
 def require_at_least(extent: Extent, bound: Extent, problem: str) -> None:
     if least(extent - bound) < 0:
-        raise _size_error(extent - bound, lambda difference: difference < 0, problem)
+        raise _size_error(extent - bound, problem, is_equality=False)
 
 
-def _size_error(difference: Extent, is_wrong: Callable[[Any], Any], problem: str) -> InvalidModel | Unsupported:
+def _size_error(difference: Extent, problem: str, is_equality: bool) -> InvalidModel | UnmetRule:
     if not isinstance(difference, Dim):
         return InvalidModel(problem)
-    sizes = example(difference, is_wrong)
+    sizes = example(difference, lambda n: n != 0 if is_equality else n < 0)
     when = (
         " when " + " and ".join(f"{size.name} is {n}" for size, n in sizes.items()) if sizes else ", as far as is known"
     )
     hint = "give --size bounds and a step that leave this out (NAME=LEAST..MOST:STEP), or tie two sizes (NAME=OTHER)"
-    return Unsupported(problem + when, hint)
+    error = UnmetRule(problem + when, hint)
+    error.difference, error.is_equality = difference, is_equality
+    return error
 
 
 def common_dtype(*types: TensorType) -> DType:

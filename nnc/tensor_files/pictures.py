@@ -106,8 +106,8 @@ def _opened(path: Path, axes: PictureAxes) -> Array:
 
 def _nearest_sides(extents: Sequence[Extent], sides: Sequence[int]) -> list[int]:
     sizes: dict[Size, int] = {}
-    for size, _, axis, rest in readings([extents], partial=True):
-        steps = round((sides[axis] - fixed(at_sizes(rest, sizes)) - size.least) / size.step)
+    for size, _, axis, rest, factor in readings([extents], partial=True):
+        steps = round(((sides[axis] - fixed(at_sizes(rest, sizes))) / factor - size.least) / size.step)
         sizes[size] = size.values[min(max(steps, int(not size.least)), len(size.values) - 1)]
     return [most(at_sizes(extent, sizes)) for extent in extents]
 

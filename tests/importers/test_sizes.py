@@ -132,6 +132,15 @@ def test_the_flags_in_the_error_name_axes_that_have_no_name(tmp_path):
     assert [size.name for size in nnc.load(path, **options_in_hint(caught.value)).sizes] == ["height", "width"]
 
 
+@pytest.mark.parametrize(("name", "length"), [("2*s0", 6), ("s0 - 1", 0), ("p + q", 3), ("-n", 3), ("a=b, 'c'", 3)])
+def test_the_flags_in_the_error_settle_a_dimension_of_any_name(tmp_path, name, length):
+    path = renamed(write_onnx(tmp_path / "m.onnx", ROWS), n=name)
+    with pytest.raises(nnc.Error, match="is not fixed") as caught:
+        nnc.load(path)
+    run = nnc.Interpreter(nnc.load(path, **options_in_hint(caught.value))).run
+    assert run([np.ones((1, length))])[0].tolist() == [[-1] * length]
+
+
 def test_the_error_also_lists_unsupported_operators(load):
     with pytest.raises(nnc.Error, match=r"(?s)dimension 'n'.*Decode \(domain com.example\).*--size n=1\.\.512"):
         load("(float[1, n] x) => (y) { a = Neg(x)  y = com.example.Decode(a) }")
@@ -140,7 +149,7 @@ def test_the_error_also_lists_unsupported_operators(load):
 def test_a_model_that_fails_at_some_sizes_names_them(load):
     text = "(float[1, n] x, float[1, m] z) => (y) { y = Add(x, z) }"
     with pytest.raises(nnc.Error, match="do not broadcast when m is 2 and n is 3"):
-        load(text, sizes={"n": (2, 5), "m": (2, 5)})
+        load(text, sizes={"n": (2, 5), "m": (2, 6)})
 
 
 @pytest.mark.parametrize("type", ["float", "float16"])

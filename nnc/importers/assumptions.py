@@ -1,0 +1,66 @@
+"""What a model takes for granted of its sizes, which each run must then check.
+
+A model may take the best of what a mask kept, or add two inputs whose lengths have different names. Its shape rules
+hold only if the mask keeps something, or if the lengths are equal. When one fails, import narrows a size so that it
+holds, and starts again.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from nnc.importers.counts import Counts
+from nnc.ir import Extent, Shape, Size, at_sizes, sizes_in
+from nnc.ops import UnmetRule
+
+_log = logging.getLogger(__name__)
+
+_MOST_TRIED = 2**24  # Values of one count.
+
+
+def narrowed_count(rule: UnmetRule, counts: Counts) -> dict[str, Size | Extent]:
+    """For the last count in the rule, narrower bounds or the extent that it must equal. Empty if neither will do."""
+    size = next((size for size in reversed(counts.found) if size in rule.difference.sizes), None)
+    if size is None:
+        return {}
+    if (narrower := _narrower(size, rule)) and rule.holds_with({size: narrower.extent}):
+        return {size.name: narrower}
+    equal = [extent for extent in _solutions(counts.extents[size], rule) if size not in sizes_in(extent)]
+    return {size.name: equal[0]} if equal else {}
+
+
+def _narrower(size: Size, rule: UnmetRule) -> Size | None:
+    """The values at which the rule holds while the other sizes are at their most, if they are evenly spaced."""
+    if len(size.values) > _MOST_TRIED:
+        return None
+    values = np.arange(size.least, size.most + 1, size.step)
+    differences = rule.difference.evaluate({each: each.most for each in rule.difference.sizes} | {size: values})
+    good = values[rule.holds(differences)].tolist()
+    step = good[1] - good[0] if len(good) > 1 else 1
+    is_even = good and good == list(range(good[0], good[-1] + 1, step))
+    return replace(size, least=good[0], most=good[-1], step=step) if is_even else None
+
+
+def _solutions(extent: Extent, rule: UnmetRule) -> Iterator[Extent]:
+    """Solves factor * extent + rest == 0 for each factor in the rule. A wrong factor leaves the extent in the rest."""
+    for factor in {c for _, c in rule.difference.terms} if rule.is_equality else ():
+        yield (factor * extent - rule.difference) // factor
+
+
+def with_equal_sizes(rule: UnmetRule, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+    """The inputs' shapes with one size in place of two that the rule needs to be equal. Empty if there are none.
+
+    They must have the same bounds and lie in different inputs: a height and a width are not meant to be one.
+    """
+    sizes = [size for size in sizes_in(*shapes.values()) if size in rule.difference.sizes]
+    for kept, other in combinations(sizes, 2):
+        are_apart = not any({kept, other} <= set(sizes_in(shape)) for shape in shapes.values())
+        if are_apart and kept.values == other.values and rule.holds_with({other: kept.extent}):
+            _log.warning(
+                "the model needs the sizes %r and %r to be equal, so each run checks that", kept.name, other.name
+            )
+            return {name: at_sizes(shape, {other: kept.extent}) for name, shape in shapes.items()}
+    return {}
