@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import starmap
 from math import prod
 
 from nnc import ops
@@ -24,6 +25,7 @@ from nnc.ir import (
     constant,
     empty,
     least,
+    maximum,
     most,
     symbolic,
 )
@@ -89,12 +91,17 @@ def run_branch(condition: Value, operands: Sequence[Value], first: Body, second:
         return list((first if condition.data else second)(operands))
     inner = [bodies.stand_in(x) if _is_data(x) else x for x in operands]
     given = {placeholder: x for placeholder, x in zip(inner, operands, strict=True) if placeholder is not x}
-    with suppress(_Varies):
+    try:
         with _without_counts():
             sides = first(inner), second(inner)
-        return join_branches(condition, given, *sides)
-    # The shapes differ, or the data decides them. Then both branches run.
-    return [_selected(condition, a, b) for a, b in _paired(condition, first(operands), second(operands))]
+    except _Varies:  # The data decides a shape inside a branch. Then both run.
+        pairs = _paired(condition, first(operands), second(operands))
+        chosen = [a if a is b else ops.Where(condition, a, b) for a, b in starmap(_of_one_shape, pairs)]
+    else:
+        pairs = _paired(condition, *sides)
+        alike = list(starmap(_of_one_shape, pairs))
+        chosen = bodies.branch(condition, given, [a for a, _ in alike], [b for _, b in alike])
+    return [_of_true_shape(y, condition, a, b) for y, (a, b) in zip(chosen, pairs, strict=True)]
 
 
 def join_branches(
@@ -123,9 +130,18 @@ def _difference(a: Value, b: Value) -> str:
     return f"its output shape depends on the data: one branch gives {a.type} and the other {b.type}"
 
 
-def _selected(condition: Value, a: Value, b: Value) -> Value:
+def _of_one_shape(a: Value, b: Value) -> tuple[Value, Value]:
+    """Results whose shapes differ are flattened, and padded to one length."""
     if a.shape == b.shape:
-        return a if a is b else ops.Where(condition, a, b)
+        return a, b
+    length = maximum(a.size, b.size)
+    first, second = (ops.pad(ops.reshape(x, [x.size]), [(0, length - x.size)]) for x in (a, b))
+    return first, second
+
+
+def _of_true_shape(chosen: Value, condition: Value, a: Value, b: Value) -> Value:
+    if a.shape == b.shape:
+        return chosen
     truth = as_extents(condition)
 
     def extent(m: Extent, n: Extent) -> Extent:
@@ -134,9 +150,7 @@ def _selected(condition: Value, a: Value, b: Value) -> Value:
         return count(ops.Where(condition, constant(m, INT64), n), max(most(m), most(n)))
 
     shape = tuple(map(extent, a.shape, b.shape))
-    both = ops.concat([ops.reshape(x, [x.size]) for x in (a, b)], 0)
-    places = ops.Add(ops.arange(prod(shape), INT32), ops.Where(condition, 0, constant(a.size, INT32)))
-    return ops.reshape(ops.Gather(0)(both, places), shape)
+    return ops.reshape(ops.Gather(0)(chosen, ops.arange(prod(shape), INT32)), shape)
 
 
 def run_while(condition: Body, body: Body, initial: Sequence[Value]) -> list[Value]:

@@ -81,3 +81,15 @@ def test_a_window_over_too_little_data_gives_nothing(tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
     interpreter, x = nnc.Interpreter(nnc.load(path)), np.arange(4, dtype=np.float32).reshape(1, 1, 4)
     assert [interpreter.run([x, np.arange(4) < n])[0].ravel().tolist() for n in (0, 2, 4)] == [[], [], [2, 3]]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_branch_guards_against_an_empty_result(compiled, tmp_path):
+    text = """g (float[n] x, bool[n] mask) => (y) <int64 none = {0}, int64[1] first = {0}> {
+        kept = Compress(x, mask)  number = Size(kept)  is_empty = Equal(number, none)
+        y = If(is_empty) <then_branch = a () => (float[?] p) { p = Neg(x) },
+                          else_branch = b () => (float[?] q) { q = Gather(kept, first) }> }"""
+    (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
+    graph, x = nnc.load(path, sizes={"n": (1, 4)}), np.float32([1, 2, 3])
+    engine = nnc.compile(graph, tmp_path / "out").session() if compiled else nnc.Interpreter(graph)
+    assert [engine.run([x, x > least])[0].tolist() for least in (3, 1)] == [[-1, -2, -3], [2]]
