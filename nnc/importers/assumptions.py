@@ -6,7 +6,7 @@ holds, and starts again.
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -50,12 +50,13 @@ def _solutions(extent: Extent, rule: UnmetRule) -> Iterator[Extent]:
         yield (factor * extent - rule.difference) // factor
 
 
-def with_equal_sizes(rule: UnmetRule, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+def with_equal_sizes(rule: UnmetRule, shapes: Mapping[str, Shape], named: Collection[str]) -> dict[str, Shape]:
     """The inputs' shapes with one size in place of two that the rule needs to be equal. Empty if there are none.
 
-    They must have the same bounds and lie in different inputs: a height and a width are not meant to be one.
+    They must have the same bounds and lie in different inputs: a height and a width are not meant to be one. They must
+    also be `named` by the user, because a package's proof brings sizes of its own, to learn whether they are free.
     """
-    sizes = [size for size in sizes_in(*shapes.values()) if size in rule.difference.sizes]
+    sizes = [size for size in sizes_in(*shapes.values()) if size in rule.difference.sizes and size.name in named]
     for kept, other in combinations(sizes, 2):
         are_apart = not any({kept, other} <= set(sizes_in(shape)) for shape in shapes.values())
         if are_apart and kept.values == other.values and rule.holds_with({other: kept.extent}):

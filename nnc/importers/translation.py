@@ -89,7 +89,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     while (rule := translation.unmet_rule) and not unfixed:
         if (narrowed := narrowed_count(rule, translation.counts)) and not narrowed.items() <= assumed.items():
             assumed |= narrowed
-        elif shapes := with_equal_sizes(rule, shapes):
+        elif shapes := with_equal_sizes(rule, shapes, boundary.sizes):
             fed, assumed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}, {}
         else:
             break

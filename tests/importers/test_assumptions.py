@@ -5,6 +5,7 @@ import pytest
 
 import nnc
 from nnc.errors import Unsupported
+from nnc.ir import Size
 from tests.support.onnx_models import onnx_runtime_session, parse
 
 MODEL = """g (float[n] a, float[n] b, float[n] c, float[n] d, float[n, 2] e, float[n] f, float[m] g, float[k] h,
@@ -68,6 +69,12 @@ def test_runs_check_what_the_model_takes_for_granted(compiled, tmp_path, caplog)
 def test_other_bounds_and_the_axes_of_one_input_stay_apart(text, sizes, tmp_path):
     with pytest.raises(Unsupported, match="tie two sizes"):
         nnc.load(saved(text, tmp_path), sizes=sizes)
+
+
+def test_the_sizes_of_a_packages_proof_stay_apart(tmp_path):
+    graph = nnc.load(saved("g (float[2] a, float[2] b) => (y) { y = Add(a, b) }", tmp_path))
+    with pytest.raises(Unsupported, match="do not broadcast"):
+        graph.source.read_at({name: (Size(name, 2, 5).extent,) for name in "ab"})
 
 
 def test_nothing_is_assumed_for_a_branch_that_a_run_may_skip(tmp_path):
