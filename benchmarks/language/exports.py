@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+import venv
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -48,19 +49,11 @@ class Exports:
 
     def smollm2_int4(self) -> Path:
         def build(folder: Path) -> None:
-            options: Command = [
-                "-i",
-                self.smollm2(),
-                "-o",
-                folder,
-                "-p",
-                "int4",
-                "-e",
-                "cpu",
-                "-c",
-                folder.parent / "c",
-            ]
-            _python("-m", "onnxruntime_genai.models.builder", *options)
+            options: Command = ["-i", self.smollm2(), "-o", folder, "-p", "int4", "-e", "cpu"]
+            options += ["-c", folder.with_name("scratch")]
+            # The builder needs transformers 5, while Optimum and llama.cpp's converter need 4.
+            python = _environment(folder.with_name("builder"), "onnxruntime-genai", "onnx-ir", "transformers>=5")
+            _python("-m", "onnxruntime_genai.models.builder", *options, python=python)
 
         return self._cached("smollm2-int4", build) / "model.onnx"
 
@@ -114,5 +107,14 @@ class Exports:
         return path
 
 
-def _python(*arguments: str | Path) -> None:
-    output_of([sys.executable, *arguments], "export a model", f"it needs the Hugging Face hub, and {_INSTALL}")
+def _environment(folder: Path, *requirements: str) -> Path:
+    """The Python of a new virtual environment, which has these packages on top of the running one's."""
+    venv.create(folder, with_pip=True, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    (packages / "outer.pth").write_text("\n".join(sys.path))
+    output_of([folder / "bin/python", "-m", "pip", "install", *requirements], f"install {', '.join(requirements)}")
+    return folder / "bin/python"
+
+
+def _python(*arguments: str | Path, python: str | Path = sys.executable) -> None:
+    output_of([python, *arguments], "export a model", f"it needs the Hugging Face hub, and {_INSTALL}")

@@ -26,8 +26,7 @@ STRICT_C = [
 
 def exports():
     """In the benchmark's cache. The exporters pin their own versions of other packages, so CI does not have them."""
-    for module in "optimum", "onnxruntime_genai":
-        pytest.importorskip(module, reason="pip install -e '.[language]'")
+    pytest.importorskip("optimum", reason="pip install -e '.[language]'")
     return Exports(DEFAULT_FOLDER)
 
 
