@@ -32,6 +32,11 @@ NNC_INLINE Floats zip_high(Floats a, Floats b) {
   return _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b);
 }
 
+#define NNC_LOOKS_UP_FLOATS
+NNC_INLINE Floats look_up(const float (&table)[32], Bits index) {
+  return _mm512_permutex2var_ps(_mm512_loadu_ps(table), __m512i(index), _mm512_loadu_ps(table + 16));
+}
+
 }  // namespace
 }  // namespace nnc
 

@@ -7,6 +7,7 @@
 //   load_first, store_first   touch only the first `count` lanes, 0 < count < kLanes; the others load as zero
 //   at_least, at_most         clamp to a bound that is not NaN, and keep a NaN
 //   zip_low, zip_high         interleave the low, or the high, halves of two vectors
+//   look_up                   only with NNC_LOOKS_UP_FLOATS: one of 32 floats, by each lane's low five bits
 //
 // and the integers that integers.h lists.
 #pragma once

@@ -110,13 +110,57 @@ NNC_INLINE Floats tanh(Floats x) {
   return with_sign_of(x, rise / (rise + splat(2)));
 }
 
-// erf(a) == -expm1(log(erfc(a))), and log(erfc(a)) / a is nearly a straight line.
+#ifdef NNC_LOOKS_UP_FLOATS
+// A quartic in 7.75 |x| - n for each whole n up to 31, from the highest power down. Each is the least-squares fit at
+// Chebyshev's points; the first is fitted to erf(x) / x, and so keeps its relative accuracy near 0.
 NNC_INLINE Floats erf(Floats x) {
-  const Floats a = at_most(abs(x), splat(4));
-  const Floats slope = polynomial(a, -4.0698436e-05f, 0.00038093605f, -0.0012515767f, -0.00020593523f, 0.01932186f,
-                                  -0.10281446f, -0.63661647f, -1.1283792f);
-  return with_sign_of(x, bounded_expm1(a * slope));
+  alignas(64) static constexpr float kPieces[5][32] = {
+      {4.0290893e-06f,  1.9585957e-05f,  3.601122e-05f,   4.6821435e-05f,  5.0774157e-05f,  4.801191e-05f,
+       3.9881186e-05f,  2.8484774e-05f,  1.6123146e-05f,  4.789722e-06f,   -4.160019e-06f,  -1.0119347e-05f,
+       -1.3146694e-05f, -1.3760219e-05f, -1.2695764e-05f, -1.0697507e-05f, -8.379568e-06f,  -6.165295e-06f,
+       -4.2887527e-06f, -2.8333131e-06f, -1.7833405e-06f, -1.0719734e-06f, -6.1650604e-07f, -3.397179e-07f,
+       -1.7956798e-07f, -9.113364e-08f,  -4.4443482e-08f, -2.0840249e-08f, -9.401698e-09f,  -4.082508e-09f,
+       -1.7070411e-09f, -6.8757144e-10f},
+      {-0.0008092903f, -0.0007670712f, -0.000654409f,  -0.00048666174f, -0.00028921288f, -8.964213e-05f,
+       8.755755e-05f,  0.00022496338f, 0.00031413863f, 0.00035537343f,  0.000355727f,    0.0003261841f,
+       0.0002787745f,  0.00022429835f, 0.00017097198f, 0.00012399473f,  8.581775e-05f,   5.6809156e-05f,
+       3.603019e-05f,  2.1922964e-05f, 1.281082e-05f,  7.195703e-06f,   3.8877283e-06f,  2.0216314e-06f,
+       1.0122977e-06f, 4.8831464e-07f, 2.2700502e-07f, 1.01731025e-07f, 4.3961652e-08f,  1.8323277e-08f,
+       7.3677433e-09f, 2.8585845e-09f},
+      {1.2573743e-07f,  -0.0023840675f,  -0.004535827f,   -0.006260287f,   -0.007428791f,   -0.0079937745f,
+       -0.007987216f,   -0.0075048697f,  -0.00668151f,    -0.005663765f,   -0.004586478f,   -0.003556536f,
+       -0.0026455107f,  -0.0018901831f,  -0.0012985519f,  -0.00085848314f, -0.00054652273f, -0.00033521492f,
+       -0.00019818534f, -0.00011298365f, -6.2128864e-05f, -3.296268e-05f,  -1.6877339e-05f, -8.341141e-06f,
+       -3.9798215e-06f, -1.8335185e-06f, -8.157363e-07f,  -3.5051735e-07f, -1.4548267e-07f, -5.8330656e-08f,
+       -2.2594556e-08f, -8.45602e-09f},
+      {0.14559731f,    0.14319322f,    0.1362167f,     0.1253363f,    0.11154805f,    0.09602531f,    0.079955444f,
+       0.06439452f,    0.050163563f,   0.037797786f,   0.027547544f,  0.019419493f,   0.013241325f,   0.008732999f,
+       0.0055710087f,  0.0034374995f,  0.0020515865f,  0.0011843372f, 0.0006613011f,  0.0003571588f,  0.00018657856f,
+       9.427581e-05f,  4.6076235e-05f, 2.1781701e-05f, 9.959664e-06f, 4.4048948e-06f, 1.8843621e-06f, 7.7970634e-07f,
+       3.1205823e-07f, 1.2080308e-07f, 4.523328e-08f,  1.6382334e-08f},
+      {0.0f,        0.1447933f,  0.28485748f, 0.4159218f,  0.5345589f, 0.6384396f, 0.7264286f,  0.7985228f,
+       0.85566413f, 0.89947474f, 0.93196756f, 0.9552792f,  0.9714576f, 0.9823189f, 0.9893723f,  0.9938033f,
+       0.99649596f, 0.99807876f, 0.9989788f,  0.9994739f,  0.9997373f, 0.9998729f, 0.99994045f, 0.99997294f,
+       0.9999881f,  0.99999493f, 0.9999979f,  0.99999917f, 0.9999997f, 0.9999999f, 0.99999994f, 1.0f}};
+  const Floats a = at_most(abs(x), splat(4)), rounder = splat(0x1.8p23f);
+  const Floats rounded = mul_add(a, splat(7.75f), rounder), offset = mul_add(a, splat(7.75f), rounder - rounded);
+  Floats sum = look_up(kPieces[0], bits(rounded));
+  NNC_UNROLL for (int k = 1; k < 5; ++k) sum = mul_add(sum, offset, look_up(kPieces[k], bits(rounded)));
+  return floats(bits(sum) | (bits(x) & kSignBit));
 }
+#else
+// erf(a) == 1 - 2^(a * slope), where the slope, log2(erfc(a)) / a, is nearly a straight line.
+NNC_INLINE Floats erf(Floats x) {
+  const Floats a = at_most(abs(x), splat(4)), rounder = splat(0x1.8p23f + 127);
+  const Floats slope = polynomial(a, -5.871543e-05f, 0.00054957456f, -0.0018056436f, -0.00029710174f, 0.027875552f,
+                                  -0.14832991f, -0.91844344f, -1.627907f);
+  const Floats rounded = mul_add(a, slope, rounder), power = floats(bits(rounded) << 23);
+  const Floats r = mul_add(a, slope, rounder - rounded);
+  const Floats fall = polynomial(r, -0.00015461448f, -0.0013390867f, -0.009618057f, -0.05550357f, -0.2402265f,
+                                 -0.6931472f);  // (1 - 2^r) / r
+  return floats(bits(mul_add(fall, r * power, splat(1) - power)) | (bits(x) & kSignBit));
+}
+#endif
 
 // With x == 2^n * m and m within a factor sqrt(2) of 1, log(m) == 2 atanh((m - 1) / (m + 1)).
 NNC_INLINE Floats log(Floats x) {
