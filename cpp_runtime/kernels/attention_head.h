@@ -8,7 +8,7 @@
 namespace nnc {
 namespace {
 
-constexpr int kKeysInBlock = 48;  // At most. A multiple of every tile's height and every vector's width.
+constexpr int kKeysInBlock = 96;  // At most. A multiple of every tile's height and every vector's width.
 
 // Which rows give zeros where their softmax is not a number. As `Guard` in nnc/ops/attention.py.
 enum Guard { kNoGuard, kGuardsEmpty, kGuardsNaN };
@@ -73,6 +73,7 @@ struct AttentionHead {
   }
 
   NNC_INLINE Floats result(Floats sum, Floats total, Floats reciprocal) const {
+    if (g.keys == 0) return splat(0);  // A product over nothing.
     if (g.guard == kGuardsNaN) return where(total > splat(0), sum * reciprocal, splat(0));
     return g.guard == kGuardsEmpty ? where(total == splat(0), splat(0), sum * reciprocal) : sum * reciprocal;
   }

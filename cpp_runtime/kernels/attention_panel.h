@@ -13,7 +13,7 @@ namespace {
 template <class Geometry, int Height, int Vectors>
 struct PanelAttention {
   using Head = AttentionHead<Geometry>;
-  static constexpr int kWidth = Vectors * kLanes;
+  static constexpr int kWidth = Vectors * kLanes, kLineFloats = kCacheLine / sizeof(float);
 
   const Head& head;
   const int first_row, rows;
@@ -40,16 +40,17 @@ struct PanelAttention {
 
     for (int key = first; key < end; key += kKeysInBlock) {
       const int count = least(end - key, kKeysInBlock);
-      multiply_by_keys(queries, key, count, scores);
+      Floats highest[Vectors], factors[Vectors];
+      multiply_by_keys(queries, key, count, scores, highest);
       if (g.softcap != 0) {
         for (float* at = scores; at != scores + count * kWidth; at += kLanes) store(at, head.capped(load(at)));
       }
       for (int mask = 0; mask < g.masks; ++mask) apply_mask(mask, key, count, scores);
-      if (g.has_spans && (key < all_see_from || key + count > all_see_to))
-        hide_outside(firsts, ends, key, count, scores);
-      Floats factors[Vectors];
-      weigh(softmax, key, count, end, scores, factors);
-      multiply_by_values(scores, key, count, factors, sums);
+      const bool hides = g.has_spans && (key < all_see_from || key + count > all_see_to);
+      if (hides) hide_outside(firsts, ends, key, count, scores);
+      if (hides || adjusts_scores()) find_highest(count, scores, highest);
+      weigh(softmax, highest, count, end - key, scores, factors);
+      multiply_by_values(scores, key, count, key + count < end ? key + count : first, factors, sums);
     }
     write(softmax, sums);
   }
@@ -80,15 +81,26 @@ struct PanelAttention {
     if constexpr (Rows > 1) in_tiles<(Rows > 4 ? 4 : Rows > 2 ? 2 : 1)>(count, body, first);
   }
 
-  NNC_NOINLINE void multiply_by_keys(const float* queries, int key, int count, float* scores) const {
+  constexpr bool adjusts_scores() const { return head.g.softcap != 0 || head.g.masks > 0; }
+
+  // Also finds the highest scores, unless they are yet to be adjusted.
+  NNC_NOINLINE void multiply_by_keys(const float* queries, int key, int count, float* scores,
+                                     Floats (&highest)[Vectors]) const {
     const float* const keys = head.of_key(Head::kKeys, key);
     const ptrdiff_t stride = head.key_stride(Head::kKeys);
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) highest[v] = splat(-vector::kInfinity);
     in_tiles(count, [&](auto height, int first) NNC_INLINE_LAMBDA {
       Accumulators<height.value, Vectors> tile;
       Lookahead none;
       tile.clear();
       tile.accumulate(keys + first * stride, stride, queries, head.g.depth, none);
       tile.write(scores + first * kWidth);
+      if (adjusts_scores()) return;
+      NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
+        Floats most = highest[v];
+        NNC_UNROLL for (int i = 0; i < height.value; ++i) most = at_least(tile.at[i][v], most);
+        highest[v] = most;
+      }
     });
   }
 
@@ -129,24 +141,32 @@ struct PanelAttention {
     }
   }
 
-  // Turns scores into weights. That reads nothing new, so meanwhile the next block's keys and values are fetched.
-  NNC_NOINLINE void weigh(RunningSoftmax (&running)[Vectors], int key, int count, int end, float* scores,
-                          Floats (&factors)[Vectors]) const {
-    Floats highest[Vectors], totals[Vectors];
-    RunningSoftmax softmax[Vectors];
-    NNC_UNROLL for (int v = 0; v < Vectors; ++v) highest[v] = load(scores + v * kLanes);
+  static NNC_INLINE void find_highest(int count, const float* scores, Floats (&highest)[Vectors]) {
+    Floats most[Vectors];
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) most[v] = load(scores + v * kLanes);
     for (int k = 1; k < count; ++k) {
-      NNC_UNROLL for (int v = 0; v < Vectors; ++v) highest[v] =
-          at_least(load(scores + k * kWidth + v * kLanes), highest[v]);
+      NNC_UNROLL for (int v = 0; v < Vectors; ++v) most[v] = at_least(load(scores + k * kWidth + v * kLanes), most[v]);
     }
+    NNC_UNROLL for (int v = 0; v < Vectors; ++v) highest[v] = most[v];
+  }
+
+  // What the end of this panel and the start of the next would wait for.
+  NNC_INLINE void fetch_row(int lane) const {
+    const int next = least(first_row + kWidth + lane, head.g.queries * head.g.group - 1);
+    prefetch_floats<2>(head.output(first_row + lane), head.g.value_depth);
+    prefetch_floats<2>(head.of_row(Head::kQueries, next), head.g.depth);
+  }
+
+  // Turns scores into weights. That reads nothing new, so each of the last keys fetches a row meanwhile.
+  NNC_NOINLINE void weigh(RunningSoftmax (&running)[Vectors], const Floats (&highest)[Vectors], int count,
+                          int keys_left, float* scores, Floats (&factors)[Vectors]) const {
+    Floats totals[Vectors];
+    RunningSoftmax softmax[Vectors];
     NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
       softmax[v] = running[v], factors[v] = softmax[v].raise_peak(highest[v]), totals[v] = splat(0);
     }
-    const float *const keys = head.of_key(Head::kKeys, 0), *const values = head.of_key(Head::kValues, 0);
     NNC_ROLLED for (int k = 0; k < count; ++k) {
-      const int ahead = least(key + count + k, end - 1);
-      prefetch_floats<2>(keys + ahead * head.key_stride(Head::kKeys), head.g.depth);
-      prefetch_floats<2>(values + ahead * head.key_stride(Head::kValues), head.g.value_depth);
+      if (keys_left - k <= rows) fetch_row(keys_left - k - 1);
       NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
         float* const at = scores + k * kWidth + v * kLanes;
         const Floats weight = softmax[v].weight(load(at));
@@ -157,14 +177,23 @@ struct PanelAttention {
     NNC_UNROLL for (int v = 0; v < Vectors; ++v) running[v] = {softmax[v].peak, softmax[v].total + totals[v]};
   }
 
-  NNC_NOINLINE void multiply_by_values(const float* weights, int key, int count, const Floats (&factors)[Vectors],
-                                       float* sums) const {
+  NNC_NOINLINE void multiply_by_values(const float* weights, int key, int count, int next_key,
+                                       const Floats (&factors)[Vectors], float* sums) const {
     const float* const values = head.of_key(Head::kValues, key);
     const ptrdiff_t stride = head.key_stride(Head::kValues);
     in_tiles(head.g.value_depth, [&](auto height, int first) NNC_INLINE_LAMBDA {
       Accumulators<height.value, Vectors> tile;
       tile.clear();
-      tile.accumulate_columns(values + first, stride, weights, count);
+      // Each tile fetches one cache line of every key, or of every value, in the next block. Fetched all at once,
+      // they would stall the products. After the last block comes the next panel's first.
+      const int column = first / Height * kLineFloats, key_columns = round_up(head.g.depth, kLineFloats);
+      const int tensor = column < key_columns ? Head::kKeys : Head::kValues;
+      const int offset = column < key_columns ? column : least(column - key_columns, head.g.value_depth - 1);
+      uintptr_t ahead = reinterpret_cast<uintptr_t>(head.of_key(tensor, next_key) + offset);
+      NNC_ROLLED for (int k = 0; k < count; ++k, ahead += sizeof(float) * head.key_stride(tensor)) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        tile.accumulate_columns(values + first + k * stride, stride, weights + k * kWidth, 1);
+      }
       NNC_UNROLL for (int i = 0; i < height.value; ++i) {
         NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
           float* const at = sums + (first + i) * kWidth + v * kLanes;

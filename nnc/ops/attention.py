@@ -97,7 +97,7 @@ class Attention(Op):
         weights = np.exp(scores - peak)
         total = (weights.sum(3, np.float64, keepdims=True) + np.exp(sink - peak)).astype(q.dtype)
         is_guarded = {Guard.NONE: False, Guard.EMPTY: total == 0, Guard.NAN: ~(total > 0)}[self.guard]
-        return np.where(is_guarded, 0, matrix_product(weights, v) / total)
+        return np.where(is_guarded | (k.shape[2] == 0), 0, matrix_product(weights, v) / total)
 
     def flops(self, inputs: Sequence[TensorType], result: TensorType) -> Extent:
         (batch, heads, queries, depth), keys = inputs[0].shape, inputs[1].shape[2]

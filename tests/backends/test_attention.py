@@ -28,7 +28,7 @@ def random_attention(rng):
         return [extent if rng.random() < 0.6 else 1 for extent in shape]
 
     batch, heads, group = (int(n) for n in rng.integers(1, 4, 3))
-    queries, keys = (int(rng.choice(counts)) for counts in ([1, 1, 2, 3, 9, 17, 50], [1, 2, 15, 48, 49, 110]))
+    queries, keys = (int(rng.choice(counts)) for counts in ([1, 1, 2, 3, 9, 17, 50], [1, 2, 15, 96, 97, 205]))
     depth, value_depth = (int(n) for n in rng.choice([1, 5, 16, 27, 70], 2))
     shapes = (heads * group, queries, depth), (heads, keys, depth), (heads, keys, value_depth)
     operands = [heads_of(batch, *shape, rng.random() < 0.5) for shape in shapes]
@@ -77,11 +77,11 @@ def test_random_shapes_on_each_platform(platform, compiler, tmp_path):
 
 def extremes(queries, guard):
     """Masks that hide all, swamp all, or poison a row; and values beyond the length that are not numbers."""
-    q, k, v = tensor(1, 1, queries, 8), tensor(1, 1, 60, 8), tensor(1, 1, 53, 8)
-    mask = np.zeros((1, 1, queries, 60), np.float32)
-    mask[0, 0, 0], mask[0, 0, 1], mask[0, 0, 2, 50] = -np.inf, np.finfo(np.float32).min, np.nan
-    mask[0, 0, 3, :49] = -np.inf
-    span = (np.full((1, 1, 1, 1), bound, np.int32) for bound in (0, 53))
+    q, k, v = tensor(1, 1, queries, 8), tensor(1, 1, 110, 8), tensor(1, 1, 103, 8)
+    mask = np.zeros((1, 1, queries, 110), np.float32)
+    mask[0, 0, 0], mask[0, 0, 1], mask[0, 0, 2, 100] = -np.inf, np.finfo(np.float32).min, np.nan
+    mask[0, 0, 3, :97] = -np.inf
+    span = (np.full((1, 1, 1, 1), bound, np.int32) for bound in (0, 103))
     spoiled = ops.pad(v, [(0, 0), (0, 0), (0, 7), (0, 0)], fill=np.nan)
     return graph_of(ops.Attention(1.0, fills=(None,), has_spans=True, guard=guard)(q, k, spoiled, mask, *span))
 

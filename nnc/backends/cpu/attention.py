@@ -12,7 +12,7 @@ from nnc.ir import Node, Op, Shape, TensorType, divide_up, is_positive, maximum,
 from nnc.ops.strided import Layout, undone
 from nnc.targets import InstructionSet
 
-_KEYS_IN_BLOCK = 48  # As in cpp_runtime/kernels/attention_head.h.
+_KEYS_IN_BLOCK = 96  # As in cpp_runtime/kernels/attention_head.h.
 _MOST_VECTORS = 4
 _SOFTMAX_CYCLES = 10  # For a vector of scores.
 
