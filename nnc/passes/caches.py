@@ -1,5 +1,7 @@
 """Caches: state to which each run appends. Given room for its bound, a cache grows in place and is never copied."""
 
+from collections.abc import Hashable
+
 from nnc import ops
 from nnc.ir import Count, Dim, Graph, Node, Variable, most
 from nnc.ir.sizing import is_sized
@@ -46,21 +48,29 @@ def caches_of(graph: Graph) -> dict[Node, Variable]:
 def _overwrite_before_failure(graph: Graph) -> set[Node]:
     """An append that keeps only part of the past writes over the rest, so nothing after it may fail.
 
-    Another append cannot, if the same lengths have passed the same check.
+    A node cannot, if the same numbers have passed the same check.
     """
     unsafe: set[Node] = set()
     pending: list[Node] = []
     checked = set()
     for node in graph.nodes:
-        may_fail = node.op.may_fail(node.inputs) or isinstance(node.op, Count | Custom)
-        overwrites = may_fail and isinstance(node.op, ops.Append)
-        if overwrites and isinstance(op := node.op, ops.Append):
-            past, new, kept = node.inputs
-            check = (kept, past.shape[op.axis], new.shape[op.axis], op.extent)
-            may_fail = check not in checked
+        if not (node.op.may_fail(node.inputs) or isinstance(node.op, Count | Custom)):
+            continue
+        if (check := _check(node)) not in checked:
             checked.add(check)
-        if may_fail:
             unsafe.update(pending)
             pending.clear()
-        pending += [node] * overwrites
+        if isinstance(node.op, ops.Append):
+            pending.append(node)
     return unsafe
+
+
+def _check(node: Node) -> Hashable:
+    """All that decides whether the node fails."""
+    if isinstance(op := node.op, ops.Append):
+        past, new, kept = node.inputs
+        return kept, past.shape[op.axis], new.shape[op.axis], op.extent
+    if isinstance(op, ops.Gather):
+        table, indices = node.inputs
+        return indices, table.shape[op.axis]
+    return node

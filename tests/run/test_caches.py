@@ -7,7 +7,7 @@ import nnc
 from nnc import ops
 from nnc.api import Pipeline
 from nnc.errors import Error
-from nnc.ir import INT32, Graph, Size, Variable, placeholder
+from nnc.ir import INT32, Graph, Size, Variable, constant, placeholder
 from tests.support.graphs import noise
 
 ADDED, PAST = Size("added", 1, 12).extent, Size("past", 0, 70).extent
@@ -42,6 +42,15 @@ def test_rows_are_overwritten_in_place_only_where_no_failure_can_follow():
     assert caches(decoder(may_fail_late=False)) == ["keys", "values"]
     assert caches(decoder(may_fail_late=True)) == ["keys"]
     assert caches(decoder(), disable=["grow-in-place"]) == []
+
+
+@pytest.mark.parametrize(("rows", "in_place"), [(90, ["keys"]), (80, [])])
+def test_positions_that_fit_one_table_cannot_fail_in_another_as_long(rows, in_place):
+    x, kept = placeholder("x", (1, 2, ADDED, 8)), placeholder("kept", (1,), INT32)
+    keys = placeholder("keys", (1, 2, PAST, 8))
+    k = ops.Append(2, PAST + ADDED)(keys, ops.Mul(x, ops.Gather(0)(constant(noise(90, 8)), kept)), kept)
+    y = ops.Mul(ops.Attention(1.0)(x, k, k), ops.Gather(0)(constant(noise(rows, 8) + 1), kept))
+    assert caches(Graph([x, kept], {"y": y}, state=[variable(keys, k)])) == in_place
 
 
 def test_a_cache_is_stored_once_and_never_copied():

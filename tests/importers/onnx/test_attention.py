@@ -105,6 +105,20 @@ def test_it_agrees_with_onnx_runtime_whole_and_spelled_out(name, tmp_path):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize("capacity", [3, 5])
+@pytest.mark.parametrize(("added", "lengths"), [(2, [2]), (9, [9]), (4, [7]), (7, [19]), (1, [2, 5, 6, 8, 9, 12])])
+def test_a_cache_that_holds_a_window(capacity, added, lengths, tmp_path):
+    model, feed = grouped(added, capacity, lengths, *ANGLES, do_rotary=1, sliding_window_cache=1, local_window_size=3)
+    (got, *presents), (want, *wanted) = nnc.Interpreter(load(model, tmp_path)).run(feed), run_onnx_runtime(model, feed)
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
+    for present, expected in zip(presents, wanted, strict=True):
+        assert present.shape == expected.shape
+        for k, length in enumerate(lengths):
+            while length > capacity:  # The rows after those that are left hold anything.
+                length -= capacity - 2
+            np.testing.assert_allclose(present[k, :, :length], expected[k, :, :length], rtol=1e-5, atol=1e-5)
+
+
 def test_a_length_beyond_the_cache_fails_the_run(tmp_path):
     model, feed = grouped(1, 3, [6], total=4)
     with pytest.raises(Error, match="a sequence's length does not fit its cache"):
@@ -114,7 +128,24 @@ def test_a_length_beyond_the_cache_fails_the_run(tmp_path):
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
-        (grouped(1, 4, [5], sliding_window_cache=1, local_window_size=4), "holds only a window"),
+        (grouped(1, 3, [5], sliding_window_cache=1, local_window_size=4), "shorter than its window"),
+        (
+            microsoft(
+                "GroupQueryAttention",
+                *(
+                    floats(1, 1, 96),
+                    None,
+                    None,
+                    floats(1, 1, 2, 16),
+                    floats(1, 1, 2, 16),
+                    ints([2]),
+                    Fixed(3, np.int32),
+                ),
+                num_heads=1,
+                kv_num_heads=1,
+            ),
+            "kv_cache_dim=32",
+        ),
         (multi_head(outputs=4), "gives its scores"),
         (projected(past_present_share_buffer=1), "a buffer of fixed size"),
     ],

@@ -8,6 +8,7 @@ from nnc.importers.onnx.layers import NodeLayer
 from nnc.importers.onnx.operators import attention, linear, normalization
 from nnc.importers.onnx.operators.attention import Given, Sight, attend, merge_heads, per_sequence, split_heads
 from nnc.importers.onnx.operators.common import Ints, scalar
+from nnc.importers.onnx.operators.windowed_cache import WindowedCache
 from nnc.importers.operands import cast, require_integers, require_rank
 from nnc.importers.source import Converter
 from nnc.ir import INT32, Extent, Value, constant, fixed, is_positive, maximum, symbolic
@@ -166,8 +167,8 @@ def _group_query_attention(
 ) -> list[Value]:
     """Each sequence has its own length. Its new keys go right after its old ones, over any padding."""
     _refuse_scores(layer)
-    if key_scale or value_scale or {k_quant_type, v_quant_type} != {"NONE"} or sliding_window_cache:
-        raise Unsupported("its cache is quantized, or holds only a window", "export the model with a plain cache")
+    if key_scale or value_scale or {k_quant_type, v_quant_type} != {"NONE"}:
+        raise Unsupported("its cache is quantized", "export the model with a plain cache")
     require_rank(query := _present(query, "query"), 3)
     counts = num_heads, kv_num_heads, kv_num_heads
     if key is None:
@@ -191,16 +192,26 @@ def _group_query_attention(
         q, k = (attention.rotate(x, cos, sin, bool(rotary_interleaved)) for x in (q, k))
 
     ops.require((past_key is None) == (past_value is None), "it has only one of past_key and past_value")
+    window = None
     if past_key and past_value:
         require_rank(past_key, 4, "past_key")
-        append = ops.Append(2, _present_extent(past_key.shape[2], added, total_length, layer))
+        if past_key.shape[3] != k.shape[3]:
+            problem = f"its heads have {k.shape[3]} elements, but those of its cache have {past_key.shape[3]}"
+            raise Unsupported(problem, f"give the cache's last axis that size, as in --size kv_cache_dim={k.shape[3]}")
+        if sliding_window_cache and (window := WindowedCache.of(past_key.shape[2], local_window_size)):
+            if attention_bias:
+                raise Unsupported("it has both a bias and a cache that holds only a window")
+            kept, lengths, evicted = window.in_cache(kept, lengths)
+        extent = past_key.shape[2] + added if window else _present_extent(past_key.shape[2], added, total_length, layer)
+        append = ops.Append(2, extent)
         k, v = (append(past, new, ops.reshape(kept, [batch])) for past, new in ((past_key, k), (past_value, v)))
     if attention_bias and attention_bias.rank == 4 and attention_bias.shape[3] != k.shape[2]:
         attention_bias = ops.pad(attention_bias, [(0, 0)] * 3 + [(0, k.shape[2] - attention_bias.shape[3])])
     if sinks or smooth_softmax:
         sinks = ops.reshape(sinks or constant(0, q.dtype), (1, -1, 1, 1))
     sight = Sight(kept, local_window_size - 1 if local_window_size > 0 else None, 0 if causal else None, lengths)
-    return [merge_heads(attend(q, k, v, [attention_bias], sight, scale or None, softcap, sinks)), k, v]
+    result = merge_heads(attend(q, k, v, [attention_bias], sight, scale or None, softcap, sinks))
+    return [result, *(window.without_first(x, evicted) if window else x for x in (k, v))]
 
 
 def _present_extent(past: Extent, added: Extent, total_length: Given, layer: NodeLayer) -> Extent:
