@@ -19,6 +19,7 @@ _PRODUCTS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
     "DynamicQuantizeMatMul": (None, [(1, 3)]),
     "MatMulInteger": (2, [(1, 3)]),
     "MatMulIntegerToFloat": (4, [(1, 5)]),
+    "QAttention": (6, [(1, 7)]),
     "QGemm": (2, [(3, 5)]),
     "QLinearConv": (2, [(3, 5)]),
     "QLinearMatMul": (2, [(3, 5)]),

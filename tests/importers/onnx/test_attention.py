@@ -53,6 +53,24 @@ def embedded(segments, *further, **attributes):
     return microsoft("EmbedLayerNormalization", words, segments, *tables, *further, outputs=3, **attributes)
 
 
+def stored(*shape):
+    return RANDOM.integers(0, 128, shape, np.uint8)
+
+
+def quantized(columns, mask, *past, **attributes):
+    scales = Fixed(0.02, np.float32), Fixed(RANDOM.uniform(0.005, 0.01, columns), np.float32)
+    zeros = Fixed(70, np.uint8), Fixed(stored(*columns), np.uint8)
+    weights = Fixed(stored(8, 36), np.uint8), Fixed(floats(36))
+    return microsoft("QAttention", stored(2, 5, 8), *weights, *scales, mask, *zeros, *past, num_heads=3, **attributes)
+
+
+def quantized_embedded():
+    words, segments, mask = ints([[1, 8, 0, 3]]), ints([[0, 0, 1, 1]]), ints([[1, 1, 1, 0]])
+    tables = (Fixed(stored(*shape), np.uint8) for shape in [(9, 8), (7, 8), (2, 8), (8,), (8,)])
+    grids = *(Fixed(k / 100, np.float32) for k in range(1, 6)), *(Fixed(k, np.uint8) for k in range(60, 65))
+    return microsoft("QEmbedLayerNormalization", words, segments, *tables, mask, *grids, outputs=2, epsilon=0.1)
+
+
 ANGLES = floats(20, 8), floats(20, 8)
 PADDING = ints([[1, 1, 1, 0, 0], [0, 0, 1, 1, 1]])
 CASES = {
@@ -79,6 +97,9 @@ CASES = {
     "a mask for each query": projected(RANDOM.integers(0, 2, (2, 5, 5), np.int32), mask_filter_value=-9.0),
     "narrower values": projected(None, None, floats(2, 1, 5, 5), width=30, qkv_hidden_sizes=[12, 12, 6]),
     "a stacked past": projected(None, floats(2, 2, 3, 4, 4), unidirectional=1, outputs=2),
+    "a quantized projection": quantized((36,), ints([4, 2])),
+    "a quantized projection with a past": quantized((), None, floats(2, 2, 3, 4, 4), unidirectional=1, outputs=2),
+    "quantized embeddings": quantized_embedded(),
     "a first position": microsoft("RotaryEmbedding", floats(2, 3, 32), np.array([4]), *ANGLES),
     "a part that rotates": microsoft(
         "RotaryEmbedding",

@@ -185,12 +185,39 @@ def _dynamic_lstm(x: Value, w: Value, r: Value, *operands: Given, **attributes: 
     return recurrent.lstm(x, real(w, *grids[:2]), real(r, *grids[2:]), *operands[:5], **attributes)
 
 
+def _attention(
+    x: Value,
+    weights: Value,
+    bias: Given,
+    scale: Value,
+    weight_scale: Value,
+    mask: Given = None,
+    zero_point: Given = None,
+    weight_zero_point: Given = None,
+    past: Given = None,
+    **attributes: Any,
+) -> list[Given]:
+    """Only its projection is quantized."""
+    packed = _matmul_to_float(x, weights, scale, weight_scale, zero_point, weight_zero_point, bias)
+    return microsoft_attention.packed_attention(packed, mask, past, **attributes)
+
+
+def _embed_layer_norm(words: Value, segments: Given, *operands: Given, epsilon: float = 1e-12) -> list[Value]:
+    """Three tables, a gain and a shift; the mask; and then the scales of those five, and their zero points."""
+    ops.require(len(operands) == 16, "a scale or a zero point is missing")
+    stored = zip(operands[:5], operands[6:11], operands[11:], strict=True)
+    real: list[Any] = [x and _real(x, *grid) for x, *grid in stored]
+    return microsoft_attention.embed_layer_norm(words, segments, *real, *operands[5:6], epsilon=epsilon)[:2]
+
+
 CONVERTERS: dict[str, Converter] = {
     **microsoft_attention.CONVERTERS,
     "DequantizeLinear": dequantize,
     "DynamicQuantizeLSTM": _dynamic_lstm,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "MatMulIntegerToFloat": _matmul_to_float,
+    "QAttention": _attention,
+    "QEmbedLayerNormalization": _embed_layer_norm,
     "QGemm": _gemm,
     "QLinearAdd": _binary(ops.Add),
     "QLinearAveragePool": _average_pool,

@@ -1,5 +1,7 @@
 """The operators of the domain com.microsoft that ONNX Runtime's transformer tools and model builder write."""
 
+from typing import Any
+
 import numpy as np
 
 from nnc import ops
@@ -47,10 +49,13 @@ def _padding_penalty(mask: Given, k: Value, penalty: float) -> Given:
     return ops.Where(sees, np.zeros((), k.dtype), penalty)
 
 
-def _attention(
-    x: Given,
-    weights: Given,
-    bias: Given = None,
+def _attention(x: Given, weights: Given, bias: Given = None, *further: Given, **attributes: Any) -> list[Given]:
+    packed = linear.matmul(_present(x, "input"), _present(weights, "weight matrix"))
+    return packed_attention(ops.Add(packed, bias) if bias else packed, *further, **attributes)
+
+
+def packed_attention(
+    packed: Value,
     mask: Given = None,
     past: Given = None,
     attention_bias: Given = None,
@@ -65,14 +70,12 @@ def _attention(
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Given]:
-    """Its past and its present hold the keys and then the values."""
+    """On queries, keys and values side by side. Its past and its present hold the keys and then the values."""
     if past_present_share_buffer or past_length:
         raise Unsupported("its past is a buffer of fixed size", _WITHOUT_SHARING)
     if do_rotary:
         raise Unsupported("only ONNX Runtime's GPU kernels define its rotary embedding")
-    require_rank(x := _present(x, "input"), 3)
-    packed = linear.matmul(x, _present(weights, "weight matrix"))
-    packed = ops.Add(packed, bias) if bias else packed
+    require_rank(packed, 3)
     sizes = qkv_hidden_sizes or [fixed(packed.shape[-1]) // 3] * 3
     ops.require(len(sizes) == 3, f"its qkv_hidden_sizes {list(sizes)} are not three")
     q, k, v = (split_heads(part, num_heads) for part in ops.split(packed, 2, sizes))
@@ -250,7 +253,7 @@ def _rotary_embedding(
     )
 
 
-def _embed_layer_norm(
+def embed_layer_norm(
     words: Value,
     segments: Given,
     word_table: Value,
@@ -278,7 +281,7 @@ def _embed_layer_norm(
 
 CONVERTERS: dict[str, Converter] = {
     "Attention": _attention,
-    "EmbedLayerNormalization": _embed_layer_norm,
+    "EmbedLayerNormalization": embed_layer_norm,
     "GroupQueryAttention": _group_query_attention,
     "MultiHeadAttention": _multi_head_attention,
     "RotaryEmbedding": _rotary_embedding,
