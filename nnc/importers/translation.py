@@ -27,6 +27,7 @@ from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
 from nnc.importers.source import Converter, Layer, SourceModel
 from nnc.importers.state import find_ties, own_variable, stored_initial, tied_variable, warn_of_stuck_sizes
+from nnc.importers.wide_caches import with_wide_caches
 from nnc.ir import (
     FLOAT16,
     FLOAT32,
@@ -115,7 +116,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     warn_of_stuck_sizes(state)
     inputs = [fed[name] for name in names]
     state += [*model.unnamed_state, *translation.random_state]
-    graph = Graph(inputs, named, source, state, translation.counts.found)
+    graph = with_wide_caches(Graph(inputs, named, source, state, translation.counts.found))
     readings([value.shape for value in graph.arguments])  # A run must be able to find every size.
     _require_closed(graph)
     limits.require_total(constant_bytes(graph))

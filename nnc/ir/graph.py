@@ -32,6 +32,7 @@ class Source:
     digest: str = ""  # Of the bytes of the model's files, when they were read.
     ties: Mapping[str, str] = field(default_factory=dict)  # The inputs that became state, with their outputs.
     last_position: tuple[str, ...] = ()  # The outputs that were cut down to theirs.
+    widened: tuple[str, ...] = ()  # Tied state that is float16 in the file, and float32 here.
     # Imports the file again, with these shapes of inputs.
     read_at: Callable[[Mapping[str, Shape]], Graph] | None = field(default=None, compare=False, repr=False)
 

@@ -1,6 +1,7 @@
 """State that grows in place."""
 
 import numpy as np
+import onnx
 import pytest
 
 import nnc
@@ -8,6 +9,7 @@ from nnc import ops
 from nnc.api import Pipeline
 from nnc.errors import Error
 from nnc.ir import INT32, Graph, Size, Variable, constant, placeholder
+from nnc.verification.frameworks import open_framework
 from tests.support.graphs import noise
 
 ADDED, PAST = Size("added", 1, 12).extent, Size("past", 0, 70).extent
@@ -51,6 +53,30 @@ def test_positions_that_fit_one_table_cannot_fail_in_another_as_long(rows, in_pl
     k = ops.Append(2, PAST + ADDED)(keys, ops.Mul(x, ops.Gather(0)(constant(noise(90, 8)), kept)), kept)
     y = ops.Mul(ops.Attention(1.0)(x, k, k), ops.Gather(0)(constant(noise(rows, 8) + 1), kept))
     assert caches(Graph([x, kept], {"y": y}, state=[variable(keys, k)])) == in_place
+
+
+def test_the_cache_of_a_float16_model_grows_in_place(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    decoder (float16[1, added, 4] x, float16[1, past, 4] old) => (float16[1, 1, 4] y, float16[1, total, 4] new)
+    <int64[1] axes = {1}> { new = Concat<axis = 1>(old, x)  y = ReduceSum(new, axes) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    graph = nnc.load(tmp_path / "model.onnx", sizes={"added": (1, 3), "past": (0, 9)}, state={"old": "new"})
+    assert caches(graph) == ["old"]
+    runs, interpreter = [[np.full((1, added, 4), 0.25, np.float16)] for added in (3, 2)], nnc.Interpreter(graph)
+    expected = np.full((1, 1, 4), 1.25, np.float16)
+    np.testing.assert_array_equal([interpreter.run(arrays) for arrays in runs][-1][0], expected, strict=True)
+    np.testing.assert_array_equal(open_framework(graph).run(runs, ["y"])["y"], expected, strict=True)
+
+
+def test_so_does_one_that_is_float32_at_the_edge(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    decoder (float16[1, added, 4] x, float[1, past, 4] old) => (float16[1, 1, 4] y, float[1, total, 4] new)
+    <int64[1] axes = {1}> {
+        half = Cast<to = 10>(old)  all = Concat<axis = 1>(half, x)  new = Cast<to = 1>(all)  y = ReduceSum(all, axes)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    graph = nnc.load(tmp_path / "model.onnx", sizes={"added": (1, 3), "past": (0, 9)}, state={"old": "new"})
+    assert caches(graph) == ["old"]
 
 
 def test_a_cache_is_stored_once_and_never_copied():

@@ -37,6 +37,7 @@ class Framework(ABC):
         self._preprocessing = source.preprocessing
         self._ties, self._last_position = source.ties, source.last_position
         self._initial = {each.start.name: each.initial for each in graph.state if each.start.name in source.ties}
+        self._initial |= {name: self._initial[name].astype("float16") for name in source.widened}
 
     def run(self, runs: Sequence[Sequence[Array]], wanted: Sequence[str]) -> dict[str, Array]:
         """The tensors named in `wanted`, after a fresh instance has run on each of these inputs of the graph.
