@@ -12,8 +12,9 @@ from itertools import combinations
 
 import numpy as np
 
-from nnc.importers.counts import Counts
-from nnc.ir import Extent, Shape, Size, at_sizes, sizes_in
+from nnc.importers.counts import Assumption, Counts
+from nnc.ir import Dim, Extent, Shape, Size, at_sizes, minimum, sizes_in
+from nnc.ir.dims import Call
 from nnc.ops import UnmetRule
 
 _log = logging.getLogger(__name__)
@@ -21,15 +22,19 @@ _log = logging.getLogger(__name__)
 _MOST_TRIED = 2**24  # Values of one count.
 
 
-def narrowed_count(rule: UnmetRule, counts: Counts) -> dict[str, Size | Extent]:
-    """For the last count in the rule, narrower bounds or the extent that it must equal. Empty if neither will do."""
+def narrowed_count(rule: UnmetRule, counts: Counts) -> Assumption | None:
+    """Of the last count in the rule: that it has narrower bounds, is at most some extent, or equals one."""
     size = next((size for size in reversed(counts.found) if size in rule.difference.sizes), None)
     if size is None:
-        return {}
+        return None
     if (narrower := _narrower(size, rule)) and rule.holds_with({size: narrower.extent}):
-        return {size.name: narrower}
-    equal = [extent for extent in _solutions(counts.extents[size], rule) if size not in sizes_in(extent)]
-    return {size.name: equal[0]} if equal else {}
+        return Assumption(size.name, narrower)
+    solutions = [extent for extent in _solutions(counts.extents[size], rule) if size not in sizes_in(extent)]
+    if solutions and rule.is_equality:
+        return Assumption(size.name, solutions[0])
+    limits = (extent for extent in (*solutions, *_operands(rule.difference)) if size not in sizes_in(extent))
+    clamped = (minimum(size.extent, limit) for limit in limits)
+    return next((Assumption(size.name, extent) for extent in clamped if rule.holds_with({size: extent})), None)
 
 
 def _narrower(size: Size, rule: UnmetRule) -> Size | None:
@@ -46,8 +51,13 @@ def _narrower(size: Size, rule: UnmetRule) -> Size | None:
 
 def _solutions(extent: Extent, rule: UnmetRule) -> Iterator[Extent]:
     """Solves factor * extent + rest == 0 for each factor in the rule. A wrong factor leaves the extent in the rest."""
-    for factor in {c for _, c in rule.difference.terms} if rule.is_equality else ():
+    for factor in {c for _, c in rule.difference.terms}:
         yield (factor * extent - rule.difference) // factor
+
+
+def _operands(extent: Dim) -> list[Extent]:
+    """Of its minima, maxima and quotients."""
+    return [x for monomial, _ in extent.terms for call in monomial if isinstance(call, Call) for x in (call.a, call.b)]
 
 
 def with_equal_sizes(rule: UnmetRule, shapes: Mapping[str, Shape], named: Collection[str]) -> dict[str, Shape]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from nnc import ops
 from nnc.errors import Error, Unsupported, shell_word
@@ -14,13 +15,19 @@ from nnc.ir.dims import operand_text
 _MOST_COMPARED_BYTES = 4096
 
 
+class Assumption(NamedTuple):
+    """What the model's shape rules need of a count: narrower bounds, or that it equals an extent."""
+
+    name: str
+    value: Size | Extent
+
+
 @dataclass
 class Counts:
     """Those of one import."""
 
     bounds: Mapping[str, Size]  # The user's, by the name of a tensor.
-    # By a count's name, the narrower bounds or the other extent that the model's shape rules need it to have.
-    assumed: Mapping[str, Size | Extent] = field(default_factory=dict)
+    assumed: Sequence[Assumption] = ()
     extents: dict[Size, Extent] = field(default_factory=dict)  # As each was first handed out.
     found: dict[Size, Value] = field(default_factory=dict)  # As a graph takes them.
     used: set[str] = field(default_factory=set)  # Of `bounds`.
@@ -34,20 +41,24 @@ class Counts:
         """Exporters compute one mask or one length several times. It must still be one size."""
         if (key := self._value_number(number)) not in self._extents:
             size = self._size(at_most)
-            self._extents[key] = self._named[size.name] = extent = self._define(size, number)
-            self.extents[next(reversed(self.found))] = _clamped(extent, at_most)
+            own = [value for name, value in self.assumed if name == size.name]
+            size = [size, *(value for value in own if isinstance(value, Size))][-1]
+            extent = self._define(size, number, [value for value in own if not isinstance(value, Size)])
+            self._extents[key], self.extents[size] = extent, _clamped(extent, at_most)
         return _clamped(self._extents[key], at_most)
 
-    def _define(self, size: Size, number: Value) -> Extent:
-        assumed = self.assumed.get(size.name, size)
-        if isinstance(assumed, Size):
-            self.found[assumed] = number
-            return assumed.extent
-        # The counts in it may have been narrowed since it was found.
-        other = at_sizes(assumed, {each: self._named[each.name] for each in sizes_in(assumed) if each.is_count})
-        difference = ops.Sub(cast(number, INT64), constant(other, INT64))
-        self.found[Size(f"{size.name} - {operand_text(other)}", 0, 0, is_count=True)] = difference
-        return other
+    def _define(self, size: Size, number: Value, equals: Sequence[Extent]) -> Extent:
+        """A second count, which must be 0, checks that the number is the extent that it is assumed to be."""
+        extent = self._named[size.name] = size.extent
+        for other in equals:  # The counts in it may have been narrowed since it was found.
+            current = {each: self._named[each.name] for each in sizes_in(other) if each.is_count}
+            extent = self._named[size.name] = at_sizes(other, current)
+        if not equals or size in sizes_in(extent):
+            self.found[size] = number
+        if equals:
+            check = Size(f"{size.name} - {operand_text(extent)}", 0, 0, is_count=True)
+            self.found[check] = ops.Sub(cast(number, INT64), constant(extent, INT64))
+        return extent
 
     def _size(self, at_most: Extent | None) -> Size:
         given = next((name for name in self.tensors if name in self.bounds), None)
@@ -91,8 +102,8 @@ _current: ContextVar[Counts] = ContextVar("counts")
 
 
 @contextmanager
-def counting(bounds: Mapping[str, Size], assumed: Mapping[str, Size | Extent] | None = None) -> Iterator[Counts]:
-    token = _current.set(Counts(bounds, assumed or {}))
+def counting(bounds: Mapping[str, Size], assumed: Sequence[Assumption] = ()) -> Iterator[Counts]:
+    token = _current.set(Counts(bounds, assumed))
     try:
         yield _current.get()
     finally:

@@ -21,7 +21,7 @@ from nnc.importers.boundary import (
     set_port_quantization,
     tensor_names,
 )
-from nnc.importers.counts import Counts, converting, counting
+from nnc.importers.counts import Assumption, Counts, converting, counting
 from nnc.importers.generator import drawing
 from nnc.importers.plugins import plugin_converter
 from nnc.importers.refusals import Problems, ProblemsInBody
@@ -31,10 +31,8 @@ from nnc.importers.wide_caches import with_wide_caches
 from nnc.ir import (
     FLOAT16,
     FLOAT32,
-    Extent,
     Graph,
     Node,
-    Size,
     Source,
     Value,
     Variable,
@@ -74,7 +72,7 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
     initial = {name: stored_initial(model, name) for name in kept if name not in tied}
     starts = {name: placeholder(name, array.shape, array.dtype) for name, array in initial.items()}
 
-    assumed: dict[str, Size | Extent] = {}
+    assumed: list[Assumption] = []
 
     def translated(replaced: Sequence[Value] = ()) -> _Translation:
         given = {model.input_tensor(value.name): value for value in (*fed.values(), *fixed, *replaced)}
@@ -88,10 +86,10 @@ def translate(model: SourceModel, boundary: Boundary, path: Path, format: str, w
 
     translation = translated()
     while (rule := translation.unmet_rule) and not unfixed:
-        if (narrowed := narrowed_count(rule, translation.counts)) and not narrowed.items() <= assumed.items():
-            assumed |= narrowed
+        if (narrowed := narrowed_count(rule, translation.counts)) and narrowed not in assumed:
+            assumed.append(narrowed)
         elif shapes := with_equal_sizes(rule, shapes, boundary.sizes):
-            fed, assumed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}, {}
+            fed, assumed = {name: fed_input(model, name, shape) for name, shape in shapes.items()}, []
         else:
             break
         translation = translated()

@@ -59,6 +59,18 @@ def test_runs_check_what_the_model_takes_for_granted(compiled, tmp_path, caplog)
             np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_a_mask_may_keep_at_most_as_many_as_another(tmp_path):
+    """As PyTorch writes `y[mask] = x[other]`."""
+    text = """g (float[n] x, bool[n] mask, bool[n] other) => (y) <int64[1] zero = {0}> {
+        source = Compress(x, other)  found = NonZero(mask)  places = Transpose(found)  number = Shape<end = 1>(places)
+        updates = Slice(source, zero, number)  y = ScatterND(x, places, updates) }"""
+    run, x = nnc.Interpreter(nnc.load(saved(text, tmp_path), sizes={"n": (1, 4000)})).run, np.float32([1, 2, 3, 4])
+    assert run([x, x < 2, x > 2])[0].tolist() == [3, 2, 3, 4]
+    assert run([x, x < 3, x > 2])[0].tolist() == [3, 4, 3, 4]
+    with pytest.raises(nnc.Error, match="leave its bounds"):
+        run([x, x < 4, x > 2])
+
+
 @pytest.mark.parametrize(
     ("text", "sizes"),
     [
