@@ -33,7 +33,7 @@ def narrowed_count(rule: UnmetRule, counts: Counts) -> Assumption | None:
     if solutions and rule.is_equality:
         return Assumption(size.name, solutions[0])
     limits = (extent for extent in (*solutions, *_operands(rule.difference)) if size not in sizes_in(extent))
-    clamped = (minimum(size.extent, limit) for limit in limits)
+    clamped = (minimum(size.extent, limit) for limit in limits if isinstance(limit, Dim))
     return next((Assumption(size.name, extent) for extent in clamped if rule.holds_with({size: extent})), None)
 
 

@@ -296,6 +296,9 @@ def _order(factor: Size | Call) -> tuple[bool, str]:
 
 
 def _call(function: Literal["floor_divide", "least", "greatest"], a: Extent, b: Extent) -> Extent:
+    common = 1 if function == "floor_divide" else gcd(*(c for x in (a, b) for _, c in _terms(x)))
+    if common > 1 and isinstance(a, Dim) and isinstance(b, Dim):  # So that min(8 * a, 8 * b) is seen to divide by 8.
+        return common * _call(function, *sorted((a // common, b // common), key=str))
     return _polynomial([((Call(function, a, b),), 1)])
 
 
@@ -376,12 +379,16 @@ def _sizes_of(monomial: _Monomial) -> Iterable[Size]:
             yield from (size for x in (factor.a, factor.b) if isinstance(x, Dim) for size in x.sizes)
 
 
-@lru_cache(maxsize=4096)
 def _samples(factor: Size | Call) -> tuple[int, ...]:
     """Its values at the least sizes, at the most, and at two choices between. They tell most extents apart."""
-    if isinstance(factor, Call):
+    if isinstance(factor, Call):  # Not cached: a look-up would compare extents, which makes new ones.
         a, b = (x.samples if isinstance(x, Dim) else (x,) * _SAMPLES for x in (factor.a, factor.b))
         return tuple(map(_FUNCTIONS[factor.function], a, b))
+    return _size_samples(factor)
+
+
+@lru_cache(maxsize=4096)
+def _size_samples(factor: Size) -> tuple[int, ...]:
     values, seed = factor.values, zlib.crc32(ascii(factor.name).encode())
     return tuple(values[k % len(values)] // factor.step for k in (0, -1, seed, seed // 977))
 

@@ -43,7 +43,7 @@ def require_at_least(extent: Extent, bound: Extent, problem: str) -> None:
         raise _size_error(extent - bound, problem, is_equality=False)
 
 
-def _size_error(difference: Extent, problem: str, is_equality: bool) -> InvalidModel | UnmetRule:
+def _size_error(difference: Extent, problem: str, is_equality: bool) -> InvalidModel | Unsupported:
     if not isinstance(difference, Dim):
         return InvalidModel(problem)
     sizes = example(difference, lambda n: n != 0 if is_equality else n < 0)
@@ -51,6 +51,8 @@ def _size_error(difference: Extent, problem: str, is_equality: bool) -> InvalidM
         " when " + " and ".join(f"{size.name} is {n}" for size, n in sizes.items()) if sizes else ", as far as is known"
     )
     hint = "give --size bounds and a step that leave this out (NAME=LEAST..MOST:STEP), or tie two sizes (NAME=OTHER)"
+    if not sizes:  # The rule may well hold, so it is no reason to narrow a size.
+        return Unsupported(problem + when, hint)
     error = UnmetRule(problem + when, hint)
     error.difference, error.is_equality = difference, is_equality
     return error

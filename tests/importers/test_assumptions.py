@@ -96,3 +96,13 @@ def test_nothing_is_assumed_for_a_branch_that_a_run_may_skip(tmp_path):
                           else_branch = b () => (int64 q) { q = ArgMax<keepdims = 0>(kept) }> }"""
     with pytest.raises(Unsupported, match="is empty when kept is 0"):
         nnc.load(saved(text, tmp_path))
+
+
+def test_bounds_too_wide_to_try_one_by_one_narrow_no_more(tmp_path):
+    text = """g (float[b, t, 8] x, bool[b, t, 8] mask) => (y) <int64[1] flat = {-1}, int64[2] rows = {-1, 8}> {
+        all = Reshape(mask, flat)  kept = Compress(x, all)  matrix = Reshape(kept, rows)
+        same = Shape(matrix)  y = Reshape(matrix, same) }"""
+    graph = nnc.load(saved(text, tmp_path), sizes={"b": (1, 8), "t": (1, 8400)})
+    assert [size.bounds_text for size in graph.counts] == ["0..537600:8"]
+    x = np.arange(48, dtype=np.float32).reshape(2, 3, 8)
+    assert [nnc.Interpreter(graph).run([x, x < n])[0].shape for n in (0, 24)] == [(0, 8), (3, 8)]

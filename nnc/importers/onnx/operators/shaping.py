@@ -70,7 +70,7 @@ def _require_no_copied_extent(x: Value, stated: Sequence[Extent]) -> None:
     if not any(isinstance(n, Dim) and least(n) == 0 for n in stated):
         return
     own = [*x.shape, *[0] * len(stated)]
-    literal = [n + own[k] * (1 - is_positive(abs(n))) for k, n in enumerate(stated)]
+    literal = [n if n == own[k] else n + own[k] * (1 - is_positive(abs(n))) for k, n in enumerate(stated)]
     product = prod(n for n in literal if n != -1)
     fits = is_positive(product) if -1 in literal else 1 - is_positive(product)
     differs = is_positive(sum(abs(a - b) for a, b in zip(literal, stated, strict=True)))
