@@ -32,6 +32,7 @@ class Sweep:
     workload: Callable[[Path, int], Workload]  # From the cache's folder and a point. It has a sample.
     points: Sequence[int]
     fixed_at: Sequence[int] = ()  # The points that also get a library of their own.
+    limit: float = nnc_limit(())  # Of nnc's error.
 
 
 def _detector(cache: Path, side: int) -> Workload:
@@ -52,7 +53,8 @@ def _piper(cache: Path, phonemes: int) -> Workload:
 SWEEPS = {
     MINILM: Sweep({"batch_size": 1, "sequence_length": (1, 256)}, minilm, (4, 12, 50, 128, 256), (128, 256)),
     "detector": Sweep(dict.fromkeys(("height", "width"), (160, 640, 32)), _detector, (160, 320, 640), (320, 640)),
-    "piper": Sweep({"batch_size": 1, "phonemes": (1, 400), "/Range_output_0": (1, 2000)}, _piper, (20, 100)),
+    # The voice amplifies rounding: with its optimiser off, ONNX Runtime differs from itself by up to 7e-4.
+    "piper": Sweep({"batch_size": 1, "phonemes": (1, 400), "/Range_output_0": (1, 2000)}, _piper, (20, 100), (), 1e-3),
 }
 
 
@@ -66,10 +68,17 @@ def rows(sweep: Sweep, cache: Path, thread_counts: Sequence[int], rounds: int) -
         for threads in thread_counts:
             for point, workload in workloads.items():
                 artifacts = {NNC: sized} | ({_FIXED: fixed[point]} if point in fixed else {})
-                yield [workload.name, str(point), str(threads), *_race(workload, artifacts, threads, rounds)]
+                yield [
+                    workload.name,
+                    str(point),
+                    str(threads),
+                    *_race(workload, artifacts, threads, rounds, sweep.limit),
+                ]
 
 
-def _race(workload: Workload, artifacts: Mapping[str, nnc.Artifact], threads: int, rounds: int) -> list[str]:
+def _race(
+    workload: Workload, artifacts: Mapping[str, nnc.Artifact], threads: int, rounds: int, limit: float
+) -> list[str]:
     assert workload.sample
     field = open_peers(workload, workload.sample, threads)
     with ExitStack() as sessions:
@@ -77,7 +86,7 @@ def _race(workload: Workload, artifacts: Mapping[str, nnc.Artifact], threads: in
             name: partial(sessions.enter_context(artifact.session(threads=threads)).run, workload.sample)
             for name, artifact in artifacts.items()
         }
-        error, *_ = (check(run(), field, nnc_limit(())) for run in runs.values())
+        error, *_ = (check(run(), field, limit) for run in runs.values())
         seconds = time_rounds({**runs, **{name: runner.run for name, runner in field.runners.items()}}, rounds)
     others = (_FIXED, *_PEERS)
     times = (digits(1e3 * median(seconds[name])) if name in seconds else "-" for name in (NNC, *others))
