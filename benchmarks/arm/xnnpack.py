@@ -19,12 +19,12 @@ Convolution = tuple[int, ...]  # The fields that xnnpack_layers.c lists.
 def describe(layer: Layer) -> Convolution:
     """Any epilogue becomes a clamp, which is all that XNNPACK fuses."""
     assert isinstance(layer.op, ops.Filter)
-    window, x, y = layer.op.window, layer.inputs[0].shape, layer.output.shape
+    window, x, y = layer.op.window, layer.inputs[0].type.largest_shape, layer.output.type.largest_shape
     if window.is_pointwise:
         window, x = ops.Window.of((1, 1)), (1, 1, prod(x[:-1]), x[-1])
     if window.rank != 2:
         raise nnc.Error(f"XNNPACK has no convolution of rank {window.rank}")
-    geometry = (*window.kernel, *window.strides, *window.dilations, *window.pads[0], *window.pads[1])
+    geometry = (*window.kernel, *window.strides, *window.dilations, *map(int, window.pads[0] + window.pads[1]))
     return (
         *x,
         y[-1],

@@ -55,10 +55,11 @@ class Plane(Generic[E]):
         if window.rank > 2:
             assert window.is_pointwise
             return Plane.of(ops.Window.of((1,)), (1, prod(x[:-1]), x[-1]), (1, prod(x[:-1]), y[-1]))
-        ones = (1,) * (2 - window.rank)
-        (in_h, in_w), (out_h, out_w) = ((*ones, *shape[1:-1]) for shape in (x, y))
-        (kernel_h, kernel_w), (stride_h, stride_w) = (*ones, *window.kernel), (*ones, *window.strides)
-        dilation_h, dilation_w = (*ones, *window.dilations)
+        in_h, in_w = (1, 1, *x[1:-1])[-2:]
+        out_h, out_w = (1, 1, *y[1:-1])[-2:]
+        kernel_h, kernel_w = (1, 1, *window.kernel)[-2:]
+        stride_h, stride_w = (1, 1, *window.strides)[-2:]
+        dilation_h, dilation_w = (1, 1, *window.dilations)[-2:]
         top, left = (0, 0, *(before for before, _ in window.pads))[-2:]
         steps = (kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w)
         return Plane[Extent](x[0], in_h, in_w, x[-1], out_h, out_w, y[-1], *steps, top, left)

@@ -73,19 +73,6 @@ class Layer(NamedTuple):
         return Task((self.node,), inputs, (self.output,), kernel, accepts_pitch, self.overwritable)
 
 
-def matrix_numbers(layer: Layer) -> Array:
-    """For each matrix of a product, which matrices of its two factors it takes."""
-    leading = layer.output.shape[:-2]
-    numbers = [np.broadcast_to(np.arange(prod(x.shape[:-2])).reshape(x.shape[:-2]), leading) for x in layer.inputs]
-    return np.stack(numbers, axis=-1).astype(np.int32)
-
-
-def average_shares(op: ops.AveragePool, x: Shape) -> Array:
-    """1 / count for each output row, and then for each output column."""
-    counts = [np.ones(1)] * (2 - op.window.rank) + op.counts(x[1:-1])
-    return np.asarray(1 / np.maximum(np.concatenate(counts), 1), np.float32)
-
-
 def resampling_sizes(x: Value, axes: Sequence[int], tables: Sequence[Shape]) -> dict[str, Extent]:
     """With one axis, there is one row that stays."""
     (out_h, taps_h), (out_w, taps_w) = tables[0] if len(tables) > 1 else (1, 1), tables[-1]

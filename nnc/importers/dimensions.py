@@ -53,7 +53,7 @@ def size_flags(sizes: Iterable[Size]) -> str:
 
 def sum_terms(text: str) -> list[tuple[int, str]]:
     """Each coefficient with its name, which is empty for a constant. Any other text is one name."""
-    terms = []
+    terms: list[tuple[int, str]] = []
     for part in re.sub(r" - |-(?= *\d+ *$)", "+-", text).split("+"):
         sign, word = (-1, part[1:].strip()) if part.startswith("-") else (1, part.strip())
         if not word or (sign < 0 and not terms):

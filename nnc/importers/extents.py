@@ -142,7 +142,7 @@ def settled(value: Value) -> Value:
         return value
     if numbers is None:
         return value
-    found = [np.unique(n.computed) if isinstance(n, _Float) else [*{least(n), most(n)}] for n in numbers.flat]
+    found = [np.unique(n.computed if isinstance(n, _Float) else (least(n), most(n))) for n in numbers.flat]
     is_settled = all(len(values) == 1 for values in found)
     return constant(np.reshape(found, numbers.shape), value.dtype) if is_settled else value
 

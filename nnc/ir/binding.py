@@ -131,7 +131,7 @@ def _convert(given: npt.ArrayLike, port: Port) -> Array:
     return converted
 
 
-def _advice(given: Shape, wanted: Shape) -> str:
+def _advice(given: tuple[int, ...], wanted: Shape) -> str:
     """For the usual ways in which a picture differs from a model's input."""
     if (1, *given) == wanted:
         return "add the batch axis with array[None]"
@@ -140,7 +140,7 @@ def _advice(given: Shape, wanted: Shape) -> str:
         return ""
     for size, channels, move in (wanted[1:3], wanted[3], ""), (wanted[2:], wanted[1], "move its channels first"):
         if picture[:2] == size and channels in _PICTURE_KINDS:
-            convert = f"convert the picture from {_PICTURE_KINDS[picture[2]]} to {_PICTURE_KINDS[channels]}"
+            convert = f"convert the picture from {_PICTURE_KINDS[picture[2]]} to {_PICTURE_KINDS[int(channels)]}"
             steps = convert * (picture[2] != channels), move, "add the missing axes" * (len(given) < 4)
             return ", ".join(filter(None, steps))
     return ""

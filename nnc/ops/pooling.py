@@ -48,10 +48,10 @@ class AveragePool(Pool):
         """For each axis, how many elements count at each window position. A divisor is a product of these."""
         window, counts = self.window, []
         for axis, positions in enumerate(window.positions(extents)):
-            before, after = self.counted_pads[axis] if self.counted_pads else (0, 0)
-            starts = np.arange(positions) * window.strides[axis] - window.pads[axis][0]
+            before, after = map(int, self.counted_pads[axis] if self.counted_pads else (0, 0))
+            starts = np.arange(int(positions)) * window.strides[axis] - int(window.pads[axis][0])
             reached = starts[:, None] + np.arange(window.kernel[axis]) * window.dilations[axis]
-            counts.append(((reached >= -before) & (reached < extents[axis] + after)).sum(axis=1))
+            counts.append(((reached >= -before) & (reached < int(extents[axis]) + after)).sum(axis=1))
         return counts
 
     def divisors(self, x: Shape) -> Array:

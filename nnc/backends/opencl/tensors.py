@@ -10,7 +10,7 @@ from nnc import ops
 from nnc.backends.copies import copy_tasks
 from nnc.backends.geometry import Access, Lines, merged_axes
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, matrix_numbers, packed_taps, resampling_sizes
+from nnc.backends.layer import Layer, packed_taps, resampling_sizes
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Epilogue, Rows, float_literal, indices, launch, vectors
 from nnc.ir import FLOAT16, Array, Node, Op, Shape, Value, divide_up, fixed
@@ -89,7 +89,7 @@ def matmul_tasks(layer: Layer, op: ops.MatMul, gpu: Gpu) -> Iterator[Task]:
         f"matrix product, {pixels}x4 tile",
         divide_up(rows, pixels) * others,
         Epilogue.of(layer, lambda _: columns),
-        parameters=matrix_numbers(layer),
+        parameters=_matrix_numbers(layer),
         rows=rows,
         depth=layer.inputs[0].shape[-1],
         columns=columns,
@@ -109,7 +109,14 @@ def gather_tasks(layer: Layer, op: ops.Gather, gpu: Gpu) -> Iterator[Task]:
     yield _resample(layer, (op.axis,), [wrapped, np.ones(wrapped.shape)], gpu)
 
 
-def _resample(layer: Layer, axes: Shape, tables: Sequence[Array | None], gpu: Gpu) -> Task:
+def _matrix_numbers(layer: Layer) -> Array:
+    """For each matrix of a product, which matrices of its two factors it takes."""
+    leading, *factors = (x.type.largest_shape[:-2] for x in (layer.output, *layer.inputs))
+    numbers = [np.broadcast_to(np.arange(prod(shape)).reshape(shape), leading) for shape in factors]
+    return np.stack(numbers, axis=-1).astype(np.int32)
+
+
+def _resample(layer: Layer, axes: Sequence[int], tables: Sequence[Array | None], gpu: Gpu) -> Task:
     x = layer.inputs[0]
     taps = packed_taps(tables)
     found = resampling_sizes(x, axes, [np.shape(table) for table in tables[::2] if table is not None])

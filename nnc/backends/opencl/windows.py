@@ -8,10 +8,10 @@ import numpy as np
 from nnc import ops
 from nnc.backends.geometry import Plane
 from nnc.backends.kernel import Kernel, Pitches, Task
-from nnc.backends.layer import Layer, average_shares
+from nnc.backends.layer import Layer
 from nnc.backends.opencl.gpus import Gpu
 from nnc.backends.opencl.preamble import Epilogue, launch, vectors
-from nnc.ir import Array, divide_up, fixed
+from nnc.ir import Array, Shape, divide_up, fixed
 
 WIDEST_PANEL = 8  # Blocks of four channels: 128 bytes, a cache line or two.
 
@@ -68,7 +68,7 @@ def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane[int], pitch
         taps = np.concatenate([bias[None], weights.reshape(len(weights), -1).T])
         parameters, kind = _whole_vectors(gpu.stored(taps, layer.node.name)), "depthwise"
     elif isinstance(op, ops.AveragePool):
-        parameters, kind = average_shares(op, layer.inputs[0].shape), "average_pool"
+        parameters, kind = _average_shares(op, layer.inputs[0].shape), "average_pool"
     others, in_pitch = plane.batch * plane.out_h * vectors(plane.out_channels), pitch(layer.inputs[0])
     pixels = gpu.tile(plane.out_w, others)
     return launch(
@@ -84,3 +84,9 @@ def _per_channel(layer: Layer, op: ops.Conv | ops.Pool, plane: Plane[int], pitch
         in_pitch=in_pitch,
         pixels=pixels,
     )
+
+
+def _average_shares(op: ops.AveragePool, x: Shape) -> Array:
+    """1 / count for each output row, and then for each output column."""
+    counts = [np.ones(1)] * (2 - op.window.rank) + op.counts(x[1:-1])
+    return np.asarray(1 / np.maximum(np.concatenate(counts), 1), np.float32)
