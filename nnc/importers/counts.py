@@ -9,7 +9,20 @@ from typing import NamedTuple
 from nnc import ops
 from nnc.errors import Error, Unsupported, shell_word
 from nnc.importers.operands import cast, known_extents
-from nnc.ir import INT64, Extent, Size, Value, at_sizes, constant, minimum, most, sizes_in, symbolic, topological_order
+from nnc.ir import (
+    INT64,
+    Dim,
+    Extent,
+    Size,
+    Value,
+    at_sizes,
+    constant,
+    minimum,
+    most,
+    sizes_in,
+    symbolic,
+    topological_order,
+)
 from nnc.ir.dims import operand_text
 
 _MOST_COMPARED_BYTES = 4096
@@ -134,3 +147,11 @@ def count(number: Value, at_most: Extent | None = None) -> Extent:
             break
         number = source
     return _current.get().extent(number if number.dtype.kind == "i" else cast(number, INT64), at_most)
+
+
+def checked_count(number: Value, at_most: Extent) -> Extent:
+    """For a number that the caller cannot vouch for: a run also fails if it is above `at_most`."""
+    if isinstance(at_most, Dim) and symbolic(number) is None and number.dtype.kind == "i":
+        number = cast(number, INT64)
+        number = ops.Where(ops.LessEqual(number, constant(at_most, INT64)), number, -1)
+    return count(number, at_most)

@@ -83,7 +83,7 @@ def best_of_classes(
 
 def top_k(x: Value, k: Value) -> tuple[Value, ...]:
     axis = ops.normalize_axis(-1, x.rank)
-    return ops.TopK(axis, counts.count(k, at_most=x.shape[axis])).apply(x)
+    return ops.TopK(axis, counts.checked_count(k, at_most=x.shape[axis])).apply(x)
 
 
 def threshold(operand: Value, what: str) -> float:

@@ -99,7 +99,8 @@ def _likely_state(inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, st
     state: dict[str, str] = {}
     for pattern, replacement in _USUAL_TIES:
         fitting = matching(pattern, replacement, left)
-        pairs = {name: output for name, output in fitting.items() if output in outputs}
+        # An encoder's keys and values are computed once, and are no cache that each step returns.
+        pairs = {name: output for name, output in fitting.items() if output in outputs and ".encoder." not in name}
         if 0 < len(pairs) < len(left) and len(pairs) < len(outputs):  # A model needs an input and an output too.
             state |= {pattern: replacement} if len(pairs) == len(fitting) > 1 else _by_layer(pairs, left)
             left = {name: None for name in left if name not in pairs}
@@ -118,15 +119,16 @@ def _likely_sizes(patterns: Mapping[str, Pattern], dimensions: Dimensions, state
     plain = list(dict.fromkeys(n for name, _, n in axes if name not in state))
     batches = {n for name, k, n in axes if (k == 0 and len(patterns[name]) > 1) or "batch" in n.lower()}
     inner = [n for n in dict.fromkeys(n for name, _, n in axes if name in state) if n not in {*plain, *batches}]
-    pasts = [n for n in inner if "past" in n.lower()] or inner[:1]
+    pasts = sorted((n for n in inner if "past" in n.lower()), key=lambda n: "sliding" in n) or inner[:1]
     sizes = {}
     for part in (part for each in _entries(patterns, dimensions).values() for part in each):
         is_side = part.lower().rstrip("0123456789").rpartition("_")[2] in _SIDES
         varying = "0..2047" if part in pasts else "64" if part in inner else "32..640:32" if is_side else "1..512"
         sizes[part] = "1" if part in batches else varying
-    if len(pasts) == 1:
+    if pasts:
+        sizes |= {other: shell_word(pasts[0]) for other in pasts[1:] if other in sizes}
         # A mask covers the cache and the new tokens. Some exporters call its length "past_sequence_length + 1".
         totals = [n for n in plain if "total" in n or sum_terms(n) == [(1, pasts[0]), (1, "")]]
-        new = [n for n in plain if n not in {*totals, *batches} and dimensions.parts(n) == [n]]
+        new = [n for n in plain if n not in {*totals, *batches} and "encoder" not in n and dimensions.parts(n) == [n]]
         sizes |= {total: shell_word(f"{pasts[0]}+{new[0]}") for total in totals if len(new) == 1}
     return sizes

@@ -1,5 +1,6 @@
 """`sizes`, `state`, names in `input_shapes`, and the error for dimensions that are not fixed."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -139,6 +140,21 @@ def test_the_flags_in_the_error_settle_a_dimension_of_any_name(tmp_path, name, l
         nnc.load(path)
     run = nnc.Interpreter(nnc.load(path, **options_in_hint(caught.value))).run
     assert run([np.ones((1, length))])[0].tolist() == [[-1] * length]
+
+
+def test_the_flags_in_the_error_know_sliding_caches_and_an_encoders(tmp_path):
+    text = """(float[1, seq] x, float[1, total] mask, float[1, past_sliding] a, float[1, past] b, float[1, encoder] c)
+        => (y, d, e, f) { d = Concat<axis = 1>(a, x)  e = Concat<axis = 1>(b, x)  f = Neg(c)  y = Sum(d, e, mask) }"""
+    layers = {"ad": "0.decoder", "be": "1.decoder", "cf": "0.encoder"}
+    for (before, after), layer in layers.items():
+        for old, new in (before, f"past_key_values.{layer}.key"), (after, f"present.{layer}.key"):
+            text = re.sub(rf"(?<![\w.]){old}\b", f'"{new}"', text)
+    path = write_onnx(tmp_path / "m.onnx", text)
+    with pytest.raises(nnc.Error, match="is not fixed") as caught:
+        nnc.load(path)
+    options = options_in_hint(caught.value)
+    assert options["state"] == {"past_key_values.*.decoder.key": "present.*.decoder.key"}
+    assert {size.name for size in nnc.load(path, **options).sizes} == {"seq", "past", "encoder"}
 
 
 def test_the_error_also_lists_unsupported_operators(load):

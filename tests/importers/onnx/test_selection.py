@@ -93,3 +93,12 @@ def test_a_branch_guards_against_an_empty_result(compiled, tmp_path):
     graph, x = nnc.load(path, sizes={"n": (1, 4)}), np.float32([1, 2, 3])
     engine = nnc.compile(graph, tmp_path / "out").session() if compiled else nnc.Interpreter(graph)
     assert [engine.run([x, x > least])[0].tolist() for least in (3, 1)] == [[-1, -2, -3], [2]]
+
+
+def test_more_than_a_sized_axis_has_cannot_be_taken(tmp_path):
+    text = "g (float[n] x, int64[1] k) => (y) { y, places = TopK(x, k) }"
+    (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
+    run, x = nnc.Interpreter(nnc.load(path, sizes={"n": (1, 9)})).run, np.float32([1, 3, 2])
+    assert run([x, [3]])[0].tolist() == [3, 2, 1]
+    with pytest.raises(nnc.Error, match="leave its bounds"):
+        run([x, [4]])

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnc import ops
 from nnc.importers import layers
-from nnc.importers.counts import count
+from nnc.importers.counts import checked_count
 from nnc.importers.extents import as_extents
 from nnc.importers.onnx.operators.common import Ints, converts, floating, known_int, listed_ints
 from nnc.importers.operands import cast
@@ -88,7 +88,7 @@ def top_k(
     """Without `sorted` any order will do."""
     axis = ops.normalize_axis(axis, x.rank)
     ops.require(k is None and operand.size == 1 if operand else k is not None, "its k must be a single value")
-    (wanted,) = as_extents(operand) or [count(operand, x.shape[axis])] if operand else [k or 0]
+    (wanted,) = as_extents(operand) or [checked_count(operand, x.shape[axis])] if operand else [k or 0]
     values, indices = ops.TopK(axis, wanted, bool(largest)).apply(x)
     return values, cast(indices, INT64)
 
