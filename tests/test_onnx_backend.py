@@ -36,8 +36,8 @@ def test_an_input_that_is_data_too_is_compiled_in_only_as_a_parameter(monkeypatc
     ("domain", "inputs", "message"),
     [
         ("com.example", [np.zeros(2)], "no kernel is registered"),
-        ("", {"x": [1.0, 0.0]}, "depends on the data"),
-        ("", [helper.make_tensor("x", TensorProto.FLOAT, [1], [1])], "depends on the data"),
+        ("", {"x": [1.0, 0.0]}, "no optional values"),
+        ("", [helper.make_tensor("x", TensorProto.FLOAT, [1], [1])], "no optional values"),
         ("", [[np.zeros(2), np.zeros(3)]], "'x' is not a tensor"),
         ("", [np.array(["2020"], "datetime64")], "'x' is of datetime64"),
         ("", None, "'x' is of object"),
@@ -45,7 +45,7 @@ def test_an_input_that_is_data_too_is_compiled_in_only_as_a_parameter(monkeypatc
 )
 def test_a_node_that_cannot_run_is_an_error(domain, inputs, message):
     with pytest.raises(nnc.Error, match=message):
-        onnx_backend.run_node(helper.make_node("NonZero", ["x"], ["y"], domain=domain), inputs)
+        onnx_backend.run_node(helper.make_node("Optional", ["x"], ["y"], domain=domain), inputs)
 
 
 def test_a_single_node_runs():
@@ -54,8 +54,8 @@ def test_a_single_node_runs():
 
 
 def test_what_it_cannot_do_is_an_error():
-    model = model_of(helper.make_node("NonZero", ["x"], ["y"]), {"x": (TensorProto.FLOAT, [2])})
-    with pytest.raises(nnc.Error, match="NonZero"):
+    model = model_of(helper.make_node("Optional", ["x"], ["y"]), {"x": (TensorProto.FLOAT, [2])})
+    with pytest.raises(nnc.Error, match="Optional"):
         onnx_backend.run_model(model, [np.float32([0, 1])])
     with pytest.raises(nnc.Error, match="expected 1 input"):
         onnx_backend.run_model(model, [])

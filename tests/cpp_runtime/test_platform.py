@@ -29,7 +29,7 @@ int format_text(char*, size_t, const char*, va_list);
 const char* system_error();
 void* allocate(size_t, size_t);
 void deallocate(void*);
-struct Mapping { const char* map_file(const char*, size_t&); char* allocate(size_t); };
+struct Mapping { const char* map_file(const char*, size_t&); char *allocate(size_t), *reserve(size_t); };
 constexpr size_t kLongestPath = 1;
 bool find_beside_code(const char*, char (&)[kLongestPath]);
 struct Thread { bool start(void* (*)(void*), void*); void join(); };

@@ -60,5 +60,5 @@ class Recording(Case):
             for got, wanted, atol in zip(outputs, expected, self.description["atol"], strict=True):
                 assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
                 is_near = np.isclose(got.astype(float), wanted, rtol=0, atol=atol, equal_nan=True)
-                assert np.mean(~is_near) <= (self.description.get("max_mismatch_fraction") or 0)
+                assert np.sum(~is_near) <= (self.description.get("max_mismatch_fraction") or 0) * got.size
         return results
