@@ -65,7 +65,9 @@ def test_the_cache_of_a_float16_model_grows_in_place(tmp_path):
     runs, interpreter = [[np.full((1, added, 4), 0.25, np.float16)] for added in (3, 2)], nnc.Interpreter(graph)
     expected = np.full((1, 1, 4), 1.25, np.float16)
     np.testing.assert_array_equal([interpreter.run(arrays) for arrays in runs][-1][0], expected, strict=True)
-    np.testing.assert_array_equal(open_framework(graph).run(runs, ["y"])["y"], expected, strict=True)
+    found = open_framework(graph).run(runs, ["y"])
+    np.testing.assert_array_equal(found["y"], expected, strict=True)
+    assert "new" not in found
 
 
 def test_so_does_one_that_is_float32_at_the_edge(tmp_path):

@@ -56,6 +56,8 @@ class Framework(ABC):
                 raise Unavailable(f"{self.name} cannot run it: {' '.join(str(error).split())}") from error
             found = {**feeds, **dict(zip(names, results, strict=True))}
             state = {name: found[output] for name, output in self._ties.items()}
+        unwanted = set(self._ties.values()).difference(wanted)
+        found = {name: array for name, array in found.items() if name not in unwanted}
         return found | {name: found[name][..., -1:, :] for name in self._last_position if name in found}
 
     def _fed_as(self, name: str) -> str:

@@ -34,7 +34,7 @@ class Runtime(Framework):
         self._model = onnx.load(source.path, format="protobuf")
         whole = self._model.graph
         avoid_saturation(whole)
-        self.tensors = {name for node in whole.node for name in node.output if name}
+        self.tensors = {name for node in whole.node for name in _defined_outputs(node) if name}
         types = {t.data_type for t in whole.initializer} | {i.type.tensor_type.elem_type for i in whole.input}
         self.computes_in_float16 = onnx.TensorProto.FLOAT16 in types
         self._sessions: dict[tuple[str, ...], onnxruntime.InferenceSession] = {}  # The last, by its outputs.
@@ -70,6 +70,12 @@ class Runtime(Framework):
             functions=self._model.functions,
             graph=graph,
         )
+
+
+def _defined_outputs(node: onnx.NodeProto) -> Sequence[str]:
+    """In a cache that holds only a window, ONNX Runtime leaves the unused rows uninitialised."""
+    has_window = any(each.name == "sliding_window_cache" and each.i for each in node.attribute)
+    return list(node.output)[: 1 if has_window else None]
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -8,6 +8,7 @@ from nnc.api import Pipeline
 from nnc.errors import Error, Unsupported
 from nnc.passes.attention import spelling
 from nnc.passes.rewrite import apply_rules, rules_of
+from nnc.verification.frameworks import open_framework
 from tests.support.graphs import kinds
 from tests.support.onnx_models import Fixed, load, run_onnx_runtime, single_node
 
@@ -138,6 +139,11 @@ def test_a_cache_that_holds_a_window(capacity, added, lengths, tmp_path):
             while length > capacity:  # The rows after those that are left hold anything.
                 length -= capacity - 2
             np.testing.assert_allclose(present[k, :, :length], expected[k, :, :length], rtol=1e-5, atol=1e-5)
+
+
+def test_verification_does_not_judge_the_unused_rows_of_a_window(tmp_path):
+    model, _ = grouped(1, 5, [2], sliding_window_cache=1, local_window_size=3)
+    assert open_framework(load(model, tmp_path)).tensors == {model.graph.output[0].name}
 
 
 def test_a_length_beyond_the_cache_fails_the_run(tmp_path):
