@@ -36,8 +36,8 @@ def test_an_input_that_is_data_too_is_compiled_in_only_as_a_parameter(monkeypatc
     ("domain", "inputs", "message"),
     [
         ("com.example", [np.zeros(2)], "no kernel is registered"),
-        ("", {"x": [1.0, 0.0]}, "no optional values"),
-        ("", [helper.make_tensor("x", TensorProto.FLOAT, [1], [1])], "no optional values"),
+        ("", {"x": [1.0, 0.0]}, "'y' is not a tensor"),
+        ("", [helper.make_tensor("x", TensorProto.FLOAT, [1], [1])], "'y' is not a tensor"),
         ("", [[np.zeros(2), np.zeros(3)]], "'x' is not a tensor"),
         ("", [np.array(["2020"], "datetime64")], "'x' is of datetime64"),
         ("", None, "'x' is of object"),
