@@ -38,14 +38,14 @@ def narrowed_count(rule: UnmetRule, counts: Counts) -> Assumption | None:
 
 
 def _narrower(size: Size, rule: UnmetRule) -> Size | None:
-    """The values at which the rule holds while the other sizes are at their most, if they are evenly spaced."""
+    """The values at which the rule holds, if they are evenly spaced and the same at the others' least and most."""
     if len(size.values) > _MOST_TRIED:
         return None
     values = np.arange(size.least, size.most + 1, size.step)
-    differences = rule.difference.evaluate({each: each.most for each in rule.difference.sizes} | {size: values})
-    good = values[rule.holds(differences)].tolist()
+    ends = ({each: each.values[end] for each in rule.difference.sizes} | {size: values} for end in (0, -1))
+    at_least, good = (values[rule.holds(rule.difference.evaluate(sizes))].tolist() for sizes in ends)
     step = good[1] - good[0] if len(good) > 1 else 1
-    is_even = good and good == list(range(good[0], good[-1] + 1, step))
+    is_even = good and good == at_least == list(range(good[0], good[-1] + 1, step))
     return replace(size, least=good[0], most=good[-1], step=step) if is_even else None
 
 

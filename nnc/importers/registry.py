@@ -11,9 +11,9 @@ from typing import Protocol, cast
 from nnc.errors import Error, InvalidModel, unknown_name
 from nnc.files import require_content
 from nnc.importers import nnpackage
+from nnc.importers.assembly import translate
 from nnc.importers.boundary import Boundary
 from nnc.importers.source import SourceModel
-from nnc.importers.translation import translate
 from nnc.ir import Graph, Shape, limits
 from nnc.ops.control import refuse_zero_divisors
 

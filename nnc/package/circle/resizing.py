@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from nnc.errors import Error
 from nnc.importers import nnpackage
+from nnc.importers.assembly import translate
 from nnc.importers.boundary import Boundary
 from nnc.importers.tflite.file import ModelFile
 from nnc.importers.tflite.program import Program
-from nnc.importers.translation import translate
 from nnc.ir import Dim, Graph, Shape, Size, Value, fixed, is_sized, least, most
 from nnc.ir.types import MAX_ELEMENTS, without_size_limit
 from nnc.package.circle.dependence import dependence
