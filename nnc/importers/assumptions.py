@@ -38,14 +38,14 @@ def narrowed_count(rule: UnmetRule, counts: Counts) -> Assumption | None:
 
 
 def _narrower(size: Size, rule: UnmetRule) -> Size | None:
-    """The values at which the rule holds, if they are evenly spaced and the same at the others' least and most."""
+    """The values at which the rule holds, if they are evenly spaced and start alike whatever the other sizes are."""
     if len(size.values) > _MOST_TRIED:
         return None
     values = np.arange(size.least, size.most + 1, size.step)
     ends = ({each: each.values[end] for each in rule.difference.sizes} | {size: values} for end in (0, -1))
     at_least, good = (values[rule.holds(rule.difference.evaluate(sizes))].tolist() for sizes in ends)
     step = good[1] - good[0] if len(good) > 1 else 1
-    is_even = good and good == at_least == list(range(good[0], good[-1] + 1, step))
+    is_even = good and good[:1] == at_least[:1] and good == list(range(good[0], good[-1] + 1, step))
     return replace(size, least=good[0], most=good[-1], step=step) if is_even else None
 
 

@@ -27,9 +27,8 @@ def test_counted_padding_must_not_dilute_the_bias():
 def test_conv_runs_on_the_fewer_pixels():
     double = ops.Taps.linear(np.arange(12) / 2)
     assert commuted(conv(ops.resize(X, {1: double, 2: double}), 8)) == "Conv Resize"
-    assert (
-        commuted(conv(ops.resize(X, {1: double._replace(weights=ops.Mul(double.weights, 2))}), 8)) == "Conv Resize Add"
-    )
+    louder = double._replace(weights=ops.Mul(double.weights, 2))
+    assert commuted(conv(ops.resize(X, {1: louder}), 8)) == "Conv Resize Add"
     assert commuted(HALVE(conv(X, 4))) == commuted(conv(HALVE(X), 4)) == "AveragePool Conv"
 
 

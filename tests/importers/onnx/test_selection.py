@@ -102,3 +102,13 @@ def test_more_than_a_sized_axis_has_cannot_be_taken(tmp_path):
     assert run([x, [3]])[0].tolist() == [3, 2, 1]
     with pytest.raises(nnc.Error, match="leave its bounds"):
         run([x, [4]])
+
+
+def test_a_mask_that_must_keep_everything_does_so_at_every_size(tmp_path):
+    text = "g (float[n] x, bool[n] mask) => (y) { kept = Compress(x, mask)  y = Add(kept, x) }"
+    (path := tmp_path / "model.onnx").write_bytes(parse(text).SerializeToString())
+    interpreter = nnc.Interpreter(nnc.load(path, sizes={"n": (2, 9)}))
+    for n in 9, 3:
+        assert interpreter.run([np.ones(n, np.float32), np.ones(n, bool)])[0].tolist() == [2] * n
+    with pytest.raises(nnc.Error, match="'kept"):
+        interpreter.run([np.ones(3, np.float32), np.arange(3) > 0])
