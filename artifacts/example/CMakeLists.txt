@@ -18,7 +18,7 @@ else()
 endif()
 add_library(nnc::digits ALIAS digits)
 set(kernel_sources
-  layers/kernels_6d849404948e.cpp
+  layers/kernels_31a66d116b77.cpp
   digits_network.cpp)
 target_sources(digits PRIVATE ${PROJECT_BINARY_DIR}/embed-weights.cpp ${kernel_sources} digits.cpp)
 target_compile_definitions(digits PRIVATE NNC_SEPARATE_KERNELS)

@@ -33,8 +33,12 @@ struct Api {
   };
   static constexpr const char* type_names[] = {"none", "float32", "float16", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool"};
 
+  static constexpr bool is_sized = false;
+  static constexpr size_t length_count = 0;
+
   static constexpr nnc::WeightsSource weights = {digits_embedded_weights, "digits_weights.bin", 21440, 0x1e3434dd4e59d686, digits_UNPACKED_WEIGHTS_SIZE, digits_embedded_weights_end, digits_WEIGHTS_CHECKED};
   static constexpr nnc::StateLayout state = {0, 0x0000000000000000, 0x0000000000000000, false, -1};
+  static constexpr int64_t generator = -1;  // Where the state holds the seed; -1 if nothing is random.
   static constexpr bool has_fallback = false;
   static constexpr bool uses_device = false;
   static constexpr void* device_plan = nullptr;

@@ -102,6 +102,8 @@ typedef struct digits_options {
   int cpu_fallback;
   const char* opencl_device;
   const char* opencl_cache;
+  /* Ignored: this model has no random operators. */
+  uint64_t seed;
 } digits_options;
 
 typedef struct digits_model digits_model;

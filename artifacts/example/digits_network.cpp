@@ -8,15 +8,15 @@
 
 // The kernels. A build that compiles layers/*.cpp by themselves, in parallel, defines this, as CMakeLists.txt does.
 #ifndef NNC_SEPARATE_KERNELS
-#include "layers/kernels_6d849404948e.cpp"
+#include "layers/kernels_31a66d116b77.cpp"
 #endif
 
 namespace nnc::layers {
-// layers/kernels_6d849404948e.cpp
-NNC_ROUTINE(Conv_58bea71396bd);
-NNC_ROUTINE(Conv_3eaa77769cdb);
-NNC_ROUTINE(Conv_6770c22a64da);
-NNC_ROUTINE(Softmax_b5c1227a95e1);
+// layers/kernels_31a66d116b77.cpp
+NNC_ROUTINE(Conv_2ef442aa1c8d);
+NNC_ROUTINE(Conv_c6fdd93a4350);
+NNC_ROUTINE(Conv_17b15569f9c9);
+NNC_ROUTINE(Softmax_09f9c6c6863a);
 }  // namespace nnc::layers
 
 // Returns what went wrong, or null. Offsets are in bytes; runtime/model/call.h explains a call.
@@ -26,19 +26,19 @@ extern "C" __attribute__((visibility("hidden"))) const char* digits_network([[ma
 
   // conv1
   // float32[1x8x8x1] -> float32[1x8x8x8]; direct 3x3 pad 1+1,1+1, 8x8 tile
-  call(frame, Conv_58bea71396bd, reads<input(0)>, writes<arena(0)>, weights(0), arena(2048));
+  call(frame, Conv_2ef442aa1c8d, reads<input(0)>, writes<arena(0)>, weights(0), arena(2048));
 
   // conv2
   // float32[1x8x8x8] -> float32[1x4x4x16]; direct 3x3 stride 2x2 pad 1+1,1+1, 4x16 tile
-  call(frame, Conv_3eaa77769cdb, reads<arena(0)>, writes<arena(2048)>, weights(320), arena(3072));
+  call(frame, Conv_c6fdd93a4350, reads<arena(0)>, writes<arena(2048)>, weights(320), arena(3072));
 
   // dense
   // float32[1x256] -> float32[1x10]; direct 1, 1x16 tile
-  call(frame, Conv_6770c22a64da, reads<arena(2048)>, writes<arena(0)>, weights(4992));
+  call(frame, Conv_17b15569f9c9, reads<arena(2048)>, writes<arena(0)>, weights(4992));
 
   // probabilities
   // float32[1x10] -> float32[1x10]; softmax
-  call(frame, Softmax_b5c1227a95e1, reads<arena(0)>, writes<output(0)>);
+  call(frame, Softmax_09f9c6c6863a, reads<arena(0)>, writes<output(0)>);
 
   return nullptr;
 }

@@ -29,8 +29,11 @@ static int put_outcome(digits_status status, const digits_model* model) {
   return status == digits_OK;
 }
 
+static void get_tensor(digits_tensor* tensor) { get(tensor->data, tensor->size); }
+static void put_tensor(const digits_tensor* tensor) { put(tensor->data, tensor->size); }
+
 static void serve_runs(digits_model* model, digits_tensor* inputs, digits_tensor* outputs, int64_t count) {
-  for (int k = 0; k < digits_INPUT_COUNT; ++k) get(inputs[k].data, inputs[k].size);
+  for (int k = 0; k < digits_INPUT_COUNT; ++k) get_tensor(&inputs[k]);
   while (count-- > 0) {
     const int64_t start = nanoseconds();
     const digits_status status = digits_run(model, inputs, digits_INPUT_COUNT, outputs, digits_OUTPUT_COUNT);
@@ -38,7 +41,7 @@ static void serve_runs(digits_model* model, digits_tensor* inputs, digits_tensor
     if (!put_outcome(status, model)) return;
     put(&duration, sizeof duration);
   }
-  for (int k = 0; k < digits_OUTPUT_COUNT; ++k) put(outputs[k].data, outputs[k].size);
+  for (int k = 0; k < digits_OUTPUT_COUNT; ++k) put_tensor(&outputs[k]);
 }
 
 static void serve_state(digits_model* model, int saves, int64_t count) {

@@ -9,7 +9,7 @@
 namespace nnc::layers {
 
 namespace {
-namespace types::Conv_58bea71396bd {
+namespace types::Conv_2ef442aa1c8d {
 struct Geometry_1 {
   static constexpr int batch = 1;
   static constexpr int in_h = 8;
@@ -30,14 +30,14 @@ struct Geometry_1 {
   static constexpr int out_pitch = 8;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
-  static constexpr int block_rows = 1;
-  static constexpr int block_tiles = 1;
   static constexpr bool staged = true;
   static constexpr int passes = 1;
   static constexpr bool prefetch_weights = false;
   static constexpr bool prefetch_input = false;
   static constexpr bool prefetch_output = false;
   static constexpr bool prefetch_tile = false;
+  static constexpr int block_rows = 1;
+  static constexpr int block_tiles = 1;
 };
 struct Formula_1 {
   static constexpr int arity = 1;
@@ -48,13 +48,13 @@ struct Formula_1 {
   }
 };
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<8, 1, 8, 1>, Formula_1>;
-}  // namespace types::Conv_58bea71396bd
+}  // namespace types::Conv_2ef442aa1c8d
 }  // namespace
-static_assert(scratch_of(types::Conv_58bea71396bd::Kernel{}) <= 120);
-NNC_DEFINE_ROUTINE(Conv_58bea71396bd) = kernel_routine<types::Conv_58bea71396bd::Kernel>(0);
+static_assert(scratch_of(types::Conv_2ef442aa1c8d::Kernel{}) <= 120);
+NNC_DEFINE_ROUTINE(Conv_2ef442aa1c8d) = kernel_routine<types::Conv_2ef442aa1c8d::Kernel>(0);
 
 namespace {
-namespace types::Conv_3eaa77769cdb {
+namespace types::Conv_c6fdd93a4350 {
 struct Geometry_1 {
   static constexpr int batch = 1;
   static constexpr int in_h = 8;
@@ -75,14 +75,14 @@ struct Geometry_1 {
   static constexpr int out_pitch = 16;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
-  static constexpr int block_rows = 1;
-  static constexpr int block_tiles = 1;
   static constexpr bool staged = true;
   static constexpr int passes = 1;
   static constexpr bool prefetch_weights = false;
   static constexpr bool prefetch_input = false;
   static constexpr bool prefetch_output = false;
   static constexpr bool prefetch_tile = false;
+  static constexpr int block_rows = 1;
+  static constexpr int block_tiles = 1;
 };
 struct Formula_1 {
   static constexpr int arity = 1;
@@ -93,13 +93,13 @@ struct Formula_1 {
   }
 };
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<4, 2, 4, 2>, Formula_1>;
-}  // namespace types::Conv_3eaa77769cdb
+}  // namespace types::Conv_c6fdd93a4350
 }  // namespace
-static_assert(scratch_of(types::Conv_3eaa77769cdb::Kernel{}) <= 864);
-NNC_DEFINE_ROUTINE(Conv_3eaa77769cdb) = kernel_routine<types::Conv_3eaa77769cdb::Kernel>(0);
+static_assert(scratch_of(types::Conv_c6fdd93a4350::Kernel{}) <= 864);
+NNC_DEFINE_ROUTINE(Conv_c6fdd93a4350) = kernel_routine<types::Conv_c6fdd93a4350::Kernel>(0);
 
 namespace {
-namespace types::Conv_6770c22a64da {
+namespace types::Conv_17b15569f9c9 {
 struct Geometry_1 {
   static constexpr int batch = 1;
   static constexpr int in_h = 1;
@@ -120,32 +120,32 @@ struct Geometry_1 {
   static constexpr int out_pitch = 10;
   static constexpr int operand_pitch[1] = {0};
   static constexpr int groups = 1;
-  static constexpr int block_rows = 1;
-  static constexpr int block_tiles = 1;
   static constexpr bool staged = false;
   static constexpr int passes = 1;
   static constexpr bool prefetch_weights = false;
   static constexpr bool prefetch_input = false;
   static constexpr bool prefetch_output = false;
   static constexpr bool prefetch_tile = false;
+  static constexpr int block_rows = 1;
+  static constexpr int block_tiles = 1;
 };
 using Kernel = nnc::Conv<Geometry_1, nnc::Tile<1, 2, 1, 2>, nnc::NoFormula>;
-}  // namespace types::Conv_6770c22a64da
+}  // namespace types::Conv_17b15569f9c9
 }  // namespace
-static_assert(scratch_of(types::Conv_6770c22a64da::Kernel{}) <= 0);
-NNC_DEFINE_ROUTINE(Conv_6770c22a64da) = kernel_routine<types::Conv_6770c22a64da::Kernel>(0);
+static_assert(scratch_of(types::Conv_17b15569f9c9::Kernel{}) <= 0);
+NNC_DEFINE_ROUTINE(Conv_17b15569f9c9) = kernel_routine<types::Conv_17b15569f9c9::Kernel>(0);
 
 namespace {
-namespace types::Softmax_b5c1227a95e1 {
+namespace types::Softmax_09f9c6c6863a {
 struct Geometry_1 {
   static constexpr int outer = 1;
   static constexpr int extent = 10;
   static constexpr int inner = 1;
 };
 using Kernel = nnc::Softmax<Geometry_1, false>;
-}  // namespace types::Softmax_b5c1227a95e1
+}  // namespace types::Softmax_09f9c6c6863a
 }  // namespace
-static_assert(scratch_of(types::Softmax_b5c1227a95e1::Kernel{}) <= 0);
-NNC_DEFINE_ROUTINE(Softmax_b5c1227a95e1) = kernel_routine<types::Softmax_b5c1227a95e1::Kernel>(0);
+static_assert(scratch_of(types::Softmax_09f9c6c6863a::Kernel{}) <= 0);
+NNC_DEFINE_ROUTINE(Softmax_09f9c6c6863a) = kernel_routine<types::Softmax_09f9c6c6863a::Kernel>(0);
 
 }  // namespace nnc::layers
