@@ -80,6 +80,8 @@ def broadcast_shape(*shapes: Shape) -> Shape:
         if others or least(first) < 0:
             problem = f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast"
             require_at_least(first, 0, problem)
+            if isinstance(first - others[0], int) and any(isinstance(n, Dim) and least(n) <= 1 for n in extents):
+                raise Unsupported(f"{problem}: an extent with bounds is never stretched", "fix the size with --size")
             require_equal(first, others[0], problem)
         result.append(first)
     return tuple(reversed(result))

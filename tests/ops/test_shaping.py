@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nnc import ops
-from nnc.ir import constant
+from nnc.errors import Unsupported
+from nnc.ir import Size, constant, placeholder
 from tests.support.graphs import noise
 
 X = constant([1, 2, 3], np.float32)
@@ -31,3 +32,9 @@ def test_depth_to_space_and_back():
             woven.data[0, row, column, channel] == x[0, row // 2, column // 3, (row % 2 * 3 + column % 3) * 2 + channel]
         )
     np.testing.assert_array_equal(ops.space_to_depth(woven, (2, 3)).data, x)
+
+
+def test_an_extent_that_is_1_at_some_sizes_is_not_stretched():
+    n = Size("n", 1, 2).extent
+    with pytest.raises(Unsupported, match="never stretched"):
+        ops.Add(placeholder("a", (n,)), placeholder("b", (n - 1,)))
