@@ -4,6 +4,10 @@
 #include "kernels/args.h"
 #include "model/ieee.h"
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"  // As in simd/common.h, for the loops that are inlined here.
+#endif
+
 #define NNC_TEXT(word) #word
 #define NNC_SYMBOL(prefix, name) asm(NNC_TEXT(prefix) #name)
 #define NNC_DECLARE(type, name) \
