@@ -81,9 +81,8 @@ def dense_tasks(layer: Layer, op: LowBitDense, isa: InstructionSet) -> Iterator[
 
     def kernel(pitch: Pitches) -> Kernel:
         strips, in_integers = _Strips.of(layer, op, isa.lanes), isinstance(op, IntegerLowBitDense)
-        row_bytes = (strips.depth if in_integers else min(strips.depth, 2 * _WIDENED_DEPTH)) * activations[
-            0
-        ].dtype.itemsize
+        row_depth = strips.depth if in_integers else min(strips.depth, 2 * _WIDENED_DEPTH)
+        row_bytes = row_depth * activations[0].dtype.itemsize
         block_rows = min(max(isa.cache_bytes // 2 // row_bytes, 16), _MOST_BLOCK_ROWS, most(rows))
         geometry = struct(
             "Geometry",
