@@ -16,7 +16,7 @@ from tests.support.compiled import merged
 from tests.support.environment import package
 
 # Of the 1,361 standard cases in onnx 1.24, and of its 867 others.
-FEWEST_PASSES = 1288
+FEWEST_PASSES = 1313
 FEWEST_OTHER_PASSES = 543
 
 SHARDS = 24
@@ -90,9 +90,10 @@ def test_a_sample_on_compiled_code(tmp_path):
 
 @pytest.mark.slow
 def test_the_command_counts_each_outcome(monkeypatch, capsys):
-    relu, non_zero = (next(c for c in all_cases() if c.name == f"test_{name}") for name in ("relu", "nonzero_example"))
+    names = "test_relu", "test_image_decoder_decode_bmp_rgb"
+    relu, decoder = (next(case for case in all_cases() if case.name == name) for name in names)
     assert judge(relu, lambda case: case.inputs).outcome == "wrong"
-    cases = [relu, non_zero, relu._replace(expected=relu.inputs), relu._replace(inputs=[])]
+    cases = [relu, decoder, relu._replace(expected=relu.inputs), relu._replace(inputs=[])]
     monkeypatch.setattr(onnx_suite, "all_cases", lambda: cases)
     assert onnx_suite.main([]) == 1
     assert capsys.readouterr().out.endswith("1 passed, 1 refused, 0 rounded, 1 disputed, 0 random, 1 wrong\n")
