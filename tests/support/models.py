@@ -22,12 +22,12 @@ def write_onnx(path, text, **weights):
 
 def follow_each_layer_with(function, monkeypatch):
     """Alters every importer: each computed float tensor of a file passes through `function`."""
-    define = translation._Translation._define
+    define = translation.Translation._define
 
     def altered(self, name, value, layer_name):
         define(self, name, function(value) if value.producer and value.dtype == np.float32 else value, layer_name)
 
-    monkeypatch.setattr(translation._Translation, "_define", altered)
+    monkeypatch.setattr(translation.Translation, "_define", altered)
 
 
 def write_rnn(folder, then="ABS", **options):

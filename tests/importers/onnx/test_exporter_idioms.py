@@ -55,13 +55,15 @@ def test_a_mask_of_fewer_axes_picks_rows(tmp_path):
     assert y.tolist() == [[0, 0], [7, 7]]
 
 
-@pytest.mark.parametrize(
-    "model",
-    [masked((3, 3), value="float[2] v = {7, 8}"), masked((3, 3), scatter='<reduction = "add">'), masked((3, 1))],
-)
-def test_other_scatters_to_a_mask_are_refused(model, tmp_path):
+@pytest.mark.parametrize("options", [{"value": "float[2] v = {7, 8}"}, {"scatter": '<reduction = "add">'}])
+def test_other_scatters_to_a_mask(options, tmp_path):
+    feed = {"x": floats(3, 3), "m": np.isin(np.arange(9).reshape(3, 3), [1, 6])}
+    assert_matches_onnx_runtime(masked((3, 3), **options), feed, tmp_path)
+
+
+def test_a_fill_through_a_mask_that_covers_only_a_part_is_refused(tmp_path):
     with pytest.raises(Unsupported):
-        load(model, tmp_path)
+        load(masked((3, 1)), tmp_path)
 
 
 def test_determinants_that_need_pivots(tmp_path):
