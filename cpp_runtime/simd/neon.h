@@ -6,7 +6,8 @@
 #include "simd/common.h"
 
 // Where zig compiles through assembly (see toolchains/common.cmake), it does not tell the assembler of this extension.
-#if defined(__ARM_FEATURE_DOTPROD)
+// Older clangs do not know its name.
+#if defined(__ARM_FEATURE_DOTPROD) && defined(__clang__) && __clang_major__ >= 22
 asm(".arch_extension dotprod");
 #endif
 
