@@ -6,6 +6,7 @@
 
 #include <arm_mve.h>
 
+#include "simd/float_class.h"
 #include "simd/integers/words.h"
 
 namespace nnc {
@@ -14,12 +15,6 @@ namespace {
 constexpr int kLanes = 4;
 constexpr bool kMultipliesByLane = false;
 using Bits = uint32x4_t;
-
-struct Floats {
-  float32x4_t lanes;
-
-  NNC_INLINE float operator[](int lane) const { return lanes[lane]; }
-};
 
 struct __attribute__((may_alias)) UnalignedFloats {
   float lanes[kLanes];
@@ -36,30 +31,18 @@ struct Predicate {
 NNC_INLINE Predicate operator&(Predicate a, Predicate b) { return {mve_pred16_t(a.bits & b.bits)}; }
 NNC_INLINE Predicate operator|(Predicate a, Predicate b) { return {mve_pred16_t(a.bits | b.bits)}; }
 
-NNC_INLINE Floats operator-(Floats x) { return {vnegq_f32(x.lanes)}; }
-NNC_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.lanes, b.lanes)}; }
-NNC_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.lanes, b.lanes)}; }
-NNC_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.lanes, b.lanes)}; }
-// Only the scalar unit divides and takes square roots. Its registers are the vectors' lanes.
-NNC_INLINE Floats operator/(Floats a, Floats b) { return {a.lanes / b.lanes}; }
-NNC_INLINE void operator+=(Floats& a, Floats b) { a = a + b; }
-NNC_INLINE void operator*=(Floats& a, Floats b) { a = a * b; }
 NNC_INLINE Predicate operator==(Floats a, Floats b) { return {vcmpeqq_f32(unmerged(a.lanes), b.lanes)}; }
 NNC_INLINE Predicate operator>(Floats a, Floats b) { return {vcmpgtq_f32(unmerged(a.lanes), b.lanes)}; }
 NNC_INLINE Predicate operator<(Floats a, Floats b) { return b > a; }
 NNC_INLINE Predicate operator<=(Floats a, Floats b) { return {vcmpgeq_f32(unmerged(b.lanes), a.lanes)}; }
 NNC_INLINE Floats where(Predicate mask, Floats a, Floats b) { return {vpselq_f32(a.lanes, b.lanes, mask.bits)}; }
 
-NNC_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
 NNC_INLINE Floats load_first(const float* from, int count) { return {vldrwq_z_f32(from, vctp32q(count))}; }
 NNC_INLINE void store_first(float* to, Floats x, int count) { vstrwq_p_f32(to, x.lanes, vctp32q(count)); }
 NNC_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {vfmaq_f32(c.lanes, a.lanes, b.lanes)}; }
 // The unit's own maximum and minimum drop a NaN.
 NNC_INLINE Floats at_least(Floats x, Floats bound) { return where(x < bound, bound, x); }
 NNC_INLINE Floats at_most(Floats x, Floats bound) { return where(x > bound, bound, x); }
-NNC_INLINE Floats square_root(Floats x) {
-  return {float32x4_t{__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]), __builtin_sqrtf(x[3])}};
-}
 NNC_INLINE Floats zip_low(Floats a, Floats b) { return {float32x4_t{a[0], b[0], a[1], b[1]}}; }
 NNC_INLINE Floats zip_high(Floats a, Floats b) { return {float32x4_t{a[2], b[2], a[3], b[3]}}; }
 

@@ -6,7 +6,7 @@
 
 #include <arm_neon.h>
 
-#include "simd/common.h"
+#include "simd/float_class.h"
 
 namespace nnc {
 namespace {
@@ -15,12 +15,6 @@ constexpr int kLanes = 4;
 constexpr bool kMultipliesByLane = true;
 using Bits = uint32x4_t;
 
-struct Floats {
-  float32x4_t lanes;
-
-  NNC_INLINE float operator[](int lane) const { return lanes[lane]; }
-};
-
 struct __attribute__((may_alias)) UnalignedFloats {
   float lanes[kLanes];
 
@@ -28,21 +22,12 @@ struct __attribute__((may_alias)) UnalignedFloats {
   NNC_INLINE void operator=(Floats x) { vst1q_f32(lanes, x.lanes); }
 };
 
-NNC_INLINE Floats operator-(Floats x) { return {vnegq_f32(x.lanes)}; }
-NNC_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.lanes, b.lanes)}; }
-NNC_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.lanes, b.lanes)}; }
-NNC_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.lanes, b.lanes)}; }
-// Division and square roots go through the scalar unit: NEON has only estimates, which do not round correctly.
-NNC_INLINE Floats operator/(Floats a, Floats b) { return {a.lanes / b.lanes}; }
-NNC_INLINE void operator+=(Floats& a, Floats b) { a = a + b; }
-NNC_INLINE void operator*=(Floats& a, Floats b) { a = a * b; }
 NNC_INLINE int32x4_t operator==(Floats a, Floats b) { return int32x4_t(vceqq_f32(a.lanes, b.lanes)); }
 NNC_INLINE int32x4_t operator<(Floats a, Floats b) { return int32x4_t(vcltq_f32(a.lanes, b.lanes)); }
 NNC_INLINE int32x4_t operator<=(Floats a, Floats b) { return int32x4_t(vcleq_f32(a.lanes, b.lanes)); }
 NNC_INLINE int32x4_t operator>(Floats a, Floats b) { return b < a; }
 NNC_INLINE Floats where(int32x4_t mask, Floats a, Floats b) { return {vbslq_f32(Bits(mask), a.lanes, b.lanes)}; }
 
-NNC_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
 NNC_INLINE Floats mul_add_lane(Floats a, Floats b, int lane, Floats c) {
   const float32x2_t half = lane < 2 ? vget_low_f32(b.lanes) : vget_high_f32(b.lanes);
   return {lane % 2 ? vmlaq_lane_f32(c.lanes, a.lanes, half, 1) : vmlaq_lane_f32(c.lanes, a.lanes, half, 0)};
@@ -57,9 +42,6 @@ NNC_INLINE void store_first(float* to, Floats x, int count) {
 NNC_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {vmlaq_f32(c.lanes, a.lanes, b.lanes)}; }
 NNC_INLINE Floats at_least(Floats x, Floats bound) { return {vmaxq_f32(x.lanes, bound.lanes)}; }
 NNC_INLINE Floats at_most(Floats x, Floats bound) { return {vminq_f32(x.lanes, bound.lanes)}; }
-NNC_INLINE Floats square_root(Floats x) {
-  return {float32x4_t{__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]), __builtin_sqrtf(x[3])}};
-}
 NNC_INLINE Floats zip_low(Floats a, Floats b) { return {vzipq_f32(a.lanes, b.lanes).val[0]}; }
 NNC_INLINE Floats zip_high(Floats a, Floats b) { return {vzipq_f32(a.lanes, b.lanes).val[1]}; }
 

@@ -1,0 +1,31 @@
+// Floats as a class, for neon32.h and helium.h, which say why. These intrinsics have the same names in <arm_neon.h> and
+// in <arm_mve.h>. Include one of those first.
+#pragma once
+
+#include "simd/common.h"
+
+namespace nnc {
+namespace {
+
+struct Floats {
+  float32x4_t lanes;
+
+  NNC_INLINE float operator[](int lane) const { return lanes[lane]; }
+};
+
+NNC_INLINE Floats operator-(Floats x) { return {vnegq_f32(x.lanes)}; }
+NNC_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.lanes, b.lanes)}; }
+NNC_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.lanes, b.lanes)}; }
+NNC_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.lanes, b.lanes)}; }
+// Division and square roots go through the scalar unit: NEON has only estimates, and Helium has neither.
+NNC_INLINE Floats operator/(Floats a, Floats b) { return {a.lanes / b.lanes}; }
+NNC_INLINE void operator+=(Floats& a, Floats b) { a = a + b; }
+NNC_INLINE void operator*=(Floats& a, Floats b) { a = a * b; }
+
+NNC_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
+NNC_INLINE Floats square_root(Floats x) {
+  return {float32x4_t{__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]), __builtin_sqrtf(x[3])}};
+}
+
+}  // namespace
+}  // namespace nnc
