@@ -9,9 +9,8 @@
 // directly. Integers need no guard: their points must fit 16 bits, and their sums may wrap. The inverse transform
 // gives a multiple of each sum, which the geometry's `multiplier` and `shift` divide exactly.
 //
-// Parameters: for each panel, bias[width] and its weights. Early ones are
-// [Down::points][Across::points][channels][width]. For floats, then the guard's gains[channels], padded to whole
-// vectors.
+// Parameters: for each panel, bias[width] and its weights. For floats, then the guard's gains[channels] in whole
+// vectors. Early weights are [Down::points][Across::points][channels][width].
 #pragma once
 
 #include "kernels/arithmetic.h"

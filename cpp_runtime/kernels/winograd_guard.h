@@ -39,8 +39,7 @@ struct Patch {
   int top, left;     // Its first input, which may be padding.
   int out_h, out_w;  // The outputs that exist.
 
-  // False also where `whole`, its energy, is infinite or NaN: for such an input, or one that a transform could overflow
-  // on.
+  // False also where its energy `whole` is infinite or NaN: for such an input, or one that could overflow a transform.
   NNC_INLINE bool is_even(float whole) const {
     // The first pixel of a group's last window is in them all, and nearly always has enough by itself.
     bool enough = whole >= kFaint;

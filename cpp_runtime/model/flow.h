@@ -1,7 +1,7 @@
 // Branches and loops:
 //
-//   const char* failure = flow<If<Geometry>>(frame, reads<...>, writes<...>, scratch, Subroutine{...},
-//   Subroutine{...});
+//   const char* failure = flow<If<Geometry>>(frame, reads<...>, writes<...>, scratch,
+//                                            Subroutine{...}, Subroutine{...});
 //
 // A block is a function like the network's own. It runs on a frame whose inputs, outputs and arena point into its
 // caller's tensors, so nothing is copied on the way in or out.
@@ -62,8 +62,7 @@ struct If {
 
 // A carried value alternates between its output and a spare in the scratch, in the order that ends in the output.
 // Geometry: steps (-1: while input 0 is true), carried, scanned, inputs, outputs, and of one step
-// input_bytes[carried + scanned] and output_bytes[outputs]; spares[carried + 1] are offsets, the last that of the
-// arena.
+// input_bytes[carried + scanned] and output_bytes[outputs]. spares[carried + 1] are offsets; the last is the arena's.
 template <class G>
 struct Loop {
   static const char* run(const FlowArgs& args, const Subroutine& body) {
