@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from nnc.ir import Dim, Size, Undecided, at_sizes, dims, least, maximum, minimum, most
+from nnc.ir import Dim, Size, Undecided, at_sizes, least, maximum, minimum, most
+from nnc.ir.dims import arithmetic, bounds
 from nnc.ops import Span, Window
 
 H, N, K = Size("h", 32, 640, 32), Size("n", 0, 9), Size("k", 3, 27, 8)
@@ -29,8 +30,9 @@ def random_extent(rng, depth):
 @pytest.mark.parametrize("enumerates", [True, False])
 def test_arithmetic_and_bounds_agree_with_integers(enumerates, monkeypatch):
     if not enumerates:
-        monkeypatch.setattr(dims, "_MOST_ENUMERATED", 0)
-        monkeypatch.setattr(dims, "_shared_bounds", dims._shared_bounds.__wrapped__)
+        for module in arithmetic, bounds:
+            monkeypatch.setattr(module, "MOST_ENUMERATED", 0)
+        monkeypatch.setattr(bounds, "_shared_bounds", bounds._shared_bounds.__wrapped__)
     rng = random.Random(enumerates)
     points = [dict(zip((H, N, K), each, strict=True)) for each in itertools.product(H.values, N.values, K.values)]
     for _ in range(120):
