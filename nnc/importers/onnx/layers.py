@@ -129,7 +129,8 @@ def _field(attribute: AttributeProto) -> str:
 class MaskedFill(NodeLayer):
     """`x[mask] = value`, which PyTorch exports as a scatter to the mask's NonZero, whose shape varies.
 
-    Its inputs are x, the mask and the value.
+    Its inputs are x, the mask and the value. It becomes one `Where`, which fuses; the scatter would take a dozen
+    kernel calls and give a model of fixed shapes a run-time size.
     """
 
 

@@ -16,8 +16,6 @@ from nnc.importers.onnx.operators.sequences import Tensors, only_appends
 from nnc.importers.operands import cast, known_extents
 from nnc.ir import INT32, INT64, Value, constant, most
 
-EXPORT_FOR_INFERENCE = "export the model in evaluation mode"
-
 
 @converts("Identity")
 def identity(x: Value) -> Value:
