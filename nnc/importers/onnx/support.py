@@ -34,7 +34,7 @@ def supported_operators() -> list[str]:
 def unofficial_converter(node: NodeProto, opsets: Mapping[str, int]) -> Converter | None:
     """For an operator that ONNX's default domain does not define, but ONNX Runtime does."""
     if domain_of(node) == classical.DOMAIN:
-        return classical.converter_for(node.op_type)
+        return classical.converter_for(node.op_type, opsets.get(classical.DOMAIN, 0))
     if domain_of(node) == microsoft.DOMAIN:
         return (microsoft.CONVERTERS | low_bit.CONVERTERS).get(node.op_type) or FUSIONS.get(node.op_type)
     if domain_of(node) or node.op_type not in WITHDRAWN or not 0 < opsets.get("", 0) <= NEWEST_OPSET:

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import nnc
-from nnc.errors import Unsupported
+from nnc.errors import InvalidModel, Unsupported
 from tests.support.onnx_models import assert_matches_onnx_runtime, floats, interpret, single_node
 
 X = floats(5, 3)
@@ -33,15 +33,41 @@ CASES = [
 ]
 
 
-def ml_node(operator, operands, attributes):
+def ml_node(operator, operands, attributes, opset=4):
     model, feed = single_node(operator, *operands, domain="ai.onnx.ml", **attributes)
-    model.opset_import[0].version = 4
+    model.opset_import[0].version = opset
     return model, feed
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
 def test_against_onnx_runtime(case, tmp_path):
     assert_matches_onnx_runtime(*ml_node(*case), tmp_path)
+
+
+def encode(keys, values, opset, folder):
+    x = np.float32([1, np.nan, 2, 3])
+    node = ml_node("LabelEncoder", [x], {"keys_floats": keys, "values_int64s": values}, opset)
+    return interpret(*node, folder)[0].tolist()
+
+
+def test_the_last_of_equal_keys_counts_as_the_standard_says(tmp_path):
+    assert encode([1.0, np.nan, 2, 1, np.nan], [10, 20, 30, 40, 50], 4, tmp_path) == [40, 50, 30, -1]
+
+
+def test_early_opsets_map_a_nan_and_may_repeat_a_pair(tmp_path):
+    assert encode([1.0, np.nan, 2, 1, np.nan], [10, 20, 30, 10, 20], 2, tmp_path) == [10, 20, 30, -1]
+
+
+@pytest.mark.parametrize("key", [1.0, np.nan])
+def test_early_opsets_leave_open_which_of_equal_keys_counts(key, tmp_path):
+    with pytest.raises(Unsupported, match="repeats a key"):
+        encode([key, 2, key], [10, 20, 30], 3, tmp_path)
+
+
+@pytest.mark.parametrize("keys", [{"keys_int64s": [1, 2, 3]}, {"keys_floats": [1.5, 2]}])
+def test_keys_must_fit_the_values_and_the_input(keys, tmp_path):
+    with pytest.raises(InvalidModel, match="its keys"):
+        interpret(*ml_node("LabelEncoder", [CODES], {**keys, "values_int64s": [4, 5]}), tmp_path)
 
 
 def test_an_unknown_category_fails_if_the_model_says_so(tmp_path):

@@ -21,6 +21,7 @@ DOMAIN = "ai.onnx.ml"
 Floats = Sequence[float]
 Texts = Sequence[bytes]
 
+_LAST_KEY_COUNTS_SINCE = 4
 _NUMBERED = "number the classes or the categories before training"
 _REASONS: refusals.Reasons = {
     ("nnc does not compile decision trees", "use a compiler for trees, such as Treelite or emlearn"): "TreeEnsemble*",
@@ -34,7 +35,9 @@ _TRANSFORMS: dict[str, Callable[[Value], Value]] = {
 }
 
 
-def converter_for(operator: str) -> Converter:
+def converter_for(operator: str, opset: int) -> Converter:
+    if operator == "LabelEncoder" and opset < _LAST_KEY_COUNTS_SINCE:
+        return _encode_distinct_labels
     if operator not in CONVERTERS:
         raise refusals.refusal(operator, _REASONS, CONVERTERS)
     return CONVERTERS[operator]
@@ -150,18 +153,38 @@ def _one_hot(x: Value, *, cats_int64s: Ints = (), cats_strings: Texts = (), zero
     return cast(ops.Equal(ops.unsqueeze(places, [x.rank]), numbers), FLOAT32)
 
 
-def _encode_labels(x: Value, *, layer: NodeLayer, **attributes: Any) -> Value:
-    def listed(kind: str) -> Array:
-        for spelling, dtype in ("int64s", INT64), ("floats", FLOAT32):
-            if f"{kind}_{spelling}" in attributes:
-                return np.array(attributes[f"{kind}_{spelling}"], dtype)
-        if isinstance(tensor := attributes.get(f"{kind}_tensor"), TensorProto):
-            return layer.scope.read(tensor)
-        raise Unsupported(f"its {kind} are strings", _NUMBERED)
+def _listed(layer: NodeLayer, kind: str) -> Array:
+    for spelling, dtype in ("int64s", INT64), ("floats", FLOAT32):
+        if f"{kind}_{spelling}" in layer.attributes:
+            return np.array(layer.attributes[f"{kind}_{spelling}"], dtype)
+    if isinstance(tensor := layer.attributes.get(f"{kind}_tensor"), TensorProto):
+        return layer.scope.read(tensor)
+    raise Unsupported(f"its {kind} are strings", _NUMBERED)
 
-    keys, values = listed("keys"), listed("values")
+
+def _label_table(layer: NodeLayer) -> tuple[Array, Array]:
+    keys, values = _listed(layer, "keys"), _listed(layer, "values")
+    ops.require(keys.ndim == 1 and keys.shape == values.shape, "its keys and its values differ in number")
+    return keys, values
+
+
+def _encode_distinct_labels(x: Value, *, layer: NodeLayer, **attributes: Any) -> Value:
+    """The early opsets do not say which of equal keys counts."""
+    keys, values = _label_table(layer)
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    if not np.array_equal(values[firsts][numbers], values, equal_nan=True):
+        raise Unsupported(
+            "it repeats a key with different values, and runtimes disagree on which one counts", "list each key once"
+        )
+    return _encode_labels(x, layer=layer, **attributes)
+
+
+def _encode_labels(x: Value, *, layer: NodeLayer, **attributes: Any) -> Value:
+    """Of equal keys the last counts, and a NaN matches any NaN."""
+    keys, values = _label_table(layer)
+    ops.require(keys.dtype == x.dtype, f"its keys of {keys.dtype} do not fit {x.type}")
     usual = attributes.get("default_float", -0.0) if values.dtype.kind == "f" else attributes.get("default_int64", -1)
-    default = constant(listed("default").reshape(()) if "default_tensor" in attributes else usual, values.dtype)
+    default = constant(_listed(layer, "default").reshape(()) if "default_tensor" in attributes else usual, values.dtype)
     is_number = keys == keys
     found = look_up(keys[is_number], values[is_number], x, default)
     return found if is_number.all() else ops.Where(_is(x, np.nan), values[~is_number][-1], found)
