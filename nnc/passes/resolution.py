@@ -31,8 +31,6 @@ def hoist_strides(graph: Graph) -> Graph:
     for node in graph.nodes:
         if not node.inputs:
             continue
-        if not node.inputs:
-            continue
         op, (x, *rest), by = node.op, node.inputs, steps.get(node)
         if isinstance(op, Conv | IntegerConv | Pool) and (by or x in thinned):
             strides = (1,) * op.window.rank if x in thinned else _times(op.window, by)

@@ -50,22 +50,22 @@ def across_reshape(permutation: Permutation, source: Shape, target: Shape) -> Pe
 
 def common_refinement(first: Shape, second: Shape) -> Shape | None:
     """The shape that becomes either of these by merging axes, if there is one. It has no axes of extent 1."""
-    cuts = sorted(dict.fromkeys(_cuts(first) + _cuts(second)), key=most)
+    cuts = sorted(dict.fromkeys(cuts_of(first) + cuts_of(second)), key=most)
     refined = tuple(after // before for before, after in pairwise(cuts))
-    return refined if _cuts(refined) == cuts else None
+    return refined if cuts_of(refined) == cuts else None
 
 
 def shared_blocks(first: Shape, second: Shape) -> tuple[list[Extent], list[Extent]]:
     """A reshape regroups axes only between cuts that both shapes have. For each axis, the cut that ends its block."""
-    shared = set(_cuts(first)) & set(_cuts(second))
+    shared = set(cuts_of(first)) & set(cuts_of(second))
 
     def ends(cuts: list[Extent]) -> list[Extent]:
         return [next(cut for cut in cuts[k:] if cut in shared) for k in range(1, len(cuts))]
 
-    return ends(_cuts(first)), ends(_cuts(second))
+    return ends(cuts_of(first)), ends(cuts_of(second))
 
 
-def _cuts(shape: Shape) -> list[Extent]:
+def cuts_of(shape: Shape) -> list[Extent]:
     """Each border of an axis, as the product of the extents before it."""
     return [1, *accumulate(shape, mul)]
 
