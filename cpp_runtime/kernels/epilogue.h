@@ -48,11 +48,7 @@ struct Epilogue {
     return operands[k] + (pixel * g.operand_pitch[k] + (Types::has_channels(k + 1) ? channel : 0)) * Types::size(k + 1);
   }
 
-  NNC_INLINE void move_operands(ptrdiff_t pixel, int channel) {
-    NNC_UNROLL for (int k = 0; k < kOperands; ++k) operands[k] = operand_at(k, pixel, channel);
-  }
-
-  NNC_INLINE LanesOf<Result> apply(ptrdiff_t pixel, int channel, Lanes result, int count) const {
+  NNC_INLINE auto apply(ptrdiff_t pixel, int channel, Lanes result, int count) const {
     Lanes values[Formula::arity] = {result};
     NNC_UNROLL for (int k = 0; k < kOperands; ++k) values[k + 1] =
         Types::read(k + 1, operand_at(k, pixel, channel), count);
@@ -64,7 +60,7 @@ struct Epilogue {
   }
 
   NNC_INLINE void write(ptrdiff_t pixel, int channel, Lanes result, int count = kLanes) const {
-    store(at(pixel, channel).out, apply(pixel, channel, result, count), count);
+    store(at(pixel, channel).out, LanesOf<Result>(apply(pixel, channel, result, count)), count);
   }
 
   // Writes the first `channels` channels of a register tile.
@@ -72,7 +68,7 @@ struct Epilogue {
   NNC_INLINE void write(const Lanes (&tile)[Pixels][Vectors], int channels) const {
     if constexpr (Formula::is_short && sizeof(Result) == 1 && Pixels * Vectors * kLanes <= kSmallTile) {
       // A store might change any operand, which would then be read again for the next pixel.
-      LanesOf<Result> finished[Pixels][Vectors] = {};
+      decltype(apply(0, 0, Lanes{}, 0)) finished[Pixels][Vectors] = {};
       NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) finish(pixel, tile[pixel], channels, finished[pixel]);
       NNC_UNROLL for (int pixel = 0; pixel < Pixels; ++pixel) store_all(at(pixel).out, finished[pixel], channels);
     } else if constexpr (Formula::is_short) {
@@ -89,14 +85,13 @@ struct Epilogue {
 
   template <int Vectors>
   NNC_INLINE void write_pixel(int pixel, const Lanes (&results)[Vectors], int channels) const {
-    LanesOf<Result> finished[Vectors] = {};
+    decltype(apply(0, 0, Lanes{}, 0)) finished[Vectors] = {};
     finish(pixel, results, channels, finished);
     store_all(at(pixel).out, finished, channels);
   }
 
-  template <int Vectors>
-  NNC_INLINE void finish(int pixel, const Lanes (&results)[Vectors], int channels,
-                         LanesOf<Result> (&finished)[Vectors]) const {
+  template <int Vectors, class Finished>
+  NNC_INLINE void finish(int pixel, const Lanes (&results)[Vectors], int channels, Finished* finished) const {
     NNC_UNROLL for (int v = 0; v < Vectors; ++v) {
       if (v * kLanes < channels) finished[v] = apply(pixel, v * kLanes, results[v], channels - v * kLanes);
     }
@@ -105,9 +100,22 @@ struct Epilogue {
   // Inlined, a long formula's constants would compete for registers with the next tile's sums, and could win.
   template <int Vectors, bool Whole>
   static NNC_NOINLINE void write_apart(const Epilogue to, const Lanes (*tile)[Vectors], int pixels, int channels) {
-    NNC_ROLLED for (int pixel = 0; pixel < pixels; ++pixel) {
-      to.write_pixel(pixel, tile[pixel], Whole ? Vectors * kLanes : channels);
+    int pixel = 0;
+    if constexpr (Whole && Vectors <= 2 && sizeof(Result) == 1 && !kSame<decltype(to.apply(0, 0, Lanes{}, 0)), Ints>) {
+      NNC_ROLLED for (; pixel + 4 / Vectors <= pixels; pixel += 4 / Vectors) to.write_together(pixel, tile + pixel);
     }
+    NNC_ROLLED for (; pixel < pixels; ++pixel) to.write_pixel(pixel, tile[pixel], Whole ? Vectors * kLanes : channels);
+  }
+
+  // A formula that ends in a lookup. That costs the same for one vector as for four, so narrow pixels share it.
+  template <int Vectors>
+  NNC_INLINE void write_together(int first, const Lanes (*tile)[Vectors]) const {
+    constexpr int kPixels = 4 / Vectors, kChannels = Vectors * kLanes;
+    decltype(apply(0, 0, Lanes{}, 0)) finished[4];
+    NNC_UNROLL for (int k = 0; k < kPixels; ++k) finish(first + k, tile[k], kChannels, finished + k * Vectors);
+    Result bytes[4 * kLanes];
+    store_all(bytes, finished, 4 * kLanes);
+    NNC_UNROLL for (int k = 0; k < kPixels; ++k) __builtin_memcpy(at(first + k).out, bytes + k * kChannels, kChannels);
   }
 
   // Starts fetching the lines that `write` will touch for one pixel.

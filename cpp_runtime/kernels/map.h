@@ -39,7 +39,7 @@ struct Map {
             return Formula::apply(operands);
           };
           for_each_vector<kVectors * kLanes>(columns, [&](int column, int count) NNC_INLINE_LAMBDA {
-            LanesOf<Result> results[kVectors] = {};
+            decltype(apply(0, 0)) results[kVectors] = {};
             NNC_UNROLL for (int v = 0; v < kVectors; ++v) {
               if (v * kLanes < count) results[v] = apply(column + v * kLanes, count - v * kLanes);
             }

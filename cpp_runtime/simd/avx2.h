@@ -66,16 +66,39 @@ NNC_INLINE Ints load_ints(const Byte* from, int count) {
   return Ints(kIsSigned<Byte> ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
 }
 template <class Byte>
-NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
+NNC_INLINE __m256i to_bytes(const Ints (&x)[4]) {
   const __m256i low = _mm256_packs_epi32(__m256i(x[0]), __m256i(x[1]));
   const __m256i high = _mm256_packs_epi32(__m256i(x[2]), __m256i(x[3]));
   const __m256i by_halves = kIsSigned<Byte> ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
-  const __m256i bytes = _mm256_permutevar8x32_epi32(by_halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  store_chunks(to, bytes, count);
+  return _mm256_permutevar8x32_epi32(by_halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+template <class Byte>
+NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
+  store_chunks(to, to_bytes<Byte>(x), count);
 }
 NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
   const __m256i words = _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(index & 252), 1);
   return Ints(words) >> 8 * (index & 3) & 255;
+}
+
+// A shuffle reads 16 entries by an index's low bits, or gives 0 if its top bit is set. Blends follow the bits between.
+#define NNC_LOOKS_UP_BYTES
+template <class Index, class Byte>
+NNC_INLINE void store_entries(Byte* to, const uint8_t* table, const Ints (&x)[4], int count) {
+  const __m256i index = to_bytes<Index>(x), flipped = index ^ _mm256_set1_epi8(-128);
+  const auto shuffled = [&](int first, __m256i by) NNC_INLINE_LAMBDA {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read_as<__m128i>(table + first)), by);
+  };
+  __m256i entries[8];
+  NNC_UNROLL for (int k = 0; k < 8; ++k) entries[k] = shuffled(16 * k, index) | shuffled(128 + 16 * k, flipped);
+  NNC_UNROLL for (int bit = 6; bit >= 4; --bit) {
+    const int apart = 1 << (bit - 4);
+    const __m256i is_set = _mm256_slli_epi16(index, 7 - bit);
+    NNC_UNROLL for (int k = 0; k < 4; ++k) {
+      if (k < apart) entries[k] = _mm256_blendv_epi8(entries[k], entries[k + apart], is_set);
+    }
+  }
+  store_chunks(to, entries[0] ^ _mm256_set1_epi8(char(kLowest<Byte>)), count);
 }
 
 // Of unsigned and signed bytes. The sum of each pair saturates.

@@ -5,10 +5,13 @@
 //   round_and_add             the nearest integer, ties to even, plus an offset; beyond 2^22 only some large number
 //                             of the right sign
 //   load_first, store_first   for int32_t as for floats
-//   load_ints, load_shorts    widen the first `count` int8_t or uint8_t; with slides_depthwise, load_ints takes int16_t
-//   too store_bytes               narrow four vectors with saturation, and store the first `count` look_up the entry of
-//   a table of 256 for the low byte of each lane PairProduct               a Product of kernels/gemm.h, on 16-bit
-//   factors ChannelProduct<Pairs>     sums Shorts times Shorts into two Ints, in an order of its own
+//   load_ints, load_shorts    widen the first `count` int8_t or uint8_t; with slides_depthwise, load_ints also
+//                             takes int16_t
+//   store_bytes               narrow four vectors with saturation, and store the first `count`
+//   look_up                   the entry of a table of 256 for the low byte of each lane
+//   store_entries             only with NNC_LOOKS_UP_BYTES: narrow four vectors, and store their bytes' entries
+//   PairProduct               a Product of kernels/gemm.h, on 16-bit factors
+//   ChannelProduct<Pairs>     sums Shorts times Shorts into two Ints, in an order of its own
 #pragma once
 
 #include "simd/vector.h"
@@ -48,8 +51,8 @@ NNC_INLINE LanesOf<Element> splat_as(Element x) {
 }
 
 // Stores the first `count` elements of some vectors. Bytes are narrowed four vectors at a time, which is cheaper.
-template <class Element, int Vectors>
-NNC_INLINE void store_all(Element* to, const LanesOf<Element> (&x)[Vectors], int count) {
+template <class Element, class Vector, int Vectors>
+NNC_INLINE void store_all(Element* to, const Vector (&x)[Vectors], int count) {
   constexpr int kTogether = sizeof(Element) == 1 ? 4 : 1, kLanes = kLanesOf<Element>;
   NNC_UNROLL for (int v = 0; v < Vectors; v += kTogether) {
     if (v * kLanes >= count) continue;
@@ -58,7 +61,8 @@ NNC_INLINE void store_all(Element* to, const LanesOf<Element> (&x)[Vectors], int
     } else {
       // What is never stored repeats what is, which saves narrowing it.
       const auto at = [&](int i) NNC_INLINE_LAMBDA { return x[v + i % least(Vectors - v, 4)]; };
-      store_bytes(to + v * kLanes, {at(0), at(1), at(2), at(3)}, least(count, Vectors * kLanes) - v * kLanes);
+      const Vector four[] = {at(0), at(1), at(2), at(3)};
+      store_bytes(to + v * kLanes, four, least(count, Vectors * kLanes) - v * kLanes);
     }
   }
 }
@@ -100,11 +104,31 @@ NNC_INLINE Ints quantize(Floats x, Floats scale, Ints zero_point) {
 }
 NNC_INLINE Floats dequantize(Ints x, Floats scale, Ints zero_point) { return to_floats(sub(x, zero_point)) * scale; }
 
-// The table holds each result's distance from the lowest value of its type.
-template <class Byte>
-NNC_INLINE Ints lookup(const uint8_t* table, Ints x) {
-  return look_up(table, x) + kLowest<Byte>;
+// A lookup that has not happened yet. The table holds each result's distance from the lowest Byte.
+template <class Index, class Byte>
+struct Entries {
+  const uint8_t* table;
+  Ints index;
+
+  NNC_INLINE operator Ints() const { return look_up(table, saturate<Index>(index)) + kLowest<Byte>; }
+};
+
+#ifdef NNC_LOOKS_UP_BYTES
+// Where it is a formula's last step, it waits for the store, which has four vectors in one register.
+template <class Index, class Byte>
+NNC_INLINE Entries<Index, Byte> lookup(const uint8_t* table, Ints x) {
+  return {table, x};
 }
+template <class Index, class Byte>
+NNC_INLINE void store_bytes(Byte* to, const Entries<Index, Byte> (&x)[4], int count) {
+  store_entries<Index>(to, x[0].table, {x[0].index, x[1].index, x[2].index, x[3].index}, count);
+}
+#else
+template <class Index, class Byte>
+NNC_INLINE Ints lookup(const uint8_t* table, Ints x) {
+  return Entries<Index, Byte>{table, x};
+}
+#endif
 
 }  // namespace integers
 }  // namespace

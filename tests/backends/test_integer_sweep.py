@@ -1,6 +1,7 @@
 """Every integer kernel on edge shapes and extreme values. Each instruction set must give the interpreter's bits."""
 
 from dataclasses import replace
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -240,6 +241,26 @@ def test_winograd_gives_the_interpreters_bits(platform, compiler, tmp_path, monk
         cases.append(shapes.case(shapes.winograd, static=True))
     assert_right(cases, tools, tmp_path)
     sized_sweep(tools, ["winograd"], 2, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "platform", [MAIN_PLATFORMS[0], *(pytest.param(name, marks=pytest.mark.slow) for name in ("aarch64", "x86-64-v4"))]
+)
+def test_tables_of_every_type_at_every_width(platform, tmp_path):
+    """Some sets look up a whole register of bytes, which holds several narrow pixels, or a part of a wide one."""
+    shapes = IntegerShapes((tools := integer_toolchain(platform)).instruction_set, seed=1)
+    cases = []
+    for (index, result), channels in zip(cycle(product(ops.BYTES, repeat=2)), (4, 8, 16, 19, 24, 32)):
+        table = ops.Lookup.of(TABLE.view(result))
+        shapes.finish = lambda _, index=index, table=table: formula(
+            2, (ops.Requantize(), 0, 1, index.type(9)), (table, 2)
+        )
+
+        def dense(channels=channels):
+            return shapes.convolve(shapes.tensor(1, 1, 251, 6), ops.Window.of((1, 1)), channels), None
+
+        cases.append(shapes.case(dense, static=True))
+    assert_right(cases, tools, tmp_path)
 
 
 @pytest.mark.parametrize("platform", [MAIN_PLATFORMS[0], "wasm32"])

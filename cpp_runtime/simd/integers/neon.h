@@ -40,25 +40,43 @@ NNC_INLINE Ints load_ints(const Byte* from, int count) {
   return vmovl_s16(vget_low_s16(load_shorts(from, least(count, 4))));
 }
 template <class Byte>
-NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
-  const auto narrowed = [](Ints a, Ints b) NNC_INLINE_LAMBDA {
-    const Shorts both = vcombine_s16(vqmovn_s32(a), vqmovn_s32(b));
-    return kIsSigned<Byte> ? uint8x8_t(vqmovn_s16(both)) : vqmovun_s16(both);
-  };
+NNC_INLINE uint8x8_t to_bytes(Ints a, Ints b) {
+  const Shorts both = vcombine_s16(vqmovn_s32(a), vqmovn_s32(b));
+  return kIsSigned<Byte> ? uint8x8_t(vqmovn_s16(both)) : vqmovun_s16(both);
+}
+NNC_INLINE void store_halves(void* to, uint8x8_t low, uint8x8_t high, int count) {
   const auto store = [](uint8_t* bytes, uint8x8_t half, int count) NNC_INLINE_LAMBDA {
     if (count >= 8) return vst1_u8(bytes, half);
     if (count == 4) return write_as(bytes, uint32x2_t(half)[0]);
     store_word(bytes, bit_cast<uint64_t>(half), count);
   };
-  uint8_t* const bytes = reinterpret_cast<uint8_t*>(to);
-  if (count >= 16) return vst1q_u8(bytes, vcombine_u8(narrowed(x[0], x[1]), narrowed(x[2], x[3])));
-  store(bytes, narrowed(x[0], x[1]), count);
-  if (count > 8) store(bytes + 8, narrowed(x[2], x[3]), count - 8);
+  uint8_t* const bytes = static_cast<uint8_t*>(to);
+  if (count >= 16) return vst1q_u8(bytes, vcombine_u8(low, high));
+  store(bytes, low, count);
+  if (count > 8) store(bytes + 8, high, count - 8);
+}
+template <class Byte>
+NNC_INLINE void store_bytes(Byte* to, const Ints (&x)[4], int count) {
+  store_halves(to, to_bytes<Byte>(x[0], x[1]), to_bytes<Byte>(x[2], x[3]), count);
 }
 NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
   index &= 255;
   return Ints{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }
+
+#if defined(__aarch64__)
+#define NNC_LOOKS_UP_BYTES
+template <class Index, class Byte>
+NNC_INLINE void store_entries(Byte* to, const uint8_t* table, const Ints (&x)[4], int count) {
+  const uint8x16_t index = vcombine_u8(to_bytes<Index>(x[0], x[1]), to_bytes<Index>(x[2], x[3]));
+  uint8x16_t entries = vqtbl4q_u8(vld1q_u8_x4(table), index);
+  NNC_UNROLL for (int first = 64; first < 256; first += 64) {
+    entries = vqtbx4q_u8(entries, vld1q_u8_x4(table + first), index - uint8_t(first));
+  }
+  entries ^= uint8_t(kLowest<Byte>);
+  store_halves(to, vget_low_u8(entries), vget_high_u8(entries), count);
+}
+#endif
 
 // NEON widens half a vector at a time. So in both products a vector of weights has the first half of each column's
 // factors, and then the second half.

@@ -143,19 +143,24 @@ class _VectorBody(_ScalarBody):
         if op in (ops.Max, ops.Min):
             result = self.call(f"integers::{_name(op)}", arguments, dtype)
             return result._replace(is_saturated=all(x.is_saturated for x in arguments))
+        if isinstance(op, ops.Lookup):
+            return self._lookup(op, *arguments)
         arguments = [
             x if x.is_saturated else self.call(f"integers::saturate<{element_type(x.dtype)}>", [x], x.dtype)
             for x in arguments
         ]
         if isinstance(op, ops.Cast):
             return self.call("to_floats", arguments, dtype) if dtype == FLOAT32 else arguments[0]._replace(dtype=dtype)
-        if isinstance(op, ops.Lookup):
-            table, steps = f"table{len(self.lines)}", np.frombuffer(op.table, dtype).astype(int) - np.iinfo(dtype).min
-            rows = (", ".join(map(str, row)) + "," for row in steps.reshape(-1, 16))
-            self.lines += [f"alignas(64) static const uint8_t {table}[] = {{", *(f"    {row}" for row in rows), "};"]
-            return self.call(f"integers::lookup<{element_type(dtype)}>", [_Term(table, dtype), *arguments], dtype)
         result = self.call(f"integers::{_name(op)}", arguments, dtype)
         return result._replace(is_saturated=dtype not in ops.BYTES)
+
+    def _lookup(self, op: ops.Lookup, x: _Term) -> _Term:
+        """It saturates its operand itself."""
+        table, steps = f"table{len(self.lines)}", np.frombuffer(op.table, op.dtype).astype(int) - np.iinfo(op.dtype).min
+        rows = (", ".join(map(str, row)) + "," for row in steps.reshape(-1, 16))
+        self.lines += [f"alignas(64) static const uint8_t {table}[] = {{", *(f"    {row}" for row in rows), "};"]
+        function = f"integers::lookup<{element_type(x.dtype)}, {element_type(op.dtype)}>"
+        return self.call(function, [_Term(table, op.dtype), x], op.dtype)
 
 
 class _WidenedBody(_VectorBody):
