@@ -32,7 +32,8 @@ struct ReadFrame {
   struct Scratch {
     int32_t sources[kColumns], weights[kColumns];
     int32_t words[kWords][kColumns];
-    Line lines[2];  // Of an even and of an odd row of the frame.
+    int32_t orders[kWords][kColumns];  // Where each word's bytes lie, from the first word of its four columns.
+    Line lines[2];                     // Of an even and of an odd row of the frame.
   };
   struct Tap {
     int source, next_weight;
@@ -51,6 +52,10 @@ struct ReadFrame {
       const Tap tap = tap_of<Across>(kLeft - Across::start + least(x, kWidth - 1));
       scratch.sources[x] = tap.source, scratch.weights[x] = tap.next_weight;
       inner += tap.source + 8 <= Across::side;
+      NNC_UNROLL for (int k = 0; k < kWords; ++k) {
+        const uint32_t offset = offset_of(k, tap.source) - offset_of(k, scratch.sources[x & ~3]);
+        scratch.orders[k][x] = int32_t(offset * 0x01010101u + 0x03020100u);
+      }
     }
 
     const uint8_t *blended[2] = {}, *fetched[kWords] = {};  // The rows that the scratch has lines and words of.
@@ -99,20 +104,28 @@ struct ReadFrame {
            ((plane - 1) * kChromaRows + y / 2) * (stride / greatest(Format::planes - 1, 1));
   }
 
+  static NNC_INLINE int offset_of(int word, uint32_t source) {
+    const auto [plane, tap, shift, step] = Format::words[word];
+    return int((source + tap) >> shift) * step;
+  }
+
   static NNC_INLINE void fetch(Scratch& scratch, int word, const uint8_t* row, int inner) {
     const auto [plane, tap, shift, step] = Format::words[word];
     const int last = (Across::side - 1) >> shift;
-    // Wide vectors pick their words out of one load, unless the reduction spreads those too far.
-    const int spread = ((divide_up((kLanes - 1) * Across::side, Across::scaled) >> shift) + 1) * step + 4;
     int x = 0;
-    for (; kLanes >= 8 && spread <= 4 * kLanes && x < kColumns; x += kLanes) {
-      const int first = ((scratch.sources[x] + tap) >> shift) * step;
-      if (first + 4 * kLanes > (last + 1) * step) break;
-      const Ints offsets = ((load(scratch.sources + x) + tap) >> shift) * step - first;
-      store(scratch.words[word] + x, words_at(read_as<Ints>(row + first), offsets));
+#ifdef NNC_SHUFFLES_BYTES
+    // Four columns pick their words out of one load, unless the reduction spreads those too far.
+    const int spread = divide_up(divide_up(3 * Across::side, Across::scaled), 1 << shift) * step + 4;
+    if (spread <= 16) {
+      int end = inner - inner % 4;
+      while (end > 0 && offset_of(word, scratch.sources[end - 4]) + 16 > (last + 1) * step) end -= 4;
+      NNC_UNROLL_SHORT for (; x < end; x += 4) {
+        shuffle_chunk(scratch.words[word] + x, row + offset_of(word, scratch.sources[x]), scratch.orders[word] + x);
+      }
     }
+#endif
     NNC_UNROLL_SHORT for (; x < inner; ++x) {
-      scratch.words[word][x] = read_as<int32_t>(row + (uint32_t(scratch.sources[x] + tap) >> shift) * step);
+      scratch.words[word][x] = read_as<int32_t>(row + offset_of(word, scratch.sources[x]));
     }
     for (; x < kColumns; ++x) {
       const int at = least((scratch.sources[x] + tap) >> shift, last);

@@ -10,6 +10,7 @@
 //   store_bytes               narrow four vectors with saturation, and store the first `count`
 //   look_up                   the entry of a table of 256 for the low byte of each lane
 //   store_entries             only with NNC_LOOKS_UP_BYTES: narrow four vectors, and store their bytes' entries
+//   shuffle_chunk             only with NNC_SHUFFLES_BYTES: to[i] = from[order[i]], for 16 bytes of each
 //   PairProduct               a Product of kernels/gemm.h, on 16-bit factors
 //   ChannelProduct<Pairs>     sums Shorts times Shorts into two Ints, in an order of its own
 #pragma once

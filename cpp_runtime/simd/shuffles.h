@@ -28,13 +28,6 @@ NNC_INLINE Vector permuted(Vector x, [[maybe_unused]] Vector from) {
   }
 }
 
-// In each lane, the four bytes of `bytes` that start at that lane's offset. They must all lie inside.
-NNC_INLINE Ints words_at(Ints bytes, Ints offsets) {
-  const Bits low = Bits(permuted(bytes, offsets >> 2)), high = Bits(permuted(bytes, (offsets + 3) >> 2));
-  const Bits shift = Bits(offsets & 3) * 8;
-  return Ints(low >> shift | high << (-shift & 31));
-}
-
 // Afterwards the vectors, one after the other, hold lane 0 of each, then lane 1 of each, and so on.
 template <int Count>
 NNC_INLINE void interleave(Floats (&x)[Count]) {

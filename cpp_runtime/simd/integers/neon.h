@@ -64,6 +64,18 @@ NNC_INLINE Ints look_up(const uint8_t* table, Ints index) {
   return Ints{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }
 
+#define NNC_SHUFFLES_BYTES
+NNC_INLINE void shuffle_chunk(void* to, const void* from, const void* order) {
+  const uint8x16_t x = vld1q_u8(static_cast<const uint8_t*>(from)), by = vld1q_u8(static_cast<const uint8_t*>(order));
+#if defined(__aarch64__)
+  const uint8x16_t shuffled = vqtbl1q_u8(x, by);
+#else
+  const uint8x8x2_t halves = {{vget_low_u8(x), vget_high_u8(x)}};
+  const uint8x16_t shuffled = vcombine_u8(vtbl2_u8(halves, vget_low_u8(by)), vtbl2_u8(halves, vget_high_u8(by)));
+#endif
+  vst1q_u8(static_cast<uint8_t*>(to), shuffled);
+}
+
 #if defined(__aarch64__)
 #define NNC_LOOKS_UP_BYTES
 template <class Index, class Byte>

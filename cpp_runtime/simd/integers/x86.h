@@ -38,5 +38,12 @@ NNC_INLINE void store_chunk(void* to, __m128i x, int count) {
   if (count > 8) store_word(static_cast<char*>(to) + 8, x[1], count - 8);
 }
 
+#if defined(__AVX2__)
+#define NNC_SHUFFLES_BYTES
+NNC_INLINE void shuffle_chunk(void* to, const void* from, const void* order) {
+  write_as(to, _mm_shuffle_epi8(read_as<__m128i>(from), read_as<__m128i>(order)));
+}
+#endif
+
 }  // namespace
 }  // namespace nnc

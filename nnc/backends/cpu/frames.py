@@ -50,7 +50,7 @@ def frame_tasks(layer: Layer, op: ReadFrame, isa: InstructionSet) -> Iterator[Ta
     kernel = Kernel(
         Instance("ReadFrame", "kernels/frames.h", arguments),
         f"{frame.width}x{frame.height} {op.source} to {op.result}, {frame.fit}",
-        scratch_bytes=4 * columns * (2 + len(words) + 2 * channels),
+        scratch_bytes=4 * columns * 2 * (1 + len(words) + channels),
         chunks=chunks_for((len(words) + 30 * taps / isa.lanes) * columns * frame.model_height, batch),
         takes_row_stride=True,
     )
