@@ -77,11 +77,13 @@ def importer(format: str) -> Importer:
 
 
 def recognise(path: Path) -> str:
-    refuse_unexported(path)
+    if not path.is_dir():
+        refuse_unexported(path)
     for format in _READABLE:
         if importer(format).recognises(path):
             return format
     if path.is_dir():
+        refuse_unexported(path)  # Only now, since a SavedModel may share its folder with other exports.
         raise Error(f"{path} is a folder, not a model", "name the model file inside it")
     raise InvalidModel(
         f"{path} is not in a format that nnc recognises",

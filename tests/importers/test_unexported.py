@@ -7,6 +7,7 @@ import pytest
 
 import nnc
 from nnc.errors import Unsupported
+from nnc.importers.registry import recognise
 from tests.support.models import write_onnx
 from tests.support.onnx_models import floats
 
@@ -35,6 +36,12 @@ def test_a_hugging_face_folder(tmp_path):
     (tmp_path / "onnx").mkdir()
     (tmp_path / "onnx/model.onnx").touch()
     assert f"such as {tmp_path}/onnx/model.onnx" in refusal(tmp_path)
+
+
+def test_a_saved_model_may_share_its_folder_with_other_exports(tmp_path):
+    for name in "config.json", "model.safetensors", "model.onnx", "saved_model.pb":
+        (tmp_path / name).touch()
+    assert recognise(tmp_path) == "tensorflow"
 
 
 def test_a_checkpoint_is_not_unpickled(tmp_path):
