@@ -70,7 +70,7 @@ def test_the_tokens_are_hugging_faces(folder):
     texts += [
         "Gr\u00fc\u00dfe, \u4f60\u597d\u4e16\u754c \U0001f469\u200d\U0001f4bb \u0928\u092e\u0938\u094d\u0924\u0947"
     ]
-    texts += [(ROOT / name).read_text() for name in ("README.md", "nnc/api.py", "examples/chat/tokenizer.c")]
+    texts += [(ROOT / name).read_text() for name in ("README.md", "nnc/options.py", "examples/chat/tokenizer.c")]
     draw = random.Random(0)
     common = [*"  \n\t\r''.-1aZ\u00e9\u00a0\u3000\u0085\u00bd\u0663\x04\x1c", "'s", "'ll", "'S", "the", " of", "\n\n"]
     assigned = [chr(code) for code in range(1, 0x20000) if unicodedata.category(chr(code)) not in ("Cn", "Cs")]

@@ -59,7 +59,7 @@ def test_a_new_option_costs_its_declaration_and_its_use(tmp_path):
     shutil.copytree(ROOT / "nnc", tmp_path / "nnc")
     for file, before, line in (
         ("options.py", "    optimize: Annotated[", DECLARATION),
-        ("api.py", "        return passes.run_passes(", USE),
+        ("api/pipeline.py", "        return passes.run_passes(", USE),
     ):
         text = (tmp_path / "nnc" / file).read_text()
         assert text.count(before) == 1

@@ -1,12 +1,7 @@
-"""Loading and compiling: the whole pipeline on one page.
-
-model file -> import -> Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> library
-"""
+"""The stages after import: Graph -> passes -> Graph -> tasks -> Sequence -> C++ -> library."""
 
 import logging
-import os
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,32 +14,18 @@ from nnc.build.artifact import build_artifact
 from nnc.emit import SelfTest
 from nnc.emit.storage import Storage
 from nnc.errors import Error, Unsupported, require_known
-from nnc.importers import Boundary, import_model
-from nnc.importers.plugins import using_plugins
 from nnc.ir import Graph, StateFormat
-from nnc.ir.size import bounded_by
-from nnc.option_types import options_of, select, with_options
+from nnc.option_types import with_options
 from nnc.options import (
-    AccuracyOptions,
     CodeOptions,
-    CompileOptions,
-    FitOptions,
-    FrameOptions,
     LibraryOptions,
-    LoadOptions,
-    QuantizeOptions,
-    StrPath,
 )
 from nnc.passes import attention, caches, float16, float16_weights, low_bit
-from nnc.passes.preprocess import add_preprocessing
 from nnc.passes.quantized import is_quantized
 from nnc.progress import step
-from nnc.quantization import CalibrationData, Quantized, quantize_graph
-from nnc.report import History, read_times, render_page
 from nnc.run import Artifact, find_device
-from nnc.scheduling import Offload, Schedule, interleave, tuned_backend
-from nnc.targets import Target, ToolchainChoice, find_target, is_native
-from nnc.tensor_files.arrays import read_npy
+from nnc.scheduling import Offload, Schedule, interleave
+from nnc.targets import Target, ToolchainChoice, find_target
 
 _log = logging.getLogger(__name__)
 
@@ -58,74 +39,6 @@ OPTIMISATIONS: Mapping[str, str] = {
 }
 # The GPU has kernels only for the parts of attention and for weights in float, and cannot reach the state.
 CPU_ONLY = frozenset({attention.NAME, caches.NAME, low_bit.NAME})
-
-
-@with_options
-def load(path: StrPath, **options: Unpack[LoadOptions]) -> Graph:
-    """The model in a file, as a graph.
-
-    `input_shapes`, `sizes`, `state` and `constants` are dicts by name. A size is a number, `(least, most)`,
-    `(least, most, step)` or a sum of other names. `plugins` may also hold `nnc.CustomOperator` objects.
-    `preprocess` is a pixel format or an `nnc.Pixels`, or a dict of those by input. `frame`, which is (width, height),
-    `fit`, `fill`, `yuv_matrix` and `yuv_range` apply to all of them.
-    """
-    given, weights, preprocess = options["constants"] or {}, options["weights"], options["preprocess"]
-    camera = {key: options.get(key) for key in options_of(FrameOptions) | options_of(FitOptions)}
-    camera = {key: value for key, value in camera.items() if value is not None}
-    if camera and preprocess is None:
-        raise Error(f"`{next(iter(camera))}` needs `preprocess`", "name the frames' pixel format, such as nv12")
-    constants = {name: read_npy(Path(x)) if isinstance(x, os.PathLike) else x for name, x in given.items()}
-    boundary = Boundary(
-        options["input_shapes"] or {},
-        constants,
-        options["inputs"],
-        options["outputs"],
-        options["signature"],
-        options["sizes"] or {},
-        options["state"] or {},
-        options["last_position"] or (),
-    )
-    with using_plugins(options["plugins"]), step(f"Reading {Path(path).name}"):
-        graph = import_model(Path(path), boundary, None if weights is None else Path(weights), options["format"])
-        graph = passes.lower_to_integers(graph)
-    if options["activations"] is not None:
-        graph = low_bit.with_activations(graph, options["activations"])
-    return graph if preprocess is None else add_preprocessing(graph, preprocess, **camera)
-
-
-@with_options
-def quantize(
-    graph: Graph, calibration: CalibrationData | None = None, *, to: str = "int8", **options: Unpack[AccuracyOptions]
-) -> Quantized:
-    """A float graph quantized `to` one of the option `quantize`'s types, as `.graph`. Inputs and outputs stay float.
-
-    `calibration` holds typical inputs: a folder or a file of pictures, .npy or .npz, a `Calibration`, or an iterable
-    of arrays. Only "int8" needs it. Without it, the other types measure their error on seeded inputs.
-    """
-    return quantize_graph(require_graph(graph), calibration, to=to, **options)
-
-
-@with_options
-def compile(graph: Graph, out_dir: StrPath, **options: Unpack[CompileOptions]) -> Artifact:
-    """Write a C++ library into `out_dir`, and build it. If that fails, the folder stays as it was."""
-    code, dump_graphs = select(CodeOptions, options), options["dump_graphs"]
-    if options["report"] and code["backend"] != "hetero" and code["profile"] and not tuned_backend(code["profile"]):
-        code["profile"] = None  # Only the report reads it.
-    pipeline = Pipeline.of(**code)
-    if options["emit"] != "source":
-        pipeline.choice.find(pipeline.target)  # A missing compiler is reported before the slow steps.
-    graph = quantize_if_asked(graph, options)
-    history = History(require_graph(graph), None if dump_graphs is None else Path(dump_graphs))
-    lowered = pipeline.lower(graph, observe=history.record)
-    page = _report(options["name"], pipeline, history, lowered, options["profile"]) if options["report"] else None
-    return pipeline.build(
-        lowered,
-        Path(out_dir),
-        self_test=_record_self_test(graph, options["self_test"], pipeline),
-        report=page,
-        quantization=graph.quantization_record,
-        **select(LibraryOptions, options),
-    )
 
 
 @dataclass(frozen=True)
@@ -293,47 +206,3 @@ def require_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise Error(f"expected a graph, not {type(graph).__name__}", "read the model with nnc.load(path) first")
     return graph
-
-
-def quantize_if_asked(graph: Graph, options: QuantizeOptions) -> Graph:
-    accuracy, calibration = select(AccuracyOptions, options), options["calibration"]
-    if options["quantize"] is None:
-        is_usual = accuracy["max_error"] == options_of(AccuracyOptions)["max_error"].default
-        if calibration is not None or accuracy["keep_float"] or not is_usual:
-            raise Error("`calibration`, `keep_float` and `max_error` apply only to quantization", 'add quantize="int8"')
-        return graph
-    return quantize(graph, calibration, to=options["quantize"], **accuracy).graph
-
-
-def _report(
-    name: str, pipeline: Pipeline, history: History, lowered: sequence.Sequence, profile: StrPath | None
-) -> str:
-    target, offload = pipeline.target.name, pipeline.offload
-    options = {"target": target, "backend": offload.backend, "optimize": pipeline.optimize}
-    if offload.backend != "cpu":
-        options["gpu-precision"] = offload.gpu_precision
-    elif pipeline.uses_float16:
-        options["cpu-precision"] = "float16"
-    if pipeline.disabled and pipeline.optimize != "none":
-        options["disable"] = ",".join(sorted(pipeline.disabled))
-    with step("Drawing the report"):
-        times = (
-            None if profile is None else read_times(Path(profile), history.last, lowered, target, offload.gpu_precision)
-        )
-        return render_page(name, options, history, lowered, times)
-
-
-def _record_self_test(graph: Graph, wanted: bool | None, pipeline: Pipeline) -> SelfTest | None:
-    if not wanted and (wanted is not None or is_native(pipeline.target)):
-        return None
-    try:
-        with step("Running the interpreter for the self-test"):
-            model = pipeline.run_passes(graph) if pipeline.rounds_weights(graph) else graph
-            with nullcontext() if wanted else bounded_by(model):  # Unasked, a long loop must not hold up the compile.
-                return SelfTest.record(model, in_float16=pipeline.uses_float16, wanted=bool(wanted))
-    except Error as error:
-        message = f"the example program can have no self-test: on seeded inputs, {error.message}"
-        if wanted:
-            raise Error(message, "compile without --self-test, and check with `nnc verify --input`") from None
-        _log.warning("%s", message)
-        return None
