@@ -16,7 +16,7 @@ import nnc
 from benchmarks.accuracy import nnc_limit
 from benchmarks.nets import DEFAULT_FOLDER
 from benchmarks.race import NNC, check, open_peers
-from benchmarks.tables import digits, table
+from benchmarks.tables import digits, print_races
 from benchmarks.timing import against_fastest, time_rounds
 from benchmarks.workloads import MINILM, Workload, detector, hub_file, minilm
 
@@ -97,16 +97,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unknown model {min(unknown)!r}")
     if min(arguments.rounds, *arguments.threads) < 1:
         parser.error("--threads and --rounds take positive numbers")
-    others, status = (_FIXED, *_PEERS), 0
-    lines = [["Model", "Size", "Threads", NNC, *others, *(f"{name} / {NNC}" for name in others), "nnc's error"]]
-    for name in arguments.models or SWEEPS:
-        try:
-            lines += rows(SWEEPS[name], arguments.cache, arguments.threads, arguments.rounds)
-        except nnc.Error as error:
-            print(f"error: {name}: {error}", file=sys.stderr)
-            status = 1
-    print(f"{table(lines)}\n\nTimes are medians in ms, and ratios are paired by round.")
-    return status
+    others, settings = (_FIXED, *_PEERS), (arguments.cache, arguments.threads, arguments.rounds)
+    heading = ["Model", "Size", "Threads", NNC, *others, *(f"{name} / {NNC}" for name in others), "nnc's error"]
+    return print_races(heading, arguments.models or SWEEPS, lambda name: rows(SWEEPS[name], *settings))
 
 
 if __name__ == "__main__":

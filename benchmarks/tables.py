@@ -1,8 +1,10 @@
 """Results as Markdown."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import nnc
 from benchmarks.results import Results, engines_of, setting
 
 _LEGENDS = {
@@ -66,3 +68,16 @@ def table(rows: Sequence[Sequence[str]]) -> str:
         for row in (rows[0], rule, *rows[1:])
     )
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def print_races(heading: list[str], models: Iterable[str], rows_of: Callable[[str], Iterable[list[str]]]) -> int:
+    """Returns the exit status. One model's failure does not stop the others."""
+    lines, status = [heading], 0
+    for name in models:
+        try:
+            lines += rows_of(name)
+        except nnc.Error as error:
+            print(f"error: {name}: {error}", file=sys.stderr)
+            status = 1
+    print(f"{table(lines)}\n\nTimes are medians in ms, and ratios are paired by round.")
+    return status

@@ -16,7 +16,7 @@ from benchmarks.nets import DEFAULT_FOLDER
 from benchmarks.peers import FRAMEWORKS
 from benchmarks.processes import Command, output_of
 from benchmarks.race import NNC
-from benchmarks.tables import digits, table
+from benchmarks.tables import digits, print_races
 from benchmarks.timing import against_fastest
 from benchmarks.workloads import Workload, build_if_missing, named_workload
 from nnc.run.node import Node
@@ -69,17 +69,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if arguments.rounds < 1:
         parser.error("--rounds takes a positive number")
-    lines, status = [["Model", NNC, _PEER, "Ratio", "Bytes of code", "nnc's error", "Versions"]], 0
-    for name in arguments.models:
-        try:
-            build_if_missing(workload := named_workload(name, "onnx", arguments.cache), arguments.cache)
-            with tempfile.TemporaryDirectory() as folder:
-                lines.append(race(workload, arguments.packages, arguments.rounds, Path(folder)))
-        except nnc.Error as error:
-            print(f"error: {name}: {error}", file=sys.stderr)
-            status = 1
-    print(f"{table(lines)}\n\nTimes are medians in ms, and ratios are paired by round.")
-    return status
+
+    def rows_of(name: str) -> list[list[str]]:
+        build_if_missing(workload := named_workload(name, "onnx", arguments.cache), arguments.cache)
+        with tempfile.TemporaryDirectory() as folder:
+            return [race(workload, arguments.packages, arguments.rounds, Path(folder))]
+
+    heading = ["Model", NNC, _PEER, "Ratio", "Bytes of code", "nnc's error", "Versions"]
+    return print_races(heading, arguments.models, rows_of)
 
 
 if __name__ == "__main__":
