@@ -25,6 +25,11 @@ _SHOWN_LINES = 40
 _STATUS = re.compile(r"\[(\d+)/(\d+)] ")
 _LEAST_FREE_BYTES = 2**20
 _NO_ROOM = re.compile("No space left|NoSpaceLeft|Disk ?[Qq]uota")
+# How GCC, Clang and zig refuse another processor's flags. ARM64 needs no flag, so there the header is missing.
+_OTHER_PROCESSOR = re.compile(
+    r"(?<=error: )(?:(?:unrecognized|unsupported|bad) .*[\u2018']-m|unknown target CPU|.* no LLVM CPU feature).*"
+    r"|runtime/simd/.*arm_neon.h: No such file"
+)
 _MORE_ROOM = "make room there, or name another folder in TMPDIR"
 
 
@@ -75,6 +80,8 @@ class CMakeBuilder:
             self._cmake(temporary, "--build", str(tree), "--target", *products)
             object_cache.prune(self._objects)
             for product in products:
+                if not (tree / product).exists():
+                    raise self._other_system()
                 shutil.move(tree / product, destination / product)
 
     def _cmake(self, temporary: str, *arguments: str) -> None:
@@ -110,6 +117,13 @@ class CMakeBuilder:
         if process.returncode:
             raise self._failure(output, Path(temporary))
 
+    def _other_system(self) -> Error:
+        """Windows and macOS give the products other names."""
+        return Error(
+            f"{self._toolchain.name} builds for another operating system than the target's",
+            "for Windows or macOS, compile with --emit source and run CMake yourself",
+        )
+
     def _failure(self, output: str, temporary: Path) -> Error:
         lines = output.strip().splitlines()
         first_error = next((index for index, line in enumerate(lines) if "error:" in line), 0)
@@ -121,6 +135,13 @@ class CMakeBuilder:
             return Error(f"{folders} has no room to build {subject}:\n{shown}", _MORE_ROOM)
         if "check_weights.cmake:" in output:
             return Error(f"the weights file is damaged:\n{shown}", "copy it again, or compile the model again")
+        if refusal := _OTHER_PROCESSOR.search(output):
+            return Error(
+                f"{self._toolchain.name} is for another architecture than the target's, or is too old: {refusal[0]}",
+                "choose a --toolchain for the target, or the --target of this toolchain",
+            )
+        if "ninja: error: unknown target" in output:
+            return self._other_system()
         if (temporary / "sources/custom").is_dir() and re.search(
             r"FAILED: .*/custom/|undefined (reference|symbol)", output
         ):
@@ -128,7 +149,7 @@ class CMakeBuilder:
             if (temporary / "sources/board").is_dir():
                 hint += "; firmware has neither a heap nor files, and only --toolchain gnu has a C library for it"
             return Error(f"the source of a custom operator did not build with {self._toolchain.name}:\n{shown}", hint)
-        hint = "it needs g++ or clang++ with C++17 (see --toolchain)"
+        hint = "it needs g++ or clang++ with C++17, for the target's architecture (see --toolchain)"
         if re.search("Killed|[Oo]ut of memory|memory exhausted", output):
             hint = "the compiler seems to have run out of memory"
         elif re.search("Permission denied|Read-only file system", output):

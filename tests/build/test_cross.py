@@ -9,7 +9,7 @@ from nnc import Error
 from nnc.targets import ToolchainChoice
 from nnc.targets.toolchains import find_zig
 from tests.support.devices import emulator, write_sysfs
-from tests.support.environment import ROOT, tool
+from tests.support.environment import ROOT, package, tool
 from tests.support.native import WARNINGS, build_project, run
 from tests.support.toy import assert_toy_outputs, build_toy, toy_inputs
 
@@ -80,6 +80,23 @@ def test_a_toolchain_file_for_another_abi_is_refused(tmp_path):
     with pytest.raises(Error, match="does not build for the softfp ABI"):
         build_toy(tmp_path / "out", target="tizen-armv7l", choice=ToolchainChoice.of(file, None))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", pytest.param("cortex-m55", marks=pytest.mark.slow)])
+def test_a_compiler_for_another_processor_is_refused(tmp_path, target):
+    compiler = tool("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")
+    with pytest.raises(Error, match=r"for another architecture .*-m.*\nhint: choose a --toolchain"):
+        build_toy(tmp_path, target=target, emit="static", choice=ToolchainChoice.of(compiler, None))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("emit", ["shared", "static"])
+def test_a_toolchain_file_for_windows_is_refused(tmp_path, emit):
+    package("ziglang", "ziglang")
+    file = tmp_path / "mine.cmake"
+    file.write_text(f'set(NNC_ZIG "{find_zig()}")\ninclude("{ROOT}/toolchains/windows.cmake")')
+    with pytest.raises(Error, match=r"another operating system.*\nhint: .*--emit source"):
+        build_toy(tmp_path / "out", target="scalar", emit=emit, choice=ToolchainChoice.of(file, None))
 
 
 @pytest.mark.parametrize("file", ["usr/include/stdio.h", pytest.param("usr/lib/libc.so", marks=pytest.mark.slow)])
