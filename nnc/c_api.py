@@ -6,10 +6,12 @@ Every artifact with a shared library has a copy of this file, so it needs only n
 from __future__ import annotations
 
 import ctypes
+import operator
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import byref, c_char, c_char_p, c_int, c_int32, c_size_t, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ _TYPES = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 uin
 TYPE_CODES = {name: code for code, name in enumerate(_TYPES.split(), start=1)}
 LARGEST_EXTENT = 2**31 - 1
 LEAST_MAX_RANK = 8
+_LIBRARY_SUFFIXES = {"darwin": "dylib", "win32": "dll"}
 
 
 class Error(Exception):
@@ -138,7 +141,10 @@ class Instance:
 
 def unload(library: ctypes.CDLL) -> None:
     """Or else its path would keep giving this library, even after the file is replaced."""
-    ctypes.CDLL(None).dlclose(c_void_p(library._handle))
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.FreeLibrary(c_void_p(library._handle))
+    else:
+        ctypes.CDLL(None).dlclose(c_void_p(library._handle))
 
 
 def _describe(ports: Sequence[Port], rank: int) -> Any:
@@ -176,20 +182,22 @@ class BaseModel:
         self,
         *,
         threads: int = 1,
-        affinity: Sequence[int] = (),
+        affinity: Iterable[int] | None = None,
         opencl_device: str | int | None = None,
         cpu_fallback: bool = False,
         seed: int = 0,
     ) -> None:
         """`affinity` lists the processors to run on. The header describes the options."""
-        if not (0 < threads <= LARGEST_EXTENT and 0 <= seed < 2**64 and all(0 <= k < 64 for k in affinity)):
+        processors = set(() if affinity is None else map(operator.index, affinity))
+        if not (0 < threads <= LARGEST_EXTENT and 0 <= seed < 2**64 and all(0 <= k < 64 for k in processors)):
             raise Error("threads start at 1, a seed is 0 to 2**64 - 1, and a processor is 0 to 63")
-        path = os.path.join(os.path.dirname(os.path.realpath(__file__)), f"lib{self.name}.so")  # noqa: PTH118, PTH120
+        file = f"lib{self.name}.{_LIBRARY_SUFFIXES.get(sys.platform, 'so')}"
+        path = os.path.join(os.path.dirname(os.path.realpath(__file__)), file)  # noqa: PTH118, PTH120
         try:
             self._instance = Instance(ctypes.CDLL(path), self.name, self.inputs, self.outputs)
         except OSError as problem:
             raise Error(f"cannot load the library: {problem}; it must be built for this machine") from None
-        options = Options(0, threads, sum(1 << k for k in set(affinity)), cpu_fallback=cpu_fallback, seed=seed)
+        options = Options(0, threads, sum(1 << k for k in processors), cpu_fallback=bool(cpu_fallback), seed=seed)
         options.opencl_device = None if opencl_device is None else os.fsencode(str(opencl_device))
         if self._instance.create(options):
             failure = self._instance.failure()

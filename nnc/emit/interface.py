@@ -1,8 +1,10 @@
 """The facts of the C API that the header and its implementation share."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from keyword import iskeyword
 from math import prod
 
 import numpy as np
@@ -40,6 +42,12 @@ def check_library_name(name: str) -> None:
     for reason, names in _TAKEN.items():
         if name in names.split():
             raise Error(f"{name!r} cannot name a library: {reason}", f"choose another, such as {name}_net")
+
+
+def python_module_name(name: str) -> str:
+    """Not the library's own if `import` cannot spell that, or if it would hide a module from programs beside it."""
+    is_taken = iskeyword(name) or name in sys.stdlib_module_names or name in ("nnc", "numpy")
+    return f"{name}_model" if is_taken else name
 
 
 def max_rank(shapes: Iterable[Shape]) -> int:

@@ -15,7 +15,15 @@ from nnc.backends.cpp import comment, string_literal
 from nnc.c_api import TYPE_CODES
 from nnc.emit.custom import HEADER as CUSTOM_HEADER
 from nnc.emit.custom import CustomCode
-from nnc.emit.interface import MAX_THREADS, check_library_name, max_rank, pixel_inputs, python_port, view_ports
+from nnc.emit.interface import (
+    MAX_THREADS,
+    check_library_name,
+    max_rank,
+    pixel_inputs,
+    python_module_name,
+    python_port,
+    view_ports,
+)
 from nnc.emit.module import Module, module_templates
 from nnc.emit.network import Network
 from nnc.emit.self_test import SelfTest
@@ -163,7 +171,8 @@ def write_project(sequence: Sequence, project: Project, folder: Path) -> list[st
         templates |= module_templates(name)
         facts["module"] = Module(sequence, embedded)
     elif project.emit == "shared":
-        templates[f"{name}.py"] = "python.py.j2"
+        facts["python_module"] = python_module = python_module_name(name)
+        templates[f"{python_module}.py"] = "python.py.j2"
         facts |= {"sequence": sequence, "python_binding": Path(c_api.__file__).read_text(encoding="utf-8")}
     if board := BOARDS.get(target.name):
         templates |= {f"{project.example}.c": "firmware.c.j2"} | {path: f"{path}.j2" for path in _BOARD_FILES}

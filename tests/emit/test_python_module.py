@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import nnc
+from nnc.emit.interface import python_module_name
 from tests.support.native import run
 from tests.support.sized_model import feed, sized_model
 from tests.support.toy import HOSTILE, assert_toy_outputs, build_toy, toy_inputs
@@ -56,6 +57,33 @@ result += (refusal(model.run, [x, index]),)"""
     assert_toy_outputs(by_name)
     causes = "shape", "the type is int64", "do not fit in int8", "is negative", *["a list, or a dict"] * 3
     assert all(cause in said for cause, said in zip(causes, refusals, strict=True)), refusals
+
+
+@pytest.mark.parametrize(("system", "file"), [("win32", "libtoy.dll"), ("darwin", "libtoy.dylib")])
+def test_it_looks_for_the_library_under_its_system_s_name(toy, tmp_path, system, file):
+    code = f"sys.platform = {system!r}; result = refusal(N.Model)"
+    assert f"board/{file}" in on_a_board(toy, tmp_path / "board", code)
+
+
+def test_it_takes_a_session_s_options(toy, tmp_path):
+    code = """
+N.Model(affinity=None, cpu_fallback=None, opencl_device=None).close()
+result = refusal(lambda: N.Model(affinity=iter([64])))"""
+    assert "a processor is 0 to 63" in on_a_board(toy, tmp_path / "board", code)
+
+
+@pytest.mark.parametrize("name", ["json", "numpy", "nnc", "lambda"])
+def test_a_name_that_python_has_taken_gets_a_suffix(name):
+    assert (python_module_name(name), python_module_name(f"my_{name}")) == (f"{name}_model", f"my_{name}")
+
+
+@pytest.mark.slow
+def test_a_model_named_like_a_standard_module_does_not_hide_it(tmp_path):
+    artifact = build_toy(tmp_path, name="threading")
+    code = """import numpy as np, threading_model
+with threading_model.Model() as model:
+    print(len(model.run([np.zeros(port.shape, port.dtype) for port in model.inputs])))"""
+    assert run(sys.executable, "-c", code, cwd=artifact.path) == "3\n"
 
 
 def test_it_is_python_3_7(toy):
