@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from nnc.build.cmake import CMakeBuilder
+from nnc.build.description import describe, sources_digest
 from nnc.build.elf import check_program
 from nnc.build.firmware import choice_for, lack_of_room
 from nnc.build.folder import replacing_artifact
 from nnc.build.footprint import measure
-from nnc.build.manifest import REPORT, Manifest, describe, sources_digest, write_manifest
+from nnc.build.manifest import REPORT, Manifest, write_manifest
 from nnc.emit import Project, SelfTest, write_project
 from nnc.sequence import Sequence
 from nnc.targets import Target, Toolchain, ToolchainChoice
