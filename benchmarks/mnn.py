@@ -21,7 +21,7 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="nnc-mnn-")
 def converted(model: Path, shapes: tuple[tuple[int, ...], ...]) -> Path:
     """In another process, because the converter brings its own protobuf."""
     path = Path(tempfile.mkdtemp(dir=_FOLDER.name), f"{model.stem}.mnn")
-    source = _with_shapes(model, shapes, path.with_suffix(".onnx")) if model.suffix == ".onnx" else model
+    source = _with_shapes(model, shapes, path.with_suffix(".onnx")) if model.suffix == ".onnx" else model.absolute()
     flags = "--framework", model.suffix[1:].upper(), "--modelFile", source, "--MNNModel", path, "--keepInputFormat=1"
     printed = output_of(python_module("mnn", *flags), f"convert {model.name} for MNN")
     if not path.exists():
@@ -90,7 +90,9 @@ def open_model(
 
 if __name__ == "__main__":
     import sys
+    from contextlib import chdir
 
     import _tools
 
-    _tools.mnnconvert(sys.argv)
+    with chdir(_FOLDER.name):  # It keeps a scratch file of a fixed name in the current folder.
+        _tools.mnnconvert(sys.argv)
