@@ -364,18 +364,27 @@ def spied(device_runtime, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_every_failure_of_the_driver_is_reported(spied, net, monkeypatch):
     arrays = random_inputs(branches())
-    transfers = "EnqueueWriteBuffer", "EnqueueReadBuffer", "Flush", "WaitForEvents"
-    for call in "CreateBuffer", "BuildProgram", "SetKernelArg", "EnqueueNDRangeKernel", *transfers:
+    copies = "EnqueueWriteBuffer", "EnqueueReadBuffer", "Flush", "WaitForEvents"
+    mappings = "EnqueueMapBuffer", "EnqueueUnmapMemObject"
+    for call in "CreateBuffer", "BuildProgram", "SetKernelArg", "EnqueueNDRangeKernel", *mappings, *copies:
         monkeypatch.setenv("FAIL", f"cl{call}")
+        if call in copies:
+            monkeypatch.setenv("APART", "1")
         assert "failed with OpenCL status -5" in spied(net, arrays, BACKENDS="opencl")[0], call
     monkeypatch.setenv("FAIL", "clBuildProgram")
     assert_close(spied(net, arrays, BACKENDS="opencl;cpu")[0], branches(), arrays)
 
 
 @pytest.mark.slow
-def test_a_failure_on_the_cpu_waits_for_the_transfers_in_flight(spied, tmp_path):
+@pytest.mark.parametrize(
+    ("is_apart", "download", "end"),
+    [(True, "clEnqueueReadBuffer", "clFinish"), (False, "clEnqueueMapBuffer", "clEnqueueUnmapMemObject")],
+)
+def test_a_failure_on_the_cpu_waits_for_the_transfers_in_flight(spied, tmp_path, monkeypatch, is_apart, download, end):
+    if is_apart:
+        monkeypatch.setenv("APART", "1")
     x, index = tensor(1, 8), tensor(1, dtype=np.int32, name="index")
     package = nnc.write_package(Graph([x, index], {"a": ops.Neg(x), "b": ops.Gather(1)(x, index)}), tmp_path / "net")
     message, calls = spied(package, [np.zeros((1, 8), np.float32), np.int32([8])], BACKENDS="opencl")
     assert "GATHER" in message
-    assert "clFinish" in calls[calls.index("clEnqueueReadBuffer") :]
+    assert end in calls[calls.index(download, calls.index("clEnqueueNDRangeKernel")) :]
