@@ -54,9 +54,12 @@ class Case(NamedTuple):
         """Empty if they are as expected. Rounding is one unit in the last place of the largest expected value."""
         try:
             for got, want in zip(outputs, self.expected, strict=True):
+                rtol = self.rtol
+                if got.dtype == want.dtype and want.dtype.name == "bfloat16":  # As ONNX's own runner compares those.
+                    got, want, rtol = got.astype(np.float32), want.astype(np.float32), max(rtol, 2**-6)
                 if want.dtype.kind == "f":
                     rounding = np.spacing(np.abs(want[np.isfinite(want)]).max(initial=0)) if allow_rounding else 0
-                    np.testing.assert_allclose(got, want, self.rtol, self.atol + float(rounding), strict=True)
+                    np.testing.assert_allclose(got, want, rtol, self.atol + float(rounding), strict=True)
                 else:
                     np.testing.assert_array_equal(got, want, strict=True)
         except (AssertionError, ValueError) as difference:

@@ -1,7 +1,7 @@
 """ONNX's standard backend interface, on compiled code.
 
 nnc needs shapes and parameter operands at compile time, so a model is compiled at its first run, and again whenever
-they change. Data is never compiled in.
+they change. Data is never compiled in. nnc computes bfloat16 in float32, so such inputs and outputs are converted here.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from nnc import api
 from nnc.errors import Error, Unsupported
 from nnc.importers.onnx.parameters import parameter_inputs, separate_parameters
-from nnc.ir import Array
+from nnc.ir import FLOAT32, Array
 from nnc.ir.types import ELEMENT_TYPES
 from nnc.run.session import Session
 
@@ -33,6 +33,7 @@ class PreparedModel(BackendRep):
                 raise Unsupported(f"{info.name!r} is not a tensor, and nnc's inputs and outputs must be")
         self._inputs = [info.name for info in model.graph.input if info.name not in stored]
         self._results = namedtupledict("Outputs", [info.name for info in model.graph.output])
+        self._outputs = deepcopy(list(model.graph.output))
         model = deepcopy(model)
         self._twins = separate_parameters(model)
         self._parameters = parameter_inputs(model)
@@ -42,7 +43,7 @@ class PreparedModel(BackendRep):
         self._compiled: tuple[object, Session] | None = None
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
-        arrays = _by_name(inputs, self._inputs)
+        arrays = {name: as_computed(array) for name, array in _by_name(inputs, self._inputs).items()}
         arrays |= {twin: arrays[name] for twin, name in self._twins.items() if name in arrays}
         constants = {name: arrays.pop(name) for name in list(arrays) if name in self._parameters}
         shapes = {name: array.shape for name, array in arrays.items()}
@@ -50,7 +51,7 @@ class PreparedModel(BackendRep):
         if self._compiled is None or self._compiled[0] != key:
             graph = api.load(self._path, input_shapes=shapes, constants=constants, format="onnx")
             self._compiled = key, api.compile(graph, Path(self._folder.name, "artifact")).session()
-        return self._results(*self._compiled[1].run(arrays))
+        return self._results(*map(as_declared, self._compiled[1].run(arrays), self._outputs))
 
 
 class NncBackend(Backend):
@@ -91,6 +92,15 @@ class NncBackend(Backend):
         return cls.prepare(model, device).run(arrays)
 
 
+def as_computed(array: Array) -> Array:
+    return array.astype(FLOAT32) if array.dtype.name == "bfloat16" else array
+
+
+def as_declared(array: Array, info: onnx.ValueInfoProto) -> Array:
+    code = info.type.tensor_type.elem_type
+    return array.astype(onnx.helper.tensor_dtype_to_np_dtype(code)) if code == onnx.TensorProto.BFLOAT16 else array
+
+
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Array]:
     if not isinstance(inputs, Mapping):
         given = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, np.ndarray) else [inputs]
@@ -105,7 +115,7 @@ def _array(name: str, value: Any) -> Array:
         array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
     except (TypeError, ValueError):
         raise Unsupported(f"the input {name!r} is not a tensor, and nnc's inputs must be") from None
-    if array.dtype not in ELEMENT_TYPES:
+    if as_computed(array).dtype not in ELEMENT_TYPES:
         raise Unsupported(f"the input {name!r} is of {array.dtype}, which nnc does not compute with")
     return array
 

@@ -23,6 +23,13 @@ def test_it_compiles_again_for_other_parameters_but_not_for_other_data(monkeypat
         assert len(compiles) == count
 
 
+def test_bfloat16_goes_in_and_comes_out_rounded():
+    bfloat16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+    x, y = np.array([1, 256], bfloat16), np.array([0.5, 1.5], bfloat16)
+    (total,) = onnx_backend.run_node(helper.make_node("Add", ["x", "y"], ["total"]), [x, y])
+    assert total.dtype == bfloat16 and total.astype(float).tolist() == [1.5, 258]
+
+
 def test_an_input_that_is_data_too_is_compiled_in_only_as_a_parameter(monkeypatch):
     graphs, compile = [], api.compile
     monkeypatch.setattr(api, "compile", lambda graph, folder: graphs.append(graph) or compile(graph, folder))

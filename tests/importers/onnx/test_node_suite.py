@@ -12,12 +12,13 @@ from benchmarks import onnx_suite
 from benchmarks.onnx_suite import all_cases, judge
 from nnc.errors import Unsupported
 from nnc.importers.onnx.parameters import parameter_inputs
+from nnc.onnx_backend import as_computed, as_declared
 from tests.support.compiled import merged
 from tests.support.environment import package
 
 # Of the 1,361 standard cases in onnx 1.24, and of its 867 others.
 FEWEST_PASSES = 1313
-FEWEST_OTHER_PASSES = 543
+FEWEST_OTHER_PASSES = 583
 
 SHARDS = 24
 
@@ -42,6 +43,7 @@ def load(case, folder):
     """The graph and its data, as `nnc.onnx_backend` divides the inputs."""
     onnx.save(case.model, folder / "model.onnx")
     feed = {info.name: array for info, array in zip(case.model.graph.input, case.inputs, strict=True)}
+    feed |= {name: as_computed(array) for name, array in feed.items() if isinstance(array, np.ndarray)}
     constants = {name: feed.pop(name) for name in parameter_inputs(case.model)}
     shapes = {name: array.shape for name, array in feed.items() if isinstance(array, np.ndarray)}
     return nnc.load(folder / "model.onnx", input_shapes=shapes, constants=constants), list(feed.values())
@@ -49,7 +51,7 @@ def load(case, folder):
 
 def interpret(case, folder):
     graph, arrays = load(case, folder)
-    return nnc.Interpreter(graph).run(arrays)
+    return list(map(as_declared, nnc.Interpreter(graph).run(arrays), case.model.graph.output))
 
 
 def count_passes(verdicts):
