@@ -81,9 +81,12 @@ NNC_INLINE void shuffle_chunk(void* to, const void* from, const void* order) {
 template <class Index, class Byte>
 NNC_INLINE void store_entries(Byte* to, const uint8_t* table, const Ints (&x)[4], int count) {
   const uint8x16_t index = vcombine_u8(to_bytes<Index>(x[0], x[1]), to_bytes<Index>(x[2], x[3]));
-  uint8x16_t entries = vqtbl4q_u8(vld1q_u8_x4(table), index);
+  const auto quarter = [](const uint8_t* from) NNC_INLINE_LAMBDA {  // Older versions of g++ lack vld1q_u8_x4.
+    return uint8x16x4_t{{vld1q_u8(from), vld1q_u8(from + 16), vld1q_u8(from + 32), vld1q_u8(from + 48)}};
+  };
+  uint8x16_t entries = vqtbl4q_u8(quarter(table), index);
   NNC_UNROLL for (int first = 64; first < 256; first += 64) {
-    entries = vqtbx4q_u8(entries, vld1q_u8_x4(table + first), index - uint8_t(first));
+    entries = vqtbx4q_u8(entries, quarter(table + first), index - uint8_t(first));
   }
   entries ^= uint8_t(kLowest<Byte>);
   store_halves(to, vget_low_u8(entries), vget_high_u8(entries), count);
