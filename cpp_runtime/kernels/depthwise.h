@@ -170,7 +170,8 @@ struct Depthwise {
     constexpr int kTaps = 3;
     const int lag = Together * g.stride_w == g.dilation_w;  // Then a column is the next tap of the pixel before.
     NNC_UNROLL_SHORT for (int first = 0; first < g.kernel_w; first += kTaps) {
-      LanesOf<Sum> x{}, factors[kTaps] = {};
+      // Not {}: for Helium, g++ 12 loads that in more bytes than it counts, and a short branch may then fall short.
+      LanesOf<Sum> x = splat_as(Sum()), factors[kTaps] = {x, x, x};
       ptrdiff_t loaded = -1;
       NNC_UNROLL for (int step = 0; step < Count + kTaps - 1; ++step) {
         NNC_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
