@@ -6,8 +6,8 @@
 // constants overhang[2]: the most padding that a row's windows read, on its left and on its right.
 //
 // A few channels would leave most lanes idle. So a Group of neighbouring pixels may count as one, with all their
-// channels. That needs a stride of 1 across, and no gaps between the pixels of any tensor. The parameters are those of
-// a whole group.
+// channels. That needs no gaps between the pixels of any tensor, and a stride of 1 across unless the slice is an
+// IntegerSlice. The parameters are those of a whole group.
 //
 // Parameters: for each slice, bias[width] in the order of its sums, and weights[kernel_h][kernel_w][width].
 #pragma once
@@ -80,8 +80,9 @@ struct Depthwise {
       for (int i = 0; i < Group; ++i) __builtin_memcpy(repeated[k] + i * bytes, output.operands[k], bytes);
       output.operands[k] = repeated[k];
     }
-    const int first = least(g.pad_left, g.out_w);
-    const int inside = least(g.in_w + g.pad_left - (g.kernel_w - 1) * g.dilation_w, g.out_w) - first;
+    const int first = least(divide_up(g.pad_left, g.stride_w), g.out_w);
+    const int starts = greatest(g.in_w + g.pad_left - (g.kernel_w - 1) * g.dilation_w, 0);
+    const int inside = least(divide_up(starts, g.stride_w), g.out_w) - first;
     const int groups = greatest(inside, 0) / Group, whole = groups - groups % Pixels;
     NNC_ROLLED for (int k = 0; k < whole; k += Pixels)
         tile<Pixels, Group>(rows, y, first + k * Group, false, parameters, output);
@@ -135,7 +136,7 @@ struct Depthwise {
               NNC_UNROLL for (int i = 0; i < Count; ++i) {
                 const ptrdiff_t offset = ptrdiff_t(i) * Together * g.stride_w + kx * g.dilation_w;
                 if (padded && is_padding<Count>(left, offset)) continue;
-                Slice::add(sums[i], Slice::input(g, input + offset * g.in_pitch, count), weight);
+                Slice::add(sums[i], gather<Together>(input + offset * g.in_pitch, channel, count), weight);
               }
             }
           });
@@ -149,6 +150,22 @@ struct Depthwise {
         NNC_UNROLL for (int i = 0; i < Count; ++i) output.at(x, channel).write_pixel(i * Together, sums[i], count);
       }
     });
+  }
+
+  // A stride sets a group's inputs apart. Each then falls into its own lanes in a load that starts further on.
+  template <int Together>
+  NNC_INLINE auto gather(const Input* from, int channel, int count) const {
+    auto x = Slice::input(g, from, count);
+    if constexpr (Together > 1 && kIsInteger<Sum>) {
+      if (g.stride_w == 1) return x;
+      Shorts channels{};
+      NNC_UNROLL for (int k = 0; k < kWidth; ++k) channels[k] = int16_t(k);
+      NNC_UNROLL for (int i = 1; i < Together; ++i) {
+        const Shorts further = Slice::input(g, from + i * (g.stride_w - 1) * g.in_channels, count);
+        x = channels >= int16_t(i * g.in_channels - channel) ? further : x;
+      }
+    }
+    return x;
   }
 
   // The rows of padding add the same to every pixel.

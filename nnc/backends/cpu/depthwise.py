@@ -21,6 +21,7 @@ _HEADER = "kernels/depthwise.h"
 _FLOAT_PIXELS = 8  # Enough independent sums to hide a multiply-add's latency.
 _MOST_SLICES_IN_GROUP = 4
 _GROUP_PENALTY = 1.25  # Groups share no loads, and their loads straddle cache lines.
+_GATHER_PENALTY = 0.25  # With a stride, each further pixel of a group has its own load.
 _PARTIAL_SLICE_PENALTY = 1.2
 _LONE_PIXEL_PENALTY = 2  # It tests for padding, and loads every weight for itself.
 
@@ -66,7 +67,8 @@ class Depthwise(WindowPlan):
         pitches = {pitch(layer.inputs[0]), pitch(layer.output), *layer.operand_pitches(pitch)}
         is_fixed = not is_sized(self.extents.in_w, self.extents.out_w, self.extents.pad_left)
         is_inlined = layer.epilogue is None or is_short(layer.epilogue)
-        if plane.stride_w != 1 or not pitches <= {0, plane.in_channels} or not (is_fixed and is_inlined):
+        can_gather = plane.stride_w == 1 or self._vectors == 2  # Only an IntegerSlice gathers pixels that lie apart.
+        if not (can_gather and is_fixed and is_inlined and pitches <= {0, plane.in_channels}):
             return 1
         return best_group(plane, self._vectors * self.isa.lanes)
 
@@ -109,16 +111,17 @@ def best_group(plane: Plane[int], width: int) -> int:
     def cost(group: int) -> float:
         groups = _unpadded_width(plane) // group
         lone = plane.out_w - groups * group
-        return _GROUP_PENALTY * groups * slices(group) + _LONE_PIXEL_PENALTY * lone * slices(1)
+        gathering = _GATHER_PENALTY * (group - 1) * (plane.stride_w > 1)
+        return (_GROUP_PENALTY + gathering) * groups * slices(group) + _LONE_PIXEL_PENALTY * lone * slices(1)
 
     best = min(range(2, _MOST_SLICES_IN_GROUP * width // plane.in_channels + 1), key=cost, default=1)
     return best if cost(best) < plane.out_w * slices(1) else 1
 
 
 def _unpadded_width(plane: Plane[int]) -> int:
-    """How many of a row's windows meet no padding, at a stride of 1."""
-    end = min(plane.in_w + plane.pad_left - (plane.kernel_w - 1) * plane.dilation_w, plane.out_w)
-    return max(end - plane.pad_left, 0)
+    """How many of a row's windows meet no padding."""
+    starts = plane.in_w + plane.pad_left - (plane.kernel_w - 1) * plane.dilation_w
+    return max(min(divide_up(starts, plane.stride_w), plane.out_w) - divide_up(plane.pad_left, plane.stride_w), 0)
 
 
 def tile_pixels(width: Extent, limit: int) -> tuple[int, int]:
