@@ -292,8 +292,9 @@ def test_a_pool_sums_in_16_bits_only_what_fits(platform, compiler, tmp_path):
 def test_a_strided_depthwise_layer_of_few_channels_groups_its_pixels(platform, tmp_path):
     shapes = IntegerShapes((tools := integer_toolchain(platform)).instruction_set, seed=2)
     cases = []
-    for channels, stride, shapes.dtype in (2, 3, INT8), (3, 2, UINT8), (shapes.isa.lanes, 2, INT8):
-        x = placeholder("x", (1, 6, 197, channels), shapes.dtype)
+    for channels, stride, dtype in (2, 3, INT8), (3, 2, UINT8), (shapes.isa.lanes, 2, INT8):
+        shapes.dtype = dtype
+        x = placeholder("x", (1, 6, 197, channels), dtype)
         y = shapes.convolve(x, ops.Window.of((3, 3), (2, stride), pads=[(1, 1), (1, 2)]), channels, channels)
         task, image = Depthwise(Layer.of(y.producer), shapes.isa).task(), shapes.sample(x)
         cases.append((Case(task, {x: image}, static=True), nnc.Interpreter(Graph([x], {"y": y})).run([image])[0]))
