@@ -158,10 +158,10 @@ struct Depthwise {
     auto x = Slice::input(g, from, count);
     if constexpr (Together > 1 && kIsInteger<Sum>) {
       if (g.stride_w == 1) return x;
-      Shorts channels{};
+      decltype(x) channels{};  // Not spelt Shorts, which a Cortex-M4 cannot index.
       NNC_UNROLL for (int k = 0; k < kWidth; ++k) channels[k] = int16_t(k);
       NNC_UNROLL for (int i = 1; i < Together; ++i) {
-        const Shorts further = Slice::input(g, from + i * (g.stride_w - 1) * g.in_channels, count);
+        const auto further = Slice::input(g, from + i * (g.stride_w - 1) * g.in_channels, count);
         x = channels >= int16_t(i * g.in_channels - channel) ? further : x;
       }
     }

@@ -216,8 +216,9 @@ def test_kernels_give_the_interpreters_bits(platform, tmp_path, monkeypatch):
     sweep(integer_toolchain(platform), 100, 0, tmp_path, monkeypatch)
 
 
-def test_a_microcontroller_gives_the_interpreters_bits(tmp_path):
-    shapes = IntegerShapes((tools := integer_toolchain("cortex-m55", "zig")).instruction_set, seed=0)
+@pytest.mark.parametrize("platform", ["cortex-m4", "cortex-m55"])
+def test_a_microcontroller_gives_the_interpreters_bits(platform, tmp_path):
+    shapes = IntegerShapes((tools := integer_toolchain(platform, "zig")).instruction_set, seed=0)
 
     def unstaged():
         weights, bias = shapes.integers(-127, 127, 64, 1, 1, 16).astype(INT8), np.zeros(64, INT32)
