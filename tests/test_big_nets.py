@@ -10,6 +10,7 @@ from benchmarks.nets import DEFAULT_FOLDER, INT8_SUFFIX, NETS
 from benchmarks.peers import FRAMEWORKS
 from benchmarks.workloads import MINILM, build_if_missing, named_workload
 from nnc.api import Pipeline
+from tests.support.devices import emulator
 from tests.support.environment import ROOT, package, shared
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,19 @@ def test_integer_kernels_give_the_interpreters_bits(name, tmp_path):
     assert len(np.unique(expected)) > 50
     with nnc.compile(graph, tmp_path).session(threads=2) as session:
         np.testing.assert_array_equal(session.run(inputs)[0], expected, strict=True)
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v2", "resnet50"])
+def test_float16_takes_about_half_the_instructions(name, tmp_path):
+    emulator(target := "raspberry-pi-5")
+    workload = standard_net(name, "tflite")
+    inputs = workload.inputs(graph := workload.load())
+    single, half = (
+        nnc.compile(graph, tmp_path / x, target=target, cpu_precision=x).count_instructions(inputs)
+        for x in ("float32", "float16")
+    )
+    print(f"{name}: {single:,} instructions in float32, and {half:,} in float16")
+    assert half <= 0.65 * single
 
 
 @pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4", "aarch64"])

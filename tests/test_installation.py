@@ -56,7 +56,8 @@ def test_an_installed_copy_compiles(origin, run, tmp_path):
     run("pip", "install", "--no-compile", requirement)
 
     emulator("odroid-xu4")  # Skips without the cross compiler or QEMU.
-    for target in "host", "odroid-xu4":
+    tool("qemu-system-arm", "qemu-system-arm"), tool("arm-none-eabi-g++", "gcc-arm-none-eabi")
+    for target in "host", "odroid-xu4", "cortex-m4":
         run("nnc", "compile", MODEL, "--target", target, "-o", target)
         assert run("nnc", "run", target, *PICTURE).split()[-1] == "seven"
 
